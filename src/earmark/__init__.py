@@ -1,0 +1,44 @@
+"""Race-free placement for virtual machines and their GPUs.
+
+The names here are the whole public Python surface. Every submodule is internal.
+"""
+
+from earmark.client import Client, connect
+from earmark.errors import (
+    Conflict,
+    EarmarkError,
+    Forbidden,
+    InvalidInput,
+    NoFit,
+    NotFound,
+    Reason,
+    SearchLimit,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from earmark.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
+from earmark.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
+from earmark.wire.claims import (
+    ClaimSpec,
+    ClaimView,
+    DeviceView,
+    EventView,
+    MoveSpec,
+    MoveView,
+    NamedClaimSpec,
+    OverrideSpec,
+    PartSpec,
+)
+from earmark.wire.fields import DeviceSpec
+from earmark.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
+from earmark.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
+
+__all__ = [
+    "Applied", "ApplySpec", "CardSpec", "ChildSpec", "ClaimSpec", "ClaimView", "Client", "Conflict",
+    "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec", "Forbidden", "GroupSpec",
+    "GroupView", "HostSpec", "HostView", "InvalidInput", "InventorySpec", "LayoutSpec", "ModelSpec",
+    "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec",
+    "NamedModelSpec", "NoFit", "NotFound", "OverrideSpec", "PartSpec", "ProfileSpec", "Reason",
+    "SearchLimit", "TooLarge", "Unauthorized", "Unavailable", "ViolationView", "connect",
+]  # fmt: skip

@@ -1,0 +1,42 @@
+"""One typed client, with the same methods on a database or on a server."""
+
+import os
+from typing import Self
+
+from earmark.client.claims import ClaimCalls
+from earmark.client.fleet import FleetCalls
+
+
+class Client(
+    ClaimCalls,
+    FleetCalls,
+):
+    """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(
+    target: str | os.PathLike[str],
+    *,
+    token: str | None = None,
+    ca_file: str | None = None,
+    timeout: float = 60.0,
+) -> Client:
+    """Reach a server by its http(s) URL, or open a database by its path or URL, creating it if need be."""
+    # Imported here so that an agent or a hook never loads the engine, nor a script the HTTP stack.
+    text = os.fspath(target)
+    if text.startswith(("http://", "https://")):
+        from earmark.client.remote import RemoteTransport
+
+        return Client(RemoteTransport(text, token, ca_file, timeout))
+    from earmark.client.embedded import EmbeddedTransport
+
+    return Client(EmbeddedTransport(text))

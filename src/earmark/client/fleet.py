@@ -1,0 +1,84 @@
+"""Client methods for hosts, card models, groups and tokens."""
+
+from collections.abc import Iterator, Mapping
+
+from earmark.client.calling import Calls, Data
+from earmark.model import HostState, Role
+from earmark.wire.apply import APPLY, Applied, ApplySpec
+from earmark.wire.catalogue import DELETE_MODEL, GET_MODEL, LIST_MODELS, PUT_MODEL, ModelSpec, ModelView
+from earmark.wire.groups import (
+    DELETE_GROUP,
+    GET_GROUP,
+    LIST_GROUPS,
+    LIST_VIOLATIONS,
+    PUT_GROUP,
+    GroupSpec,
+    GroupView,
+    ViolationView,
+)
+from earmark.wire.hosts import DELETE_HOST, GET_HOST, LIST_HOSTS, PATCH_HOST, PUT_HOST, HostSpec, HostView
+from earmark.wire.tokens import CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN, NewToken, TokenView
+
+
+class FleetCalls(Calls):
+    def put_host(self, name: str, spec: HostSpec | Data, *, dry_run: bool = False) -> HostView:
+        """Add a host, or replace its hardware. Claims on hardware that has gone stay, as violations."""
+        return self._call(PUT_HOST, spec, name=name, dry_run=dry_run)
+
+    def get_host(self, name: str) -> HostView:
+        return self._call(GET_HOST, name=name)
+
+    def hosts(self, *, state: HostState | None = None, label: str | None = None) -> Iterator[HostView]:
+        """Every host, by name. `label` is KEY or KEY=VALUE."""
+        for page in self._pages(LIST_HOSTS, {"state": state, "label": label}):
+            yield from page.hosts
+
+    def update_host(
+        self, name: str, *, state: HostState | None = None, labels: Mapping[str, str | None] | None = None
+    ) -> HostView:
+        """Set a state, or some labels. A label set to None is removed."""
+        return self._call(PATCH_HOST, {"state": state, "labels": dict(labels or {})}, name=name)
+
+    def delete_host(self, name: str) -> None:
+        self._call(DELETE_HOST, name=name)
+
+    def put_model(self, name: str, spec: ModelSpec | Data) -> ModelView:
+        return self._call(PUT_MODEL, spec, name=name)
+
+    def get_model(self, name: str) -> ModelView:
+        return self._call(GET_MODEL, name=name)
+
+    def models(self) -> list[ModelView]:
+        return self._call(LIST_MODELS).models
+
+    def delete_model(self, name: str) -> None:
+        self._call(DELETE_MODEL, name=name)
+
+    def put_group(self, name: str, spec: GroupSpec | Data) -> GroupView:
+        return self._call(PUT_GROUP, spec, name=name)
+
+    def get_group(self, name: str) -> GroupView:
+        return self._call(GET_GROUP, name=name)
+
+    def groups(self) -> Iterator[GroupView]:
+        for page in self._pages(LIST_GROUPS, {}):
+            yield from page.groups
+
+    def delete_group(self, name: str) -> None:
+        self._call(DELETE_GROUP, name=name)
+
+    def violations(self) -> list[ViolationView]:
+        return self._call(LIST_VIOLATIONS).violations
+
+    def apply(self, spec: ApplySpec | Data, *, dry_run: bool = False) -> Applied:
+        """Write models, hosts and groups, then place claims in order, all in one commit."""
+        return self._call(APPLY, spec, dry_run=dry_run)
+
+    def create_token(self, name: str, role: Role, *, host: str | None = None) -> NewToken:
+        return self._call(CREATE_TOKEN, {"name": name, "role": role, "host": host})
+
+    def tokens(self) -> list[TokenView]:
+        return self._call(LIST_TOKENS).tokens
+
+    def revoke_token(self, name: str) -> None:
+        self._call(REVOKE_TOKEN, name=name)

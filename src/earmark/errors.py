@@ -1,0 +1,134 @@
+"""Refusals as typed values. Each one crosses HTTP as an RFC 9457 problem document and comes back the same."""
+
+import difflib
+from collections.abc import Iterable
+from http import HTTPStatus
+
+import msgspec
+
+
+class Reason(msgspec.Struct, frozen=True):
+    """Why some hosts cannot take a request. `hosts` names the first few of `count`."""
+
+    cause: str
+    detail: str
+    count: int = 0
+    hosts: tuple[str, ...] = ()
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """An error as it is sent. Programs branch on `code`; `detail` is for people."""
+
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+    field: str | None = None
+    reasons: list[Reason] | None = None
+    hint: str | None = None
+
+
+class EarmarkError(Exception):
+    """The base of every error that Earmark raises on purpose. The failed call changed nothing."""
+
+    status = 500
+    code = "internal_error"
+
+    def __init__(self, detail: str, *, code: str | None = None, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.field = field
+        if code is not None:
+            self.code = code
+
+    def problem(self) -> Problem:
+        title = HTTPStatus(self.status).phrase
+        return Problem("about:blank", title, self.status, self.code, self.detail, self.field)
+
+
+class InvalidInput(EarmarkError):
+    status = 400
+    code = "invalid_input"
+
+
+class Unauthorized(EarmarkError):
+    status = 401
+    code = "unauthorized"
+
+
+class Forbidden(EarmarkError):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(EarmarkError):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(EarmarkError):
+    """The call is well formed, but the fleet's present state forbids it."""
+
+    status = 409
+    code = "conflict"
+
+
+class NoFit(Conflict):
+    """No host can take the request. `hint` is the smallest change found that would fit."""
+
+    code = "no_fit"
+
+    def __init__(self, detail: str, reasons: Iterable[Reason] = (), hint: str = "") -> None:
+        super().__init__(detail)
+        self.reasons = list(reasons)
+        self.hint = hint
+
+    def problem(self) -> Problem:
+        return msgspec.structs.replace(super().problem(), reasons=self.reasons, hint=self.hint)
+
+
+class TooLarge(EarmarkError):
+    status = 413
+    code = "too_large"
+
+
+class SearchLimit(EarmarkError):
+    """The search ran out of steps. This says nothing about whether the request would fit."""
+
+    status = 422
+    code = "search_limit"
+
+
+class Unavailable(EarmarkError):
+    """Try again. With the code `outcome_unknown` a write may have landed: retry under the same key."""
+
+    status = 503
+    code = "unavailable"
+
+
+_BY_STATUS: dict[int, type[EarmarkError]] = {
+    kind.status: kind
+    for kind in (
+        InvalidInput, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, SearchLimit, Unavailable
+    )
+}  # fmt: skip
+
+
+def error_from(problem: Problem) -> EarmarkError:
+    """Rebuild the exception that a problem document was made from."""
+    if problem.code == NoFit.code:
+        return NoFit(problem.detail, problem.reasons or (), problem.hint or "")
+    error = _BY_STATUS.get(problem.status, EarmarkError)(
+        problem.detail, code=problem.code, field=problem.field
+    )
+    error.status = problem.status
+    return error
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error about an unknown word, or nothing if no known word is close."""
+    # difflib is quadratic, and a fleet may have a million names.
+    by_folded = {name.casefold(): name for name, _ in zip(known, range(2000), strict=False)}
+    close = difflib.get_close_matches(word[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

@@ -1,0 +1,18 @@
+"""Every bound that Earmark enforces. docs/limits.md says what each one means to a user."""
+
+BODY_BYTES = 32 * 1024 * 1024
+TREE_DEPTH = 8
+NAME_LENGTH = 200
+# The largest integer that OpenStack Placement stores, so that any fleet can be exported to it.
+AMOUNT = 2**31 - 1
+BATCH_CLAIMS = 1000
+PARTS = 64
+DEVICES_IN_CLAIM = 128
+GROUPS_IN_CLAIM = 64
+CARDS_IN_HOST = 256
+PROVIDERS_IN_HOST = 1024
+CARD_SLOTS = 4096
+PAGE = 1000
+QUEUED_OPERATIONS = 20_000
+SEARCH_STEPS = 200_000
+TTL_SECONDS = 366 * 24 * 3600

@@ -1,0 +1,73 @@
+"""What a request asks of one host. A demand is hashable, so work is cached by its shape."""
+
+from collections.abc import Iterable
+
+from earmark.model.record import Value
+
+Amounts = tuple[tuple[str, int], ...]
+
+
+class Filter(Value, frozen=True):
+    """A test on a set of traits or aggregates: one name from each of `required`, none of `forbidden`."""
+
+    required: tuple[tuple[str, ...], ...] = ()
+    forbidden: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.required or self.forbidden)
+
+    def accepts(self, names: tuple[str, ...] | frozenset[str] | set[str]) -> bool:
+        return not self.bars(names) and all(any(name in names for name in one) for one in self.required)
+
+    def bars(self, names: tuple[str, ...] | frozenset[str] | set[str]) -> bool:
+        return any(name in names for name in self.forbidden)
+
+
+ANYTHING = Filter()
+
+
+class Part(Value, frozen=True):
+    """A request group.
+
+    A named part sits on one provider, and its devices come from cards on or below that provider.
+    The unnamed part takes each class from any one provider, its `traits` from those providers together,
+    and its devices from any card. `in_tree` is the uuid of a root.
+    """
+
+    name: str = ""
+    resources: Amounts = ()
+    devices: Amounts = ()
+    traits: Filter = ANYTHING
+    aggregates: Filter = ANYTHING
+    in_tree: str | None = None
+
+
+class Demand(Value, frozen=True, cache_hash=True):
+    """`traits` and `labels` test the host. With `isolate`, named parts sit on different providers.
+
+    In each set of `same_subtree`, one part's provider is at or above those of all the others.
+    """
+
+    parts: tuple[Part, ...] = ()
+    traits: Filter = ANYTHING
+    labels: tuple[tuple[str, str], ...] = ()
+    isolate: bool = False
+    same_subtree: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def resources(self) -> dict[str, int]:
+        """The total of each class over all parts."""
+        return _totals(part.resources for part in self.parts)
+
+    @property
+    def devices(self) -> dict[str, int]:
+        """The count of each profile over all parts."""
+        return _totals(part.devices for part in self.parts)
+
+
+def _totals(lists: Iterable[Amounts]) -> dict[str, int]:
+    totals: dict[str, int] = {}
+    for amounts in lists:
+        for name, amount in amounts:
+            totals[name] = totals.get(name, 0) + amount
+    return totals

@@ -1,0 +1,236 @@
+"""The whole fleet in memory: the records, and the indexes that follow from them."""
+
+import heapq
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from earmark.model.access import Token
+from earmark.model.cards import BoundCards, CardModel, Device
+from earmark.model.census import Census
+from earmark.model.claims import Claim
+from earmark.model.groups import Group
+from earmark.model.hosts import Agent, Host
+from earmark.model.names import Names
+from earmark.model.providers import Provider, Term
+from earmark.model.record import Record
+from earmark.model.site import Site
+from earmark.model.tables import Tables
+
+# Dicts stand in for sets wherever order could reach a decision, so that a seed replays exactly.
+Index = dict[str, dict[str, None]]
+_NOTHING: Mapping[str, Any] = {}
+
+
+class Fleet(Tables):
+    """Read the tables and indexes freely. Write only through `put` and `remove`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.providers = self.table(Provider)
+        self.hosts = self.table(Host)
+        self.agents = self.table(Agent)
+        self.claims = self.table(Claim)
+        self.groups = self.table(Group)
+        self.models = self.table(CardModel)
+        self.bound = self.table(BoundCards)
+        self.terms = self.table(Term)
+        self.tokens = self.table(Token)
+
+        self.provider_names = Names()
+        self.claim_names = Names()
+        self.trees: Index = {}  # root -> its providers, itself included
+        self.sharers: dict[str, None] = {}  # the sharing providers
+        self.holders: Index = {}  # provider -> claims that draw on it, or name it as their host
+        self.members: Index = {}  # group -> claims
+        self.moves: Index = {}  # move id -> claims
+        self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
+        self.expiries: list[tuple[float, str]] = []  # a heap, which may hold stale entries
+
+        # Roots whose records or usage changed. The search's host index takes and clears them.
+        self.touched: dict[str, None] = {}
+        self._sites: dict[str, Site] = {}
+        self._censuses: dict[str, Census] = {}
+
+    def site(self, root: str) -> Site:
+        site = self._sites.get(root)
+        if site is None:
+            top = self.providers[root]
+            tree = sorted((self.providers[uuid] for uuid in self.trees[root]), key=lambda p: p.name)
+            site = self._sites[root] = Site(
+                top, tuple(tree), self.hosts.get(root), self.agents.get(root), self.bound.get(top.name)
+            )
+        return site
+
+    def sites(self) -> Iterator[Site]:
+        return (self.site(root) for root in self.trees)
+
+    def site_named(self, name: str) -> Site | None:
+        uuid = self.provider_names.uuids.get(name)
+        return self.site(uuid) if uuid is not None and uuid in self.trees else None
+
+    def sites_of(self, claim: Claim) -> list[Site]:
+        """The hosts that a claim is on. A provider that only lends to it is none of them."""
+        if claim.holding.host is not None:
+            roots = [end.host for end in claim.ends if end.host is not None]
+        else:
+            drawn_on = (self.providers.get(uuid) for uuid in claim.holding.allocations)
+            roots = [provider.root for provider in drawn_on if provider and not provider.shares]
+        return [self.site(root) for root in dict.fromkeys(roots) if root in self.trees.get(root, ())]
+
+    def claim_named(self, name_or_uuid: str) -> Claim | None:
+        """A uuid wins over a name, so that no name can stand in for another claim's uuid."""
+        return self.claims.get(name_or_uuid) or self.claims.get(self.claim_names.uuids.get(name_or_uuid, ""))
+
+    def claims_on(self, root: str) -> list[Claim]:
+        """Every claim that draws on a tree, or has it at either end."""
+        uuids = {uuid: None for node in self.trees.get(root, ()) for uuid in self.holders.get(node, ())}
+        return [self.claims[uuid] for uuid in uuids]
+
+    def devices_on(self, root: str) -> Iterator[Device]:
+        """The devices that claims hold on a host."""
+        for uuid in self.holders.get(root, ()):
+            yield from self.claims[uuid].devices_on(root)
+
+    def usage(self, provider: str) -> Mapping[str, int]:
+        return self.used.get(provider, _NOTHING)
+
+    def census(self, group: Group) -> Census:
+        census = self._censuses.get(group.name)
+        if census is None:
+            census = self._censuses[group.name] = Census(group.scope)
+            for uuid in self.members.get(group.name, ()):
+                census.add(self.claims[uuid], self.sites_of(self.claims[uuid]))
+        return census
+
+    def records(self) -> list[Record]:
+        """Every record, cheaply, as records never change. `Fleet.of` makes a copy from them off the loop."""
+        records: list[Record] = []
+        for table in self._tables.values():
+            records += table.values()
+        return records
+
+    @classmethod
+    def of(cls, records: list[Record]) -> "Fleet":
+        fleet = cls()
+        for record in records:
+            fleet.install(record.kind, record.key, record)
+        return fleet
+
+    def _reindex(self, kind: str, old: Any, new: Any) -> None:
+        reindex = _REINDEX.get(kind)
+        if reindex is not None:
+            reindex(self, old, new)
+
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        if old is not None:
+            self._count(old, -1, _unlink)
+            self.claim_names.discard(old.label, old.uuid)
+            for group in old.groups:
+                if group in self._censuses:
+                    self._censuses[group].discard(old)
+        if new is not None:
+            self._count(new, 1, _link)
+            self.claim_names.add(new.label, new.uuid)
+            for group in new.groups:
+                if group in self._censuses:
+                    self._censuses[group].add(new, self.sites_of(new))
+            if new.expires_at is not None:
+                heapq.heappush(self.expiries, (new.expires_at, new.uuid))
+
+    def _count(self, claim: Claim, sign: int, link: Callable[[Index, str, str], None]) -> None:
+        uuid = claim.uuid
+        for provider, amounts in claim.charges.items():
+            used = self.used.setdefault(provider, {})
+            for resource, amount in amounts.items():
+                total = used[resource] = used.get(resource, 0) + sign * amount
+                if not total:
+                    del used[resource]
+            if not used:
+                del self.used[provider]
+            link(self.holders, provider, uuid)
+            if provider in self.providers:
+                self.touched[self.providers[provider].root] = None
+        for end in claim.ends:
+            if end.host is not None:
+                link(self.holders, end.host, uuid)
+                self.touched[end.host] = None
+        for group in claim.groups:
+            link(self.members, group, uuid)
+        if claim.move is not None:
+            link(self.moves, claim.move.id, uuid)
+
+    def _provider_changed(self, old: Provider | None, new: Provider | None) -> None:
+        if old is not None:
+            _unlink(self.trees, old.root, old.uuid)
+            self.provider_names.discard(old.name, old.uuid)
+            self.sharers.pop(old.uuid, None)
+            self._site_changed(old.root)
+        if new is not None:
+            _link(self.trees, new.root, new.uuid)
+            self.provider_names.add(new.name, new.uuid)
+            if new.shares:
+                self.sharers[new.uuid] = None
+            self._site_changed(new.root)
+        if old is None or new is None or (old.root, old.shares) != (new.root, new.shares):
+            self._forget_censuses(old or new)
+
+    def _host_changed(self, old: Host | None, new: Host | None) -> None:
+        host = old or new
+        if host is not None:
+            self._site_changed(host.uuid)
+            self._forget_censuses(self.providers.get(host.uuid))
+
+    def _agent_changed(self, old: Agent | None, new: Agent | None) -> None:
+        for agent in filter(None, (old, new)):
+            self._site_changed(agent.host)
+
+    def _bound_changed(self, old: BoundCards | None, new: BoundCards | None) -> None:
+        for bound in filter(None, (old, new)):
+            if bound.host in self.provider_names.uuids:
+                self._site_changed(self.provider_names.uuids[bound.host])
+
+    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+        for group in filter(None, (old, new)):
+            self._censuses.pop(group.name, None)
+
+    def _model_changed(self, old: CardModel | None, new: CardModel | None) -> None:
+        names = {model.name for model in (old, new) if model is not None}
+        for root, site in list(self._sites.items()):
+            if site.bound is not None or any(card.model in names for card in site.cards):
+                self._site_changed(root)
+
+    def _site_changed(self, root: str) -> None:
+        self._sites.pop(root, None)
+        self.touched[root] = None
+
+    def _forget_censuses(self, provider: Provider | None) -> None:
+        """Have the groups with a member on this provider, or in its tree, counted afresh."""
+        if provider is None or not self._censuses:
+            return
+        for node in (provider.uuid, *self.trees.get(provider.uuid, ())):
+            for uuid in self.holders.get(node, ()):
+                for group in self.claims[uuid].groups:
+                    self._censuses.pop(group, None)
+
+
+_REINDEX: dict[str, Callable[[Fleet, Any, Any], None]] = {
+    Claim.kind: Fleet._claim_changed,
+    Provider.kind: Fleet._provider_changed,
+    Host.kind: Fleet._host_changed,
+    Agent.kind: Fleet._agent_changed,
+    BoundCards.kind: Fleet._bound_changed,
+    Group.kind: Fleet._group_changed,
+    CardModel.kind: Fleet._model_changed,
+}
+
+
+def _link(index: Index, key: str, member: str) -> None:
+    index.setdefault(key, {})[member] = None
+
+
+def _unlink(index: Index, key: str, member: str) -> None:
+    members = index.get(key)
+    if members is not None:
+        members.pop(member, None)
+        if not members:
+            del index[key]

@@ -1,0 +1,54 @@
+"""A description of a fleet, applied in one call."""
+
+from earmark.errors import Reason
+from earmark.wire.catalogue import ModelSpec
+from earmark.wire.claims import ClaimView, NamedClaimSpec
+from earmark.wire.fields import Body, Name, View
+from earmark.wire.groups import GroupSpec
+from earmark.wire.hosts import HostSpec
+from earmark.wire.route import ADMIN, Route
+
+
+class NamedModelSpec(ModelSpec, kw_only=True):
+    name: Name
+
+
+class NamedHostSpec(HostSpec, kw_only=True):
+    name: Name
+
+
+class NamedGroupSpec(GroupSpec, kw_only=True):
+    name: Name
+
+
+class ApplySpec(Body, kw_only=True):
+    """Bad input anywhere changes nothing. A claim that is refused does not stop the others."""
+
+    models: list[NamedModelSpec] = []
+    hosts: list[NamedHostSpec] = []
+    groups: list[NamedGroupSpec] = []
+    claims: list[NamedClaimSpec] = []
+
+
+class Refusal(View, kw_only=True):
+    name: str
+    code: str
+    detail: str
+    reasons: list[Reason]
+    hint: str | None
+
+
+class Applied(View, kw_only=True):
+    """`models`, `hosts` and `groups` count the entries that changed something."""
+
+    claims: list[ClaimView]
+    refused: list[Refusal]
+    models: int
+    hosts: int
+    groups: int
+
+
+APPLY = Route(
+    "POST", "/v1/apply", "Write models, hosts and groups, then place claims in order", ADMIN, Applied,
+    body=ApplySpec, previewable=True,
+)  # fmt: skip

@@ -1,0 +1,64 @@
+"""Field types that several bodies share. Their constraints are the API's validation and its schema."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from earmark import limits
+
+# `$` alone would let a final newline through.
+_END = r"$(?!\n)"
+_CONTROL = r"\x00-\x1f\x7f-\x9f"
+NAME_PATTERN = rf"^(?!\.\.?$)[^\s/{_CONTROL}](?:[^/{_CONTROL}]*[^\s/{_CONTROL}])?{_END}"
+TEXT_PATTERN = rf"^[^{_CONTROL}]*{_END}"
+CLASS_PATTERN = rf"^[A-Z][A-Z0-9_]*{_END}"
+TRAIT_PATTERN = rf"^[A-Za-z0-9_.:-]+{_END}"
+TRAIT_TEST_PATTERN = rf"^(?:![A-Za-z0-9_.:-]+|[A-Za-z0-9_.:-]+(?:\|[A-Za-z0-9_.:-]+)*){_END}"
+_UUID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
+UUID_PATTERN = rf"^{_UUID}{_END}"
+UUID_TEST_PATTERN = rf"^(?:!{_UUID}|{_UUID}(?:\|{_UUID})*){_END}"
+
+# What each pattern asks for, to say in place of the pattern.
+PATTERN_MEANINGS = {
+    NAME_PATTERN: "a name with no '/', no control character and no space at either end, and not '.' or '..'",
+    TEXT_PATTERN: "text with no control character",
+    CLASS_PATTERN: "a resource class in capitals, such as VCPU, MEMORY_MB or CUSTOM_LICENCE",
+    TRAIT_PATTERN: "a trait of letters, digits and _.:-",
+    TRAIT_TEST_PATTERN: "TRAIT, !TRAIT or ONE|OTHER",
+    UUID_PATTERN: "a UUID in lower case",
+    UUID_TEST_PATTERN: "UUID, !UUID or UUID|UUID, in lower case",
+}
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=NAME_PATTERN)]
+Text = Annotated[str, Meta(max_length=1000, pattern=TEXT_PATTERN)]
+ResourceClass = Annotated[str, Meta(max_length=255, pattern=CLASS_PATTERN)]
+Trait = Annotated[str, Meta(max_length=255, pattern=TRAIT_PATTERN)]
+TraitTest = Annotated[str, Meta(max_length=4096, pattern=TRAIT_TEST_PATTERN)]
+Uuid = Annotated[str, Meta(pattern=UUID_PATTERN)]
+UuidTest = Annotated[str, Meta(max_length=4096, pattern=UUID_TEST_PATTERN)]
+Amount = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
+Count = Annotated[int, Meta(ge=1, le=limits.AMOUNT)]
+TraitTests = Annotated[list[TraitTest], Meta(max_length=256)]
+Labels = Annotated[dict[Name, Text], Meta(max_length=256)]
+Resources = Annotated[dict[ResourceClass, Amount], Meta(max_length=256)]
+
+
+class Body(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """What a caller sends. An unknown key is an error."""
+
+
+class View(msgspec.Struct, kw_only=True):
+    """What a caller gets. Later releases may add keys."""
+
+
+class PageQuery(Body, kw_only=True):
+    """`after` is the last name of the page before."""
+
+    limit: Annotated[int, Meta(ge=1, le=limits.PAGE)] = limits.PAGE
+    after: Text | None = None
+
+
+class DeviceSpec(Body, kw_only=True):
+    profile: Name
+    count: Annotated[int, Meta(ge=1, le=limits.DEVICES_IN_CLAIM)] = 1
