@@ -27,6 +27,7 @@ from earmark.model.claims import (
     Step,
 )
 from earmark.model.demand import ANYTHING, Amounts, Demand, Filter, Part
+from earmark.model.evidence import Evidence, SeenDevice, SeenDomain
 from earmark.model.fleet import Fleet
 from earmark.model.groups import HOST_SCOPE, Expectation, Group, Policy
 from earmark.model.hosts import Agent, Host, HostState, Remnant
@@ -39,7 +40,8 @@ from earmark.model.tables import Change
 __all__ = [
     "ANYTHING", "HOST_SCOPE", "KINDS", "LIFECYCLE", "NATIVE_TYPE", "SHARING_TRAIT", "Agent", "Allocations",
     "Amounts", "Binding", "BoundCard", "BoundCards", "Card", "CardModel", "Census", "Change", "Claim",
-    "Demand", "Device", "Event", "Expectation", "Filter", "Fleet", "Group", "Holding", "Host", "HostState",
-    "Inventory", "Layout", "Lock", "Mode", "Move", "Override", "Part", "Policy", "Principal", "Profile",
-    "Provider", "Record", "Remnant", "Role", "Site", "State", "Step", "Term", "Token", "Value", "domain_of",
+    "Demand", "Device", "Event", "Evidence", "Expectation", "Filter", "Fleet", "Group", "Holding", "Host",
+    "HostState", "Inventory", "Layout", "Lock", "Mode", "Move", "Override", "Part", "Policy", "Principal",
+    "Profile", "Provider", "Record", "Remnant", "Role", "SeenDevice", "SeenDomain", "Site", "State", "Step",
+    "Term", "Token", "Value", "domain_of",
 ]  # fmt: skip

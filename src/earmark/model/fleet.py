@@ -8,6 +8,7 @@ from earmark.model.access import Token
 from earmark.model.cards import BoundCards, CardModel, Device
 from earmark.model.census import Census
 from earmark.model.claims import Claim
+from earmark.model.evidence import Evidence
 from earmark.model.groups import Group
 from earmark.model.hosts import Agent, Host
 from earmark.model.names import Names
@@ -33,6 +34,7 @@ class Fleet(Tables):
         self.groups = self.table(Group)
         self.models = self.table(CardModel)
         self.bound = self.table(BoundCards)
+        self.evidence = self.table(Evidence)
         self.terms = self.table(Term)
         self.tokens = self.table(Token)
 

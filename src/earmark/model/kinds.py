@@ -3,6 +3,7 @@
 from earmark.model.access import Token
 from earmark.model.cards import BoundCards, CardModel
 from earmark.model.claims import Claim
+from earmark.model.evidence import Evidence
 from earmark.model.groups import Group
 from earmark.model.hosts import Agent, Host
 from earmark.model.providers import Provider, Term
@@ -13,6 +14,7 @@ _RECORDS: tuple[type[Record], ...] = (
     BoundCards,
     CardModel,
     Claim,
+    Evidence,
     Group,
     Host,
     Provider,
