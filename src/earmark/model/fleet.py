@@ -156,6 +156,8 @@ class Fleet(Tables):
             if end.host is not None:
                 link(self.holders, end.host, uuid)
                 self.touched[end.host] = None
+                if end.devices and end.host in self._sites:
+                    self._sites[end.host].load = None
         for group in claim.groups:
             link(self.members, group, uuid)
         if claim.move is not None:

@@ -8,7 +8,7 @@ from earmark.model.providers import Provider
 class Site:
     """A root provider with its tree, host record and agent. The fleet makes a new one when any changes."""
 
-    __slots__ = ("agent", "bound", "closed", "derived", "host", "name", "providers", "root", "uuid")
+    __slots__ = ("agent", "bound", "closed", "derived", "host", "load", "name", "providers", "root", "uuid")
 
     def __init__(
         self,
@@ -28,6 +28,8 @@ class Site:
         self.closed = _why_closed(self.host, agent)
         # For the rules to keep what they compute from this site alone.
         self.derived: object = None
+        # The same for what also depends on its claims' devices. The fleet clears it when they change.
+        self.load: object = None
 
     @property
     def labels(self) -> dict[str, str]:

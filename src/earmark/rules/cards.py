@@ -1,0 +1,109 @@
+"""The card rule: a device needs free slots, a free VF and an identity of its own."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from earmark.model import Card, CardModel, Device, Fleet, Layout, Profile, Site
+from earmark.rules.geometry import CardState, Geometry, geometry_of, state_of
+
+_NO_LAYOUT = Layout(0, ())
+
+
+def layout_of(card: Card, models: Mapping[str, CardModel]) -> Layout | None:
+    """None if neither the card nor its model gives a layout for its mode."""
+    if card.mode == "passthrough":
+        return Layout(1, (Profile(card.model, 1),), pooled=True)
+    if card.mode == "vf":
+        return Layout(len(card.vfs or ()), (Profile(f"{card.model}-VF", 1),), pooled=True)
+    if card.layout is not None:
+        return card.layout
+    model = models.get(card.model)
+    return model.layouts.get(card.mode) if model else None
+
+
+def card_geometry(card: Card, models: Mapping[str, CardModel]) -> Geometry:
+    layout = layout_of(card, models) or _NO_LAYOUT
+    return geometry_of(layout, card.caps, card.profiles, card.lock or layout.lock)
+
+
+def addresses_of(card: Card) -> tuple[str, ...] | None:
+    """What the card's devices are attached by, one each. None where they need no address."""
+    return (card.address,) if card.mode == "passthrough" else card.vfs
+
+
+def geometries(fleet: Fleet, site: Site) -> tuple[Geometry, ...]:
+    if not isinstance(site.derived, tuple):
+        site.derived = tuple(card_geometry(card, fleet.models) for card in site.cards)
+    return site.derived
+
+
+def devices_on(fleet: Fleet, site: Site) -> list[Device]:
+    """Everything that takes room on the host's cards."""
+    return [*fleet.devices_on(site.uuid), *site.remnants]
+
+
+def card_states(fleet: Fleet, site: Site) -> tuple[CardState, ...]:
+    """The state of each of `site.cards`."""
+    if not site.cards:
+        return ()
+    if not isinstance(site.load, tuple):
+        site.load = states_with(fleet, site, devices_on(fleet, site))
+    return site.load
+
+
+def states_with(fleet: Fleet, site: Site, devices: Iterable[Device]) -> tuple[CardState, ...]:
+    by_card: dict[str, list[Device]] = {}
+    for device in devices:
+        by_card.setdefault(device.card, []).append(device)
+    return tuple(
+        card_state(card, geometry, by_card.get(card.address, ()))
+        for card, geometry in zip(site.cards, geometries(fleet, site), strict=True)
+    )
+
+
+def card_state(card: Card, geometry: Geometry, devices: Sequence[Device]) -> CardState:
+    addresses = addresses_of(card)
+    vfs = None
+    if addresses is not None:
+        # A device with no address sits on some VF all the same.
+        elsewhere = sum(device.address is not None and device.address not in addresses for device in devices)
+        vfs = max(len(addresses) - len(devices) + elsewhere, 0)
+    return state_of(geometry, [(device.profile, device.start) for device in devices], vfs)
+
+
+def room(fleet: Fleet, site: Site, profile: str) -> int:
+    return sum(state.room(profile) for state in card_states(fleet, site))
+
+
+def available(states: Iterable[CardState]) -> dict[str, int]:
+    """For each profile that these cards offer, how many more fit."""
+    counts: dict[str, int] = {}
+    for state in states:
+        for profile, cut in state.geometry.cuts.items():
+            if cut.most:
+                counts[profile] = counts.get(profile, 0) + state.room(profile)
+    return counts
+
+
+def device_fault(
+    site: Site, states: Sequence[CardState], present: Iterable[Device], added: Iterable[Device]
+) -> str | None:
+    """Why the `added` devices cannot join those `present` on cards in these states, if they cannot."""
+    places = {card.address: place for place, card in enumerate(site.cards)}
+    states = list(states)
+    identities = {name for device in present for name in (device.uuid, device.address)}
+    for device in added:
+        place = places.get(device.card)
+        if place is None:
+            return f"{site.name} has no card {device.card}."
+        addresses = addresses_of(site.cards[place])
+        if device.address not in ((None,) if addresses is None else addresses):
+            return f"Card {device.card} of {site.name} has no function {device.address}."
+        for name in filter(None, (device.uuid, device.address)):
+            if name in identities:
+                return f"Device {name} on {site.name} is already taken."
+            identities.add(name)
+        if not states[place].allows(device.profile, device.start):
+            where = "" if device.start is None else f" at slot {device.start}"
+            return f"Card {device.card} of {site.name} has no room for {device.profile}{where}."
+        states[place] = states[place].add(device.profile, device.start)
+    return None

@@ -1,0 +1,110 @@
+"""The group rules: where one claim may go, given where the other members are."""
+
+from collections.abc import Collection
+
+from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Site, domain_of
+
+
+class Unit:
+    """Claims that move as one. They do not hold each other back, and follow the first that has a destination."""
+
+    __slots__ = ("claims", "move_id")
+
+    def __init__(self, claims: Collection[str] = (), move_id: str | None = None) -> None:
+        self.claims, self.move_id = claims, move_id
+
+
+ALONE = Unit()
+
+
+class Standing:
+    """One group's rule as it bears on one claim. `only` is None, or all the domains that affinity allows."""
+
+    __slots__ = ("_census", "_claim", "_fleet", "group", "only")
+
+    def __init__(self, fleet: Fleet, group: Group, claim: Claim, unit: Unit = ALONE) -> None:
+        self._fleet, self.group, self._claim = fleet, group, claim
+        self._census = fleet.census(group)
+        self.only = self._affine_domains(unit) if group.policy == "affinity" else None
+
+    def admits(self, site: Site) -> bool:
+        if is_about_hosts(self.group):
+            return suits(self.group, site)
+        domain = domain_of(site, self.group.scope)
+        if domain is None:
+            return False
+        return not self._bars(domain) if self.only is None else domain in self.only
+
+    def barred(self) -> list[str]:
+        """The domains that anti-affinity or a partition closes to the claim."""
+        return [domain for domain in self._census.seats if self._bars(domain)]
+
+    def company(self) -> dict[str, int]:
+        """How many other members each domain has."""
+        seats = self._census.homes if self.group.policy == "affinity" else self._census.seats
+        member = self._claim.member
+        return {
+            domain: len({claim.member for claim in claims.values()} - {member})
+            for domain, claims in seats.items()
+        }
+
+    def objection(self, site: Site | None = None) -> str:
+        """The rule in words that follow a host's name."""
+        group = self.group
+        if site is not None and not is_about_hosts(group) and domain_of(site, group.scope) is None:
+            return f"lacks the label {group.scope!r}, which group {group.name!r} needs"
+        place = "" if group.scope == HOST_SCOPE else f"is in a {group.scope} that "
+        if group.policy == "anti-affinity":
+            full = "a member" if group.max_per_domain == 1 else f"{group.max_per_domain} members"
+            return f"{place}already has {full} of anti-affinity group {group.name!r}"
+        if group.policy == "partition":
+            return f"{place}has members of another set of partition group {group.name!r}"
+        if group.policy != "affinity":
+            return f"is not a host that {group.policy} group {group.name!r} allows"
+        if self.only is not None and not self.only:
+            return f"must wait, as affinity group {group.name!r} is being moved"
+        return f"is not the {group.scope} where affinity group {group.name!r} lives"
+
+    def _bars(self, domain: str) -> bool:
+        group, member = self.group, self._claim.member
+        seated = self._census.seats.get(domain)
+        if not seated or group.policy == "affinity":
+            return False
+        members = {claim.member for claim in seated.values()}
+        if member in members:
+            return False
+        if group.policy == "partition":
+            own = self._claim.partition_in(group.name)
+            return any(claim.partition_in(group.name) != own for claim in seated.values())
+        return len(members) >= group.max_per_domain
+
+    def _affine_domains(self, unit: Unit) -> set[str] | None:
+        member, homes = self._claim.member, self._census.homes
+        if len(homes) == 1 and not unit.claims:
+            ((domain, claims),) = homes.items()
+            return {domain} if any(claim.member != member for claim in claims.values()) else None
+        domains: dict[str, set[str]] = {}
+        for domain, claims in homes.items():
+            for claim in claims.values():
+                if claim.member == member or claim.uuid not in unit.claims:
+                    domains.setdefault(claim.member, set()).add(domain)
+                elif claim.move is not None and claim.move.id == unit.move_id and claim.move.holding.host:
+                    destination = domain_of(self._fleet.site(claim.move.holding.host), self.group.scope)
+                    return set() if destination is None else {destination}
+        own = domains.pop(member, set())
+        if not domains:
+            return None
+        # While a member is in two domains, either could be the one that it leaves.
+        if self.group.hard and any(len(both) > 1 for both in domains.values()):
+            return own
+        return own.union(*domains.values())
+
+
+def is_about_hosts(group: Group) -> bool:
+    return group.policy in ("host-affinity", "host-anti-affinity")
+
+
+def suits(group: Group, site: Site) -> bool:
+    """Whether a VM-to-host rule allows this host."""
+    chosen = all(site.labels.get(key) == value for key, value in group.labels)
+    return (chosen and group.traits.accepts(site.root.traits)) == (group.policy == "host-affinity")
