@@ -9,7 +9,7 @@ edited: its Placement fixture is pointed elsewhere in memory. The exit status is
 
 import argparse
 import contextlib
-import io
+import logging
 import os
 import re
 import shlex
@@ -57,6 +57,8 @@ def import_nova(outside):
     from nova.tests.fixtures.conf import ConfFixture
     from placement.tests.functional.fixtures.placement import PlacementFixture
 
+    # It reports each pool's end after the test has stopped capturing the log.
+    logging.getLogger("nova.thread_pool_factory").disabled = True
     configure = ConfFixture.setUp
 
     def configure_for_a_wheel(self):
@@ -110,7 +112,7 @@ def each_test(suite):
 def run(test, placement):
     """Print and return the outcome of one test."""
     result, started = unittest.TestResult(), time.monotonic()
-    with placement as url, contextlib.redirect_stdout(io.StringIO()):
+    with placement as url:
         os.environ["PLACEMENT_URL"] = url or ""
         test.run(result)
     outcome = "FAILED" if not result.wasSuccessful() else "skipped" if result.skipped else "passed"

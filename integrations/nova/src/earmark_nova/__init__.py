@@ -1,0 +1,1 @@
+"""Earmark's plug-in for Nova: `filter` runs in nova-scheduler, and `driver` in nova-compute."""
