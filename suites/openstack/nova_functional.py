@@ -23,8 +23,6 @@ import unittest
 import warnings
 from pathlib import Path
 
-import loopback
-
 EARMARK = Path(__file__).parents[2] / ".venv/bin/earmark"
 SERVE = f"{shlex.quote(str(EARMARK))} serve --listen 127.0.0.1:{{port}} --db {{dir}}/db --auth noauth2"
 START_SECONDS = 120
@@ -50,6 +48,7 @@ def import_nova(outside):
     for name, value in {"OS_TEST_TIMEOUT": "600", "OS_STDOUT_CAPTURE": "1", "OS_STDERR_CAPTURE": "1"}.items():
         os.environ.setdefault(name, value)
     warnings.simplefilter("ignore")  # Those of Nova's imports. Each test sets its own filters.
+    import loopback
     import nova.tests.functional  # noqa: F401  It patches the standard library, so it comes first.
 
     loopback.confine()

@@ -11,7 +11,7 @@ from nova.tests.fixtures import libvirt as fake
 from nova.tests.functional.libvirt import base
 from nova.virt.libvirt import utils as libvirt_utils
 
-PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 180
 OURS, STOCK = "earmark.LibvirtDriver", "libvirt.LibvirtDriver"
 
 

@@ -1,9 +1,11 @@
 """One mdev in two guests (Launchpad 1836204). Each race is run with our driver, and with Nova's own."""
 
+from pathlib import Path
 from unittest import mock
 
 from gpu_host import STOCK, GpuCase, Pause, wait_for
 from nova import exception
+from nova.conf import CONF
 from nova.tests.fixtures import libvirt as fake
 
 
@@ -70,7 +72,7 @@ class Races:
         definition, live, devices = domain.XMLDesc(0), domain.XMLDesc, domain._def["devices"]
         attached = devices["hostdevs"]
         domain.XMLDesc = lambda flags: definition if flags & fake.VIR_DOMAIN_XML_INACTIVE else live(flags)
-        domain.detachDeviceFlags = lambda xml, flags: devices.update(hostdevs=[])
+        driver._detach_mediated_devices = lambda guest: devices.update(hostdevs=[])
         save = Pause(domain, "managedSave")
         self.act(server, "suspend")
         self.boot_a_rival(save, "a")
@@ -112,6 +114,7 @@ class Earmarked(Races, GpuCase):
         driver = self.add_host("a")
         server = self.boot()
         before = self.mdevs(driver)[server["id"]]
+        Path(CONF.instances_path, server["id"]).mkdir()
         for guests, action, status in ((2, "rescue", "RESCUE"), (3, "unrescue", "ACTIVE")):
             create = Pause(driver, "_create_guest")
             self.act(server, action, {} if action == "rescue" else None)

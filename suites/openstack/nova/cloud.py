@@ -1,0 +1,184 @@
+"""A cloud of real Nova processes: API, conductor, two scheduler workers and four fake computes."""
+
+import contextlib
+import os
+import re
+import shlex
+import string
+import subprocess
+import tempfile
+import threading
+import uuid
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+
+from suites.openstack.nova.neighbours import Neighbours
+from suites.openstack.nova.processes import Processes, free_ports, is_listening
+from suites.openstack.nova_functional import SERVE
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
+ENVIRONMENT = ROOT / ".cache/openstack"
+HOSTS = ["h1", "h2", "h3", "h4"]
+# With `authtoken` taken out of its pipeline, the API believes these.
+IDENTITY = {
+    "X-Auth-Token": "admin",
+    "X-User-Id": "u" * 32,
+    "X-Project-Id": "p" * 32,
+    "X-Roles": "admin,member,reader",
+    "OpenStack-API-Version": "compute 2.79",
+}
+
+
+def documented_filter_settings():
+    """The scheduler runs on the very lines that the manual gives."""
+    blocks = re.findall(r"```ini\n(.*?)```", (ROOT / "docs/nova.md").read_text(), re.DOTALL)
+    return next(block for block in blocks if "EarmarkFilter" in block)
+
+
+class Cloud:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, Processes(folder)
+        names = ("postgres", "rabbit", "epmd", "erlang", "placement", "api", "neighbours")
+        self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.database = f"postgresql://nova@127.0.0.1:{self.ports['postgres']}"
+        self.earmark_url = f"http://127.0.0.1:{self.ports['placement']}"
+        self.nova_url = f"http://127.0.0.1:{self.ports['api']}/v2.1"
+        self.nova = httpx.Client(base_url=self.nova_url, headers=IDENTITY, timeout=300, trust_env=False)
+        self._filtering = None
+
+    def start(self):
+        self._start_rabbit()
+        serve = [word.format(port=self.ports["placement"], dir=self.folder) for word in shlex.split(SERVE)]
+        self.processes.start("earmark", *serve)
+        self._start_postgres()
+        self._configure()
+        self.processes.run(
+            "databases", *self._nova("entries:create_databases", f"{self.database}/cell0"), env=self._env
+        )
+        self._wait_for_port("rabbit")
+        self._wait_for_port("placement")
+        self.processes.start("conductor", *self._nova("nova.cmd.conductor:main"), env=self._env)
+        self.processes.start("api", *self._nova("entries:serve_api", self.ports["api"]), env=self._env)
+        self.schedule(with_filter=True)
+        for host in HOSTS:
+            (self.folder / host / "instances").mkdir(parents=True)
+            own = self._write(
+                f"{host}/own.conf", f"[DEFAULT]\nhost = {host}\nstate_path = {self.folder / host}\n"
+            )
+            self.processes.start(host, *self._nova("nova.cmd.compute:main", extra=own), env=self._env)
+        self._wait_for_port("api")
+        self.processes.wait_for("the computes", self._computes_are_ready)
+
+    def schedule(self, with_filter):
+        """Start the scheduler, or start it again if its filters must change."""
+        if self._filtering == with_filter:
+            return
+        if self._filtering is not None:
+            self.processes.stop("scheduler")
+        self._filtering = with_filter
+        own = self._write("scheduler.conf", documented_filter_settings() if with_filter else "")
+        self._write("scheduler.log", "")
+        self.processes.start("scheduler", *self._nova("nova.cmd.scheduler:main", extra=own), env=self._env)
+        self.processes.wait_for(
+            "both scheduler workers",
+            lambda: self.processes.log("scheduler").count("Starting scheduler node") >= 2,
+        )
+
+    def _start_rabbit(self):
+        home, ports = self.folder / "rabbit", self.ports
+        home.mkdir()
+        settings = (
+            f"listeners.tcp.1 = 127.0.0.1:{ports['rabbit']}\ndistribution.listener.interface = 127.0.0.1\n"
+        )
+        env = {
+            "HOME": str(home),
+            "ERL_EPMD_PORT": str(ports["epmd"]),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODENAME": f"r{uuid.uuid4().hex[:8]}@localhost",
+            "RABBITMQ_DIST_PORT": str(ports["erlang"]),
+            "RABBITMQ_CONFIG_FILE": str(self._write("rabbit/rabbitmq.conf", settings)),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self._write("rabbit/plugins", "[].")),
+            "RABBITMQ_MNESIA_BASE": str(home),
+            "RABBITMQ_LOG_BASE": str(home),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none -kernel inet_dist_use_interface {127,0,0,1}",
+        }
+        # Erlang would otherwise start a port mapper that outlives it.
+        self.processes.start("epmd", "epmd", env=env)
+        self._wait_for_port("epmd")
+        self.processes.start("rabbit", "/usr/lib/rabbitmq/bin/rabbitmq-server", env=env)
+
+    def _start_postgres(self):
+        programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        data, port = self.folder / "postgres", str(self.ports["postgres"])
+        data.mkdir()
+        owner = {}
+        if os.geteuid() == 0:  # It refuses to run as root.
+            owner = {"user": "postgres"}
+            subprocess.run(["chown", "postgres", data], check=True)
+        self.processes.run(
+            "initdb", programs / "initdb", "-NU", "nova", "-A", "trust", "-E", "UTF8", data, **owner
+        )
+        self.processes.start(
+            "postgres", programs / "postgres", "-FD", data, "-h", "127.0.0.1", "-p", port, "-k", "", **owner
+        )
+        where = ("-h", "127.0.0.1", "-p", port, "-U", "nova")
+        self.processes.wait_for(
+            "PostgreSQL", lambda: subprocess.run([programs / "pg_isready", "-q", *where]).returncode == 0
+        )
+        for name in ("api", "cell0", "cell1"):
+            self.processes.run("createdb", programs / "createdb", *where, name)
+
+    def _configure(self):
+        paste = (ENVIRONMENT / "etc/nova/api-paste.ini").read_text()
+        self._write("api-paste.ini", paste.replace(" authtoken ", " "))
+        template = string.Template((HERE / "nova.conf.in").read_text())
+        self._write("nova.conf", template.substitute(self.ports, folder=self.folder, database=self.database))
+        self._env = {
+            "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
+            "OS_NOVA_CONFIG_DIR": str(self.folder),
+            "PYTHONPATH": str(HERE),
+            "PYTHONWARNINGS": "ignore",
+            "no_proxy": "127.0.0.1",
+        }
+
+    def _nova(self, entry, *arguments, extra=None):
+        files = [self.folder / "nova.conf", *([extra] if extra else [])]
+        options = [f"--config-file={file}" for file in files]
+        return [ENVIRONMENT / "bin/python", HERE.parent / "loopback.py", entry, *arguments, *options]
+
+    def _write(self, name, text):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    def _wait_for_port(self, name):
+        self.processes.wait_for(name, lambda: is_listening(self.ports[name]))
+
+    def _computes_are_ready(self):
+        # A hypervisor is listed only once its host is mapped to a cell.
+        if len(self.nova.get("/os-hypervisors").json().get("hypervisors", ())) < len(HOSTS):
+            return False
+        headers = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}
+        found = httpx.get(
+            f"{self.earmark_url}/resource_providers?resources=VCPU:1", headers=headers, trust_env=False
+        )
+        return len(found.json()["resource_providers"]) == len(HOSTS)
+
+
+@contextlib.contextmanager
+def running_cloud():
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="earmark-nova-")))
+        folder.chmod(0o755)
+        cloud = Cloud(folder)
+        neighbours = stack.enter_context(
+            ThreadingHTTPServer(("127.0.0.1", cloud.ports["neighbours"]), Neighbours)
+        )
+        threading.Thread(target=neighbours.serve_forever, daemon=True).start()
+        stack.callback(neighbours.shutdown)
+        stack.callback(cloud.processes.stop_all)
+        stack.callback(cloud.nova.close)
+        cloud.start()
+        yield cloud
