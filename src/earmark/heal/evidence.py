@@ -1,0 +1,35 @@
+"""Reads the files that `earmark agent evidence` writes."""
+
+import codecs
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from earmark.errors import InvalidInput
+from earmark.model import Evidence
+
+
+def read_evidence(paths: Iterable[Path]) -> list[Evidence]:
+    """A folder stands for the `*.json` files in it."""
+    reports: list[Evidence] = []
+    for path in paths:
+        files = sorted(path.glob("[!.]*.json")) if path.is_dir() else [path]
+        if not files:
+            raise InvalidInput(f"The folder {path} has no .json file.")
+        reports += map(_read, files)
+    return reports
+
+
+def _read(path: Path) -> Evidence:
+    try:
+        data = path.read_bytes()
+        # PowerShell's `>` writes UTF-16.
+        text = data.decode(
+            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+        return msgspec.json.decode(text, type=Evidence)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidInput(f"{path} is not the output of `earmark agent evidence`: {error}.") from None

@@ -1,0 +1,210 @@
+"""The three runs: audit, heal and undo. Their exit codes are those of `nova-manage placement`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import UUID
+
+from earmark.errors import InvalidInput
+from earmark.heal import neutron
+from earmark.heal.api import CloudError
+from earmark.heal.journal import Intent, changes_in
+from earmark.heal.mending import Mender, Outcome, as_found
+from earmark.heal.reader import Reader
+from earmark.heal.writer import Stuck, Writer, same
+from earmark.reconcile.cloud import Cloud, Port
+from earmark.reconcile.findings import LEAKS, Finding, Rebind, Repair, Verdict, Write
+from earmark.reconcile.openstack import judge_cloud, reconcile_cloud
+
+BAD_INPUT, UNEXPECTED = 127, 255
+AUDIT_FAILED, AUDIT_FOUND, AUDIT_DELETED = 1, 3, 4
+MORE_REMAIN, NO_NODE, NOT_WRITTEN, NOTHING_DONE = 1, 2, 3, 4
+PORTS_UNREAD, PORTS_UNWRITTEN, PORTS_STUCK, DEVICE_IN_DOUBT = 5, 6, 7, 8
+_GRAVEST_FIRST = (
+    PORTS_STUCK,
+    PORTS_UNWRITTEN,
+    PORTS_UNREAD,
+    NOT_WRITTEN,
+    NO_NODE,
+    UNEXPECTED,
+    DEVICE_IN_DOUBT,
+)
+_DOUBT_CODES = {"node": NO_NODE, "device": DEVICE_IN_DOUBT, "ports": PORTS_UNREAD}
+
+
+@dataclass
+class Report:
+    """`servers` counts those that were checked. `general` holds the findings about hosts and groups."""
+
+    servers: int
+    outcomes: list[Outcome]
+    general: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    code: int = 0
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for outcome in self.outcomes for finding in outcome.verdict.findings] + self.general
+
+
+def audit(
+    reader: Reader, writer: Writer | None, provider: str | None = None, *, strict: bool = False
+) -> Report:
+    """With a `writer`, free what nothing uses."""
+    report = _report(reader.survey() if provider is None else _around_provider(reader, provider))
+    if writer is not None:
+        mender = Mender(reader, writer, lambda verdict: verdict.frees)
+        mender.mend([outcome.verdict for outcome in report.outcomes if outcome.verdict.frees])
+        report.outcomes = [mender.outcomes.get(each.verdict.uuid, each) for each in report.outcomes]
+    left = [each.verdict for each in report.outcomes if each.status != "repaired"]
+    standing = [finding for verdict in left for finding in verdict.findings] + report.general
+    if reader.failures or any(outcome.error for outcome in report.outcomes):
+        report.code = AUDIT_FAILED
+    elif any(verdict.frees for verdict in left) or any(strict or f.kind in LEAKS for f in standing):
+        report.code = AUDIT_FOUND
+    elif len(left) < len(report.outcomes):
+        report.code = AUDIT_DELETED
+    return report
+
+
+def heal(
+    reader: Reader,
+    writer: Writer,
+    *,
+    instance: str | None = None,
+    hosts: Collection[str] = (),
+    most: int | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+) -> Report:
+    """Repair the servers that are on a host. Orphans are left to `audit`."""
+    cloud = reader.survey(every_owner=True) if instance is None else _around_server(reader, instance)
+    for host in hosts:
+        if host not in cloud.nodes and not any(server.host == host for server in cloud.servers.values()):
+            raise InvalidInput(f"Nova has no compute node named {host!r}, and no server on such a host.")
+    chosen = {uuid for uuid, s in cloud.servers.items() if not hosts or s.host in hosts or s.node in hosts}
+    report = _report(cloud)
+    report.servers, report.general = len(chosen), []
+    report.outcomes = [outcome for outcome in report.outcomes if outcome.verdict.uuid in chosen]
+    if instance is not None and not report.outcomes:
+        report.outcomes = [as_found(verdict) for verdict in judge_cloud(cloud) if verdict.uuid in chosen]
+    damaged = [each.verdict for each in report.outcomes if each.verdict.repair or each.verdict.doubt]
+    mender = Mender(reader, writer, lambda verdict: True, most)
+    mender.mend([verdict for verdict in damaged if cloud.servers[verdict.uuid].node is not None])
+    report.outcomes = [mender.outcomes.get(each.verdict.uuid, each) for each in report.outcomes]
+    report.code = _heal_code(reader, report.outcomes, mender.is_spent, force=force, dry_run=dry_run)
+    return report
+
+
+def undo(reader: Reader, writer: Writer, journal: Path, *, dry_run: bool = False) -> Report:
+    """Reverse each change, the newest first, where nothing has changed on top of it."""
+    changes = changes_in(journal)[::-1]
+    outcomes = []
+    for done, change in enumerate(changes, 1):
+        outcomes.append(_reverse(reader, writer, change))
+        reader.progress("Undoing", done, len(changes))
+    return Report(
+        len(changes), outcomes, code=_heal_code(reader, outcomes, False, force=False, dry_run=dry_run)
+    )
+
+
+def _report(cloud: Cloud) -> Report:
+    found = reconcile_cloud(cloud)
+    return Report(len(cloud.servers), list(map(as_found, found.verdicts)), found.general, found.warnings)
+
+
+def _uuid(text: str, what: str) -> str:
+    try:
+        return str(UUID(text))
+    except ValueError:
+        raise InvalidInput(f"{text!r} is not the UUID of a {what}.") from None
+
+
+def _around_server(reader: Reader, instance: str) -> Cloud:
+    uuid = _uuid(instance, "server")
+    cloud = reader.look([uuid])
+    if uuid not in cloud.servers:
+        raise InvalidInput(f"Nova has no server {uuid}.")
+    if cloud.servers[uuid].flavor is None:
+        detail = (
+            f"Nova does not show the host and the flavor of {uuid}: its cell is down, or the token may not."
+        )
+        reader.failures.append(CloudError("compute", detail))
+    return cloud
+
+
+def _around_provider(reader: Reader, given: str) -> Cloud:
+    """The consumers of one provider, and for a root also the servers that Nova shows there."""
+    try:
+        query = {"uuid": str(UUID(given))}
+    except ValueError:
+        query = {"name": given}
+    providers = reader.placement.providers(query)
+    if not providers:
+        raise InvalidInput(f"Placement has no provider {given!r}.")
+    reader.check_cells()
+    uuids = list(reader.consumers_on(providers))
+    nodes = [node for node, root in reader.nodes.items() if root == providers[0].uuid]
+    # Also for a child: the listing is what shows that the token sees every project.
+    listed = [each.server for each in reader.nova.servers({"node": nodes[0] if nodes else providers[0].name})]
+    cloud = reader.look(dict.fromkeys(uuids + [server.uuid for server in listed if server.node in nodes]))
+    cloud.absent -= {server.uuid for server in listed}
+    return cloud
+
+
+def _reverse(reader: Reader, writer: Writer, change: Intent) -> Outcome:
+    repair = change.repair
+    uuid = next(iter([*change.servers, *(write.after.uuid for write in repair.writes)]), "")
+    verdict = Verdict(uuid)
+    try:
+        back = _inverse(reader, repair)
+        if not back.writes and not back.rebinds:
+            return Outcome(verdict, "right")
+        for server in filter(None, (reader.nova.server(each) for each in change.servers)):
+            if server.server.task is not None:
+                raise CloudError("compute", f"Its server is {server.server.task}. Try again later.", 409)
+        for write in back.writes:
+            for provider in (
+                write.before.allocations | write.after.allocations
+            ).keys() - reader.providers.keys():
+                reader.tree(provider)  # for their names
+        verdict = Verdict(uuid, repair=back)
+        writer.make(change.servers, back)
+    except CloudError as error:
+        return Outcome(verdict, "failed", error)
+    return Outcome(verdict, "repaired")
+
+
+def _inverse(reader: Reader, repair: Repair) -> Repair:
+    writes, rebinds = [], []
+    for write in repair.writes:
+        now = reader.placement.consumer(write.after.uuid)
+        if not same(now, write.before):
+            if not same(now, write.after):
+                raise CloudError(
+                    "placement", f"The allocation of {now.uuid} has changed since, and is kept.", 409
+                )
+            writes.append(Write(now, write.before))
+    for rebind in repair.rebinds:
+        if neutron.binding_of(reader.api, rebind.port.uuid) == rebind.after:
+            rebinds.append(Rebind(Port(rebind.port.uuid, binding=rebind.after), rebind.port.binding))
+    return Repair(tuple(writes), tuple(rebinds))
+
+
+def _heal_code(reader: Reader, outcomes: list[Outcome], spent: bool, *, force: bool, dry_run: bool) -> int:
+    by_service = {"network": PORTS_UNREAD, "placement": NOT_WRITTEN, "accelerator": DEVICE_IN_DOUBT}
+    codes = {by_service.get(failure.service, UNEXPECTED) for failure in reader.failures}
+    for outcome in outcomes:
+        if isinstance(outcome.error, Stuck):
+            codes.add(PORTS_STUCK)
+        elif outcome.error is not None:
+            codes.add(PORTS_UNWRITTEN if outcome.error.service == "network" else NOT_WRITTEN)
+        elif outcome.verdict.doubt is not None:
+            codes.add(_DOUBT_CODES.get(outcome.verdict.doubt.about, NOT_WRITTEN))
+    # A script calls again while it gets 1. A doubt, which no further call settles, must not stop it early.
+    if spent and not dry_run and PORTS_STUCK not in codes:
+        return MORE_REMAIN
+    if codes:
+        return min(codes, key=_GRAVEST_FIRST.index)
+    done = ("repaired", "right", "found") if force else ("repaired",)
+    return 0 if not dry_run and any(outcome.status in done for outcome in outcomes) else NOTHING_DONE

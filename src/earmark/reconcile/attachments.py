@@ -1,0 +1,95 @@
+"""The devices that a server's domain has, against those that the books give it."""
+
+from collections.abc import Iterator
+
+from earmark.model import Allocations, Evidence, SeenDevice, SeenDomain
+from earmark.reconcile.amounts import Line, summed
+from earmark.reconcile.atlas import Atlas, address_of
+from earmark.reconcile.cloud import Server
+from earmark.reconcile.findings import Finding
+
+
+def describe(device: SeenDevice) -> str:
+    name = f"{device.kind} {device.uuid if device.kind == 'mdev' else device.address or device.card}"
+    return name if device.card is None or device.kind == "card" else f"{name} on card {device.card}"
+
+
+def present(domain: SeenDomain) -> list[SeenDevice]:
+    """Its devices, less those that it names and that the host does not have."""
+    return [device for device in domain.devices if device.card is not None]
+
+
+def shared_devices(report: Evidence, *, stopped_too: bool) -> Iterator[Finding]:
+    """Under Nova a stopped domain keeps its devices, so `stopped_too` counts it."""
+    users: dict[str | None, list[tuple[SeenDomain, SeenDevice]]] = {}
+    for domain in report.domains:
+        if domain.running or stopped_too:
+            own = {d.uuid if d.kind == "mdev" else d.address or d.card: d for d in domain.devices}
+            for identity, device in own.items():
+                users.setdefault(identity, []).append((domain, device))
+    for identity, sharing in users.items():
+        if identity is not None and len(sharing) > 1:
+            domains = " and ".join(f"{domain.name} ({domain.uuid})" for domain, _ in sharing)
+            yield Finding(
+                "shared_device",
+                f"{len(sharing)} VMs have the {describe(sharing[0][1])}.",
+                report.host,
+                None,
+                f"{report.host} shows it in the domains {domains}.",
+                "Move all but one of them, or give them other devices.",
+            )
+
+
+def seen_allocations(
+    atlas: Atlas, root: str, domain: SeenDomain | None, asked: dict[str, int]
+) -> Allocations:
+    """One unit for each attached device whose provider has exactly one of the classes asked for."""
+    found: list[Line] = []
+    for device in present(domain) if domain else ():
+        provider = atlas.provider_of(root, device)
+        if provider is not None and len(classes := provider.inventories.keys() & asked.keys()) == 1:
+            found.append((provider.uuid, classes.pop(), 1))
+    return summed(found)
+
+
+def uncounted_mdevs(atlas: Atlas, root: str, domain: SeenDomain | None) -> list[SeenDevice]:
+    """The mdevs whose parent has no provider."""
+    devices = present(domain) if domain else ()
+    return [device for device in devices if device.kind == "mdev" and atlas.provider_of(root, device) is None]
+
+
+def attachment_findings(
+    atlas: Atlas, server: Server, root: str, domain: SeenDomain, allocations: Allocations
+) -> Iterator[Finding]:
+    """No repair is made from these: a card that a server has lost is still its own."""
+    host = atlas.name(root)
+    devices = present(domain)
+    shown = f"{host} shows the domain {domain.name} with {', '.join(map(describe, devices)) or 'no device'}."
+    counted = [(device, atlas.provider_of(root, device)) for device in devices]
+    for device, provider in counted:
+        if provider.uuid not in allocations if provider else device.kind == "mdev":
+            detail = f"It has the {describe(device)}, and no allocation for it."
+            repair = "Detach the device, or add it to the allocation by hand."
+            yield Finding("not_claimed", detail, host, server.uuid, shown, repair)
+    if domain.running:
+        in_use = {provider.uuid for _, provider in counted if provider}
+        for name in _lost(atlas, server, devices, allocations, in_use):
+            repair = "Hard-reboot the server to attach it again. The allocation is kept."
+            detail = f"It runs without the device of {name} that it holds."
+            yield Finding("not_attached", detail, host, server.uuid, shown, repair)
+
+
+def _lost(
+    atlas: Atlas, server: Server, devices: list[SeenDevice], held: Allocations, in_use: set[str]
+) -> list[str]:
+    requests = (atlas.cloud.accelerators or {}).get(server.uuid, [])
+    addresses = {(device.address or device.card or "").lower() for device in devices}
+    by_request = {request.provider for request in requests if request.address}
+    lost = {request.provider for request in requests if request.address and request.address not in addresses}
+    for uuid, amounts in held.items():
+        provider = atlas.cloud.providers[uuid]
+        # Evidence is about GPUs: it need not show a NIC or a disk that the domain has.
+        is_gpu = "_pci_" in provider.name or not amounts.keys().isdisjoint({"VGPU", "PGPU"})
+        if is_gpu and address_of(provider) and uuid not in in_use | by_request:
+            lost.add(uuid)
+    return sorted(map(atlas.name, lost))
