@@ -16,3 +16,9 @@ PAGE = 1000
 QUEUED_OPERATIONS = 20_000
 SEARCH_STEPS = 200_000
 TTL_SECONDS = 366 * 24 * 3600
+NOVA_HOSTS = 200_000
+# Allocation candidates checked in one call of the Nova filter. The claim itself checks any beyond.
+NOVA_CANDIDATES = 20_000
+# How long a Nova instance that holds nothing stays in its group, and how stale a list of members may be.
+NOVA_MEMBERSHIP_SECONDS = 24 * 3600
+NOVA_LIST_SECONDS = 3600

@@ -11,6 +11,7 @@ from earmark.model.claims import Claim
 from earmark.model.evidence import Evidence
 from earmark.model.groups import Group
 from earmark.model.hosts import Agent, Host
+from earmark.model.memberships import Membership
 from earmark.model.names import Names
 from earmark.model.providers import Provider, Term
 from earmark.model.record import Record
@@ -35,6 +36,7 @@ class Fleet(Tables):
         self.models = self.table(CardModel)
         self.bound = self.table(BoundCards)
         self.evidence = self.table(Evidence)
+        self.memberships = self.table(Membership)
         self.terms = self.table(Term)
         self.tokens = self.table(Token)
 
@@ -44,6 +46,7 @@ class Fleet(Tables):
         self.sharers: dict[str, None] = {}  # the sharing providers
         self.holders: Index = {}  # provider -> claims that draw on it, or name it as their host
         self.members: Index = {}  # group -> claims
+        self.enrolled: Index = {}  # group -> Nova instances, placed or not
         self.moves: Index = {}  # move id -> claims
         self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
         self.expiries: list[tuple[float, str]] = []  # a heap, which may hold stale entries
@@ -197,6 +200,11 @@ class Fleet(Tables):
         for group in filter(None, (old, new)):
             self._censuses.pop(group.name, None)
 
+    def _membership_changed(self, old: Membership | None, new: Membership | None) -> None:
+        for membership, link in ((old, _unlink), (new, _link)):
+            if membership is not None and membership.group is not None:
+                link(self.enrolled, membership.group, membership.instance)
+
     def _model_changed(self, old: CardModel | None, new: CardModel | None) -> None:
         names = {model.name for model in (old, new) if model is not None}
         for root, site in list(self._sites.items()):
@@ -224,6 +232,7 @@ _REINDEX: dict[str, Callable[[Fleet, Any, Any], None]] = {
     Agent.kind: Fleet._agent_changed,
     BoundCards.kind: Fleet._bound_changed,
     Group.kind: Fleet._group_changed,
+    Membership.kind: Fleet._membership_changed,
     CardModel.kind: Fleet._model_changed,
 }
 

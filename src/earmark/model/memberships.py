@@ -1,0 +1,23 @@
+"""What Nova has said of its instances, which Placement's API has no words for."""
+
+from typing import ClassVar
+
+from earmark.model.record import Record
+
+
+class Membership(Record, frozen=True):
+    """It outlives the instance's allocation, which Nova deletes before it tries an alternate host.
+
+    `hold` is the consumer that held its source in its latest migration. `at` is when it was last confirmed.
+    """
+
+    kind: ClassVar[str] = "membership"
+
+    instance: str
+    at: float
+    group: str | None = None
+    hold: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.instance
