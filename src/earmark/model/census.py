@@ -39,5 +39,5 @@ class Census:
         for domain in self._domains.pop(claim.uuid, ()):
             for table in (self.seats, self.homes):
                 members = table.get(domain)
-                if members is not None and members.pop(claim.uuid, None) and not members:
+                if members is not None and members.pop(claim.uuid, None) is not None and not members:
                     del table[domain]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,7 +27,7 @@ def decode(body: bytes, kind: type[T]) -> T:
     if len(body) > limits.BODY_BYTES:
         raise TooLarge(f"The body is over the limit of {limits.BODY_BYTES} bytes.")
     text = body.removeprefix(b"\xef\xbb\xbf") or b"{}"
-    return _checked(lambda: _decoder(kind).decode(text), kind)
+    return _checked(lambda: msgspec.json.decode(text, type=kind), kind)
 
 
 def convert(data: object, kind: type[T], *, from_text: bool = False) -> T:
@@ -44,11 +43,6 @@ def check_path(path: dict[str, str]) -> None:
             raise InvalidInput(
                 f"{field}: Expected {meaning}, of 1 to {limits.NAME_LENGTH} characters.", field=field
             )
-
-
-@cache
-def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(kind)
 
 
 def _checked(read: Callable[[], T], kind: Any) -> T:

@@ -1,0 +1,74 @@
+"""The first member of an affinity group that has declared its size goes where the rest will fit."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from earmark import limits
+from earmark.errors import SearchLimit
+from earmark.model import Claim, Group
+from earmark.search import counting, narrowing
+from earmark.search.index import HostIndex, Mask
+from earmark.search.place import Placer
+from earmark.search.want import Want
+
+# Members beyond this many are counted against the domain's totals, and not tried one by one.
+_STAND_INS = 64
+_STEPS = limits.SEARCH_STEPS // 10
+
+
+def place_expecting(
+    index: HostIndex, wants: Sequence[Want], new_uuid: Callable[[], str]
+) -> list[Claim] | None:
+    """`Placer.place`, with room for the rest of each new group if there is any. That room is not held."""
+    fleet = index.fleet
+    founders = _founders(index, wants)
+    if founders:
+        stand_ins, within = _the_rest(index, founders, wants, new_uuid)
+        with suppress(SearchLimit):
+            if claims := Placer(index, new_uuid, _STEPS).place([*wants, *stand_ins], within=within):
+                for stand_in in claims[len(wants) :]:
+                    fleet.remove(stand_in)
+                return claims[: len(wants)]
+    return Placer(index, new_uuid).place(wants)
+
+
+def _founders(index: HostIndex, wants: Sequence[Want]) -> list[tuple[Group, Want]]:
+    founders: dict[str, tuple[Group, Want]] = {}
+    for want in wants:
+        for group in map(index.fleet.groups.get, want.claim.groups):
+            if group is not None and group.expect is not None and not index.fleet.census(group).homes:
+                founders.setdefault(group.name, (group, want))
+    return list(founders.values())
+
+
+def _the_rest(
+    index: HostIndex, founders: list[tuple[Group, Want]], wants: Sequence[Want], new_uuid: Callable[[], str]
+) -> tuple[list[Want], dict[str, Mask]]:
+    """Stand-ins for the members to come, and for each group's members the rows whose domain is large enough."""
+    index.refresh()
+    stand_ins: list[Want] = []
+    within: dict[str, Mask] = {}
+    for group, founder in founders:
+        assert group.expect is not None
+        members = [want for want in wants if group.name in want.claim.groups]
+        mask = counting.holding_totals(
+            index, group.scope, dict(group.expect.resources), dict(group.expect.devices)
+        )
+        if group.expect.members > len(members):
+            like = changed(founder, host=None)
+            bound = narrowing.domain_totals(index, group.scope, counting.copies(index, like))
+            mask &= bound >= group.expect.members - sum(want.kind != founder.kind for want in members)
+            if group.hard:
+                coming = range(min(group.expect.members - len(members), _STAND_INS))
+                stand_ins += [changed(like, claim=_stand_in(founder.claim, new_uuid())) for _ in coming]
+        for member in members:
+            uuid = member.claim.uuid
+            within[uuid] = within[uuid] & mask if uuid in within else mask
+    return stand_ins, within
+
+
+def _stand_in(claim: Claim, uuid: str) -> Claim:
+    return replace(claim, uuid=uuid, name=uuid, expires_at=None)

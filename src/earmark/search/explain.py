@@ -1,0 +1,181 @@
+"""Why a request does not fit: each host's first failed test, by name."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.errors import NoFit, Reason, SearchLimit, did_you_mean
+from earmark.model import HOST_SCOPE
+from earmark.rules.groups import is_about_hosts
+from earmark.search import measures, narrowing
+from earmark.search.hint import hint
+from earmark.search.index import HostIndex, Mask
+from earmark.search.narrowing import Test
+from earmark.search.obstacles import tests_of
+from earmark.search.place import Placer
+from earmark.search.want import Want
+
+_NAMED_HOSTS = 10
+_CLOSED = {
+    "down": "is down",
+    "cordoned": "is cordoned",
+    "silent": "has an agent that has gone silent",
+    "reconciling": "is waiting for its agent to reconcile",
+}
+
+
+class _Cause(NamedTuple):
+    """`words` follow the name of a host."""
+
+    cause: str
+    words: str
+    hosts: Mask
+
+
+def explain(index: HostIndex, wants: Sequence[Want], new_uuid: Callable[[], str]) -> NoFit:
+    """The refusal for wants that do not fit. The fleet is left as it was."""
+    if len(wants) == 1:
+        return _refusal(index, wants[0], f"No host can take {wants[0].claim.label!r}", new_uuid)
+    mark = index.fleet.mark()
+    try:
+        return _batch_refusal(index, wants, new_uuid)
+    finally:
+        index.fleet.undo(mark)
+
+
+def _batch_refusal(index: HostIndex, wants: Sequence[Want], new_uuid: Callable[[], str]) -> NoFit:
+    fleet = index.fleet
+
+    def place(want: Want) -> bool:
+        with suppress(SearchLimit):
+            return Placer(index, new_uuid).place([want]) is not None
+        return False
+
+    start = fleet.mark()
+    for want in {want.kind: want for want in reversed(wants)}.values():
+        if not place(want):
+            return _refusal(index, want, f"No host can take {want.claim.label!r}, even alone", new_uuid)
+        fleet.undo(start)
+    placed = next((count for count, want in enumerate(wants) if not place(want)), len(wants) - 1)
+    label = wants[placed].claim.label
+    opening = f"The {len(wants)} claims do not fit together. With the first {placed} placed, no host can take {label!r}"
+    refusal = _refusal(index, wants[placed], opening, new_uuid)
+    if not wants[0].moves:
+        refusal.hint = f"Ask for only the first {placed}. For {label!r} as well: {refusal.hint}"
+    return refusal
+
+
+def _refusal(index: HostIndex, want: Want, opening: str, new_uuid: Callable[[], str]) -> NoFit:
+    index.refresh()
+    hosts = index.column(measures.is_owned_by, want.native) != 0
+    if want.host is not None:
+        hosts = hosts & narrowing.in_domains(index, HOST_SCOPE, [want.host])
+    if not hosts.any():
+        whose = "native host" if want.host is None else "such native host"
+        reason = Reason("no_hosts", f"There is no {whose}.")
+        return NoFit(f"{opening}: there is no {whose}.", [reason], "Add a host.")
+    tests = tests_of(index, want)
+    left, reasons = hosts.copy(), []
+    for test in tests:
+        for cause in _causes(index, want, test):
+            if (failed := left & cause.hosts).any():
+                reasons.append(_reason(index, cause.cause, cause.words, failed))
+                reasons += _fragmentation(index, want, test, failed) if cause.cause == test.cause else []
+                left &= ~failed
+    if left.any():
+        reasons.append(_reason(index, "layout", _layout_words(want), left))
+    summary = " ".join(reason.detail for reason in sorted(reasons, key=lambda reason: -reason.count)[:4])
+    return NoFit(
+        f"{opening}. {summary}", reasons, hint(index, want, tests, hosts, new_uuid) + _spelling(index, want)
+    )
+
+
+def _reason(index: HostIndex, cause: str, words: str, failed: Mask) -> Reason:
+    rows = np.flatnonzero(failed)
+    names = sorted(index.site(int(row)).name for row in rows[:_NAMED_HOSTS])
+    more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
+    subject = names[0] if len(rows) == 1 else f"Each of {', '.join(names[:3])}{more}"
+    return Reason(cause, f"{subject} {words}.", len(rows), tuple(names))
+
+
+def _causes(index: HostIndex, want: Want, test: Test) -> Iterator[_Cause]:
+    """The failures of one test, split where they need different words."""
+    failed, subject = ~test.passed, str(test.subject)
+    if test.cause == "closed":
+        for word, words in _CLOSED.items():
+            yield _Cause(word, words, failed & (index.column(measures.is_closed_as, word) != 0))
+    elif test.cause == "group":
+        standing = next(s for s in narrowing.standings(index.fleet, want) if s.group.name == subject)
+        if (scope := standing.group.scope) != HOST_SCOPE and not is_about_hosts(standing.group):
+            unlabelled = index.column(measures.label, scope) == 0
+            yield _Cause("group", f"lacks the label {scope!r}, which group {subject!r} needs", unlabelled)
+        yield _Cause("group", standing.objection(), failed)
+    elif test.cause == "device":
+        count = want.demand.devices[subject]
+        yield _Cause(
+            "profile",
+            f"has no card that offers {subject}",
+            failed & (index.column(measures.offers, subject) == 0),
+        )
+        waiting = failed & (index.column(measures.room_once_clean, subject) >= count)
+        yield _Cause(
+            "cleaning", f"has room for {subject} only once a released device is confirmed clean", waiting
+        )
+        yield _Cause("device", f"has no room for {'another' if count == 1 else count} {subject}", failed)
+    else:
+        yield _Cause(test.cause, _words(want, test), failed)
+
+
+def _words(want: Want, test: Test) -> str:
+    subject = str(test.subject)
+    if test.cause == "resource":
+        kind = " of memory" if subject == "MEMORY_MB" else ""
+        return f"has less than {want.demand.resources[subject]} {subject}{kind} free"
+    if test.cause == "trait":
+        return f"lacks the trait {' or '.join(test.subject)}"
+    if test.cause == "label":
+        return f"lacks the label {subject}={dict(want.demand.labels)[subject]}"
+    return (
+        f"has the forbidden trait {subject}"
+        if test.cause == "forbidden_trait"
+        else "is the host that it is to leave"
+    )
+
+
+def _fragmentation(index: HostIndex, want: Want, test: Test, failed: Mask) -> list[Reason]:
+    """Said where moving other claims could help: enough is free in total, on hosts that are large enough."""
+    subject = str(test.subject)
+    if test.cause == "resource":
+        needed = want.demand.resources[subject]
+        failed = failed & (index.column(measures.capacity, subject) >= needed)
+        total = index.column(measures.free, subject)[failed].sum()
+    elif test.cause == "device":
+        needed, total = want.demand.devices[subject], index.column(measures.slots_for, subject)[failed].sum()
+    else:
+        return []
+    if total < needed:
+        return []
+    return [
+        Reason("fragmentation", f"There is room for {int(total)} {subject} in total, but it is fragmented.")
+    ]
+
+
+def _layout_words(want: Want) -> str:
+    demand = want.demand
+    if demand.isolate or demand.same_subtree or any(part.name for part in demand.parts):
+        return "has enough in total, but not on providers that suit the parts"
+    if len(demand.devices) > 1:
+        return "has room for each profile, but not for all of them together"
+    return "has enough in total, but no provider that can give these amounts, by its room, unit limits or aggregates"
+
+
+def _spelling(index: HostIndex, want: Want) -> str:
+    """A suggestion for a profile that no host offers."""
+    for profile in want.demand.devices:
+        if not index.column(measures.offers, profile).any():
+            layouts = (layout for model in index.fleet.models.values() for layout in model.layouts.values())
+            known = {p.name for layout in layouts for p in layout.profiles} | set(index.fleet.models)
+            return did_you_mean(profile, sorted(known - {profile})) if profile not in known else ""
+    return ""

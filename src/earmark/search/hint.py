@@ -1,0 +1,180 @@
+"""The smallest change that would make a request fit. Each one is tried before it is offered."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace as changed
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from earmark import limits
+from earmark.errors import SearchLimit
+from earmark.model import Amounts, Demand, Filter, Part, Site
+from earmark.rules.capacity import free
+from earmark.rules.cards import available, card_states, geometries
+from earmark.search import measures
+from earmark.search.index import Floats, HostIndex, Mask
+from earmark.search.narrowing import Test
+from earmark.search.obstacles import shortfall
+from earmark.search.place import Placer
+from earmark.search.want import Want
+
+_HOSTS_TRIED = 6
+_STEPS = limits.SEARCH_STEPS // 40
+# A smaller amount costs the share that is given up, which is at most 1. These are larger changes.
+_COSTS = {"trait": 1.1, "forbidden_trait": 1.1, "label": 1.1, "group": 1.2, "closed": 1.3, "source": np.inf}
+_NO_CARD = 0.5
+
+
+class _Change(NamedTuple):
+    words: str
+    want: Want
+
+
+def hint(index: HostIndex, want: Want, tests: list[Test], hosts: Mask, new_uuid: Callable[[], str]) -> str:
+    def works(changed_want: Want, site: Site | None) -> bool:
+        fleet, mark = index.fleet, index.fleet.mark()
+        if site is not None and site.closed is not None:
+            fleet.put(replace(site.host, state="up"))
+            if site.agent is not None:
+                fleet.put(replace(site.agent, silent=False, reconciling=False))
+        pinned = changed(changed_want, host=site.uuid if site else None)
+        try:
+            with suppress(SearchLimit):
+                return Placer(index, new_uuid, _STEPS).place([pinned]) is not None
+            return False
+        finally:
+            fleet.undo(mark)
+            index.refresh()
+
+    if want.host is not None and works(want, None):
+        return "Leave out the host, and it fits on another."
+    costs = np.where(hosts, sum((_cost(index, want, test) for test in tests), np.zeros(len(index))), np.inf)
+    for _ in range(_HOSTS_TRIED):
+        row = int(costs.argmin())
+        if costs[row] == np.inf:
+            break
+        costs[row], site = np.inf, index.site(row)
+        for words, relaxed in _proposals(index, want, tests, row):
+            if (relaxed.demand.resources or relaxed.demand.devices) and words and works(relaxed, site):
+                return f"{words[0].upper()}{words[1:]}, and it fits on {site.name}."
+    return "No smaller request was found to fit. Add a host, or release a claim."
+
+
+def _cost(index: HostIndex, want: Want, test: Test) -> Floats:
+    subject = str(test.subject)
+    if test.cause == "resource":
+        cost = 1 - index.column(measures.free, subject) / want.demand.resources[subject]
+    elif test.cause == "device":
+        cost = 1 - np.minimum(index.column(measures.slots_for, subject) / want.demand.devices[subject], 0.99)
+        cost += _NO_CARD * (index.column(measures.offers, subject) == 0)
+    else:
+        return np.where(test.passed, 0.0, _COSTS[test.cause])
+    return np.where(test.passed, 0.0, cost)
+
+
+def _proposals(index: HostIndex, want: Want, tests: list[Test], row: int) -> Iterator[_Change]:
+    """Mend each test that the host fails, and then each thing in turn that the tests cannot see."""
+    site, steps = index.site(row), []
+    for test in [test for test in tests if not test.passed[row]]:
+        words, want = _mended(index, want, test, row)
+        steps.append(words)
+    yield _Change(" and ".join(steps), want)
+    for words, demand in _looser(index, site, want.demand):
+        yield _Change(" and ".join([*steps, words]), changed(want, demand=demand))
+
+
+def _mended(index: HostIndex, want: Want, test: Test, row: int) -> _Change:
+    demand, subject, site = want.demand, str(test.subject), index.site(row)
+    if test.cause == "closed":
+        return _Change(f"bring {site.name} back into service", want)
+    if test.cause == "group":
+        return _Change(f"override group {subject!r}", changed(want, waived=(*want.waived, subject)))
+    if test.cause == "label":
+        labels = tuple(pair for pair in demand.labels if pair[0] != subject)
+        words, demand = f"drop the label {subject}", replace(demand, labels=labels)
+    elif test.cause == "resource":
+        amount = _allowed(site, subject, demand.resources[subject] - shortfall(index, want, test, row))
+        words, demand = _less(demand, "resources", subject, amount)
+    elif test.cause == "device":
+        words, demand = _fewer_devices(index, site, demand, subject, shortfall(index, want, test, row))
+    else:
+        required = tuple(choice for choice in demand.traits.required if choice != test.subject)
+        forbidden = tuple(trait for trait in demand.traits.forbidden if trait != test.subject)
+        named = f"!{subject}" if test.cause == "forbidden_trait" else "|".join(test.subject)
+        words, demand = f"drop the trait {named}", replace(demand, traits=Filter(required, forbidden))
+    return _Change(words, changed(want, demand=demand))
+
+
+def _fewer_devices(
+    index: HostIndex, site: Site, demand: Demand, profile: str, missing: int
+) -> tuple[str, Demand]:
+    count = demand.devices[profile]
+    if missing == count:
+        cuts = [geometry.cuts for geometry in geometries(index.fleet, site) if profile in geometry.cuts]
+        rooms = available(card_states(index.fleet, site))
+        others = [
+            (cut.size, name) for one in cuts for name, cut in one.items() if rooms.get(name, 0) >= count
+        ]
+        if others:
+            # The largest that fits, in the same series if there is one.
+            other = max(others, key=lambda pair: (pair[1][-1] == profile[-1], pair[0]))[1]
+            parts = tuple(
+                replace(part, devices=tuple((other if p == profile else p, n) for p, n in part.devices))
+                for part in demand.parts
+            )
+            return f"ask for {other} in place of {profile}", replace(demand, parts=parts)
+    return _less(demand, "devices", profile, count - missing)
+
+
+def _less(demand: Demand, field: str, name: str, total: int) -> tuple[str, Demand]:
+    """The demand with at most `total` of a class or a profile. The last parts give it up first."""
+    words = f"ask for {total} {name}" if total > 0 else f"ask for no {name}"
+    parts: list[Part] = []
+    for part in demand.parts:
+        amounts: list[tuple[str, int]] = []
+        for key, amount in getattr(part, field):
+            if key == name:
+                amount = min(amount, total)
+                total -= amount
+            if amount > 0:
+                amounts.append((key, amount))
+        parts.append(replace(part, **{field: tuple(amounts)}))
+    return words, replace(demand, parts=tuple(parts))
+
+
+def _allowed(site: Site, resource: str, amount: int) -> int:
+    """The amount, rounded down to the unit limits of a host that has one provider of it."""
+    inventories = [p.inventories[resource] for p in site.providers if resource in p.inventories]
+    if len(inventories) != 1:
+        return amount
+    amount = min(amount, inventories[0].max_unit)
+    return amount - amount % inventories[0].step_size
+
+
+def _looser(index: HostIndex, site: Site, demand: Demand) -> Iterator[tuple[str, Demand]]:
+    for resource, amount in demand.resources.items():
+        for inventory, provider in (
+            (p.inventories[resource], p) for p in site.providers if resource in p.inventories
+        ):
+            most = min(free(index.fleet, provider, resource), inventory.max_unit, amount)
+            if 0 < (most := most - most % inventory.step_size) < amount and most >= inventory.min_unit:
+                yield _less(demand, "resources", resource, most)
+            elif amount < inventory.min_unit and len(demand.parts) == 1:
+                least = -(-inventory.min_unit // inventory.step_size) * inventory.step_size
+                amounts = tuple((c, least if c == resource else n) for c, n in demand.parts[0].resources)
+                yield (
+                    f"ask for {least} {resource}",
+                    replace(demand, parts=(replace(demand.parts[0], resources=amounts),)),
+                )
+    if demand.isolate:
+        yield "drop isolate", replace(demand, isolate=False)
+    if demand.same_subtree:
+        yield "drop same_subtree", replace(demand, same_subtree=())
+    for profile, count in demand.devices.items():
+        yield _less(demand, "devices", profile, count - 1)
+    totals: Amounts = tuple(demand.resources.items())
+    plain = Demand((Part("", totals, tuple(demand.devices.items())),), demand.traits, demand.labels)
+    if plain != demand:
+        yield "ask for the same totals with no parts or aggregates", plain

@@ -1,0 +1,106 @@
+"""Tests that rule hosts out cheaply. A host that passes them all may still not fit; one that fails cannot."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.model import HOST_SCOPE, Demand, Filter, Fleet
+from earmark.rules.capacity import free
+from earmark.rules.groups import Standing, is_about_hosts
+from earmark.search import measures
+from earmark.search.index import Floats, HostIndex, Mask, Rows
+from earmark.search.want import Want
+
+Selection = Rows | slice
+EVERY_ROW = slice(None)
+
+
+class Test(NamedTuple):
+    """`passed` is for the rows that were asked about. `subject` is what the demand says under `cause`."""
+
+    cause: str
+    subject: str | tuple[str, ...]
+    passed: Mask
+
+
+def lent_classes(fleet: Fleet, demand: Demand) -> tuple[str, ...]:
+    """The classes that a sharing provider might supply, so that a host need not have them."""
+    if not fleet.sharers:
+        return ()
+    sharers = [fleet.providers[uuid] for uuid in fleet.sharers]
+    amounts = (amount for part in demand.parts for amount in part.resources)
+    return tuple(sorted({c for c, amount in amounts if any(free(fleet, p, c) >= amount for p in sharers)}))
+
+
+def host_tests(
+    index: HostIndex, traits: Filter, labels: Iterable[tuple[str, str]], rows: Selection
+) -> Iterator[Test]:
+    for choice in traits.required:
+        yield Test("trait", choice, sum(index.column(measures.has_trait, t)[rows] for t in choice) != 0)  # type: ignore[arg-type]
+    for trait in traits.forbidden:
+        yield Test("forbidden_trait", trait, index.column(measures.has_trait, trait)[rows] == 0)
+    for key, value in labels:
+        yield Test("label", key, index.column(measures.label, key)[rows] == index.known_code(value))
+
+
+def amount_tests(index: HostIndex, demand: Demand, lent: Iterable[str], rows: Selection) -> Iterator[Test]:
+    for resource, amount in demand.resources.items():
+        if resource not in lent:
+            yield Test("resource", resource, index.column(measures.free, resource)[rows] >= amount)
+    for profile, count in demand.devices.items():
+        yield Test("device", profile, index.column(measures.room, profile)[rows] >= count)
+
+
+def standings(fleet: Fleet, want: Want) -> list[Standing]:
+    groups = (fleet.groups.get(name) for name in want.claim.groups)
+    return [Standing(fleet, group, want.claim, want.unit) for group in groups if group is not None]
+
+
+def binds(standing: Standing, want: Want) -> bool:
+    return standing.group.hard and standing.group.name not in want.waived
+
+
+def admitted(index: HostIndex, standing: Standing) -> Mask:
+    """`Standing.admits`, for every row."""
+    group = standing.group
+    if is_about_hosts(group):
+        chosen = np.ones(len(index), bool)
+        for test in host_tests(index, group.traits, group.labels, EVERY_ROW):
+            chosen &= test.passed
+        return chosen if group.policy == "host-affinity" else ~chosen
+    if standing.only is not None:
+        return in_domains(index, group.scope, standing.only)
+    passed = ~in_domains(index, group.scope, standing.barred())
+    return passed if group.scope == HOST_SCOPE else passed & (index.column(measures.label, group.scope) != 0)
+
+
+def in_domains(index: HostIndex, scope: str, domains: Iterable[str]) -> Mask:
+    if scope != HOST_SCOPE:
+        column = index.column(measures.label, scope)
+        return np.isin(column, [index.known_code(value) for value in domains])
+    mask = np.zeros(len(index), bool)
+    mask[[index.rows[root] for root in domains if root in index.rows]] = True
+    return mask
+
+
+def by_domain(index: HostIndex, scope: str, values: dict[str, int]) -> Floats:
+    """For every row, the value of its domain, or 0."""
+    if scope == HOST_SCOPE:
+        spread = np.zeros(len(index))
+        spread[[index.rows[root] for root in values]] = list(values.values())
+        return spread
+    codes = index.column(measures.label, scope).astype(np.intp)
+    table = np.zeros(codes.max(initial=0) + 1)
+    table[[index.known_code(value) for value in values]] = list(values.values())
+    return table[codes]
+
+
+def domain_totals(index: HostIndex, scope: str, values: Floats) -> Floats:
+    """For every row, the sum of `values` over its domain."""
+    if scope == HOST_SCOPE:
+        return values
+    codes = index.column(measures.label, scope).astype(np.intp)
+    totals: Floats = np.bincount(codes, weights=values).astype(np.float64)
+    totals[0] = 0
+    return totals[codes]

@@ -1,0 +1,124 @@
+"""The hosts that might take a want, the best first."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from earmark.model import HOST_SCOPE
+from earmark.rules.groups import Standing
+from earmark.search import measures, narrowing
+from earmark.search.index import Floats, HostIndex, Mask
+from earmark.search.ranking import ranking_named
+from earmark.search.want import Want
+
+# A host's key is its score, from 0 to 1, plus these. Each outweighs all that those below it can add up to.
+_BROKEN_RULE = float(1 << 22)
+_NEIGHBOUR = 2.0
+_MOST_NEIGHBOURS = 1 << 19
+_STAYS = -1.0
+_PICKS_BEFORE_SORTING = 24
+
+
+def shape_scores(index: HostIndex, want: Want) -> Floats:
+    """The cached score of each host for the want's demand. It is infinite where the demand cannot fit."""
+    demand, ranking = want.demand, ranking_named(index, want.ranking)
+    lent = narrowing.lent_classes(index.fleet, demand)
+
+    def compute(changed: Sequence[int]) -> Floats:
+        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
+        passed = (
+            index.column(measures.is_owned_by, want.native)[rows] * index.column(measures.is_open)[rows]
+        ) != 0
+        for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
+            passed &= test.passed
+        for test in narrowing.amount_tests(index, demand, lent, rows):
+            passed &= test.passed
+        scores = np.full(len(rows), np.inf)
+        scores[passed] = ranking.scores(demand, rows[passed])
+        return scores
+
+    return index.vector((demand, want.native, lent, want.ranking, ranking.version), compute)
+
+
+def note_misfit(index: HostIndex, want: Want, row: int) -> None:
+    """Remember that a host failed the exact search, until it changes."""
+    # A lender's changes do not touch the rows of those that borrow from it.
+    if not index.fleet.sharers and not (want.moves and index.roots[row] == want.claim.holding.host):
+        index.refresh()
+        shape_scores(index, want)[row] = np.inf
+
+
+def host_keys(index: HostIndex, want: Want) -> Floats:
+    """A new array with the rank of each host: the lower the better, and infinite where it is ruled out."""
+    index.refresh()
+    keys = _move_scores(index, want) if want.moves else shape_scores(index, want).copy()
+    if want.host is not None:
+        keys[~narrowing.in_domains(index, HOST_SCOPE, [want.host])] = np.inf
+    if want.avoid:
+        keys[narrowing.in_domains(index, HOST_SCOPE, want.avoid)] = np.inf
+    soft = []
+    for standing in narrowing.standings(index.fleet, want):
+        if narrowing.binds(standing, want):
+            keys[~narrowing.admitted(index, standing)] = np.inf
+        else:
+            soft.append(standing)
+    return keys + _penalties(index, soft) if soft else keys
+
+
+def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> Iterator[int]:
+    """The rows, the best first. The fleet must be as it was whenever the next is asked for."""
+
+    def keys_without(tried: list[int]) -> Floats:
+        keys = host_keys(index, want)
+        if (mask := within()) is not None:
+            keys[~mask] = np.inf
+        keys[tried] = np.inf
+        return keys
+
+    if not _has_rows(index):
+        return
+    # Most searches stop at the first row, and a batch must not keep an array for each of its claims.
+    tried: list[int] = []
+    while len(tried) < _PICKS_BEFORE_SORTING:
+        row = _best(keys_without(tried))
+        if row is None:
+            return
+        tried.append(row)
+        yield row
+    keys = keys_without(tried)
+    rest = np.flatnonzero(keys < np.inf)
+    yield from map(int, rest[np.argsort(keys[rest], kind="stable")])
+
+
+def _has_rows(index: HostIndex) -> bool:
+    index.refresh()
+    return len(index) > 0
+
+
+def _best(keys: Floats) -> int | None:
+    row = int(keys.argmin())
+    return row if keys[row] < np.inf else None
+
+
+def _move_scores(index: HostIndex, want: Want) -> Floats:
+    """What a claim holds counts as free to it, on its own host and on the providers that lend to it."""
+    fleet, holding = index.fleet, want.claim.holding
+    keys = shape_scores(index, want).copy()
+    if any(uuid in fleet.sharers for uuid in holding.allocations):
+        open_hosts = index.column(measures.is_owned_by, want.native) * index.column(measures.is_open)
+        keys[(keys == np.inf) & (open_hosts != 0)] = 1.0
+    if holding.host in index.rows and fleet.site(holding.host).host.state != "down":
+        keys[index.rows[holding.host]] = _STAYS
+    return keys
+
+
+def _penalties(index: HostIndex, soft: list[Standing]) -> Floats:
+    """Fewest soft rules broken, and then the fewest unwanted or the most wanted neighbours."""
+    broken, neighbours = np.zeros(len(index)), np.zeros(len(index))
+    for standing in soft:
+        group = standing.group
+        broken += ~narrowing.admitted(index, standing)
+        if group.policy in ("affinity", "anti-affinity"):
+            company = narrowing.by_domain(index, group.scope, standing.company())
+            neighbours += -company if group.policy == "affinity" else company
+    return broken * _BROKEN_RULE + np.clip(neighbours, -_MOST_NEIGHBOURS, _MOST_NEIGHBOURS) * _NEIGHBOUR
