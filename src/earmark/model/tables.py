@@ -10,11 +10,12 @@ R = TypeVar("R", bound=Record)
 
 
 class Change(NamedTuple):
-    """A record as it now stands; None if it was removed."""
+    """A record as it now stands, None if it was removed, and as it stood before."""
 
     kind: str
     key: str
     record: Record | None
+    old: Record | None = None
 
 
 class Tables:
@@ -54,7 +55,7 @@ class Tables:
         for kind, key, old in self._undo:
             before.setdefault((kind, key), old)
         return [
-            Change(kind, key, new)
+            Change(kind, key, new, old)
             for (kind, key), old in before.items()
             if (new := self._tables[kind].get(key)) != old
         ]
@@ -63,15 +64,16 @@ class Tables:
         """Make the writes so far permanent."""
         self._undo.clear()
 
-    def install(self, kind: str, key: str, record: Record | None) -> None:
-        """Write with no undo, for what is already committed. Records may come in any order."""
+    def install(self, kind: str, key: str, record: Record | None) -> Record | None:
+        """Write what is already committed, in any order and with no undo. Returns what it replaced."""
         table = self._tables[kind]
-        old = table.get(key)
+        old: Record | None = table.get(key)
         if record is None:
             table.pop(key, None)
         else:
             table[key] = record
         self._reindex(kind, old, record)
+        return old
 
     def _reindex(self, kind: str, old: Any, new: Any) -> None:
         """Bring whatever is derived from the tables up to date."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -172,7 +173,11 @@ def _layout_words(want: Want) -> str:
 
 
 def _spelling(index: HostIndex, want: Want) -> str:
-    """A suggestion for a profile that no host offers."""
+    """A suggestion for a class or a profile that no host has."""
+    for resource in want.demand.resources:
+        if not index.column(measures.capacity, resource).any():
+            some = islice(index.fleet.providers.values(), 1000)
+            return did_you_mean(resource, sorted({name for p in some for name in p.inventories}))
     for profile in want.demand.devices:
         if not index.column(measures.offers, profile).any():
             layouts = (layout for model in index.fleet.models.values() for layout in model.layouts.values())

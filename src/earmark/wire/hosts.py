@@ -51,6 +51,7 @@ class CardSpec(Body, kw_only=True):
 
     `caps` limits profiles on this card, and `profiles` offers only those. `provider` names the child that
     the card hangs on. `layout` gives the geometry of a model that the catalogue lacks.
+    An empty `vfs` is the same as none listed: a card that should offer nothing has an empty `profiles`.
     """
 
     address: Name

@@ -1,0 +1,48 @@
+"""What one operation is given."""
+
+from collections.abc import Callable
+
+from earmark.errors import NotFound, did_you_mean
+from earmark.model import Claim, Event, Group, Principal, Site
+from earmark.search import HostIndex
+
+SYSTEM = Principal("earmark", "admin")
+
+
+class Turn:
+    """The fleet, with the time and the source of identities, which the core never fetches for itself.
+
+    `revision` is that of the last commit. An operation may be run again, so it has no effect outside these.
+    """
+
+    __slots__ = ("actor", "events", "fleet", "index", "new_uuid", "now", "revision")
+
+    def __init__(
+        self, index: HostIndex, now: float, actor: Principal, new_uuid: Callable[[], str], revision: int = 0
+    ) -> None:
+        self.index, self.fleet = index, index.fleet
+        self.now, self.actor, self.new_uuid, self.revision = now, actor, new_uuid, revision
+        self.events: list[Event] = []
+
+    def note(self, claim: Claim, action: str, detail: str = "") -> None:
+        """Add a line to a claim's history."""
+        self.events.append(Event(claim.uuid, claim.label, self.now, self.actor.name, action, detail))
+
+    def claim(self, name: str) -> Claim:
+        claim = self.fleet.claim_named(name)
+        if claim is None:
+            raise NotFound(f"There is no claim {name!r}. It may have been released, or have expired.")
+        return claim
+
+    def site(self, name: str, *, field: str | None = None) -> Site:
+        site = self.fleet.site_named(name)
+        if site is None:
+            advice = did_you_mean(name, self.fleet.provider_names.uuids)
+            raise NotFound(f"There is no host {name!r}.{advice}", field=field)
+        return site
+
+    def group(self, name: str, *, field: str | None = None) -> Group:
+        group = self.fleet.groups.get(name)
+        if group is None:
+            raise NotFound(f"There is no group {name!r}.{did_you_mean(name, self.fleet.groups)}", field=field)
+        return group

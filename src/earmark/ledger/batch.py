@@ -1,0 +1,87 @@
+"""Operations, and one run of a batch of them against memory."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from earmark.actions import Turn
+from earmark.errors import EarmarkError, Unauthorized
+from earmark.model import Event, Principal
+from earmark.store import Receipt
+from earmark.wire.route import Answer
+
+
+class Retry(NamedTuple):
+    """Digests of an Idempotency-Key, with its owner, and of the request that it came with."""
+
+    key: str
+    request: str
+
+
+class KeyReused(EarmarkError):
+    status = 422
+    code = "idempotency_key_reused"
+
+
+class Operation:
+    """`future` is None for the ledger's own. With a `retry`, the action returns an Answer."""
+
+    __slots__ = ("action", "actor", "dry_run", "error", "future", "queued_at", "result", "retry", "wrote")
+
+    def __init__(
+        self,
+        action: Callable[[Turn], Any],
+        actor: Principal,
+        future: "asyncio.Future[Any] | None" = None,
+        retry: Retry | None = None,
+        dry_run: bool = False,
+        queued_at: float = 0.0,
+    ) -> None:
+        self.action, self.actor, self.future, self.retry, self.dry_run = action, actor, future, retry, dry_run
+        self.queued_at = queued_at
+        self.result: Any = None
+        self.error: Exception | None = None
+        self.wrote = False
+
+    def run(self, turn: Turn) -> list[Event]:
+        """An exception undoes this operation alone."""
+        fleet, mark = turn.fleet, turn.fleet.mark()
+        self.result, self.error = None, None
+        try:
+            if self.actor.digest is not None and self.actor.digest not in fleet.tokens:
+                raise Unauthorized("The token has been revoked.")
+            self.result = self.action(turn)
+        except Exception as error:
+            self.error = error
+        if self.error is not None or self.dry_run:
+            fleet.undo(mark)
+        self.wrote = fleet.mark() > mark
+        return turn.events if self.wrote else []
+
+    @property
+    def key(self) -> str | None:
+        """The key to look for a receipt under. A revoked token does not get its old answers."""
+        return self.retry.key if self.retry and not isinstance(self.error, Unauthorized) else None
+
+    def receipt(self) -> Receipt | None:
+        """Any success has one: a retry of a write that changed nothing must not act on what came later."""
+        if self.retry is None or self.error is not None:
+            return None
+        return Receipt(*self.retry, *self.result)
+
+    def replay(self, receipt: Receipt) -> None:
+        if self.retry is not None and receipt.request == self.retry.request:
+            self.result, self.error = Answer(receipt.status, receipt.body), None
+        else:
+            self.error = KeyReused("This Idempotency-Key was used before, for a different request.")
+        self.answer()
+
+    def answer(self) -> None:
+        if self.future is None or self.future.done():
+            return
+        if self.error is not None:
+            self.future.set_exception(self.error)
+        else:
+            self.future.set_result(self.result)
+        # An exception's traceback leads back here, and the cycle would wait for the collector.
+        self.result = self.error = self.future = None

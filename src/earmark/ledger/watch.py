@@ -1,0 +1,67 @@
+"""Waiting for commits, without waking everyone at each."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from earmark.model import Agent, Change, Claim, Host, Record
+
+_ANY = ""
+
+
+class Watch:
+    """Long polls give the revision that they saw, so that no commit can slip in between."""
+
+    def __init__(self) -> None:
+        self._floor = 0  # any host may have changed up to here
+        self._changed: dict[str, int] = {}
+        self._waiters: dict[str, set[asyncio.Future[None]]] = {}
+        self._closed = False
+
+    async def wait(self, after: int, seconds: float, *, host: str = _ANY) -> None:
+        """Return at the first commit past `after`, or the first that concerns the root `host`, or in time."""
+        if self._closed or max(self._floor, self._changed.get(host, 0)) > after:
+            return
+        future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        waiters = self._waiters.setdefault(host, set())
+        waiters.add(future)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(future, seconds)
+        finally:
+            waiters.discard(future)
+            if not waiters and self._waiters.get(host) is waiters:
+                del self._waiters[host]
+
+    def committed(self, revision: int, changes: Iterable[Change]) -> None:
+        hosts = {
+            host for change in changes for record in (change.old, change.record) for host in _hosts(record)
+        }
+        for host in (*hosts, _ANY):
+            self._changed[host] = revision
+            self._wake(host)
+
+    def reloaded(self, revision: int) -> None:
+        self._floor = revision
+        self._changed.clear()
+        for host in list(self._waiters):
+            self._wake(host)
+
+    def close(self) -> None:
+        """End every wait, now and from now on, so that a server can stop."""
+        self._closed = True
+        self.reloaded(self._floor)
+
+    def _wake(self, host: str) -> None:
+        for future in self._waiters.pop(host, ()):
+            if not future.done():
+                future.set_result(None)
+
+
+def _hosts(record: Record | None) -> Iterator[str]:
+    if isinstance(record, Claim):
+        yield from (end.host for end in record.ends if end.host is not None)
+    elif isinstance(record, Host):
+        yield record.uuid
+    elif isinstance(record, Agent):
+        yield record.host

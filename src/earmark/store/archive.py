@@ -1,0 +1,113 @@
+"""What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Engine, delete, exists, func, or_, select, update
+
+from earmark.model import Claim, Event
+from earmark.store.engines import begin, translated, upsert
+from earmark.store.schema import head, history, log, receipts, records, sightings
+
+_DAY = 24 * 3600.0
+_EVENTS_SHOWN = 1000
+# One trim holds the write lock, so each is kept short and the caller repeats it.
+_ROWS_TRIMMED = 2000
+
+
+class Retention(NamedTuple):
+    """The log keeps `log_revisions` commits. A claim's history is kept at least as long as the claim."""
+
+    log_revisions: int = 2000
+    receipt_seconds: float = _DAY
+    history_seconds: float = 30 * _DAY
+
+
+class Archive:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._upsert_sighting = upsert(engine, sightings, "at")
+        self._history_seen = 0
+
+    def history(self, name_or_uuid: str) -> list[Event]:
+        """The latest events, oldest first."""
+        c = history.c
+        query = (
+            select(c.claim, c.name, c.at, c.actor, c.action, c.detail)
+            .where(or_(c.name == name_or_uuid, c.claim == name_or_uuid))
+            .order_by(c.revision.desc(), c.position.desc())
+            .limit(_EVENTS_SHOWN)
+        )
+        with self._transaction(writing=False) as connection:
+            return [Event(*row) for row in reversed(connection.execute(query).all())]
+
+    def sightings(self) -> dict[str, float]:
+        with self._transaction(writing=False) as connection:
+            return {row.host: row.at for row in connection.execute(select(sightings))}
+
+    def record_sightings(self, seen: Mapping[str, float]) -> None:
+        if seen:
+            with self._transaction(writing=True) as connection:
+                connection.execute(
+                    self._upsert_sighting, [{"host": h, "at": at} for h, at in sorted(seen.items())]
+                )
+
+    def forget_sightings(self, hosts: list[str]) -> None:
+        with self._transaction(writing=True) as connection:
+            connection.execute(delete(sightings).where(sightings.c.host.in_(hosts)))
+
+    def trim(self, now: float, keep: Retention) -> bool:
+        """Remove some of what is past its time. True if there may be more."""
+        with self._transaction(writing=True) as connection:
+            more = self._trim_log(connection, keep.log_revisions)
+            more |= self._trim_receipts(connection, now - keep.receipt_seconds)
+            return self._trim_history(connection, now - keep.history_seconds) or more
+
+    def _trim_log(self, connection: Connection, revisions: int) -> bool:
+        revision, floor = connection.execute(select(head.c.revision, head.c.floor)).one()
+        target = min(revision - revisions, floor + _ROWS_TRIMMED // 10)
+        if target > floor:
+            connection.execute(update(head).where(head.c.floor < target).values(floor=target))
+            connection.execute(delete(log).where(log.c.revision <= target))
+        return bool(target < revision - revisions)
+
+    def _trim_receipts(self, connection: Connection, before: float) -> bool:
+        old = select(receipts.c.at).where(receipts.c.at < before).order_by(receipts.c.at).limit(_ROWS_TRIMMED)
+        last, count = connection.execute(select(func.max(old.subquery().c.at), func.count())).one()
+        if count:
+            connection.execute(delete(receipts).where(receipts.c.at <= last))
+        return bool(count == _ROWS_TRIMMED)
+
+    def _trim_history(self, connection: Connection, before: float) -> bool:
+        """Walk the events in order. Those of a claim that is gone go when its last one is old enough."""
+        c = history.c
+        rows = connection.execute(
+            select(c.revision, c.at, c.claim)
+            .where(c.revision > self._history_seen)
+            .order_by(c.revision)
+            .limit(_ROWS_TRIMMED)
+        ).all()
+        old = [row.revision for row in rows if row.at < before]
+        if not old:
+            return False
+        standing = exists().where(records.c.kind == Claim.kind, records.c.key == c.claim)
+        walked = select(c.claim).where(c.revision > self._history_seen, c.revision <= old[-1], ~standing)
+        gone = list(connection.scalars(walked.distinct()))
+        for start in range(0, len(gone), _ROWS_TRIMMED):
+            some = c.claim.in_(gone[start : start + _ROWS_TRIMMED])
+            done = list(
+                connection.scalars(
+                    select(c.claim).where(some).group_by(c.claim).having(func.max(c.at) < before)
+                )
+            )
+            connection.execute(delete(history).where(c.claim.in_(done)))
+        self._history_seen = old[-1]
+        return len(old) == _ROWS_TRIMMED
+
+    @contextmanager
+    def _transaction(self, *, writing: bool) -> Iterator[Connection]:
+        with translated(), self._engine.connect() as connection:
+            begin(connection, writing=writing)
+            yield connection
+            connection.commit()

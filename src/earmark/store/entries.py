@@ -1,0 +1,71 @@
+"""What passes between the ledger and the store, and how records are written down."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from earmark.errors import Unavailable
+from earmark.model import KINDS, Change, Event, Record
+
+_ENTRY = msgspec.json.Decoder(list[tuple[str, str, msgspec.Raw]])
+_RECORDS = {kind: msgspec.json.Decoder(record | None) for kind, record in KINDS.items()}
+REMOVED = b"null"
+
+
+class StoreError(Unavailable):
+    """The database failed. With the code `outcome_unknown`, it did so while committing."""
+
+
+class Head(NamedTuple):
+    """`hash` is chained through every commit, so a restore that reuses revision numbers shows."""
+
+    revision: int
+    hash: str
+
+
+class Receipt(NamedTuple):
+    """The answer that was given under an Idempotency-Key. `key` and `request` are digests."""
+
+    key: str
+    request: str
+    status: int
+    body: bytes
+
+
+class Commit:
+    """One batch's changes, written down. `nonce` makes its hash unlike that of any other attempt."""
+
+    __slots__ = ("at", "base", "entry", "events", "head", "receipts", "rows")
+
+    def __init__(
+        self, base: Head, changes: Sequence[Change], events: Sequence[Event], receipts: Sequence[Receipt],
+        at: float, nonce: str,
+    ) -> None:  # fmt: skip
+        self.base, self.events, self.receipts, self.at = base, events, receipts, at
+        self.rows = [(change.kind, change.key, msgspec.json.encode(change.record)) for change in changes]
+        self.entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])
+        digest = hashlib.blake2b(f"{base.hash}{nonce}".encode() + self.entry, digest_size=16)
+        self.head = Head(base.revision + 1, digest.hexdigest())
+
+
+class Confirmation(NamedTuple):
+    """A batch `stands` if the head was where it saw it and none of its keys had a receipt."""
+
+    stands: bool
+    receipts: Sequence[Receipt] = ()
+
+
+def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
+    try:
+        record: Record | None = _RECORDS[kind].decode(body)
+    except (KeyError, msgspec.DecodeError) as error:
+        raise StoreError(
+            f"The database has a record of the kind {kind!r} that cannot be read: {error}"
+        ) from None
+    return record
+
+
+def decode_entry(entry: bytes) -> list[Change]:
+    return [Change(kind, key, decode_record(kind, body)) for kind, key, body in _ENTRY.decode(entry)]
