@@ -24,3 +24,7 @@ NOVA_CANDIDATES = 20_000
 # How long a Nova instance that holds nothing stays in its group, and how stale a list of members may be.
 NOVA_MEMBERSHIP_SECONDS = 24 * 3600
 NOVA_LIST_SECONDS = 3600
+DEVICES_IN_HOST = 16_384
+EVIDENCE_BYTES = 4 * 1024 * 1024
+POLL_SECONDS = 50
+SILENT_SECONDS = 90

@@ -3,11 +3,13 @@
 import os
 from typing import Self
 
+from earmark.client.agents import AgentCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.fleet import FleetCalls
 
 
 class Client(
+    AgentCalls,
     ClaimCalls,
     FleetCalls,
 ):

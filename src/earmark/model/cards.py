@@ -6,6 +6,8 @@ from earmark.model.record import Record, Value
 
 Mode = Literal["equal", "mixed", "mig", "passthrough", "vf"]
 Lock = Literal["none", "size", "profile"]
+# How libvirt is given a device: by mdev UUID, as a PCI function left on its driver, or as one to rebind.
+Attach = Literal["mdev", "pci", "managed-pci"]
 
 
 class Profile(Value, frozen=True):
@@ -61,6 +63,7 @@ class Card(Value, frozen=True):
     lock: Lock | None = None
     provider: str | None = None
     layout: Layout | None = None
+    attach: Attach | None = None
 
 
 class Device(Value, frozen=True):

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from earmark import limits
 from earmark.model import HostState, Lock, Mode
+from earmark.model.cards import Attach
 from earmark.wire.catalogue import LayoutSpec
 from earmark.wire.fields import (
     Amount,
@@ -52,6 +53,8 @@ class CardSpec(Body, kw_only=True):
     `caps` limits profiles on this card, and `profiles` offers only those. `provider` names the child that
     the card hangs on. `layout` gives the geometry of a model that the catalogue lacks.
     An empty `vfs` is the same as none listed: a card that should offer nothing has an empty `profiles`.
+    `attach` says how libvirt is given its devices. It defaults to `managed-pci` in the modes `passthrough`
+    and `vf`, else to `mdev`.
     """
 
     address: Name
@@ -63,6 +66,7 @@ class CardSpec(Body, kw_only=True):
     lock: Lock | None = None
     provider: Name | None = None
     layout: LayoutSpec | None = None
+    attach: Attach | None = None
 
 
 class HostSpec(Body, kw_only=True):

@@ -1,0 +1,89 @@
+"""Turning the VMs that a host already has into claims."""
+
+import uuid
+from typing import NamedTuple
+
+from earmark.agent.drivers import Present
+from earmark.agent.evidence import attachable
+from earmark.agent.hardware import Hardware, Memory
+from earmark.agent.hypervisor import Guest, Hypervisor
+from earmark.client import Client, domain_xml
+from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.wire.agents import Adoptee, ExactDevice
+from earmark.wire.claims import ClaimView
+
+
+class Adoption(NamedTuple):
+    """`skipped` gives the reason, by domain name."""
+
+    claims: list[ClaimView]
+    skipped: dict[str, str]
+
+
+def adopt(
+    client: Client,
+    hardware: Hardware,
+    memory: Memory,
+    hypervisor: Hypervisor,
+    *,
+    names: list[str],
+    prefix: str = "",
+    dry_run: bool = False,
+) -> Adoption:
+    """Claim what each domain has, under its name, and write the claim into its metadata."""
+    host, guests = hardware.context.settings.host, hypervisor.guests()
+    for name in set(names) - {guest.domain.name for guest in guests}:
+        raise NotFound(f"libvirt has no domain named {name!r}.")
+    orders = client.orders(host)
+    if orders.owner != "native":
+        advice = "Start its agent first." if orders.owner is None else "OpenStack owns it."
+        raise Conflict(f"{host} is not a native host. {advice}")
+    things = attachable(hardware.context, hardware.survey(memory))
+    claimed = {claim.uuid for claim in orders.claims}
+    adoption = Adoption([], {})
+    # Where two definitions name one device, it goes to the domain that runs.
+    for guest in sorted(guests, key=lambda guest: not guest.running):
+        if guest.domain.claim in claimed or (names and guest.domain.name not in names):
+            continue
+        try:
+            _check_unclaimed(client, guest)
+            [claim] = client.adopt(host, [_adoptee(guest, things, prefix)], dry_run=dry_run)
+        except (Conflict, InvalidInput) as error:
+            adoption.skipped[guest.domain.name] = error.detail
+            continue
+        adoption.claims.append(claim)
+        if not dry_run:
+            hostdevs = domain_xml.hostdevs_for(claim.devices, orders.cards)
+            hypervisor.mark(guest, domain_xml.claim_element(claim.uuid, claim.name, hostdevs))
+    return adoption
+
+
+def _check_unclaimed(client: Client, guest: Guest) -> None:
+    """A definition that an evacuation left behind must not become a second claim for the same VM."""
+    if guest.domain.claim is not None:
+        try:
+            claim = client.get_claim(guest.domain.claim)
+        except NotFound:
+            return
+        raise Conflict(f"Its claim {claim.name} is on {claim.host}.")
+
+
+def _adoptee(guest: Guest, things: dict[str, Present], prefix: str) -> Adoptee:
+    devices = []
+    for source in guest.domain.sources:
+        thing = things.get(source)
+        if thing is None and ":" in source:
+            # A function of no card that is offered, such as a NIC's.
+            continue
+        if thing is None or thing.profile is None:
+            raise Conflict(f"Its device {source} does not exist now, or is of an unknown type.")
+        devices.append(
+            ExactDevice(
+                profile=thing.profile, card=thing.card, uuid=thing.uuid or str(uuid.uuid4()),
+                address=thing.address, start=thing.start,
+            )
+        )  # fmt: skip
+    resources = {"VCPU": guest.domain.vcpus, "MEMORY_MB": guest.domain.memory_mb}
+    return Adoptee(
+        name=prefix + guest.domain.name, domain=guest.domain.uuid, resources=resources, devices=devices
+    )

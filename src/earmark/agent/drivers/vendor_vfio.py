@@ -1,0 +1,77 @@
+"""NVIDIA's vendor VFIO: a virtual function becomes a vGPU when a type is written to it."""
+
+import re
+
+from earmark.agent.drivers import nvidia
+from earmark.agent.drivers.base import Context, DeviceError, DeviceType, FoundCard, Present
+from earmark.agent.sysfs import PCI, REMOVE_SECONDS
+from earmark.model import Device
+
+_ROW = re.compile(r"^\s*([0-9]+)\s*:.*?(\S+)\s*$", re.MULTILINE)
+
+
+class VendorVfio:
+    """The function stays bound to NVIDIA's driver throughout: unbinding it would break it."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._sysfs = context.sysfs
+
+    def discover(self) -> list[FoundCard]:
+        cards = []
+        for address, vfs in self._sysfs.functions_with("nvidia").items():
+            try:
+                cards.append(self._card(address, vfs))
+            except DeviceError as error:
+                self._context.warn(f"Skipping card {address}: {error}.")
+        return cards
+
+    def observe(self, card: FoundCard) -> list[Present]:
+        return [
+            Present(
+                kind="vf", card=card.address, address=vf, profile=card.profile_of(str(type_id)),
+                type=str(type_id), start=nvidia.placement_of(self._sysfs, card, _controls(vf)),
+            )
+            for vf in card.vfs or ()
+            if (type_id := self._current(vf))
+        ]  # fmt: skip
+
+    def prepare(self, card: FoundCard, device: Device) -> None:
+        # `creatable_vgpu_types` is not asked first: in mixed-size mode it leaves out types that still fit.
+        if not self._current(device.address):
+            self._sysfs.write(f"{_controls(device.address)}/current_vgpu_type", card.type_for(device).id)
+        nvidia.place(self._sysfs, card, device, _controls(device.address))
+
+    def release(self, card: FoundCard, device: Device) -> None:
+        self._sysfs.write(f"{_controls(device.address)}/current_vgpu_type", "0", REMOVE_SECONDS)
+
+    def controls(self, card: FoundCard, uuid: str | None, address: str | None) -> str:
+        return _controls(address)
+
+    def _current(self, vf: str | None) -> int:
+        return self._sysfs.number(f"{_controls(vf)}/current_vgpu_type")
+
+    def _card(self, address: str, vfs: list[str]) -> FoundCard:
+        current = {}
+        for vf in vfs:
+            try:
+                current[vf] = self._current(vf)
+            except OSError as error:
+                self._context.warn(f"Skipping function {vf}: {error}.")
+        if not current:
+            raise DeviceError("none of its functions is readable")
+        # Only a free function lists types, and only those that fit now.
+        lists = (
+            self._sysfs.get(f"{_controls(vf)}/creatable_vgpu_types") for vf in current if not current[vf]
+        )
+        rows = next(filter(None, (_ROW.findall(text or "") for text in lists)), [])
+        types = {profile: DeviceType(type_id) for type_id, profile in rows}
+        card = FoundCard(
+            address=address, attach="pci", vfs=tuple(current), types=types, partial=any(current.values()),
+            creatable=tuple(types),
+        )  # fmt: skip
+        return nvidia.with_nvml(self._context, card)
+
+
+def _controls(vf: str | None) -> str:
+    return f"{PCI}/{vf}/nvidia"

@@ -1,0 +1,64 @@
+"""Which domain holds which device, from libvirt's definitions and a survey of the cards."""
+
+from earmark.agent.cards import model_of
+from earmark.agent.drivers import Context, Present
+from earmark.agent.hardware import Survey
+from earmark.agent.hypervisor import Guest
+from earmark.agent.station import Clock
+from earmark.agent.sysfs import PCI
+from earmark.model import Evidence, SeenDevice, SeenDomain
+
+
+def attachable(context: Context, survey: Survey) -> dict[str, Present]:
+    """All that a domain could name on the cards, by its UUID or PCI address."""
+    things = {}
+    for card in survey.cards.values():
+        if card.mode == "passthrough":
+            things[card.address] = Present(
+                kind="card", card=card.address, address=card.address, profile=model_of(context, card)
+            )
+        elif card.mode == "vf":
+            profile = f"{model_of(context, card)}-VF"
+            things |= {
+                vf: Present(kind="vf", card=card.address, address=vf, profile=profile)
+                for vf in card.vfs or ()
+            }
+    for thing in survey.everything():
+        if source := thing.uuid or thing.address:
+            things[source] = thing
+    return things
+
+
+def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, clock: Clock) -> Evidence:
+    things = attachable(context, survey)
+    domains = tuple(
+        SeenDomain(
+            domain.uuid, domain.name, running, domain.claim,
+            tuple(_seen(things[s]) if s in things else _unsurveyed(context, s) for s in domain.sources),
+        )
+        for domain, running in guests
+    )  # fmt: skip
+    named = {source for guest in guests for source in guest.domain.sources}
+    idle = tuple(
+        _seen(thing)
+        for thing in survey.everything()
+        if (source := thing.uuid or thing.address) and source not in named
+    )
+    # Taken from the clock, so that the agent and the command need share no counter.
+    sequence = int(clock.uptime() * 1_000_000)
+    return Evidence(context.settings.host, boot_id, sequence, clock.wall(), domains, idle)
+
+
+def _seen(thing: Present) -> SeenDevice:
+    return SeenDevice(thing.kind, thing.uuid, thing.card, thing.address, thing.profile, thing.type)
+
+
+def _unsurveyed(context: Context, source: str) -> SeenDevice:
+    """A device of no card that is offered, such as a NIC's function, or one that does not exist."""
+    if ":" not in source:
+        return SeenDevice("mdev", uuid=source)
+    if card := context.sysfs.link(f"{PCI}/{source}/physfn"):
+        return SeenDevice("vf", card=card, address=source)
+    return SeenDevice(
+        "card", card=source if context.sysfs.exists(f"{PCI}/{source}") else None, address=source
+    )

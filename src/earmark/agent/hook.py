@@ -1,0 +1,204 @@
+"""libvirt's qemu hook: `python -m earmark.agent.hook SETTINGS OPERATION`, with the domain's XML on stdin.
+
+libvirt runs `release` after every failed start, even one that failed because the device is another domain's.
+So `prepare` leaves a Holder under the domain's own uuid, and `release` undoes only what that lists.
+"""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from earmark.agent.devices import Workbench, label, named_in
+from earmark.agent.drivers import DeviceError
+from earmark.agent.journal import Book, Holder
+from earmark.agent.settings import load_settings
+from earmark.agent.station import Station, real_station
+from earmark.client import domain_xml
+from earmark.client.domain_xml import Domain
+from earmark.errors import Conflict, EarmarkError, NotFound, Unavailable
+from earmark.model import Device
+from earmark.wire.agents import ClaimOrder, Orders
+
+_TIMEOUT_SECONDS = 10.0
+# libvirt may start domains at boot before their card's functions have appeared.
+_CARD_SECONDS = 60.0
+
+
+class Hook:
+    """Each method raises an EarmarkError to fail the operation."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._host = station.settings.host
+
+    def prepare(self, domain: Domain) -> None:
+        if domain.claim is None:
+            with self._station.book() as book:
+                _check_others(book.orders, domain)
+            return
+        # From here on the agent cleans none of the domain's devices, even if the claim is released.
+        self._hold(domain, domain.claim)
+        orders, online = self._orders(domain.claim)
+        claim = self._claim(orders, domain.claim)
+        devices = _end_for(claim, domain)
+        _check_others(orders, domain)
+        with self._station.book() as book:
+            book.orders = orders
+            holder = book.holders[domain.uuid]
+            holder.phase, holder.first = "starting", claim.state != "active"
+            holder.abort = holder.first and not claim.moving
+        if online:
+            now = self._station.client.start(claim.uuid)
+            held = {device.uuid for device in (*now.devices, *(now.move.devices if now.move else ()))}
+            if any(device.uuid not in held for device in devices):
+                raise Conflict(f"The claim {claim.name} was given other devices as {domain.name} started.")
+        self._make(domain, claim, devices)
+
+    def started(self, domain: Domain) -> None:
+        with self._station.book() as book:
+            holder = book.holders.get(domain.uuid)
+            if holder is None:
+                return
+            holder.phase, holder.since = "running", self._station.clock.uptime()
+            if not holder.first:
+                return
+            book.owed[holder.claim] = "confirm"
+        try:
+            self._station.client.confirm(holder.claim)
+        except NotFound:
+            raise Conflict(f"The claim {holder.claim} was released while {domain.name} started.") from None
+        except EarmarkError as error:
+            self._station.warn(f"{error.detail} The agent will confirm the claim later.")
+            return
+        with self._station.book() as book:
+            book.owed.pop(holder.claim, None)
+            if claim := book.claim(holder.claim):
+                claim.state = "active"
+
+    def release(self, domain: Domain) -> None:
+        """A VM that ran keeps its claim and its devices: it may only have been stopped or saved."""
+        with self._station.book() as book:
+            holder = book.holders.pop(domain.uuid, None)
+            if holder is None or holder.phase != "starting":
+                return
+            if holder.abort:
+                book.owed[holder.claim] = "abort"
+            bench = Workbench(self._station, book)
+            for device in holder.undo:
+                # What will not go now, the agent removes or quarantines.
+                with suppress(DeviceError):
+                    bench.remove(device)
+        self._station.pay(holder.claim)
+
+    def migrate(self, xml: bytes) -> str:
+        """The incoming definition with this host's devices. Nothing, for a domain that has no claim."""
+        uuid = domain_xml.read_domain(xml).claim
+        if uuid is None:
+            return ""
+        orders = self._station.client.orders(self._host)
+        claim = self._claim(orders, uuid)
+        devices = claim.home if claim.incoming is None else claim.incoming
+        return domain_xml.merge(xml, uuid, claim.name, domain_xml.hostdevs_for(devices or (), orders.cards))
+
+    def _hold(self, domain: Domain, claim: str) -> None:
+        with self._station.book() as book:
+            for uuid, holder in book.holders.items():
+                if holder.claim == claim and uuid != domain.uuid:
+                    raise Conflict(f"The claim {claim} is in use by the domain {holder.name}.")
+            now = self._station.clock.uptime()
+            book.holders[domain.uuid] = Holder(domain.name, claim, domain.sources, now)
+
+    def _orders(self, uuid: str) -> tuple[Orders, bool]:
+        """The orders, and whether they come from the server."""
+        try:
+            # How the last start ended must be known before the next begins.
+            self._station.pay(uuid)
+            return self._station.client.orders(self._host), True
+        except Unavailable as error:
+            with self._station.book() as book:
+                why_not = _why_not_offline(book, uuid, self._station.settings.offline_restart)
+            if why_not:
+                raise Unavailable(f"{error.detail.rstrip('.')}. {why_not}", code=error.code) from None
+            return book.orders, False
+
+    def _claim(self, orders: Orders, uuid: str) -> ClaimOrder:
+        if orders.state == "down":
+            raise Conflict(f"{self._host} is marked down, so its VMs may be running elsewhere.")
+        for claim in orders.claims:
+            if claim.uuid == uuid:
+                return claim
+        raise NotFound(f"{self._host} has no claim {uuid}: it expired, was released or is on another host.")
+
+    def _make(self, domain: Domain, claim: ClaimOrder, devices: list[Device]) -> None:
+        clock, kept = self._station.clock, claim.home or () if claim.state == "active" else ()
+        deadline = clock.uptime() + min(_CARD_SECONDS, self._station.settings.restore_seconds)
+        while True:
+            with self._station.book() as book:
+                bench = Workbench(self._station, book)
+                if clock.uptime() >= deadline or not any(map(bench.unready, devices)):
+                    for device in devices:
+                        if device not in kept and not bench.survey.has(device):
+                            book.holders[domain.uuid].undo.append(device)
+                        try:
+                            bench.make(claim.uuid, device, inherit=device in kept)
+                        except DeviceError as error:
+                            raise Conflict(f"Cannot make {label(device)}: {error}.") from None
+                    return
+            clock.sleep(1)
+
+
+def _end_for(claim: ClaimOrder, domain: Domain) -> list[Device]:
+    """The end of the claim whose devices are exactly those that the domain has of it."""
+    named = {device for device in claim.devices if named_in(domain.sources, device)}
+    ends = [end for end in (claim.home, claim.incoming) if end is not None]
+    for end in ends:
+        if set(end) == named:
+            return end
+    wanted = " or ".join(", ".join(map(label, end)) or "no device" for end in ends)
+    raise Conflict(
+        f"The domain {domain.name} does not have the devices of the claim {claim.name}, which here are "
+        f"{wanted}. `earmark agent xml` merges them into a definition."
+    )
+
+
+def _check_others(orders: Orders, domain: Domain) -> None:
+    for claim in orders.claims:
+        for device in claim.devices if claim.uuid != domain.claim else ():
+            if named_in(domain.sources, device):
+                raise Conflict(f"{label(device)} belongs to the claim {claim.name}.")
+    for remnant in orders.remnants:
+        if remnant.state != "foreign" and named_in(domain.sources, remnant.device):
+            raise Conflict(f"{label(remnant.device)} was released, and is {remnant.state}.")
+
+
+def _why_not_offline(book: Book, uuid: str, allowed: bool) -> str:
+    claim = book.claim(uuid)
+    if claim is None or claim.state != "active" or claim.moving:
+        return "This VM cannot start until the server answers."
+    if not allowed:
+        return "The VM may have been evacuated meanwhile, so it restarts only if offline_restart is set."
+    return ""
+
+
+def handle(station: Station, operation: str, xml: bytes) -> str:
+    """Do one of libvirt's calls. Returns what to print."""
+    hook = Hook(station)
+    if operation == "migrate":
+        return hook.migrate(xml)
+    if step := {"prepare": hook.prepare, "started": hook.started, "release": hook.release}.get(operation):
+        step(domain_xml.read_domain(xml))
+    return ""
+
+
+def main(settings_file: str, operation: str) -> int:
+    try:
+        station = real_station(load_settings(Path(settings_file)), timeout=_TIMEOUT_SECONDS)
+        sys.stdout.buffer.write(handle(station, operation, sys.stdin.buffer.read()).encode())
+    except (EarmarkError, OSError) as error:
+        print(f"earmark: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

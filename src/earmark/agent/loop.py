@@ -1,0 +1,143 @@
+"""The agent: hear the orders, bring the cards into line, and report what changed."""
+
+import logging
+import re
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from earmark.agent import upkeep
+from earmark.agent.devices import Workbench, label
+from earmark.agent.evidence import attachable, gather
+from earmark.agent.hypervisor import Guest, Hypervisor
+from earmark.agent.machine import host_spec
+from earmark.agent.station import Station
+from earmark.errors import EarmarkError, Unavailable
+from earmark.wire.agents import Orders, Report
+
+POLL_SECONDS = 20.0
+QUARANTINE_SECONDS = 120.0
+_RETRY_SECONDS = 1.0
+_BACKOFF_SECONDS = (1, 2, 5, 10)
+
+_log = logging.getLogger("earmark.agent")
+
+
+class Agent:
+    """Only `run` loops. `step` does one round, so that a test or a simulator can drive it.
+
+    With no `hypervisor` there is no evidence, and only the hook's word on which domains run.
+    """
+
+    def __init__(self, station: Station, hypervisor: Hypervisor | None) -> None:
+        self._station = station
+        self._hypervisor = hypervisor
+        self._reported: Report | None = None
+        self._sequence = 0
+        self._released_at: dict[str, float] = {}
+
+    def run(self) -> NoReturn:
+        wait, failures = 0.0, 0
+        while True:
+            try:
+                wait, failures = self.step(wait), 0
+            except EarmarkError as error:
+                _log.warning("%s Running VMs are not affected.", error.detail.rstrip(".") + ".")
+                self._station.clock.sleep(_BACKOFF_SECONDS[min(failures, len(_BACKOFF_SECONDS) - 1)])
+                wait, failures = 0.0, failures + 1
+
+    def step(self, wait: float = 0.0) -> float:
+        """One round, which waits up to `wait` seconds for new orders. Returns how long the next may wait."""
+        station = self._station
+        after = self._reported.version if self._reported else None
+        orders = station.client.orders(station.settings.host, after=after, wait=wait, alive=True)
+        asked_at = station.clock.uptime()
+        guests = self._guests()
+        with station.book() as book:
+            book.orders = orders
+            report = self._inspect(Workbench(station, book), guests, asked_at)
+            owed = list(book.owed)
+        self._send(report)
+        for claim in owed:
+            station.pay(claim)
+        return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
+
+    def _guests(self) -> list[Guest] | None:
+        """None while libvirt does not answer."""
+        try:
+            return self._hypervisor.guests() if self._hypervisor else []
+        except Unavailable as error:
+            self._station.warn(f'{error.detail} On a host without libvirt, set libvirt = "".')
+            return None
+
+    def _inspect(self, bench: Workbench, guests: list[Guest] | None, asked_at: float) -> Report:
+        station, orders, context = self._station, bench.book.orders, self._station.hardware.context
+        report = Report(boot_id=station.boot_id, sequence=0, version=orders.version)
+        if orders.owner != "placement" and not station.settings.evidence_only:
+            upkeep.forget_stale(bench, guests if self._hypervisor else None, asked_at)
+            self._clean(bench, guests, report)
+            awaited = self._restore(bench)
+            report.waiting = _text(awaited or self._unsettled(bench, guests))
+            report.foreign = upkeep.foreign(bench, guests or [], attachable(context, bench.survey))
+            # While a claim's card may only be late, the books keep it, and the mode that it was in.
+            report.hardware = None if awaited else host_spec(context, bench.survey)
+        if self._hypervisor is not None and guests is not None:
+            report.evidence = gather(context, bench.survey, guests, station.boot_id, station.clock)
+        return report
+
+    def _clean(self, bench: Workbench, guests: list[Guest] | None, report: Report) -> None:
+        now, released_at = self._station.clock.uptime(), {}
+        for remnant in bench.book.orders.remnants:
+            if remnant.state == "foreign":
+                continue
+            uuid, reason = remnant.device.uuid, upkeep.clean(bench, guests, remnant.device)
+            if reason is None:
+                report.cleaned.append(uuid)
+                continue
+            since = released_at[uuid] = self._released_at.get(uuid, now)
+            broken = uuid in bench.book.made and bench.book.made[uuid].fault
+            if broken or remnant.state == "quarantined" or now - since >= QUARANTINE_SECONDS:
+                report.quarantined[uuid] = _text(reason)
+                self._station.warn(f"{label(remnant.device)} is quarantined: {reason}.")
+            else:
+                report.cleaning[uuid] = _text(reason)
+        self._released_at = released_at
+
+    def _restore(self, bench: Workbench) -> str:
+        """Restore the claimed devices. Returns what the host still waits for, if anything."""
+        now, book, missing = self._station.clock.uptime(), bench.book, upkeep.restore(bench)
+        book.missing = {uuid: book.missing.get(uuid, now) for uuid in missing}
+        for reason in missing.values():
+            self._station.warn(reason)
+        patience = self._station.settings.restore_seconds
+        return next((reason for uuid, reason in missing.items() if now - book.missing[uuid] < patience), "")
+
+    def _unsettled(self, bench: Workbench, guests: list[Guest] | None) -> str:
+        """Why the books cannot be trusted yet to know of all that runs here."""
+        if guests is None:
+            return "libvirt does not answer."
+        if _must_reconcile(bench.book.orders, self._station.boot_id) and (
+            names := upkeep.strays(bench, guests)
+        ):
+            return f"These domains still run, though their claims have left the host: {', '.join(names)}."
+        return ""
+
+    def _send(self, report: Report) -> None:
+        """The poll is the heartbeat, so a report that says nothing new is not sent."""
+        undated = replace(
+            report, evidence=report.evidence and replace(report.evidence, sequence=0, taken_at=0)
+        )
+        if undated != self._reported:
+            self._sequence = max(self._sequence + 1, int(self._station.clock.uptime() * 1_000_000))
+            self._reported = None
+            self._station.client.report(self._station.settings.host, replace(report, sequence=self._sequence))
+            self._reported = undated
+
+
+def _must_reconcile(orders: Orders, boot_id: str) -> bool:
+    return orders.reconciling or orders.boot_id not in (None, boot_id)
+
+
+def _text(message: str) -> str:
+    """Names from libvirt and sysfs may hold anything."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", message)[:1000]

@@ -1,0 +1,90 @@
+"""The agent's settings file, which the hook reads too."""
+
+import codecs
+import socket
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from earmark.errors import InvalidInput
+from earmark.model import Lock, Mode
+from earmark.wire.decoding import convert
+from earmark.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
+from earmark.wire.hosts import Inventories
+
+DEFAULT_FILE = Path("/etc/earmark/agent.toml")
+
+
+class CardRule(Body, kw_only=True):
+    """Applies to each card whose address or PCI id (10de:20f1) fits the pattern `match`."""
+
+    match: Name
+    ignore: bool | None = None
+    mode: Mode | None = None
+    model: Name | None = None
+    lock: Lock | None = None
+    profiles: list[Name] | None = None
+    caps: dict[Name, Amount] | None = None
+
+
+class Settings(Body, kw_only=True):
+    """docs/agent.md explains each one."""
+
+    url: str | None = None
+    token_file: str = "/etc/earmark/agent.token"
+    ca_file: str | None = None
+    host: Name = msgspec.field(default_factory=socket.gethostname)
+    sysfs: str = "/sys"
+    state_dir: str = "/var/lib/earmark-agent"
+    libvirt: str = "qemu:///system"
+    nvml: bool = True
+    evidence_only: bool = False
+    offline_restart: bool = False
+    restore_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 300
+    numa: bool = False
+    traits: list[Trait] = []
+    resources: Inventories = {}
+    reserved: Resources = {}
+    allocation_ratios: dict[ResourceClass, Annotated[float, Meta(gt=0, le=1_000_000)]] = {}
+    cards: list[CardRule] = []
+
+    def rule_for(self, address: str, pci_id: str | None) -> CardRule:
+        """All the rules that fit a card, as one. Where two set the same key, the later wins."""
+        keys: dict[str, object] = {"match": address}
+        for rule in self.cards:
+            if any(fnmatchcase(name.lower(), rule.match.lower()) for name in (address, pci_id) if name):
+                keys |= msgspec.to_builtins(rule)
+        return CardRule(**keys)  # type: ignore[arg-type]
+
+
+def load_settings(path: Path | None) -> Settings:
+    """With no path, the usual file if there is one."""
+    if path is None and not DEFAULT_FILE.exists():
+        return Settings()
+    path = path or DEFAULT_FILE
+    try:
+        return convert(tomllib.loads(read_text(path)), Settings)
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
+    except InvalidInput as error:
+        if error.field is None:
+            raise
+        raise InvalidInput(f"{path}: {error.detail}", field=error.field) from None
+
+
+def read_text(path: Path) -> str:
+    """A file's text, however an editor saved it."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,43 @@
+"""Client methods for libvirt hosts: domain XML, and the calls that an agent makes."""
+
+from collections.abc import Iterable
+
+from earmark.client import domain_xml
+from earmark.client.calling import Calls, Data
+from earmark.errors import InvalidInput
+from earmark.model import Evidence
+from earmark.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
+from earmark.wire.claims import ClaimView
+from earmark.wire.hosts import GET_HOST
+
+
+class AgentCalls(Calls):
+    def domain_xml(self, claim: ClaimView, domain: str | bytes | None = None, *, moved: bool = False) -> str:
+        """The claim's `<metadata>` and `<hostdev>` elements, or `domain` with them merged in.
+
+        With `moved`, the devices are those at the destination of the claim's move.
+        """
+        end = claim.move if moved else claim
+        if end is None:
+            raise InvalidInput(f"The claim {claim.name!r} is not moving, so it has no destination.")
+        cards = self._call(GET_HOST, name=end.host).cards if end.host and end.devices else []
+        hostdevs = domain_xml.hostdevs_for(end.devices, cards)
+        if domain is None:
+            return domain_xml.elements(claim.uuid, claim.name, hostdevs)
+        return domain_xml.merge(domain, claim.uuid, claim.name, hostdevs)
+
+    def evidence(self, host: str) -> Evidence:
+        """Which domain holds which device, as the host's agent last reported."""
+        return self._call(GET_EVIDENCE, name=host)
+
+    def adopt(self, host: str, vms: Iterable[Adoptee | Data], *, dry_run: bool = False) -> list[ClaimView]:
+        """Make active claims for VMs that exist, whether or not they fit. Asking again is harmless."""
+        return self._call(ADOPT, {"claims": list(vms)}, name=host, dry_run=dry_run).claims
+
+    def orders(self, host: str, *, after: str | None = None, wait: float = 0, alive: bool = False) -> Orders:
+        """For an agent: the host's claims and released devices, once their version differs from `after`."""
+        return self._call(GET_ORDERS, query={"after": after, "wait": wait, "alive": alive}, name=host)
+
+    def report(self, host: str, report: Report | Data) -> None:
+        """For an agent: say what is on the host."""
+        self._call(REPORT, report, name=host)
