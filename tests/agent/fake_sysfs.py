@@ -37,7 +37,8 @@ T4 = Board("0x1eb8", (
 P40 = Board("0x1b38", (Type(47, "GRID P40-2Q", 2, 12), Type(51, "GRID P40-8Q", 8, 3)))
 A100 = Board("0x20f1", (
     Type(471, "GRID A100-10C", 10, 4), Type(472, "GRID A100-20C", 20, 2), Type(473, "GRID A100-40C", 40, 1),
-    Type(474, "GRID A100-1-5C", 5, 7, instance="1g.5gb"), Type(476, "GRID A100-3-20C", 20, 2, instance="3g.20gb"),
+    Type(474, "GRID A100-1-5C", 5, 7, instance="1g.5gb"),
+    Type(476, "GRID A100-3-20C", 20, 2, instance="3g.20gb"),
 ))  # fmt: skip
 L40S = Board("0x26b9", (
     Type(1150, "NVIDIA L40S-4Q", 4, 12, (0, 8, 12, 20, 24, 32, 36, 44)),
@@ -115,7 +116,7 @@ class Gpu:
 
 
 class FakeSysfs(Sysfs):
-    """`held` has the devices that a process holds open, and `broken` the parents where nothing can be made."""
+    """`held` has the devices that are held open, and `broken` the parents where nothing can be made."""
 
     def __init__(self, root):
         super().__init__(root)
