@@ -1,0 +1,74 @@
+"""Who is calling."""
+
+from typing import NamedTuple, Protocol
+
+from earmark.actions import SYSTEM
+from earmark.actions.tokens import digest_of
+from earmark.api.http import Headers
+from earmark.errors import Unauthorized
+from earmark.ledger import Ledger
+from earmark.model import Principal, Role
+
+
+class Identity(NamedTuple):
+    """`principal` is the caller to the native API, and None if it has no role there.
+
+    The rest is what OpenStack's policy rules look at.
+    """
+
+    principal: Principal | None
+    user: str
+    roles: tuple[str, ...]
+    project: str | None = None
+    system_scope: str | None = None
+
+
+class Authenticator(Protocol):
+    async def identify(self, headers: Headers) -> Identity:
+        """Raises Unauthorized, or Unavailable if it cannot tell."""
+
+
+def secret_in(headers: Headers) -> str:
+    scheme, _, bearer = headers.get(b"authorization", b"").partition(b" ")
+    secret = headers.get(b"x-auth-token") or (bearer.strip() if scheme.lower() == b"bearer" else b"")
+    if not secret:
+        raise Unauthorized("Send a token in X-Auth-Token, or as Authorization: Bearer.")
+    return secret.decode("latin-1")
+
+
+def native_role(roles: tuple[str, ...]) -> Role | None:
+    """Every project member is a `reader` in OpenStack, so that role does not open the fleet to view."""
+    return "admin" if "admin" in roles else "service" if "service" in roles else None
+
+
+class TokenAuthenticator:
+    """Earmark's own tokens. The ledger looks each up again at the call's turn, so revoking is immediate."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def identify(self, headers: Headers) -> Identity:
+        digest = digest_of(secret_in(headers))
+        token = self._ledger.fleet.tokens.get(digest)
+        if token is None:
+            # Another replica may have just made it.
+            token = await self._ledger.submit(lambda turn: turn.fleet.tokens.get(digest), SYSTEM)
+        if token is None:
+            raise Unauthorized("The token is not known, or has been revoked.")
+        return Identity(Principal(token.name, token.role, token.host, digest), token.name, (token.role,))
+
+
+class TrustingAuthenticator:
+    """Placement's noauth2: the token is USER or USER:PROJECT, and X-Roles is believed. For tests only."""
+
+    async def identify(self, headers: Headers) -> Identity:
+        user, _, project = secret_in(headers).partition(":")
+        if b"x-roles" in headers:
+            roles = tuple(role.strip() for role in headers[b"x-roles"].decode("latin-1").split(","))
+        else:
+            roles = ("admin",) if user == "admin" else ()
+        role = native_role(roles)
+        system = headers.get(b"openstack-system-scope", b"").decode("latin-1") or None
+        return Identity(
+            Principal(user, role) if role else None, user, roles, None if system else project or user, system
+        )

@@ -1,0 +1,5 @@
+"""The native API over HTTP."""
+
+from earmark.api.native.app import NativeApi
+
+__all__ = ["NativeApi"]

@@ -1,0 +1,46 @@
+"""`earmark serve`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli.common import DEFAULT_DATABASE
+
+app = typer.Typer()
+
+
+class AuthChoice(StrEnum):
+    token = "token"
+    keystone = "keystone"
+    noauth2 = "noauth2"
+
+
+@app.command()
+def serve(
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8778",
+    db: Annotated[str, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL")] = DEFAULT_DATABASE,
+    auth: Annotated[AuthChoice, typer.Option(help="How callers are identified.")] = AuthChoice.token,
+    token_file: Annotated[
+        Path | None, typer.Option(help="Where the first admin token goes: DB.token by default.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(help="Serve HTTPS with this PEM certificate chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key, if that is in a file of its own.")] = None,
+    allow_remote_noauth: Annotated[
+        bool, typer.Option("--allow-remote-noauth", help="Let noauth2 listen beyond loopback.")
+    ] = False,
+    expiry_grace: Annotated[
+        float,
+        typer.Option(
+            min=0, metavar="SECONDS", help="No claim expires this soon after an outage or a restart."
+        ),
+    ] = 30.0,
+) -> None:
+    """Serve both APIs, the web page and the metrics on one port."""
+    from earmark.server.options import Options
+    from earmark.server.running import serve as run
+
+    run(Options(db, listen, auth.value, token_file, tls_cert, tls_key, allow_remote_noauth, expiry_grace))

@@ -1,0 +1,1 @@
+"""One process that serves everything on one port."""

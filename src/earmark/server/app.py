@@ -1,0 +1,41 @@
+"""Which face serves which path."""
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from earmark.actions import SYSTEM
+from earmark.api.auth import Authenticator, TokenAuthenticator, TrustingAuthenticator
+from earmark.api.http import respond, respond_problem
+from earmark.api.native import NativeApi
+from earmark.errors import NotFound, Unavailable
+from earmark.ledger import Ledger
+from earmark.server.options import Options
+
+
+def authenticator_for(ledger: Ledger, options: Options) -> Authenticator:
+    return TrustingAuthenticator() if options.auth == "noauth2" else TokenAuthenticator(ledger)
+
+
+def build_app(ledger: Ledger, options: Options) -> ASGIApp:
+    authenticator = authenticator_for(ledger, options)
+
+    async def health(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await ledger.submit(lambda turn: None, SYSTEM)
+        except Unavailable:
+            await respond_problem(send, Unavailable("The database does not answer."))
+        else:
+            await respond(send, 200, b'{"status":"ok"}')
+
+    async def elsewhere(scope: Scope, receive: Receive, send: Send) -> None:
+        await respond_problem(send, NotFound("There is no such path."))
+
+    # By the first step of the path.
+    faces: dict[str, ASGIApp] = {
+        "v1": NativeApi(ledger, authenticator),
+        "healthz": health,
+    }
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
+
+    return app

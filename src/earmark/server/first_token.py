@@ -1,0 +1,72 @@
+"""The administrator's token that a new server starts with."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+from earmark.actions import SYSTEM, Turn
+from earmark.actions.tokens import add_token, digest_of
+from earmark.errors import InvalidInput
+from earmark.ledger import Ledger
+from earmark.service.tokens import new_secret
+from earmark.wire.tokens import TokenSpec
+
+_log = logging.getLogger("earmark.server")
+_SHORTEST_SECRET = 16
+
+
+def default_token_file(ledger: Ledger) -> Path:
+    url = ledger.store.engine.url
+    return Path(f"{url.database}.token" if url.get_backend_name() == "sqlite" else "earmark.token")
+
+
+async def ensure_first_token(ledger: Ledger, path: Path) -> None:
+    """If the database has no administrator, make one with the file's secret, writing the file if need be.
+
+    The file comes first, so a crash cannot leave a token whose secret no one has.
+    """
+
+    def has_admin(turn: Turn) -> bool:
+        return any(token.role == "admin" for token in turn.fleet.tokens.values())
+
+    if await ledger.submit(has_admin, SYSTEM):
+        return
+    secret = _secret_at(path)
+
+    def add(turn: Turn) -> None:
+        if not has_admin(turn):
+            taken = any(token.name == "admin" for token in turn.fleet.tokens.values())
+            name = f"admin-{digest_of(secret)[:8]}" if taken else "admin"
+            add_token(turn, TokenSpec(name=name, role="admin"), secret)
+
+    await ledger.submit(add, SYSTEM)
+    _log.info("The first admin token is in %s", path)
+
+
+def _secret_at(path: Path) -> str:
+    try:
+        if not path.exists() or not path.stat().st_size:
+            _create(path)
+        secret = path.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        raise InvalidInput(f"Cannot use the token file {path}: {error}") from None
+    if len(secret) < _SHORTEST_SECRET or not (secret.isascii() and secret.isprintable()):
+        raise InvalidInput(
+            f"{path} must hold one token of {_SHORTEST_SECRET} or more ASCII characters, or be absent."
+        )
+    return secret
+
+
+def _create(path: Path) -> None:
+    """Whole or not at all, with mode 0600. Of two servers that start together, one wins and both read it."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(new_secret() + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        if path.exists() and not path.stat().st_size:
+            path.unlink(missing_ok=True)
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return

@@ -1,0 +1,45 @@
+"""What `earmark serve` was asked for."""
+
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from earmark.errors import InvalidInput
+
+Auth = Literal["token", "keystone", "noauth2"]
+
+
+@dataclass(frozen=True)
+class Options:
+    database: str
+    listen: str = "127.0.0.1:8778"
+    auth: Auth = "token"
+    token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    allow_remote_noauth: bool = False
+    expiry_grace_seconds: float = 30.0
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+            raise InvalidInput(f"--listen takes HOST:PORT, such as 127.0.0.1:8778, and not {self.listen!r}.")
+        return host.strip("[]"), int(port)
+
+    def check(self) -> None:
+        if self.auth == "noauth2" and not self.allow_remote_noauth and not _is_loopback(self.address[0]):
+            raise InvalidInput(
+                f"noauth2 makes anyone who can reach {self.listen} an administrator. "
+                "Listen on loopback, or add --allow-remote-noauth."
+            )
+        if self.tls_key is not None and self.tls_cert is None:
+            raise InvalidInput("--tls-key needs --tls-cert.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

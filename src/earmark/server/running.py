@@ -1,0 +1,84 @@
+"""Starting and stopping the server."""
+
+import gc
+import logging
+import socket
+import ssl
+import sys
+
+import uvicorn
+
+from earmark.errors import InvalidInput
+from earmark.ledger import Ledger, Settings
+from earmark.server.app import build_app
+from earmark.server.first_token import default_token_file, ensure_first_token
+from earmark.server.options import Options
+from earmark.store import Store
+
+_log = logging.getLogger("earmark.server")
+_BACKLOG = 4096
+_SHUTDOWN_SECONDS = 20
+# Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 120
+# The store's thread gives up the interpreter at each statement, and should not wait 5 ms to get it back.
+_SWITCH_SECONDS = 0.0005
+
+
+class _Server(uvicorn.Server):
+    """Opens the ledger before the first request, and closes it after the last."""
+
+    def __init__(self, ledger: Ledger, options: Options) -> None:
+        config = uvicorn.Config(
+            build_app(ledger, options), interface="asgi3", lifespan="off", ws="none", log_config=None,
+            access_log=False, server_header=False, proxy_headers=False, backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key,
+        )  # fmt: skip
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise InvalidInput(
+                f"Cannot use the TLS certificate {options.tls_cert} and its key: {error}"
+            ) from None
+        super().__init__(config)
+        self._ledger, self._options = ledger, options
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        ledger, options = self._ledger, self._options
+        gc.disable()
+        await ledger.start()
+        # Records never form cycles, so the collector need not walk the fleet again.
+        gc.freeze()
+        gc.enable()
+        if options.auth == "token":
+            await ensure_first_token(ledger, options.token_file or default_token_file(ledger))
+        await super().startup(sockets)
+        for listener in sockets or ():
+            host, port = listener.getsockname()[:2]
+            scheme = "https" if options.tls_cert else "http"
+            _log.info("Listening on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._ledger.watch.close()
+        await super().shutdown(sockets)
+        await self._ledger.close()
+
+
+def serve(options: Options) -> None:
+    """Run until SIGINT or SIGTERM."""
+    options.check()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("earmark").setLevel(logging.INFO)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    with _listener(options) as listener:
+        ledger = Ledger(Store.open(options.database), Settings(options.expiry_grace_seconds))
+        _Server(ledger, options).run([listener])
+
+
+def _listener(options: Options) -> socket.socket:
+    host, port = options.address
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise InvalidInput(f"Cannot listen on {options.listen}: {error.strerror or error}") from None

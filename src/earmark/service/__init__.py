@@ -1,0 +1,12 @@
+"""The native API's behaviour. Importing a module here registers its handlers."""
+
+from earmark.service import (  # noqa: F401
+    apply,
+    claims,
+    groups,
+    hosts,
+    tokens,
+)
+from earmark.service.dispatch import HANDLERS, dispatch
+
+__all__ = ["HANDLERS", "dispatch"]

@@ -1,0 +1,53 @@
+"""The real service on a fleet in memory, with a clock that the test sets. There is no database or thread."""
+
+import itertools
+import uuid
+
+from earmark import Client
+from earmark.actions import SYSTEM, Turn
+from earmark.actions.lifecycle import expire_due
+from earmark.ledger.batch import Operation
+from earmark.model import Fleet
+from earmark.search import HostIndex
+from earmark.service import dispatch
+
+
+class MemoryLedger:
+    """Stands in for both the ledger and the transport, for handlers that need only their turn."""
+
+    def __init__(self):
+        self.fleet = Fleet()
+        self.index = HostIndex(self.fleet)
+        self.now = 1_000_000.0
+        self.actor = SYSTEM
+        self.events = []
+        self._serials = itertools.count(1)
+        self.client = Client(self)
+
+    def new_uuid(self):
+        return str(uuid.UUID(int=next(self._serials), version=4))
+
+    def run(self, action, actor=SYSTEM, dry_run=False):
+        operation = Operation(action, actor, dry_run=dry_run)
+        self.events += operation.run(Turn(self.index, self.now, actor, self.new_uuid))
+        self.fleet.settle()
+        if operation.error is not None:
+            raise operation.error
+        return operation.result
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.run(expire_due)
+
+    async def submit(self, action, actor, *, retry=None, dry_run=False):
+        return self.run(action, actor, dry_run)
+
+    def send(self, request):
+        try:
+            dispatch(self, self.actor, request).send(None)
+        except StopIteration as done:
+            return done.value
+        raise AssertionError("This route needs a real ledger")
+
+    def close(self):
+        pass
