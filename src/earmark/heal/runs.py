@@ -34,9 +34,9 @@ _DOUBT_CODES = {"node": NO_NODE, "device": DEVICE_IN_DOUBT, "ports": PORTS_UNREA
 
 @dataclass
 class Report:
-    """`servers` counts those that were checked. `general` holds the findings about hosts and groups."""
+    """`checked` counts servers, or a journal's changes. `general` is about hosts and groups."""
 
-    servers: int
+    checked: int
     outcomes: list[Outcome]
     general: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -84,7 +84,7 @@ def heal(
             raise InvalidInput(f"Nova has no compute node named {host!r}, and no server on such a host.")
     chosen = {uuid for uuid, s in cloud.servers.items() if not hosts or s.host in hosts or s.node in hosts}
     report = _report(cloud)
-    report.servers, report.general = len(chosen), []
+    report.checked, report.general = len(chosen), []
     report.outcomes = [outcome for outcome in report.outcomes if outcome.verdict.uuid in chosen]
     if instance is not None and not report.outcomes:
         report.outcomes = [as_found(verdict) for verdict in judge_cloud(cloud) if verdict.uuid in chosen]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
 from earmark.model import Allocations, Evidence, Provider, SeenDevice, SeenDomain
@@ -15,6 +16,13 @@ _ADDRESS = re.compile(r"_(?:pci_)?([0-9a-f]{4,8})[_:]([0-9a-f]{2})[_:]([0-9a-f]{
 def address_of(provider: Provider) -> str | None:
     match = _ADDRESS.search(provider.name) if provider.parent else None
     return "{}:{}:{}.{}".format(*match.groups()).lower() if match else None
+
+
+def provider_of(tree: Iterable[Provider], device: SeenDevice) -> Provider | None:
+    """The provider that counts a device: its VF's if that has one, or else its card's."""
+    by_address = {address_of(provider): provider for provider in tree if provider.inventories}
+    addresses = (address.lower() for address in (device.address, device.card) if address)
+    return next((by_address[address] for address in addresses if address in by_address), None)
 
 
 class Atlas:
@@ -56,12 +64,6 @@ class Atlas:
             return tree
         aggregates = {aggregate for provider in tree for aggregate in provider.aggregates}
         return tree + [p for p in self._sharers if p.root != root and aggregates.intersection(p.aggregates)]
-
-    def provider_of(self, root: str, device: SeenDevice) -> Provider | None:
-        """The provider that counts a device: its VF's if that has one, or else its card's."""
-        by_address = {address_of(provider): provider for provider in self.trees[root] if provider.inventories}
-        addresses = (address.lower() for address in (device.address, device.card) if address)
-        return next((by_address[address] for address in addresses if address in by_address), None)
 
     @cached_property
     def evidence(self) -> dict[str, Evidence]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from earmark.model import Allocations, Evidence, SeenDevice, SeenDomain
 from earmark.reconcile.amounts import Line, summed
-from earmark.reconcile.atlas import Atlas, address_of
+from earmark.reconcile.atlas import Atlas, address_of, provider_of
 from earmark.reconcile.cloud import Server
 from earmark.reconcile.findings import Finding
 
@@ -17,6 +17,11 @@ def describe(device: SeenDevice) -> str:
 def present(domain: SeenDomain) -> list[SeenDevice]:
     """Its devices, less those that it names and that the host does not have."""
     return [device for device in domain.devices if device.card is not None]
+
+
+def shown(host: str, domain: SeenDomain) -> str:
+    devices = ", ".join(map(describe, present(domain))) or "no device"
+    return f"{host} shows the domain {domain.name} with {devices}."
 
 
 def shared_devices(report: Evidence, *, stopped_too: bool) -> Iterator[Finding]:
@@ -46,7 +51,7 @@ def seen_allocations(
     """One unit for each attached device whose provider has exactly one of the classes asked for."""
     found: list[Line] = []
     for device in present(domain) if domain else ():
-        provider = atlas.provider_of(root, device)
+        provider = provider_of(atlas.trees[root], device)
         if provider is not None and len(classes := provider.inventories.keys() & asked.keys()) == 1:
             found.append((provider.uuid, classes.pop(), 1))
     return summed(found)
@@ -55,7 +60,11 @@ def seen_allocations(
 def uncounted_mdevs(atlas: Atlas, root: str, domain: SeenDomain | None) -> list[SeenDevice]:
     """The mdevs whose parent has no provider."""
     devices = present(domain) if domain else ()
-    return [device for device in devices if device.kind == "mdev" and atlas.provider_of(root, device) is None]
+    return [
+        device
+        for device in devices
+        if device.kind == "mdev" and provider_of(atlas.trees[root], device) is None
+    ]
 
 
 def attachment_findings(
@@ -64,19 +73,19 @@ def attachment_findings(
     """No repair is made from these: a card that a server has lost is still its own."""
     host = atlas.name(root)
     devices = present(domain)
-    shown = f"{host} shows the domain {domain.name} with {', '.join(map(describe, devices)) or 'no device'}."
-    counted = [(device, atlas.provider_of(root, device)) for device in devices]
+    proof = shown(host, domain)
+    counted = [(device, provider_of(atlas.trees[root], device)) for device in devices]
     for device, provider in counted:
         if provider.uuid not in allocations if provider else device.kind == "mdev":
             detail = f"It has the {describe(device)}, and no allocation for it."
             repair = "Detach the device, or add it to the allocation by hand."
-            yield Finding("not_claimed", detail, host, server.uuid, shown, repair)
+            yield Finding("not_claimed", detail, host, server.uuid, proof, repair)
     if domain.running:
         in_use = {provider.uuid for _, provider in counted if provider}
         for name in _lost(atlas, server, devices, allocations, in_use):
             repair = "Hard-reboot the server to attach it again. The allocation is kept."
             detail = f"It runs without the device of {name} that it holds."
-            yield Finding("not_attached", detail, host, server.uuid, shown, repair)
+            yield Finding("not_attached", detail, host, server.uuid, proof, repair)
 
 
 def _lost(
@@ -85,7 +94,9 @@ def _lost(
     requests = (atlas.cloud.accelerators or {}).get(server.uuid, [])
     addresses = {(device.address or device.card or "").lower() for device in devices}
     by_request = {request.provider for request in requests if request.address}
-    lost = {request.provider for request in requests if request.address and request.address not in addresses}
+    # A port's device is an interface of the domain, which evidence need not show.
+    profile = dict(server.flavor.specs).get("accel:device_profile") if server.flavor else None
+    lost = {r.provider for r in requests if r.profile == profile and r.address and r.address not in addresses}
     for uuid, amounts in held.items():
         provider = atlas.cloud.providers[uuid]
         # Evidence is about GPUs: it need not show a NIC or a disk that the domain has.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from earmark.errors import SearchLimit
 from earmark.model import ANYTHING, Allocations, Demand, Provider
 from earmark.reconcile.amounts import amount_in, beyond, lines, overlap, spread, summed, union
 from earmark.reconcile.findings import Doubt
@@ -42,24 +43,31 @@ def choose(need: Need, scene: Scene) -> Way:
     if plain and not need.unbound and trusted.keys() == need.demand.resources.keys():
         return Way(summed((p, r, n) for r, amounts in trusted.items() for p, n in amounts.items()), {})
 
-    def search(demand: Demand, fixed: Fixed) -> list[Way]:
-        found = list(islice(ways(scene.root, scene.reach, demand, need.pins, fixed), _MOST_WAYS + 1))
-        if len(found) > _MOST_WAYS:
-            raise _ambiguity(need, scene, found)
-        return [way for way in found if not beyond(floor, way.allocations)]
-
-    found = search(need.demand, trusted)
-    if not found and trusted != proven and (others := search(need.demand, proven)):
+    found = _search(need, scene, trusted, floor)
+    if not found and trusted != proven and (others := _search(need, scene, proven, floor)):
         # Traits are edited, and lost when Nova recreates a provider, so they never overrule the books.
         found = [way for way in others if _vouched(way, scene)]
         if not found:
             why = "It holds providers that do not meet its traits or group policy, and others would."
             raise Doubt("device", why, _how_to_settle(scene))
-    found = found or search(_relaxed(need), trusted)
+    found = found or _search(_relaxed(need), scene, trusted, floor)
     if not found:
         why = f"The providers of {scene.host} cannot hold what it asks for."
         raise Doubt("allocation", why, "Check their inventories and traits.")
     return _only(need, scene, found)
+
+
+def _search(need: Need, scene: Scene, fixed: Fixed, floor: Allocations) -> list[Way]:
+    """The ways that hold at least `floor`."""
+    every = ways(scene.root, scene.reach, need.demand, need.pins, fixed, every_mapping=bool(need.unbound))
+    try:
+        found = list(islice(every, _MOST_WAYS + 1))
+    except SearchLimit:
+        why = "The search for its providers reached its limit of steps."
+        raise Doubt("device", why, _how_to_settle(scene)) from None
+    if len(found) > _MOST_WAYS:
+        raise _ambiguity(need, scene, found)
+    return [way for way in found if not beyond(floor, way.allocations)]
 
 
 def _settled(demand: Demand, scene: Scene, floor: Allocations) -> tuple[Fixed, Fixed]:
@@ -88,11 +96,11 @@ def _is_choosy(demand: Demand) -> bool:
     return any(part.name or part.traits for part in demand.parts)
 
 
-def _relaxed(need: Need) -> Demand:
+def _relaxed(need: Need) -> Need:
     """Without the flavor's traits, which its host may have lost since. A port keeps those of its network."""
     ports = {port_part(port, part.name) for port in need.unbound for part in port.parts}
     parts = (part if part.name in ports else replace(part, traits=ANYTHING) for part in need.demand.parts)
-    return replace(need.demand, parts=tuple(parts), isolate=False)
+    return Need(replace(need.demand, parts=tuple(parts), isolate=False), need.pins, need.unbound)
 
 
 def _only(need: Need, scene: Scene, found: list[Way]) -> Way:

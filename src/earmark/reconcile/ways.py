@@ -1,11 +1,16 @@
-"""Every way in which a demand can lie on one host."""
+"""Every way in which a demand can lie on one host.
+
+The search's own solver answers, on an empty copy of the host that has what is known built into it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
 from typing import NamedTuple
 
-from earmark.model import Allocations, Demand, Provider
-from earmark.reconcile.amounts import lines, summed
+from msgspec.structs import replace
+
+from earmark.model import Allocations, Demand, Filter, Fleet, Inventory, Part, Provider
+from earmark.search.budget import Budget
+from earmark.search.tree import Variety, fits
 
 # class -> provider -> amount
 Fixed = dict[str, dict[str, int]]
@@ -19,37 +24,36 @@ class Way(NamedTuple):
 
 
 def ways(
-    root: str, reach: Sequence[Provider], demand: Demand, pins: Mapping[str, str], fixed: Fixed
+    root: str,
+    reach: Sequence[Provider],
+    demand: Demand,
+    pins: Mapping[str, str],
+    fixed: Fixed,
+    *,
+    every_mapping: bool,
 ) -> Iterator[Way]:
-    by_uuid = {provider.uuid: provider for provider in reach}
+    """`pins` holds named parts to providers. Raises SearchLimit."""
+    fleet = Fleet.of([_emptied(provider, root, fixed) for provider in reach])
+    pinned = replace(demand, parts=tuple(_pinned(part, pins) for part in demand.parts))
+    variety = Variety.MAPPINGS if every_mapping else Variety.ALLOCATIONS
+    for fit in fits(fleet, fleet.site(root), pinned, Budget(), variety=variety):
+        yield Way(fit.allocations, {name: uuids[0] for name, uuids in fit.mappings.items() if name})
 
-    def room(uuid: str, resource: str) -> int:
-        inventory = by_uuid[uuid].inventories.get(resource)
-        if resource in fixed:
-            return fixed[resource].get(uuid, 0)
-        return max(inventory.total, inventory.capacity) if inventory else 0
 
-    def above(uuid: str | None) -> set[str]:
-        return {uuid} | above(by_uuid[uuid].parent) if uuid else set()
+def _emptied(provider: Provider, root: str, fixed: Fixed) -> Provider:
+    """Reservations and unit limits are dropped: they may have been set after the server was placed."""
+    inventories = {
+        resource: Inventory(
+            fixed[resource].get(provider.uuid, 0) if resource in fixed else max(held.total, held.capacity)
+        )
+        for resource, held in provider.inventories.items()
+    }
+    # Its uuid serves as a trait that no other provider has, and the root's as an aggregate of them all.
+    provider = replace(
+        provider, inventories=inventories, traits=(*provider.traits, provider.uuid), aggregates=(root,)
+    )
+    return provider if provider.root == root else replace(provider, root=provider.uuid, parent=None)
 
-    slots = [(p, a) for p in demand.parts for a in ([p.resources] if p.name else [(x,) for x in p.resources])]
-    options = [
-        [pins[part.name]] if part.name in pins else [
-            p.uuid for p in reach
-            if all(room(p.uuid, r) >= n for r, n in amounts)
-            and (not part.name or part.traits.accepts(p.traits))
-        ]
-        for part, amounts in slots
-    ]  # fmt: skip
-    for picks in product(*options):
-        pairs = list(zip(slots, picks, strict=True))
-        allocations = summed((p, r, n) for (_, amounts), p in pairs for r, n in amounts)
-        named = {part.name: p for (part, _), p in pairs if part.name}
-        traits = {trait for (part, _), p in pairs if not part.name for trait in by_uuid[p].traits}
-        if (
-            all(n <= room(p, r) for p, r, n in lines(allocations))
-            and all(part.name or part.traits.accepts(traits) for part in demand.parts)
-            and (not demand.isolate or len(set(named.values())) == len(named))
-            and all(any(all(named[t] in above(named[n]) for n in s) for t in s) for s in demand.same_subtree)
-        ):
-            yield Way(allocations, named)
+
+def _pinned(part: Part, pins: Mapping[str, str]) -> Part:
+    return replace(part, traits=Filter(((pins[part.name],),))) if part.name in pins else part
