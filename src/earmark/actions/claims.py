@@ -80,9 +80,9 @@ def _want(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> Want:
     if site is not None and native and not site.host.native:
         raise owned_by_placement(f"Host {site.name!r}")
     claim = Claim(
-        turn.new_uuid(), _NOWHERE, name, "held", demand, groups=groups, partitions=partitions, override=override,
-        project=spec.project, user=spec.user, created_at=turn.now, updated_at=turn.now, fingerprint=fingerprint,
-        expires_at=None if spec.ttl is None else turn.now + spec.ttl,
+        turn.new_uuid(), _NOWHERE, name, "held", demand, groups=groups, partitions=partitions,
+        override=override, project=spec.project, user=spec.user, created_at=turn.now, updated_at=turn.now,
+        fingerprint=fingerprint, expires_at=None if spec.ttl is None else turn.now + spec.ttl,
     )  # fmt: skip
     waived = override.groups if override else ()
     return Want(

@@ -41,7 +41,7 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
 
 
 def try_move(turn: Turn, leader: Want, override: Override | None = None) -> list[Claim]:
-    """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move, if any."""
+    """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move."""
     fleet = turn.fleet
     for wants in _attempts(turn, leader):
         claims = Placer(turn.index, turn.new_uuid).place(wants)

@@ -1,4 +1,4 @@
-"""The commit loop, which gives every operation its turn and makes the result durable before anyone sees it."""
+"""The commit loop: every operation gets its turn, and its result is durable before anyone sees it."""
 
 from earmark.ledger.batch import Retry
 from earmark.ledger.ledger import Committed, Ledger, Settings, Surroundings

@@ -156,9 +156,10 @@ class Ledger:
 
     async def trim(self) -> None:
         """Compact the log, and drop receipts and history that are past their time."""
-        while await self.around.aside(
-            lambda: self.store.archive.trim(self.around.now(), self.settings.retention)
-        ):
+        archive, keep = self.store.archive, self.settings.retention
+        while True:
+            if not await self.around.aside(lambda: archive.trim(self.around.now(), keep)):
+                return
             await asyncio.sleep(_BATCH_SECONDS)
 
     async def _serve(self) -> None:

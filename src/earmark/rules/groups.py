@@ -6,7 +6,7 @@ from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Site, domain_of
 
 
 class Unit:
-    """Claims that move as one. They do not hold each other back, and follow the first that has a destination."""
+    """Claims that move as one. They do not hold each other back, and follow the first destination."""
 
     __slots__ = ("claims", "move_id")
 

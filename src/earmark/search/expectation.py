@@ -47,7 +47,7 @@ def _founders(index: HostIndex, wants: Sequence[Want]) -> list[tuple[Group, Want
 def _the_rest(
     index: HostIndex, founders: list[tuple[Group, Want]], wants: Sequence[Want], new_uuid: Callable[[], str]
 ) -> tuple[list[Want], dict[str, Mask]]:
-    """Stand-ins for the members to come, and for each group's members the rows whose domain is large enough."""
+    """Stand-ins for the members to come, and for each member the rows whose domain is large enough."""
     index.refresh()
     stand_ins: list[Want] = []
     within: dict[str, Mask] = {}

@@ -61,7 +61,7 @@ def _batch_refusal(index: HostIndex, wants: Sequence[Want], new_uuid: Callable[[
         fleet.undo(start)
     placed = next((count for count, want in enumerate(wants) if not place(want)), len(wants) - 1)
     label = wants[placed].claim.label
-    opening = f"The {len(wants)} claims do not fit together. With the first {placed} placed, no host can take {label!r}"
+    opening = f"The {len(wants)} claims do not fit together. After {placed}, no host can take {label!r}"
     refusal = _refusal(index, wants[placed], opening, new_uuid)
     if not wants[0].moves:
         refusal.hint = f"Ask for only the first {placed}. For {label!r} as well: {refusal.hint}"
@@ -169,7 +169,7 @@ def _layout_words(want: Want) -> str:
         return "has enough in total, but not on providers that suit the parts"
     if len(demand.devices) > 1:
         return "has room for each profile, but not for all of them together"
-    return "has enough in total, but no provider that can give these amounts, by its room, unit limits or aggregates"
+    return "has enough in total, but no provider whose room, unit limits and aggregates suit"
 
 
 def _spelling(index: HostIndex, want: Want) -> str:

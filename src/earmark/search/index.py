@@ -30,7 +30,7 @@ class _Vector:
 
 
 class HostIndex:
-    """It only narrows and ranks: the exact rules decide. A row whose host has gone reads 0 in every column."""
+    """It only narrows and ranks: the exact rules decide. A row with no host reads 0 in every column."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet

@@ -23,7 +23,7 @@ _STEPS_FOR_A_TRY = 25
 
 
 class Placer:
-    """One search. It writes what it finds to the fleet through `rules.take`, and nothing if it finds nothing."""
+    """One search. It writes what it finds through `rules.take`, and nothing if it finds nothing."""
 
     def __init__(
         self, index: HostIndex, new_uuid: Callable[[], str], steps: int = limits.SEARCH_STEPS
@@ -37,7 +37,7 @@ class Placer:
         self._dead_ends: list[set[int]] = []
 
     def place(self, wants: Sequence[Want], *, within: Mapping[str, Mask] | None = None) -> list[Claim] | None:
-        """The claims in the order of `wants`, or None if they do not fit. Raises SearchLimit if that is unknown.
+        """The claims in the order of `wants`, or None if they do not fit. SearchLimit means neither.
 
         `within` confines some claims, by uuid, to some rows of the index.
         """
@@ -58,7 +58,7 @@ class Placer:
         return [self._fleet.claims[want.claim.uuid] for want in wants] if found else None
 
     def _hardest_first(self, wants: Sequence[Want]) -> list[Want]:
-        """Pinned wants, then large ones. Those that are alike stay together, and a move's leader stays first."""
+        """Pinned wants, then large ones. Those alike stay together, and a move's leader stays first."""
         if len(wants) == 1:
             return list(wants)
         kinds: dict[object, list[Want]] = {}

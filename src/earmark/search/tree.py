@@ -162,7 +162,7 @@ class _Solver:
         return False
 
     def _look(self, provider: Provider) -> object:
-        """All that tells a provider from its siblings. One with children, cards or credit is like no other."""
+        """All that tells a provider from its siblings. One with children, cards or credit is unique."""
         look = self._looks.get(provider.uuid)
         if look is None:
             uuid, site = provider.uuid, self._site
