@@ -21,6 +21,9 @@ class Identity(NamedTuple):
     roles: tuple[str, ...]
     project: str | None = None
     system_scope: str | None = None
+    domain: str | None = None
+    # Keystone's other facts about the caller, by the names that policy files use.
+    details: tuple[tuple[str, object], ...] = ()
 
 
 class Authenticator(Protocol):

@@ -1,0 +1,1 @@
+"""OpenStack Placement's API, on the ledger."""
