@@ -6,12 +6,14 @@ from typing import Self
 from earmark.client.agents import AgentCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.fleet import FleetCalls
+from earmark.client.nova import NovaCalls
 
 
 class Client(
     AgentCalls,
     ClaimCalls,
     FleetCalls,
+    NovaCalls,
 ):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 

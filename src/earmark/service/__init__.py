@@ -5,6 +5,7 @@ from earmark.service import (  # noqa: F401
     claims,
     groups,
     hosts,
+    nova,
     tokens,
 )
 from earmark.service.dispatch import HANDLERS, dispatch

@@ -1,0 +1,59 @@
+"""Commands for the Nova plug-in."""
+
+from typing import Annotated
+
+import typer
+
+from earmark.cli.common import AsJson, CaFile, Db, TokenFile, Url, open_client, out, print_json
+from earmark.errors import InvalidInput
+from earmark.model import Group
+
+app = typer.Typer(help="Work with the Nova plug-in.", no_args_is_help=True)
+
+
+@app.command("load-groups")
+def load_groups(
+    os_cloud: Annotated[
+        str | None, typer.Option(envvar="OS_CLOUD", metavar="NAME", help="An entry of clouds.yaml.")
+    ] = None,
+    prune: Annotated[
+        bool,
+        typer.Option(
+            "--prune", help="Drop the groups that Nova does not list. Only an administrator is shown all."
+        ),
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    db: Db = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Load Nova's server groups, so that their rules hold from the first migration on."""
+    try:
+        from earmark.heal.sdk import SdkApi
+    except ImportError as error:
+        raise InvalidInput(f"This needs Earmark's extra `openstack`: {error}.") from None
+    from earmark.heal.nova import Nova
+
+    groups = [_spec(group, members) for group, members in Nova(SdkApi(os_cloud)).groups()]
+    with open_client(db, url, token_file, ca_file) as client:
+        loaded = client.load_nova_groups(groups, prune=prune, dry_run=dry_run)
+    if as_json:
+        print_json(loaded)
+        return
+    out.print(
+        f"Groups in Nova: {len(groups)}. With a placed member: {loaded.groups}. "
+        f"Placed members: {loaded.members}. Groups dropped: {loaded.dropped}."
+        + (" Nothing was changed." if dry_run else ""),
+        soft_wrap=True,
+    )
+
+
+def _spec(group: Group, members: list[str]) -> dict[str, object]:
+    return {
+        "uuid": group.name.rpartition("(")[2].removesuffix(")"),  # It is named "NAME (UUID)".
+        "policy": group.policy if group.hard else f"soft-{group.policy}",
+        "max_server_per_host": group.max_per_domain,
+        "members": members,
+    }

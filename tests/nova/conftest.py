@@ -1,0 +1,79 @@
+import uuid
+
+import pytest
+
+from earmark.actions.consumers import write_consumers
+from earmark.errors import Conflict
+from earmark.model import Claim, Holding, Inventory, Provider
+from earmark.wire.nova import PUT_NOVA_INSTANCE
+
+
+def uuid_of(name):
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+
+
+class Nova:
+    """Makes the calls that Nova and the filter make, in their order. Things go by short names."""
+
+    uuid = staticmethod(uuid_of)
+
+    def __init__(self, memory):
+        self.memory, self.fleet = memory, memory.fleet
+        self.hosts = []
+
+    def add_host(self, name, vcpu=8, gpus=0):
+        root = uuid_of(name)
+        self.fleet.put(Provider(root, name, root, inventories={"VCPU": Inventory(vcpu)}))
+        for gpu in (f"{name}_gpu{n}" for n in range(gpus)):
+            self.fleet.put(Provider(uuid_of(gpu), gpu, root, root, inventories={"VGPU": Inventory(1)}))
+        self.fleet.settle()
+        self.hosts.append(name)
+
+    def group(self, policy, *members, name="g", **rules):
+        return {"uuid": uuid_of(name), "policy": policy, "members": [uuid_of(m) for m in members], **rules}
+
+    def ask(self, instance, **body):
+        return self.memory.client._call(PUT_NOVA_INSTANCE, body, uuid=uuid_of(instance))
+
+    def filter(self, instance, group, **more):
+        """The hosts that pass."""
+        body = {"hosts": {uuid_of(host): [] for host in self.hosts}, **more}
+        return [self.fleet.providers[root].name for root in self.ask(instance, group=group, **body).hosts]
+
+    def write(self, **consumers):
+        """One write of allocations. Returns why it was refused, or None."""
+        claims = [
+            Claim(uuid_of(name), Holding(None, held), consumer_type=None) for name, held in consumers.items()
+        ]
+
+        def action(turn):
+            if breach := write_consumers(turn, claims):
+                raise Conflict(breach.detail)
+
+        try:
+            return self.memory.run(action)
+        except Conflict as refusal:
+            return refusal.detail
+
+    def claim(self, instance, *hosts):
+        return self.write(**{instance: {uuid_of(host): {"VCPU": 1} for host in hosts}})
+
+    def boot(self, instance, group, host):
+        self.filter(instance, group)
+        assert self.claim(instance, host) is None
+
+    def hand_over(self, source, target):
+        """The start of a migration, or its revert."""
+        held = self.fleet.claims[uuid_of(source)].holding.allocations
+        assert self.write(**{source: {}, target: held}) is None
+
+    def delete(self, consumer):
+        assert self.claim(consumer) is None
+
+
+@pytest.fixture
+def nova(memory):
+    nova = Nova(memory)
+    for name in ("h1", "h2", "h3"):
+        nova.add_host(name)
+    return nova
