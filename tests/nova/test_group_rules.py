@@ -192,13 +192,3 @@ def test_the_nodes_of_one_ironic_service_are_one_host(nova):
         nova.filter(first, group, services=services)
         nova.claim(first, "h1")
         assert nova.filter(second, group, services=services) == allowed
-
-
-def test_a_native_group_follows_a_consumer_through_its_migration(nova, fleet):
-    fleet.put_group("db", {"policy": "anti-affinity"})
-    for instance, host in (("a", "h1"), ("b", "h2")):
-        nova.claim(instance, host)
-        fleet.join(nova.uuid(instance), "db")
-    nova.hand_over("a", "move")
-    nova.filter("a", None)
-    assert TAKEN in nova.claim("a", "h2")

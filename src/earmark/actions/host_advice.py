@@ -32,11 +32,8 @@ def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -
         keep(standing.admits, "group", standing.objection())
 
     stale = _stale(fleet, sites, spec)
-    keep(
-        lambda site: len(stale[site.uuid]) < max(len(spec.hosts[site.uuid]), 1),
-        "capacity",
-        "has no room left",
-    )
+    full = {root for root, indices in stale.items() if indices and len(indices) == len(spec.hosts[root])}
+    keep(lambda site: site.uuid not in full, "capacity", "has no room left")
 
     # Where no host holds them all, Nova's own claims fail, and it gives the whole request up.
     if _founds(fleet, instance, group, spec) and (roomy := _holding_all(fleet, sites, spec)):

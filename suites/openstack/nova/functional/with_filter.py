@@ -22,7 +22,7 @@ class WithFilter:
         return os.environ["PLACEMENT_URL"]
 
     def point_filter_at(self, url):
-        """The fixtures send Nova's own Placement calls past these options, so only the filter follows them."""
+        """The fixtures send Nova's own calls past these options, so only the filter follows them."""
         CONF.register_opts(loading.get_auth_plugin_conf_options("admin_token"), group="placement")
         self.flags(
             auth_type="admin_token", token="admin", endpoint=url, endpoint_override=url, group="placement"
