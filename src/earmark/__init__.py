@@ -31,14 +31,15 @@ from earmark.wire.claims import (
     PartSpec,
 )
 from earmark.wire.fields import DeviceSpec
+from earmark.wire.findings import FindingView
 from earmark.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
 from earmark.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
 
 __all__ = [
     "Applied", "ApplySpec", "CardSpec", "ChildSpec", "ClaimSpec", "ClaimView", "Client", "Conflict",
-    "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec", "Forbidden", "GroupSpec",
-    "GroupView", "HostSpec", "HostView", "InvalidInput", "InventorySpec", "LayoutSpec", "ModelSpec",
-    "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec",
+    "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec", "FindingView", "Forbidden",
+    "GroupSpec", "GroupView", "HostSpec", "HostView", "InvalidInput", "InventorySpec", "LayoutSpec",
+    "ModelSpec", "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec",
     "NamedModelSpec", "NoFit", "NotFound", "OverrideSpec", "PartSpec", "ProfileSpec", "Reason",
     "SearchLimit", "TooLarge", "Unauthorized", "Unavailable", "ViolationView", "connect",
 ]  # fmt: skip

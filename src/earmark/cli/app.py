@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from earmark.cli import nova, serve
+from earmark.cli import heal, nova, serve
 from earmark.cli.common import err, exit_code
 from earmark.errors import EarmarkError
 
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(serve.app)
+app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")
 
 

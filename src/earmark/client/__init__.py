@@ -5,6 +5,7 @@ from typing import Self
 
 from earmark.client.agents import AgentCalls
 from earmark.client.claims import ClaimCalls
+from earmark.client.findings import FindingCalls
 from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
 
@@ -12,6 +13,7 @@ from earmark.client.nova import NovaCalls
 class Client(
     AgentCalls,
     ClaimCalls,
+    FindingCalls,
     FleetCalls,
     NovaCalls,
 ):

@@ -52,7 +52,7 @@ class Reader:
         self.providers: dict[str, Provider] = {}
         self._disks = Disks(api, self.nova)
         self._evidence = list(evidence)
-        self._preferred = frozenset(preferred)
+        self.preferred = frozenset(preferred)
         self._skip_ports = skip_ports
 
     @cached_property
@@ -126,7 +126,7 @@ class Reader:
 
     def _blank(self) -> Cloud:
         return Cloud(
-            nodes=self.nodes, evidence=self._evidence, preferred=self._preferred, skip_ports=self._skip_ports
+            nodes=self.nodes, evidence=self._evidence, preferred=self.preferred, skip_ports=self._skip_ports
         )
 
     @cached_property

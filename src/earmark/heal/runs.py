@@ -6,30 +6,18 @@ from pathlib import Path
 from uuid import UUID
 
 from earmark.errors import InvalidInput
-from earmark.heal import neutron
+from earmark.heal import exits, neutron
 from earmark.heal.api import CloudError
 from earmark.heal.journal import Intent, changes_in
 from earmark.heal.mending import Mender, Outcome, as_found
 from earmark.heal.reader import Reader
 from earmark.heal.writer import Stuck, Writer, same
+from earmark.model import Provider
 from earmark.reconcile.cloud import Cloud, Port
 from earmark.reconcile.findings import LEAKS, Finding, Rebind, Repair, Verdict, Write
 from earmark.reconcile.openstack import judge_cloud, reconcile_cloud
 
-BAD_INPUT, UNEXPECTED = 127, 255
-AUDIT_FAILED, AUDIT_FOUND, AUDIT_DELETED = 1, 3, 4
-MORE_REMAIN, NO_NODE, NOT_WRITTEN, NOTHING_DONE = 1, 2, 3, 4
-PORTS_UNREAD, PORTS_UNWRITTEN, PORTS_STUCK, DEVICE_IN_DOUBT = 5, 6, 7, 8
-_GRAVEST_FIRST = (
-    PORTS_STUCK,
-    PORTS_UNWRITTEN,
-    PORTS_UNREAD,
-    NOT_WRITTEN,
-    NO_NODE,
-    UNEXPECTED,
-    DEVICE_IN_DOUBT,
-)
-_DOUBT_CODES = {"node": NO_NODE, "device": DEVICE_IN_DOUBT, "ports": PORTS_UNREAD}
+_DOUBT_CODES = {"node": exits.NO_NODE, "device": exits.DEVICE_IN_DOUBT, "ports": exits.PORTS_UNREAD}
 
 
 @dataclass
@@ -59,11 +47,11 @@ def audit(
     left = [each.verdict for each in report.outcomes if each.status != "repaired"]
     standing = [finding for verdict in left for finding in verdict.findings] + report.general
     if reader.failures or any(outcome.error for outcome in report.outcomes):
-        report.code = AUDIT_FAILED
+        report.code = exits.AUDIT_FAILED
     elif any(verdict.frees for verdict in left) or any(strict or f.kind in LEAKS for f in standing):
-        report.code = AUDIT_FOUND
+        report.code = exits.AUDIT_FOUND
     elif len(left) < len(report.outcomes):
-        report.code = AUDIT_DELETED
+        report.code = exits.AUDIT_DELETED
     return report
 
 
@@ -78,6 +66,8 @@ def heal(
     dry_run: bool = False,
 ) -> Report:
     """Repair the servers that are on a host. Orphans are left to `audit`."""
+    for provider in sorted(reader.preferred):
+        _provider(reader, provider)
     cloud = reader.survey(every_owner=True) if instance is None else _around_server(reader, instance)
     for host in hosts:
         if host not in cloud.nodes and not any(server.host == host for server in cloud.servers.values()):
@@ -133,8 +123,7 @@ def _around_server(reader: Reader, instance: str) -> Cloud:
     return cloud
 
 
-def _around_provider(reader: Reader, given: str) -> Cloud:
-    """The consumers of one provider, and for a root also the servers that Nova shows there."""
+def _provider(reader: Reader, given: str) -> Provider:
     try:
         query = {"uuid": str(UUID(given))}
     except ValueError:
@@ -142,11 +131,17 @@ def _around_provider(reader: Reader, given: str) -> Cloud:
     providers = reader.placement.providers(query)
     if not providers:
         raise InvalidInput(f"Placement has no provider {given!r}.")
+    return providers[0]
+
+
+def _around_provider(reader: Reader, given: str) -> Cloud:
+    """The consumers of one provider, and for a root also the servers that Nova shows there."""
+    provider = _provider(reader, given)
     reader.check_cells()
-    uuids = list(reader.consumers_on(providers))
-    nodes = [node for node, root in reader.nodes.items() if root == providers[0].uuid]
+    uuids = list(reader.consumers_on([provider]))
+    nodes = [node for node, root in reader.nodes.items() if root == provider.uuid]
     # Also for a child: the listing is what shows that the token sees every project.
-    listed = [each.server for each in reader.nova.servers({"node": nodes[0] if nodes else providers[0].name})]
+    listed = [each.server for each in reader.nova.servers({"node": nodes[0] if nodes else provider.name})]
     cloud = reader.look(dict.fromkeys(uuids + [server.uuid for server in listed if server.node in nodes]))
     cloud.absent -= {server.uuid for server in listed}
     return cloud
@@ -192,19 +187,23 @@ def _inverse(reader: Reader, repair: Repair) -> Repair:
 
 
 def _heal_code(reader: Reader, outcomes: list[Outcome], spent: bool, *, force: bool, dry_run: bool) -> int:
-    by_service = {"network": PORTS_UNREAD, "placement": NOT_WRITTEN, "accelerator": DEVICE_IN_DOUBT}
-    codes = {by_service.get(failure.service, UNEXPECTED) for failure in reader.failures}
+    by_service = {
+        "network": exits.PORTS_UNREAD,
+        "placement": exits.NOT_WRITTEN,
+        "accelerator": exits.DEVICE_IN_DOUBT,
+    }
+    codes = {by_service.get(failure.service, exits.UNEXPECTED) for failure in reader.failures}
     for outcome in outcomes:
         if isinstance(outcome.error, Stuck):
-            codes.add(PORTS_STUCK)
+            codes.add(exits.PORTS_STUCK)
         elif outcome.error is not None:
-            codes.add(PORTS_UNWRITTEN if outcome.error.service == "network" else NOT_WRITTEN)
+            codes.add(exits.PORTS_UNWRITTEN if outcome.error.service == "network" else exits.NOT_WRITTEN)
         elif outcome.verdict.doubt is not None:
-            codes.add(_DOUBT_CODES.get(outcome.verdict.doubt.about, NOT_WRITTEN))
+            codes.add(_DOUBT_CODES.get(outcome.verdict.doubt.about, exits.NOT_WRITTEN))
     # A script calls again while it gets 1. A doubt, which no further call settles, must not stop it early.
-    if spent and not dry_run and PORTS_STUCK not in codes:
-        return MORE_REMAIN
+    if spent and not dry_run and exits.PORTS_STUCK not in codes:
+        return exits.MORE_REMAIN
     if codes:
-        return min(codes, key=_GRAVEST_FIRST.index)
+        return min(codes, key=exits.GRAVEST_FIRST.index)
     done = ("repaired", "right", "found") if force else ("repaired",)
-    return 0 if not dry_run and any(outcome.status in done for outcome in outcomes) else NOTHING_DONE
+    return 0 if not dry_run and any(outcome.status in done for outcome in outcomes) else exits.NOTHING_DONE

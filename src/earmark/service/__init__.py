@@ -3,6 +3,7 @@
 from earmark.service import (  # noqa: F401
     apply,
     claims,
+    findings,
     groups,
     hosts,
     nova,

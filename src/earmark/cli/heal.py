@@ -1,0 +1,227 @@
+"""`earmark audit` and `earmark heal`. Their flags and exit codes are those of `nova-manage placement`."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli.common import (
+    DEFAULT_DATABASE,
+    AsJson,
+    CaFile,
+    Db,
+    TokenFile,
+    Url,
+    err,
+    open_client,
+    out,
+    print_json,
+)
+from earmark.errors import EarmarkError, InvalidInput
+from earmark.heal import exits
+
+app = typer.Typer()
+_PANEL = "Audit and repair"
+
+OsCloud = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="An entry of clouds.yaml. Or set OS_CLOUD, or the other OS_* variables."
+    ),
+]
+EvidenceFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--evidence",
+        help="The output of `earmark agent evidence`, or a folder of such files. May be repeated.",
+    ),
+]
+JournalFile = Annotated[
+    Path | None,
+    typer.Option("--journal", help="Where to record each change. By default, a new file in this directory."),
+]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Also show every proof, and what was skipped.")]
+
+
+@app.command(rich_help_panel=_PANEL)
+def audit(
+    delete: Annotated[bool, typer.Option("--delete", help="Free the allocations that nothing uses.")] = False,
+    resource_provider: Annotated[
+        str | None,
+        typer.Option(
+            "--resource_provider",
+            "--resource-provider",
+            metavar="UUID",
+            help="Only this provider. Or its name.",
+        ),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 3 for a finding of any kind.")] = False,
+    evidence: EvidenceFiles = None,
+    journal: JournalFile = None,
+    os_cloud: OsCloud = None,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+    db: Db = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+) -> None:
+    """Compare the books with what is running, in an OpenStack cloud or (--url, --db) a native fleet.
+
+    Exits with 0: no orphans, 1: failed, 3: orphans found, 4: orphans deleted, 127: bad input.
+    """
+    from earmark.heal import runs
+    from earmark.heal.session import Session
+
+    with _ending(exits.AUDIT_FAILED):
+        if not _is_native(db, url, os_cloud):
+            session = Session(
+                out, err, print_json if as_json else None, os_cloud, evidence or (), journal, verbose=verbose
+            )
+            code = session.run(
+                lambda reader, writer: runs.audit(
+                    reader, writer if delete else None, resource_provider, strict=strict
+                )
+            )
+        elif delete or resource_provider or evidence or journal or os_cloud:
+            raise InvalidInput(
+                "--delete, --resource_provider, --evidence, --journal and --os-cloud are for OpenStack. "
+                "In a native fleet the agents give the evidence, and each finding names its repair."
+            )
+        else:
+            code = _audit_fleet(db, url, token_file, ca_file, as_json)
+    raise typer.Exit(code)
+
+
+@app.command(rich_help_panel=_PANEL)
+def heal(
+    instance: Annotated[str | None, typer.Option(metavar="UUID", help="Only this server.")] = None,
+    host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only the servers of this host. May be repeated.")
+    ] = None,
+    max_count: Annotated[
+        str | None, typer.Option(metavar="N", help="Stop after repairing N servers.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the repairs, and change nothing.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --instance: exit with 0 even if it needed no repair.")
+    ] = False,
+    skip_port_allocations: Annotated[
+        bool, typer.Option("--skip-port-allocations", help="Do not ask Neutron. What ports hold is kept.")
+    ] = False,
+    cell: Annotated[str | None, typer.Option(metavar="UUID", help="Not served: use --host.")] = None,
+    evidence: EvidenceFiles = None,
+    provider: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Where the facts leave a choice, take this provider. May be repeated."
+        ),
+    ] = None,
+    journal: JournalFile = None,
+    undo: Annotated[
+        Path | None, typer.Option(metavar="JOURNAL", help="Reverse an earlier heal or `audit --delete`.")
+    ] = None,
+    os_cloud: OsCloud = None,
+    verbose: Verbose = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give each server of an OpenStack cloud its right allocation, nested providers included.
+
+    Exits with 0: repaired, 1: more remain, 2: no compute node, 3: not written, 4: nothing repaired,
+    5 to 7: ports not read, written or rolled back, 8: a device is in doubt, 127: bad input, 255: failed.
+    """
+    from earmark.heal import runs
+    from earmark.heal.session import Session
+
+    session = Session(
+        out, err, print_json if as_json else None, os_cloud, evidence or (), journal,
+        provider or (), skip_port_allocations, dry_run, verbose,
+    )  # fmt: skip
+    with _ending(exits.UNEXPECTED):
+        _check_scope(instance, host, cell, force)
+        most = None if instance is not None else _count(max_count)
+        if undo is None:
+            code = session.run(
+                lambda reader, writer: runs.heal(
+                    reader,
+                    writer,
+                    instance=instance,
+                    hosts=host or (),
+                    most=most,
+                    force=force,
+                    dry_run=dry_run,
+                )
+            )
+        elif instance or host or max_count or evidence or provider or skip_port_allocations:
+            raise InvalidInput(
+                "--undo reverses a whole journal, and takes no flag that chooses servers or providers."
+            )
+        else:
+            code = session.run(lambda reader, writer: runs.undo(reader, writer, undo, dry_run=dry_run))
+    raise typer.Exit(code)
+
+
+@contextmanager
+def _ending(failure: int) -> Iterator[None]:
+    """A crash must not end with Python's 1, which from `heal` means "call me again"."""
+    try:
+        yield
+    except EarmarkError as error:
+        err.print(f"earmark: {error.detail}")
+        raise typer.Exit(exits.BAD_INPUT if isinstance(error, InvalidInput) else failure) from None
+    except Exception:
+        traceback.print_exc()
+        raise typer.Exit(failure) from None
+
+
+def _is_native(db: str | None, url: str | None, os_cloud: str | None) -> bool:
+    """Flags decide, then OpenStack's variables, then Earmark's, then a database in this directory."""
+    if db is not None or url is not None:
+        return True
+    if os_cloud is not None or any(
+        os.environ.get(name) for name in ("OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE")
+    ):
+        return False
+    return (
+        bool(os.environ.get("EARMARK_URL") or os.environ.get("EARMARK_DB")) or Path(DEFAULT_DATABASE).exists()
+    )
+
+
+def _audit_fleet(
+    db: str | None, url: str | None, token_file: Path | None, ca_file: str | None, as_json: bool
+) -> int:
+    from earmark.heal.show import show_findings
+
+    if db is not None and "://" not in db and not Path(db).exists():
+        raise InvalidInput(f"There is no database {db}.")
+    with open_client(db, url, token_file, ca_file) as client:
+        findings = client.findings()
+    if as_json:
+        print_json({"findings": findings})
+    else:
+        show_findings(out, findings)
+        out.print(f"Findings: {len(findings)}.")
+    return exits.AUDIT_FOUND if findings else 0
+
+
+def _check_scope(instance: str | None, hosts: list[str] | None, cell: str | None, force: bool) -> None:
+    if cell is not None:
+        raise InvalidInput(
+            "Nova's API does not show cells. Give --host for each host that "
+            "`nova-manage cell_v2 list_hosts --cell_uuid UUID` lists, or leave --cell out to heal every cell."
+        )
+    if instance is not None and hosts:
+        raise InvalidInput("Give --instance or --host, and not both.")
+    if force and instance is None:
+        raise InvalidInput("--force needs --instance.")
+
+
+def _count(text: str | None) -> int | None:
+    """Read here, and not by Typer, whose exit code for a bad value would be 2."""
+    if text is not None and not (text.isdecimal() and len(text) < 20 and int(text) > 0):
+        raise InvalidInput(f"--max-count takes a whole number above 0, and not {text!r}.")
+    return None if text is None else int(text)
