@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from earmark.actions.turn import Turn
 from earmark.catalogue import built_in_models
 from earmark.errors import Conflict, InvalidInput, NotFound, did_you_mean
-from earmark.model import Card, CardModel, Fleet, Layout, Profile
+from earmark.model import Card, CardModel, Fleet
 from earmark.rules.cards import layout_of
-from earmark.wire.catalogue import LayoutSpec, ModelSpec
+from earmark.wire.catalogue import ModelSpec
+from earmark.wire.geometry import card_of, layout_from
 from earmark.wire.hosts import CardSpec
 
 
@@ -43,29 +44,9 @@ def delete_model(turn: Turn, model: CardModel) -> None:
     fleet.remove(model)
 
 
-def layout_from(spec: LayoutSpec, mode: str, field: str) -> Layout:
-    profiles = []
-    for name, profile in spec.profiles.items():
-        aligned = range(0, spec.slots - profile.size + 1, profile.size)[: profile.max]
-        starts = tuple(sorted(set(aligned if profile.starts is None else profile.starts)))
-        if not starts or starts[-1] + profile.size > spec.slots:
-            where = f"{field}.profiles.{name}"
-            raise InvalidInput(
-                f"{where}: It must start somewhere, and end within the {spec.slots} slots.", field=where
-            )
-        profiles.append(Profile(name, profile.size, () if spec.pooled else starts, profile.max))
-    return Layout(
-        spec.slots, tuple(profiles), spec.lock or ("size" if mode == "equal" else "none"), spec.pooled
-    )
-
-
 def card_from(fleet: Fleet, spec: CardSpec, field: str, provider: str | None = None) -> Card:
     """Check a card, and store its built-in model so that replicas of any version agree on the geometry."""
-    layout = layout_from(spec.layout, spec.mode, f"{field}.layout") if spec.layout else None
-    vfs = tuple(spec.vfs) if spec.vfs else None
-    offered = None if spec.profiles is None else tuple(sorted(set(spec.profiles)))
-    caps = tuple(sorted(spec.caps.items()))
-    card = Card(spec.address, spec.model, spec.mode, vfs, caps, offered, spec.lock, provider, layout)
+    card = card_of(spec, field, provider)
     if spec.mode == "vf" and spec.vfs is None:
         raise InvalidInput(f"{field}.vfs: The mode vf needs the VFs' addresses.", field=f"{field}.vfs")
     if (

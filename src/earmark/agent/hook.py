@@ -191,6 +191,8 @@ def handle(station: Station, operation: str, xml: bytes) -> str:
 
 
 def main(settings_file: str, operation: str) -> int:
+    # httpx would import its own command line, with click and rich: a third of the time that a hook takes.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         station = real_station(load_settings(Path(settings_file)), timeout=_TIMEOUT_SECONDS)
         sys.stdout.buffer.write(handle(station, operation, sys.stdin.buffer.read()).encode())

@@ -16,7 +16,7 @@ from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings, read_text
 from earmark.agent.sysfs import Sysfs
 from earmark.client import Client, connect
-from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.errors import Conflict, Forbidden, InvalidInput, NotFound
 
 _log = logging.getLogger("earmark.agent")
 
@@ -69,7 +69,7 @@ class Station:
         with self.book() as book:
             step = book.owed.get(claim)
         if step is not None:
-            with suppress(NotFound, Conflict):
+            with suppress(NotFound, Conflict, Forbidden):
                 (self.client.confirm if step == "confirm" else self.client.abort)(claim)
             with self.book() as book:
                 if book.owed.get(claim) == step:

@@ -22,8 +22,12 @@ def forget_stale(bench: Workbench, guests: list[Guest] | None, asked_at: float) 
             if domain not in running and asked_at - holder.since > _HOLDER_SECONDS:
                 del book.holders[domain]
     booked = set(_booked(bench))
+    adopted = {
+        d.address for c in book.orders.claims if c.state == "active" for d in c.home or () if d.address
+    }
     for key, made in list(book.made.items()):
-        if not (made.device in booked or bench.survey.traces(made.device) or user_of(bench, [], made.device)):
+        exists = bench.survey.traces(made.device) or user_of(bench, [], made.device)
+        if made.device not in booked and (not exists or made.device.address in adopted):
             del book.made[key]
 
 
@@ -68,8 +72,10 @@ def user_of(bench: Workbench, guests: list[Guest], device: Device) -> str | None
 def strays(bench: Workbench, guests: list[Guest]) -> list[str]:
     """The domains that run on a claim which this host no longer has, as after an evacuation."""
     here = {None, *(claim.uuid for claim in bench.book.orders.claims)}
-    running = {guest.domain.name: guest.domain.claim for guest in guests if guest.running}
-    running |= {h.name: h.claim for h in bench.book.holders.values() if h.phase == "running"}
+    hooked = {
+        holder.name: holder.claim for holder in bench.book.holders.values() if holder.phase == "running"
+    }
+    running = hooked | {guest.domain.name: guest.domain.claim for guest in guests if guest.running}
     return sorted(name for name, claim in running.items() if claim not in here)
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from earmark.cli import heal, nova, serve
+from earmark.cli import agent, heal, nova, serve
 from earmark.cli.common import err, exit_code
 from earmark.errors import EarmarkError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.add_typer(serve.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")
+app.add_typer(agent.app, name="agent")
 
 
 @app.callback()

@@ -41,7 +41,10 @@ class Remnant(Value, frozen=True):
 
 
 class Agent(Record, frozen=True):
-    """Exists once the native host `host` has had an agent. A silent or reconciling host takes nothing new."""
+    """Exists once the native host `host` has had an agent. A silent or reconciling host takes nothing new.
+
+    `sequence` is that of the last report that changed anything. `waiting` is what holds up reconciling.
+    """
 
     kind: ClassVar[str] = "agent"
 
@@ -50,6 +53,8 @@ class Agent(Record, frozen=True):
     silent: bool = False
     reconciling: bool = False
     remnants: tuple[Remnant, ...] = ()
+    sequence: int = 0
+    waiting: str = ""
 
     @property
     def key(self) -> str:

@@ -13,6 +13,7 @@ from earmark.ledger import Ledger, Settings
 from earmark.server.app import build_app
 from earmark.server.first_token import default_token_file, ensure_first_token
 from earmark.server.options import Options
+from earmark.service.agents import watch_for_silence
 from earmark.store import Store
 
 _log = logging.getLogger("earmark.server")
@@ -47,6 +48,7 @@ class _Server(uvicorn.Server):
         ledger, options = self._ledger, self._options
         gc.disable()
         await ledger.start()
+        watch_for_silence(ledger)
         # Records never form cycles, so the collector need not walk the fleet again.
         gc.freeze()
         gc.enable()

@@ -1,6 +1,7 @@
 """The native API's behaviour. Importing a module here registers its handlers."""
 
 from earmark.service import (  # noqa: F401
+    agents,
     apply,
     claims,
     findings,

@@ -137,6 +137,7 @@ def card_spec(fleet: Fleet, site: Site, card: Card) -> CardSpec:
         lock=card.lock,
         provider=_short_name(site, fleet.providers[card.provider]) if card.provider else None,
         layout=layout_spec(card.layout) if card.layout else None,
+        attach=card.attach,
     )
 
 
@@ -145,7 +146,11 @@ def _agent_view(agent: Agent) -> AgentView:
         RemnantView(**asdict(r.device), state=r.state, claim=r.claim, reason=r.reason) for r in agent.remnants
     ]
     return AgentView(
-        boot_id=agent.boot_id, silent=agent.silent, reconciling=agent.reconciling, remnants=remnants
+        boot_id=agent.boot_id,
+        silent=agent.silent,
+        reconciling=agent.reconciling,
+        waiting=agent.waiting,
+        remnants=remnants,
     )
 
 

@@ -72,7 +72,7 @@ class Report(Body, kw_only=True):
     """
 
     boot_id: Name
-    sequence: Annotated[int, Meta(ge=0, lt=2**63)]
+    sequence: Annotated[int, Meta(ge=0, le=2**62)]
     version: Text
     hardware: HostSpec | None = None
     evidence: Evidence | None = None

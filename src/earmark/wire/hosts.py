@@ -110,9 +110,12 @@ class RemnantView(View, kw_only=True):
 
 
 class AgentView(View, kw_only=True):
+    """`waiting` is what holds up a host that is reconciling, as its agent sees it."""
+
     boot_id: str
     silent: bool
     reconciling: bool
+    waiting: str
     remnants: list[RemnantView]
 
 

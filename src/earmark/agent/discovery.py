@@ -1,0 +1,24 @@
+"""What a host has and what it could still give, with no server."""
+
+from earmark.agent.hardware import Hardware, Memory
+from earmark.agent.machine import host_spec
+from earmark.catalogue import built_in_models
+from earmark.model import Device
+from earmark.rules.cards import available, card_geometry, card_state
+from earmark.wire.geometry import card_of
+from earmark.wire.hosts import HostSpec
+
+
+def discover(hardware: Hardware, memory: Memory) -> HostSpec:
+    """The body for PUT /v1/hosts/{name}. `available` counts the devices that exist, whoever made them."""
+    survey = hardware.survey(memory)
+    spec = host_spec(hardware.context, survey)
+    states = []
+    for card in (card_of(card, card.address) for card in spec.cards):
+        devices = [
+            Device(thing.profile or "", thing.card, "", thing.address, thing.start)
+            for thing in survey.present[card.address]
+        ]
+        states.append(card_state(card, card_geometry(card, built_in_models()), devices))
+    spec.available = available(states)
+    return spec

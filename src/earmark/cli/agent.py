@@ -1,0 +1,206 @@
+"""`earmark agent`: the commands that run on a host."""
+
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+from rich.table import Table
+
+from earmark.cli.common import AsJson, CaFile, Db, Exit, TokenFile, Url, err, open_client, out, print_json
+from earmark.cli.domains import read_definition
+from earmark.errors import InvalidInput
+from earmark.wire.hosts import HostSpec
+
+if TYPE_CHECKING:
+    from earmark.agent.hardware import Hardware, Memory
+    from earmark.agent.hypervisor import Hypervisor
+    from earmark.agent.settings import Settings
+
+app = typer.Typer(help="Find a host's cards, and make the devices that are claimed.", no_args_is_help=True)
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="The agent's settings. By default, /etc/earmark/agent.toml if it exists."
+    ),
+]
+SysfsDir = Annotated[str | None, typer.Option(metavar="DIR", help="Read this tree in place of /sys.")]
+HostName = Annotated[str | None, typer.Option(metavar="NAME", help="The host's name, if not its hostname.")]
+
+
+@app.command()
+def discover(config: Config = None, sysfs: SysfsDir = None, as_json: AsJson = False) -> None:
+    """Print the host's CPUs, memory, NUMA nodes and cards. It needs no server, and changes nothing."""
+    from earmark.agent import discovery
+
+    spec = discovery.discover(*_hardware(_settings(config, sysfs=sysfs)))
+    if as_json:
+        print_json({**msgspec.to_builtins(spec), "cards": [_with_mode(card) for card in spec.cards]})
+    else:
+        _show(spec)
+
+
+@app.command()
+def run(
+    config: Config = None,
+    url: Annotated[str | None, typer.Option(metavar="URL", help="The server.")] = None,
+    token_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A file with this host's token.")
+    ] = None,
+    host: HostName = None,
+    sysfs: SysfsDir = None,
+) -> None:
+    """Register the host, report its changes and follow its claims, until stopped."""
+    from earmark.agent.hypervisor import Libvirt
+    from earmark.agent.loop import Agent
+    from earmark.agent.station import real_station
+
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    logging.getLogger("earmark").setLevel(logging.INFO)
+    settings = _settings(config, url=url, token_file=token_file, host=host, sysfs=sysfs)
+    hypervisor = Libvirt.installed(settings.libvirt)
+    if hypervisor is None and settings.libvirt:
+        err.print("earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    Agent(real_station(settings, timeout=60), hypervisor).run()
+
+
+@app.command()
+def evidence(config: Config = None, host: HostName = None, sysfs: SysfsDir = None) -> None:
+    """Print, as JSON, which domain holds which device on which card. It needs no server."""
+    from earmark.agent.evidence import gather
+    from earmark.agent.station import SystemClock, boot_id
+
+    settings = _settings(config, host=host, sysfs=sysfs)
+    guests = _hypervisor(settings).guests()
+    hardware, memory = _hardware(settings)
+    print_json(gather(hardware.context, hardware.survey(memory), guests, boot_id(), SystemClock()))
+
+
+@app.command()
+def adopt(
+    domains: Annotated[
+        list[str] | None, typer.Argument(help="The domains to adopt. By default, all.")
+    ] = None,
+    prefix: Annotated[str, typer.Option(help="Put this before each domain's name to name its claim.")] = "",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    config: Config = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn the host's existing VMs into claims. It needs an administrator's token."""
+    from earmark.agent import adopt as adopting
+
+    settings = _settings(config, url=url, ca_file=ca_file)
+    if settings.url is None:
+        raise InvalidInput("Give the server's address, with --url or in the agent's settings.")
+    with open_client(None, settings.url, token_file, settings.ca_file) as client:
+        claims, skipped = adopting.adopt(
+            client,
+            *_hardware(settings),
+            _hypervisor(settings),
+            names=domains or [],
+            prefix=prefix,
+            dry_run=dry_run,
+        )
+    if as_json:
+        print_json({"claims": claims, "skipped": skipped})
+    else:
+        for claim in claims:
+            profiles = ", ".join(device.profile for device in claim.devices) or "no device"
+            out.print(f"{'Would adopt' if dry_run else 'Adopted'} {claim.name}, with {profiles}.")
+        for name, reason in skipped.items():
+            err.print(f"Skipped {name}: {reason}")
+        if not claims and not skipped:
+            out.print("Every domain has a claim already.")
+    raise typer.Exit(Exit.CONFLICT if skipped else Exit.DONE)
+
+
+@app.command()
+def xml(
+    claim: Annotated[str, typer.Argument(help="The claim's name or uuid.")],
+    into: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Print this definition with them merged in. - is stdin."),
+    ] = None,
+    moved: Annotated[bool, typer.Option("--moved", help="For the destination of the claim's move.")] = False,
+    db: Db = None,
+    url: Url = None,
+    token_file: TokenFile = None,
+    ca_file: CaFile = None,
+) -> None:
+    """Print an existing claim's <metadata> and <hostdev> elements for libvirt."""
+    definition = read_definition(into)
+    with open_client(db, url, token_file, ca_file) as client:
+        sys.stdout.buffer.write(client.domain_xml(client.get_claim(claim), definition, moved=moved).encode())
+
+
+@app.command()
+def install(
+    config: Config = None,
+    root: Annotated[Path, typer.Option(metavar="DIR", help="Write below this directory.")] = Path("/"),
+) -> None:
+    """Write the systemd unit and the libvirt hook."""
+    from earmark.agent import install as installing
+    from earmark.agent.settings import DEFAULT_FILE
+
+    for path in installing.install(root, config or DEFAULT_FILE):
+        out.print(f"Wrote {path}", soft_wrap=True)
+    out.print(
+        "Now run `systemctl enable --now earmark-agent`, and restart libvirt so that it finds the hook."
+    )
+
+
+def _settings(config: Path | None, **flags: str | None) -> "Settings":
+    from earmark.agent.settings import Settings, load_settings
+    from earmark.wire.decoding import convert
+
+    given = {key: value for key, value in flags.items() if value is not None}
+    return convert({**msgspec.to_builtins(load_settings(config)), **given}, Settings)
+
+
+def _hardware(settings: "Settings") -> "tuple[Hardware, Memory]":
+    from earmark.agent.journal import FileJournal
+    from earmark.agent.station import real_hardware
+
+    hardware = real_hardware(settings, lambda warning: err.print(f"earmark: {warning}"))
+    return hardware, FileJournal(Path(settings.state_dir)).peek().types
+
+
+def _hypervisor(settings: "Settings") -> "Hypervisor":
+    from earmark.agent.hypervisor import Libvirt
+
+    hypervisor = Libvirt.installed(settings.libvirt)
+    if hypervisor is None:
+        raise InvalidInput("This needs libvirt-python, from the extra `agent`, and a `libvirt` address.")
+    return hypervisor
+
+
+def _with_mode(card: object) -> dict[str, object]:
+    fields: dict[str, object] = msgspec.to_builtins(card)
+    return {"address": fields["address"], "model": fields["model"], "mode": "equal", **fields}
+
+
+def _show(spec: HostSpec) -> None:
+    holders = {"Host": spec.resources} | {name: node.resources for name, node in spec.children.items()}
+    for name, resources in holders.items():
+        totals = {key: given if isinstance(given, int) else given.total for key, given in resources.items()}
+        if totals:
+            out.print(f"{name}: {', '.join(f'{total} {key}' for key, total in totals.items())}")
+    out.print(f"NUMA nodes: {len(spec.children) or 1}")
+    if not spec.cards:
+        out.print("No card was found. docs/agent.md says what is looked for.")
+        return
+    cards = Table("Card", "Model", "Mode", "VFs", "Node", box=None, pad_edge=False)
+    for card in spec.cards:
+        cards.add_row(card.address, card.model, card.mode, str(len(card.vfs or ())), card.provider or "")
+    profiles = Table("Profile", "Available", box=None, pad_edge=False)
+    for profile, count in spec.available.items():
+        profiles.add_row(profile, str(count))
+    out.print("", cards, "", profiles)
