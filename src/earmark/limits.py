@@ -24,6 +24,8 @@ NOVA_CANDIDATES = 20_000
 # How long a Nova instance that holds nothing stays in its group, and how stale a list of members may be.
 NOVA_MEMBERSHIP_SECONDS = 24 * 3600
 NOVA_LIST_SECONDS = 3600
+# How long advice to an instance that has yet to claim steers others elsewhere.
+NOVA_SUGGESTION_SECONDS = 60
 DEVICES_IN_HOST = 16_384
 EVIDENCE_BYTES = 4 * 1024 * 1024
 POLL_SECONDS = 50

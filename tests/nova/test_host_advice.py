@@ -18,12 +18,28 @@ def test_a_candidate_that_a_sibling_took_is_struck_out_c27(nova):
     nova.add_host("g", gpus=2)
     candidates = gpu_candidates(nova, "g", 2)
     question = {"group": None, "siblings": 3, "hosts": {nova.uuid("g"): candidates}}
-    assert nova.ask("a", **question).hosts == {nova.uuid("g"): []}
+    assert nova.ask("a", **question).hosts == {nova.uuid("g"): [0, 1]}
     nova.write(a=candidates[0])
-    assert nova.ask("b", **question).hosts == {nova.uuid("g"): [0]}
+    assert nova.ask("b", **question).hosts == {nova.uuid("g"): [1]}
     nova.write(b=candidates[1])
     advice = nova.ask("c", **question)
     assert (advice.hosts, [reason.cause for reason in advice.reasons]) == ({}, ["capacity"])
+
+
+def test_requests_in_the_scheduler_together_are_sent_to_different_vfs(nova):
+    nova.add_host("g", gpus=4)
+    candidates = gpu_candidates(nova, "g", 4)
+
+    def first_choice(instance):
+        return nova.ask(instance, group=None, hosts={nova.uuid("g"): candidates}).hosts[nova.uuid("g")][0]
+
+    assert [first_choice(instance) for instance in "aabc"] == [0, 0, 1, 2]
+    assert nova.write(b=candidates[1]) is None
+    assert [first_choice(instance) for instance in "def"] == [3, 0, 2]  # Advice refuses nobody.
+    nova.memory.wait(limits.NOVA_SUGGESTION_SECONDS + 1)
+    assert first_choice("late") == 0
+    assert nova.write(late=candidates[0]) is None
+    assert not nova.fleet.suggestions
 
 
 def test_the_first_affine_server_goes_where_all_fit_and_nothing_is_taken_f3(nova):

@@ -20,6 +20,9 @@ def with_groups(turn: Turn, claims: Sequence[Claim]) -> tuple[list[Claim], bool]
     A claim with no allocations is being removed.
     """
     fleet = turn.fleet
+    for claim in claims:
+        if claim.uuid in fleet.suggestions:
+            fleet.remove(fleet.suggestions[claim.uuid])
     if len(claims) == 2:
         emptied, filled = sorted(claims, key=lambda claim: bool(claim.holding.allocations))
         source = fleet.claims.get(emptied.uuid)

@@ -32,7 +32,7 @@ from earmark.model.fleet import Fleet
 from earmark.model.groups import HOST_SCOPE, Expectation, Group, Policy
 from earmark.model.hosts import Agent, Host, HostState, Remnant
 from earmark.model.kinds import KINDS
-from earmark.model.memberships import Membership
+from earmark.model.memberships import Membership, Suggestion
 from earmark.model.providers import SHARING_TRAIT, Inventory, Provider, Term
 from earmark.model.record import Record, Value
 from earmark.model.site import Site
@@ -44,5 +44,5 @@ __all__ = [
     "Demand", "Device", "Event", "Evidence", "Expectation", "Filter", "Fleet", "Group", "Holding", "Host",
     "HostState", "Inventory", "Layout", "Lock", "Membership", "Mode", "Move", "Override", "Part", "Policy",
     "Principal", "Profile", "Provider", "Record", "Remnant", "Role", "SeenDevice", "SeenDomain", "Site",
-    "State", "Step", "Term", "Token", "Value", "domain_of",
+    "State", "Step", "Suggestion", "Term", "Token", "Value", "domain_of",
 ]  # fmt: skip

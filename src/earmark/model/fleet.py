@@ -11,7 +11,7 @@ from earmark.model.claims import Claim
 from earmark.model.evidence import Evidence
 from earmark.model.groups import Group
 from earmark.model.hosts import Agent, Host
-from earmark.model.memberships import Membership
+from earmark.model.memberships import Membership, Suggestion
 from earmark.model.names import Names
 from earmark.model.providers import Provider, Term
 from earmark.model.record import Record
@@ -37,6 +37,7 @@ class Fleet(Tables):
         self.bound = self.table(BoundCards)
         self.evidence = self.table(Evidence)
         self.memberships = self.table(Membership)
+        self.suggestions = self.table(Suggestion)
         self.terms = self.table(Term)
         self.tokens = self.table(Token)
 

@@ -6,7 +6,7 @@ from earmark.model.claims import Claim
 from earmark.model.evidence import Evidence
 from earmark.model.groups import Group
 from earmark.model.hosts import Agent, Host
-from earmark.model.memberships import Membership
+from earmark.model.memberships import Membership, Suggestion
 from earmark.model.providers import Provider, Term
 from earmark.model.record import Record
 
@@ -20,6 +20,7 @@ _RECORDS: tuple[type[Record], ...] = (
     Host,
     Membership,
     Provider,
+    Suggestion,
     Term,
     Token,
 )

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from earmark.model.claims import Allocations
 from earmark.model.record import Record
 
 
@@ -17,6 +18,23 @@ class Membership(Record, frozen=True):
     at: float
     group: str | None = None
     hold: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.instance
+
+
+class Suggestion(Record, frozen=True):
+    """The child providers that an instance was advised to claim, on each host that it may go to.
+
+    It holds nothing. Until the instance claims, others are advised differently where there is a choice.
+    """
+
+    kind: ClassVar[str] = "suggestion"
+
+    instance: str
+    at: float
+    allocations: Allocations
 
     @property
     def key(self) -> str:

@@ -42,7 +42,7 @@ class InstanceSpec(Body, kw_only=True):
 
 
 class HostAdvice(View, kw_only=True):
-    """`hosts` are those that may be tried, each with the indices of its candidates that no longer fit."""
+    """`hosts` are those that may be tried, each with the indices of its candidates that fit, best first."""
 
     hosts: dict[str, list[int]]
     reasons: list[Reason]

@@ -99,14 +99,14 @@ class EarmarkFilter(filters.BaseHostFilter):
 
 
 def _question(spec: Any, hosts: list[Any], hard: bool) -> dict[str, Any]:
-    """Hosts are sent only if Earmark may rule some out, and candidates only if they may have gone stale."""
+    """Candidates are sent only where there is a choice or a sibling, and hosts only for those or a rule."""
     # On a move or an unshelve, `num_instances` still has its value from the boot.
     siblings = 1 if _destination_has(spec, "cell") else spec.num_instances
-    asked = hosts if hard or siblings > 1 else []
+    choosing = siblings > 1 or any(len(host.allocation_candidates) > 1 for host in hosts)
     return {
         "group": _group(spec.instance_group),
         "siblings": siblings,
-        "hosts": {host.uuid: _candidates(host) if siblings > 1 else [] for host in asked},
+        "hosts": {host.uuid: _candidates(host) if choosing else [] for host in hosts if choosing or hard},
         "services": _services(hosts) if hard else {},
     }
 
@@ -137,12 +137,12 @@ def _services(hosts: list[Any]) -> dict[str, str]:
     return {}
 
 
-def _kept(hosts: list[Any], stale: dict[str, list[int]]) -> list[Any]:
-    """Nova tries only a host's first candidate, so those that no longer fit must go."""
-    kept = [host for host in hosts if host.uuid in stale]
+def _kept(hosts: list[Any], advice: dict[str, list[int]]) -> list[Any]:
+    """Nova tries only a host's first candidate, so that one must be the best."""
+    kept = [host for host in hosts if host.uuid in advice]
     for host in kept:
-        gone = set(stale[host.uuid])
-        host.allocation_candidates = [c for i, c in enumerate(host.allocation_candidates) if i not in gone]
+        if advice[host.uuid]:
+            host.allocation_candidates = [host.allocation_candidates[index] for index in advice[host.uuid]]
     return kept
 
 

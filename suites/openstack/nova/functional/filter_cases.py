@@ -64,6 +64,15 @@ class Filtered(MultiCreates, WithFilter, GroupCase):
     def judge(self, wanted, outcomes):
         self.assertEqual(wanted, outcomes)
 
+    def test_separate_requests_in_the_scheduler_together_all_get_a_vf(self):
+        driver = self.add_host("a", self.a100s())
+        claim = Pause(self.scheduler.manager.placement_client, "claim_resources", count=4)
+        servers = [self.start_boot() for _ in range(4)]
+        claim.reached()
+        claim.go()
+        self.assertEqual([("ACTIVE", "a")] * 4, [self.placed(server) for server in servers])
+        self.assertEqual([], self.shared(driver, guests=4))
+
 
 class Unfiltered(MultiCreates, GroupCase):
     def judge(self, wanted, outcomes):
