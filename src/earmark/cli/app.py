@@ -1,32 +1,83 @@
 """The commands, and how an error ends one. A command imports the engine only when it runs."""
 
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from earmark.cli import agent, heal, nova, serve
-from earmark.cli.common import err, exit_code
-from earmark.errors import EarmarkError
+from earmark.cli import agent, apply, claims, groups, heal, hosts, lifecycle, models, nova, serve, tokens
+from earmark.cli.common import err, exit_code, print_json
+from earmark.cli.printing import print_refusal, say
+from earmark.errors import EarmarkError, NoFit
+
+# The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
+_SECTIONS = {
+    "Claims": "claim move start confirm abort release claims show history domain xml",
+    "The fleet": "apply host group model violations",
+    "Plans": "plan drain capacity replay",
+    "OpenStack": "import export nova heal",
+    "Running Earmark": "serve token agent audit verify db",
+}
+_SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names.split()}
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        for name, command in self.commands.items():
+            command.rich_help_panel = _SECTION_OF.get(name, [*_SECTIONS][-1])  # type: ignore[attr-defined]
+        return [name for name in _SECTION_OF | dict(self.commands) if name in self.commands]
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Race-free placement for virtual machines and their GPUs.",
+    epilog="Commands use the database earmark.db here, unless --db or --url names another fleet.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(claims.app)
+app.add_typer(lifecycle.app)
+app.add_typer(apply.app)
+app.add_typer(hosts.app)
+app.add_typer(groups.app)
+app.add_typer(models.app)
+app.add_typer(tokens.app)
 app.add_typer(serve.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")
 app.add_typer(agent.app, name="agent")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"earmark {version('earmark')}")
+        raise typer.Exit
+
+
 @app.callback()
-def options() -> None:
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 
-def run() -> None:
+def run(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(prog_name="earmark")
+        app(arguments, prog_name="earmark")
     except EarmarkError as error:
-        err.print(f"earmark: {error.detail}")
+        # A script reads the problem document from standard output, and its log still shows the cause.
+        if "--json" in arguments:
+            print_json(error.problem())
+        if isinstance(error, NoFit):
+            print_refusal(f"earmark: {error.detail}", error.reasons, error.hint)
+        else:
+            for line in f"earmark: {error.detail}".splitlines():
+                say(line, console=err)
         sys.exit(exit_code(error))

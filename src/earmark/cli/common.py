@@ -1,10 +1,13 @@
 """What every command shares: where it connects, how it prints, and how it ends."""
 
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from enum import IntEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import typer
@@ -24,6 +27,7 @@ from earmark.errors import (
 
 DEFAULT_DATABASE = "earmark.db"
 _WHERE = "Connection"
+_HTTP = ("http://", "https://")
 
 # Names are users' text, so nothing that is printed is read as markup.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -60,6 +64,7 @@ CaFile = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen, and change nothing.")]
 
 
 class Exit(IntEnum):
@@ -85,23 +90,63 @@ def exit_code(error: EarmarkError) -> Exit:
     return next((code for kind, code in _EXITS if isinstance(error, kind)), Exit.FAILED)
 
 
+class Where(NamedTuple):
+    """The connection flags. They win over the environment. With neither, the database is earmark.db."""
+
+    db: Db = None
+    url: Url = None
+    token_file: TokenFile = None
+    ca_file: CaFile = None
+
+    def open(self, *, create: bool = False, timeout: float = 60.0) -> Client:
+        """Without `create`, a mistyped path is an error, and not a new and empty fleet."""
+        db, url = self.db, self.url
+        if db is None and url is None:
+            db, url = os.environ.get("EARMARK_DB") or None, os.environ.get("EARMARK_URL") or None
+        if db is not None and url is not None:
+            raise InvalidInput("Give a database or a server, and not both.")
+        if url is not None:
+            if not url.startswith(_HTTP):
+                raise InvalidInput(
+                    f"--url takes an address that starts with http:// or https://, and not {url!r}."
+                )
+            return connect(url, token=self._token(), ca_file=self.ca_file, timeout=timeout)
+        db = db or DEFAULT_DATABASE
+        if db.startswith(_HTTP):
+            raise InvalidInput("--db takes a database. Give a server's address with --url.")
+        if not create and "://" not in db and not Path(db).exists():
+            raise InvalidInput(
+                f"There is no database at {db}. Name one with --db, name a server with --url, "
+                "or start a fleet with `earmark apply`."
+            )
+        return connect(db)
+
+    def _token(self) -> str:
+        if self.token_file is None:
+            return os.environ.get("EARMARK_TOKEN", "").strip()
+        try:
+            return Path(self.token_file).read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            raise InvalidInput(f"Cannot read the token file {self.token_file}: {error}") from None
+
+
 def open_client(db: str | None, url: str | None, token_file: Path | None, ca_file: str | None) -> Client:
-    """Flags win over the environment. With neither, the database is earmark.db in this directory."""
-    if db is None and url is None:
-        db, url = os.environ.get("EARMARK_DB") or None, os.environ.get("EARMARK_URL") or None
-    if db is not None and url is not None:
-        raise InvalidInput("Give a database or a server, and not both.")
-    if url is None:
-        return connect(db or DEFAULT_DATABASE)
-    if not url.startswith(("http://", "https://")):
-        raise InvalidInput(f"--url takes an address that starts with http:// or https://, and not {url!r}.")
-    try:
-        token = (
-            token_file.read_text(encoding="utf-8-sig") if token_file else os.environ.get("EARMARK_TOKEN", "")
-        )
-    except (OSError, UnicodeError) as error:
-        raise InvalidInput(f"Cannot read the token file {token_file}: {error}") from None
-    return connect(url, token=token.strip(), ca_file=ca_file)
+    return Where(db, url, token_file, ca_file).open(create=True)
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the connection flags. It gets them as a `Where`, in its first parameter."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    flags = inspect.signature(Where).parameters.values()
+    parameters = [*own, *(flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags)]
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(Where(*(given.pop(name) for name in Where._fields)), **given)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags
 
 
 def print_json(value: object) -> None:

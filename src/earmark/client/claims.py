@@ -50,9 +50,19 @@ class ClaimCalls(Calls):
     def revert_move(self, name: str) -> ClaimView:
         return self._call(wire.REVERT_MOVE, name=name)
 
-    def join(self, name: str, group: str, *, partition: str | None = None, force: bool = False) -> ClaimView:
+    def join(
+        self,
+        name: str,
+        group: str,
+        *,
+        partition: str | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> ClaimView:
         """Add a claim to a group. With `force` it joins even where it breaks the rule, as a violation."""
-        return self._call(wire.JOIN_GROUP, {"partition": partition, "force": force}, name=name, group=group)
+        return self._call(
+            wire.JOIN_GROUP, {"partition": partition, "force": force}, name=name, group=group, dry_run=dry_run
+        )
 
     def leave(self, name: str, group: str) -> ClaimView:
         return self._call(wire.LEAVE_GROUP, name=name, group=group)

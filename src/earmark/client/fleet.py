@@ -34,16 +34,23 @@ class FleetCalls(Calls):
             yield from page.hosts
 
     def update_host(
-        self, name: str, *, state: HostState | None = None, labels: Mapping[str, str | None] | None = None
+        self,
+        name: str,
+        *,
+        state: HostState | None = None,
+        labels: Mapping[str, str | None] | None = None,
+        dry_run: bool = False,
     ) -> HostView:
         """Set a state, or some labels. A label set to None is removed."""
-        return self._call(PATCH_HOST, {"state": state, "labels": dict(labels or {})}, name=name)
+        return self._call(
+            PATCH_HOST, {"state": state, "labels": dict(labels or {})}, name=name, dry_run=dry_run
+        )
 
     def delete_host(self, name: str) -> None:
         self._call(DELETE_HOST, name=name)
 
-    def put_model(self, name: str, spec: ModelSpec | Data) -> ModelView:
-        return self._call(PUT_MODEL, spec, name=name)
+    def put_model(self, name: str, spec: ModelSpec | Data, *, dry_run: bool = False) -> ModelView:
+        return self._call(PUT_MODEL, spec, name=name, dry_run=dry_run)
 
     def get_model(self, name: str) -> ModelView:
         return self._call(GET_MODEL, name=name)
@@ -54,8 +61,8 @@ class FleetCalls(Calls):
     def delete_model(self, name: str) -> None:
         self._call(DELETE_MODEL, name=name)
 
-    def put_group(self, name: str, spec: GroupSpec | Data) -> GroupView:
-        return self._call(PUT_GROUP, spec, name=name)
+    def put_group(self, name: str, spec: GroupSpec | Data, *, dry_run: bool = False) -> GroupView:
+        return self._call(PUT_GROUP, spec, name=name, dry_run=dry_run)
 
     def get_group(self, name: str) -> GroupView:
         return self._call(GET_GROUP, name=name)

@@ -1,0 +1,68 @@
+"""`earmark apply`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from earmark.cli.claim_views import print_claim_table
+from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, out, print_json
+from earmark.cli.flags import argument
+from earmark.cli.printing import note_dry_run, plural, print_refusal, progress_bar, say
+from earmark.errors import InvalidInput
+from earmark.wire.apply import Applied
+
+app = typer.Typer()
+
+# One call places every claim in the files, which may be many thousands.
+_WAIT_SECONDS = 1800.0
+
+
+@app.command(epilog="Example: earmark apply hosts.csv groups.yaml claims.csv --dry-run")
+@connected
+def apply(
+    where: Where,
+    files: Annotated[list[Path], argument("FILE", "YAML, JSON or CSV. - is standard input.")],
+    kind: Annotated[
+        Literal["hosts", "claims"] | None, typer.Option(help="What a table holds, if that is not plain.")
+    ] = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add the hosts and groups in files, and place their claims, as one change."""
+    from earmark.files.description import Description
+
+    description = Description()
+    with progress_bar() as progress:
+        for path in files:
+            task = progress.add_task(f"Reading {path.name}", total=None)
+            for done, total in description.read(path, kind):
+                progress.update(task, completed=done, total=total)
+        spec = description.spec
+        progress.add_task(f"Placing {plural(len(spec.claims), 'claim')}", total=None)
+        with where.open(create=True, timeout=_WAIT_SECONDS) as client:
+            try:
+                applied = client.apply(spec, dry_run=dry_run)
+            except InvalidInput as error:
+                raise description.located(error) from None
+    if as_json:
+        print_json(applied)
+    else:
+        _report(applied)
+    note_dry_run(dry_run)
+    if applied.refused:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _report(applied: Applied) -> None:
+    print_claim_table(applied.claims)
+    for refusal in applied.refused:
+        say("")
+        print_refusal(f"Refused {refusal.name}: {refusal.detail}", refusal.reasons, refusal.hint, out)
+    written = {"model": applied.models, "host": applied.hosts, "group": applied.groups}
+    changes = ", ".join(plural(count, noun) for noun, count in written.items() if count)
+    summary = f"Added or changed: {changes}." if changes else "No host or group changed."
+    if applied.claims or applied.refused:
+        say("")
+        summary += f" {plural(len(applied.claims), 'claim')} placed, {len(applied.refused):,} refused."
+    say(summary)

@@ -1,0 +1,152 @@
+"""Commands that place and move claims."""
+
+from typing import Annotated, Any
+
+import typer
+
+from earmark.cli import completing, flags
+from earmark.cli.claim_views import print_claims
+from earmark.cli.common import AsJson, DryRun, Where, connected
+from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
+from earmark.cli.printing import note_dry_run
+from earmark.errors import InvalidInput
+from earmark.files import amounts
+from earmark.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
+
+app = typer.Typer()
+
+
+Policy = Annotated[
+    Ranking | None, typer.Option(help="How to choose among the hosts that fit.", rich_help_panel=RULES)
+]
+Override = Annotated[
+    Texts,
+    option("--override", "GROUP", "Treat a hard group as soft, this once.", RULES, completing.groups),
+]
+OverrideReason = Annotated[
+    str | None, option("--reason", "TEXT", "Why, for the claim's history. Goes with --override.", RULES)
+]
+
+
+@app.command(epilog="Example: earmark claim db-1 --vcpu 8 --memory 32G --gpu A100-20C --group db")
+@connected
+def claim(
+    where: Where,
+    names: Annotated[list[str], argument("NAME", "Several are placed together, all or none.")],
+    vcpu: flags.Vcpu = None,
+    memory: flags.Memory = None,
+    disk: flags.Disk = None,
+    gpu: flags.Gpus = None,
+    resource: flags.Resources = None,
+    spec: flags.SpecFile = None,
+    group: flags.Groups = None,
+    trait: flags.Traits = None,
+    label: flags.Labels = None,
+    host: Annotated[str | None, option("--host", "HOST", "Only this host.", RULES, completing.hosts)] = None,
+    policy: Policy = None,
+    override: Override = None,
+    reason: OverrideReason = None,
+    ttl: Annotated[str | None, option("--ttl", "TIME", "Expire unless started by then: 90, 10m.")] = None,
+    project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,
+    user: Annotated[str | None, option("--user", "NAME", "The user that it counts for.")] = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Choose a host and exact devices for a VM, and hold them."""
+    body = flags.body_from(
+        spec,
+        ClaimSpec,
+        resources=flags.resources_from(vcpu, memory, disk, resource),
+        devices=flags.devices_from(gpu),
+        **flags.groups_from(group),
+        traits=trait,
+        labels=flags.pairs_from("--label", label),
+        host=host,
+        policy=policy,
+        override=_override(override, reason),
+        ttl=None if ttl is None else flags.read("--ttl", ttl, amounts.seconds),
+        project=project,
+        user=user,
+    )
+    with where.open() as client:
+        if len(names) == 1:
+            claims = [client.claim(names[0], body, dry_run=dry_run)]
+        else:
+            claims = client.claim_all([body | {"name": name} for name in names], dry_run=dry_run)
+    print_claims(claims, as_json)
+    note_dry_run(dry_run)
+
+
+@app.command(
+    epilog="Example: earmark move db-1 --to gpu-2, and after the migration: earmark move db-1 --confirm"
+)
+@connected
+def move(
+    where: Where,
+    name: flags.ClaimName,
+    confirm: Annotated[bool, typer.Option("--confirm", help="The VM has moved: free the source.")] = False,
+    revert: Annotated[bool, typer.Option("--revert", help="It has not: free the destination.")] = False,
+    vcpu: flags.Vcpu = None,
+    memory: flags.Memory = None,
+    disk: flags.Disk = None,
+    gpu: flags.Gpus = None,
+    no_gpu: Annotated[
+        bool, typer.Option("--no-gpu", help="Give up its devices.", rich_help_panel=SHAPE)
+    ] = False,
+    resource: flags.Resources = None,
+    spec: flags.SpecFile = None,
+    to: Annotated[str | None, option("--to", "HOST", "Only this host.", RULES, completing.hosts)] = None,
+    trait: flags.Traits = None,
+    label: flags.Labels = None,
+    policy: Policy = None,
+    override: Override = None,
+    reason: OverrideReason = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Move or resize a claim. Both ends are held until you confirm or revert."""
+    if gpu and no_gpu:
+        raise InvalidInput("Give --gpu or --no-gpu, and not both.")
+    resources = flags.resources_from(vcpu, memory, disk, resource)
+    body = flags.body_from(
+        spec,
+        MoveSpec,
+        resources=resources,
+        devices=flags.devices_from(gpu),
+        host=to,
+        traits=trait,
+        labels=flags.pairs_from("--label", label),
+        policy=policy,
+        override=_override(override, reason),
+    )
+    if no_gpu:
+        body["devices"] = []
+    if (confirm or revert) and (body or dry_run or confirm == revert):
+        raise InvalidInput("--confirm and --revert each end a move that has begun, and take no other flag.")
+    with where.open() as client:
+        if confirm or revert:
+            moved = client.confirm_move(name) if confirm else client.revert_move(name)
+        else:
+            if resources and spec is None:
+                body["resources"] = _resized(client.get_claim(name), resources)
+            moved = client.move(name, body, dry_run=dry_run)
+    print_claims([moved], as_json)
+    note_dry_run(dry_run)
+
+
+def _override(groups: Texts, reason: str | None) -> dict[str, Any] | None:
+    if bool(groups) != bool(reason):
+        raise InvalidInput("--override and --reason go together.")
+    return {"groups": groups, "reason": reason} if groups else None
+
+
+def _resized(claim: ClaimView, changes: dict[str, int]) -> dict[str, int]:
+    """The API replaces all of a claim's resources. Here, those that no flag names keep their amounts."""
+    kept = {resource: amount for resource, amount in claim.resources.items() if resource not in changes}
+    # A claim's view sums its parts, which a resize keeps, so these totals might count them twice.
+    if kept and set(claim.allocations) != {claim.host}:
+        raise InvalidInput(
+            f"{claim.name} draws on providers inside its host, so name every amount "
+            f"({', '.join(kept)} too), or give the whole change with --spec."
+        )
+    return kept | changes

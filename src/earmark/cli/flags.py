@@ -1,0 +1,127 @@
+"""The flags that describe a VM or a host, and how their text is read."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import typer
+
+from earmark.cli import completing
+from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.files import amounts
+
+T = TypeVar("T")
+
+SHAPE = "What it needs"
+RULES = "Where it may go"
+
+
+def option(flag: str, metavar: str, about: str, panel: str | None = None, complete: Any = None) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=about, rich_help_panel=panel, autocompletion=complete, show_default=False
+    )
+
+
+def argument(metavar: str, about: str, complete: Any = None) -> Any:
+    return typer.Argument(metavar=metavar, help=about, autocompletion=complete, show_default=False)
+
+
+Texts = list[str] | None
+ClaimName = Annotated[str, argument("CLAIM", "A claim's name or uuid.", completing.claims)]
+ClaimNames = Annotated[list[str], argument("CLAIM", "Names or uuids.", completing.claims)]
+HostName = Annotated[str, argument("HOST", "A host's name.", completing.hosts)]
+HostNames = Annotated[list[str], argument("HOST", "Hosts' names.", completing.hosts)]
+GroupName = Annotated[str, argument("GROUP", "A group's name.", completing.groups)]
+
+Vcpu = Annotated[str | None, option("--vcpu", "N", "Virtual CPUs.", SHAPE)]
+Memory = Annotated[str | None, option("--memory", "SIZE", "Such as 32G. A plain number is MiB.", SHAPE)]
+Disk = Annotated[str | None, option("--disk", "SIZE", "Such as 2T. A plain number is GiB.", SHAPE)]
+Resources = Annotated[Texts, option("--resource", "CLASS=N", "Any other resource. Repeatable.", SHAPE)]
+Gpus = Annotated[
+    Texts,
+    option("--gpu", "PROFILE", "Such as A100-20C, or 2xT4-4Q. Repeatable.", SHAPE, completing.profiles),
+]
+SpecFile = Annotated[
+    Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON. Flags add to it.", SHAPE)
+]
+Groups = Annotated[
+    Texts,
+    option("--group", "GROUP", "A group to be in, or GROUP=SET. Repeatable.", RULES, completing.groups),
+]
+Traits = Annotated[Texts, option("--trait", "TRAIT", "TRAIT, !TRAIT or ONE|OTHER. Repeatable.", RULES)]
+Labels = Annotated[Texts, option("--label", "KEY=VALUE", "A label that the host has. Repeatable.", RULES)]
+
+
+def read(flag: str, text: str, reader: Callable[[str], T]) -> T:
+    try:
+        return reader(text)
+    except ValueError as error:
+        raise InvalidInput(f"{flag}: {error}", field=flag) from None
+
+
+def pairs_from(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        key, equals, value = text.partition("=")
+        if not equals or pairs.setdefault(key, value) != value:
+            raise InvalidInput(
+                f"{flag}: Expected KEY=VALUE with each key once, and not {text!r}.", field=flag
+            )
+    return pairs
+
+
+def resources_from(vcpu: str | None, memory: str | None, disk: str | None, others: Texts) -> dict[str, int]:
+    given = [("--vcpu", "VCPU", vcpu), ("--memory", "MEMORY_MB", memory), ("--disk", "DISK_GB", disk)]
+    given += [
+        ("--resource", amounts.resource_class(c), n) for c, n in pairs_from("--resource", others).items()
+    ]
+    resources: dict[str, int] = {}
+    for flag, resource, text in given:
+        if text is not None:
+            if resource in resources:
+                raise InvalidInput(f"{flag}: {resource} is given twice.", field=flag)
+            resources[resource] = read(flag, text, partial(amounts.amount, resource))
+    return resources
+
+
+def devices_from(gpus: Texts) -> list[dict[str, Any]]:
+    counted = map(amounts.counted, gpus or ())
+    return [{"profile": profile, "count": 1 if count is None else count} for profile, count in counted]
+
+
+def groups_from(groups: Texts) -> dict[str, Any]:
+    """The fields `groups` and `partitions`."""
+    split = [group.partition("=") for group in groups or ()]
+    return {
+        "groups": [group for group, _, _ in split],
+        "partitions": {group: part for group, equals, part in split if equals},
+    }
+
+
+def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) -> dict[str, Any]:
+    """The file's body, if any, with the flags that were given: lists and mappings add, the rest replace."""
+    body: dict[str, Any] = {}
+    if spec_file is not None:
+        from earmark.files.description import read_body
+
+        body = msgspec.to_builtins(read_body(spec_file, kind))
+    for field, value in flags.items():
+        if value in (None, [], {}):
+            continue
+        if isinstance(value, dict):
+            value = (body.get(field) or {}) | value
+        elif isinstance(value, list):
+            value = (body.get(field) or []) + value
+        body[field] = value
+    return body
+
+
+def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
+    """The API's PUT replaces. A command called `add` does so only when it is told to."""
+    try:
+        look_up(name)
+    except NotFound:
+        return
+    raise Conflict(f"There is already a {noun} {name!r}. Add --replace to replace it.", code=f"{noun}_exists")

@@ -1,0 +1,156 @@
+"""`earmark group` and `earmark violations`."""
+
+from pathlib import Path
+from typing import Annotated, get_args
+
+import typer
+
+from earmark.cli import flags
+from earmark.cli.claim_views import print_claim_table, print_claims
+from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, print_json
+from earmark.cli.flags import ClaimName, GroupName, Texts, argument, option
+from earmark.cli.printing import fetched, note_dry_run, pairs_text, print_table, say
+from earmark.errors import InvalidInput
+from earmark.model import Policy
+from earmark.wire.groups import GroupSpec, GroupView
+
+app = typer.Typer()
+group = typer.Typer(name="group", help="Keep claims together or apart.", no_args_is_help=True)
+app.add_typer(group)
+
+
+@group.command("list")
+@connected
+def list_groups(where: Where, as_json: AsJson = False) -> None:
+    """List groups."""
+    with where.open() as client:
+        groups = fetched(client.groups(), "group")
+    if as_json:
+        print_json({"groups": groups})
+    else:
+        _print_groups(groups)
+
+
+@group.command()
+@connected
+def show(where: Where, name: GroupName, as_json: AsJson = False) -> None:
+    """Show a group and its members."""
+    with where.open() as client:
+        found = client.get_group(name)
+        if as_json:
+            print_json(found)
+            return
+        _print_groups([found])
+        say("")
+        print_claim_table(list(client.claims(group=name)), "It has no members.")
+
+
+@group.command(epilog="Example: earmark group add db anti-affinity --scope rack")
+@connected
+def add(
+    where: Where,
+    name: GroupName,
+    policy: Annotated[Policy | None, argument("POLICY", ", ".join(get_args(Policy)) + ".")] = None,
+    soft: Annotated[bool, typer.Option("--soft", help="Prefer the rule, and never refuse for it.")] = False,
+    scope: Annotated[
+        str | None, option("--scope", "LABEL", "Apply it by this label, and not by host.")
+    ] = None,
+    most: Annotated[
+        int | None, option("--max-per-domain", "N", "For anti-affinity. The default is 1.")
+    ] = None,
+    expect: Annotated[int | None, option("--expect", "N", "For affinity: how many members to come.")] = None,
+    label: Annotated[Texts, option("--label", "KEY=VALUE", "The hosts of a host- policy.")] = None,
+    trait: Annotated[Texts, option("--trait", "TRAIT", "The hosts of a host- policy.")] = None,
+    spec: Annotated[Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Change the rule of a known group.")] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a group."""
+    body = flags.body_from(
+        spec,
+        GroupSpec,
+        policy=policy,
+        hard=False if soft else None,
+        scope=scope,
+        max_per_domain=most,
+        expect=None if expect is None else {"members": expect},
+        labels=flags.pairs_from("--label", label),
+        traits=trait,
+    )
+    if "policy" not in body:
+        raise InvalidInput(f"Give the group's policy: {', '.join(get_args(Policy))}.")
+    with where.open(create=True) as client:
+        if not replace:
+            flags.refuse_known(client.get_group, "group", name)
+        added = client.put_group(name, body, dry_run=dry_run)
+    if as_json:
+        print_json(added)
+    else:
+        _print_groups([added])
+    note_dry_run(dry_run)
+
+
+@group.command()
+@connected
+def join(
+    where: Where,
+    name: GroupName,
+    claim: ClaimName,
+    partition: Annotated[str | None, option("--set", "SET", "Its set, in a partition group.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Join even where that breaks the rule.")] = False,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a claim to a group, where it stands."""
+    with where.open() as client:
+        print_claims([client.join(claim, name, partition=partition, force=force, dry_run=dry_run)], as_json)
+    note_dry_run(dry_run)
+
+
+@group.command()
+@connected
+def leave(where: Where, name: GroupName, claim: ClaimName, as_json: AsJson = False) -> None:
+    """Take a claim out of a group."""
+    with where.open() as client:
+        print_claims([client.leave(claim, name)], as_json)
+
+
+@group.command()
+@connected
+def remove(where: Where, name: GroupName) -> None:
+    """Remove a group that has no members."""
+    with where.open() as client:
+        client.delete_group(name)
+    say(f"Removed the group {name}.")
+
+
+@app.command()
+@connected
+def violations(where: Where, as_json: AsJson = False) -> None:
+    """List the rules that stand broken. Exits with 1 if any is hard."""
+    with where.open() as client:
+        found = client.violations()
+    if as_json:
+        print_json({"violations": found})
+    else:
+        rows = ((v.kind, "hard" if v.hard else "soft", v.detail) for v in found)
+        print_table(("kind", "rule", "detail"), rows, empty="No rule is broken.")
+    if any(violation.hard for violation in found):
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _print_groups(groups: list[GroupView]) -> None:
+    rows = (
+        (
+            g.name,
+            g.policy,
+            "hard" if g.hard else "soft",
+            "" if g.policy.startswith("host-") else g.scope,
+            g.max_per_domain if g.policy == "anti-affinity" else "",
+            ",".join(filter(None, (pairs_text(g.labels), *g.traits))),
+            g.size,
+        )
+        for g in groups
+    )
+    print_table(("group", "policy", "rule", "scope", "max", "hosts", "members"), rows, empty="No groups yet.")

@@ -1,0 +1,103 @@
+"""Commands that follow a claim from its grant to its release."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from earmark.cli import completing
+from earmark.cli.claim_views import print_claim_table, print_claims
+from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.flags import ClaimName, ClaimNames, option
+from earmark.cli.printing import fetched, note_dry_run, print_table, say, time_text
+from earmark.client import Client
+from earmark.model import State
+from earmark.wire.claims import ClaimView
+
+app = typer.Typer()
+
+
+def _looked_up(client: Client, names: Iterable[str]) -> list[ClaimView]:
+    """All of them first, so that a mistyped name stops the command before it has changed anything."""
+    return list({claim.uuid: claim for claim in map(client.get_claim, names)}.values())
+
+
+@app.command()
+@connected
+def start(where: Where, names: ClaimNames, as_json: AsJson = False) -> None:
+    """Say that a VM is about to start, so that its claim cannot expire."""
+    with where.open() as client:
+        print_claims([client.start(claim.uuid) for claim in _looked_up(client, names)], as_json)
+
+
+@app.command()
+@connected
+def confirm(where: Where, names: ClaimNames, as_json: AsJson = False) -> None:
+    """Say that a VM is running, which makes its claim active."""
+    with where.open() as client:
+        print_claims([client.confirm(claim.uuid) for claim in _looked_up(client, names)], as_json)
+
+
+@app.command()
+@connected
+def abort(where: Where, name: ClaimName) -> None:
+    """Say that a start failed. A claim that was never active is released."""
+    with where.open() as client:
+        claim = client.get_claim(name)
+        client.abort(claim.uuid)
+    say(f"{claim.name} has been active, so it is kept." if claim.state == "active" else f"Released {name}.")
+
+
+@app.command()
+@connected
+def release(where: Where, names: ClaimNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+    """Give back all that a claim holds."""
+    with where.open() as client:
+        claims = _looked_up(client, names)
+        for claim in claims:
+            if not dry_run:
+                client.release(claim.uuid)
+            if not as_json:
+                say(f"{'Would release' if dry_run else 'Released'} {claim.name} from {claim.host}.")
+    if as_json:
+        print_claims(claims, as_json)
+    note_dry_run(dry_run)
+
+
+@app.command("claims")
+@connected
+def list_claims(
+    where: Where,
+    host: Annotated[str | None, option("--host", "HOST", "Only those here.", None, completing.hosts)] = None,
+    group: Annotated[str | None, option("--group", "GROUP", "Only members.", None, completing.groups)] = None,
+    state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List claims."""
+    with where.open() as client:
+        claims = fetched(client.claims(host=host, group=group, state=state), "claim")
+    if as_json:
+        print_json({"claims": claims})
+    else:
+        print_claim_table(claims, "There are no such claims." if host or group or state else "No claims yet.")
+
+
+@app.command()
+@connected
+def show(where: Where, name: ClaimName, as_json: AsJson = False) -> None:
+    """Show a claim, with its exact devices."""
+    with where.open() as client:
+        print_claims([client.get_claim(name)], as_json)
+
+
+@app.command()
+@connected
+def history(where: Where, name: ClaimName, as_json: AsJson = False) -> None:
+    """Show who did what to a claim, and when. A released claim has a history too."""
+    with where.open() as client:
+        events = client.history(name)
+    if as_json:
+        print_json({"events": events})
+    else:
+        rows = ((time_text(event.at), event.actor, event.action, event.detail) for event in events)
+        print_table(("when", "who", "what", "detail"), rows, empty="Nothing is recorded.")

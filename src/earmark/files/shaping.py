@@ -1,0 +1,185 @@
+"""From a tree of text to a checked body. The body's own types say how to read each scalar."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from msgspec import inspect
+
+from earmark import limits
+from earmark.errors import InvalidInput, did_you_mean
+from earmark.files import amounts
+from earmark.files.nodes import Node
+from earmark.files.tables import column_name
+from earmark.files.text import Place
+from earmark.wire.decoding import convert
+from earmark.wire.fields import CLASS_PATTERN, DeviceSpec
+
+T = TypeVar("T")
+_ANY_KEY = "[...]"
+
+_type_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
+plain_key = cache(column_name)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry(Generic[T]):
+    """A body, with where each of its fields was written."""
+
+    spec: T
+    file: str
+    node: Node
+
+    def place(self, field: str = "") -> Place:
+        return _place(self.file, self.node, field)
+
+
+class Shaper:
+    """Reads the entries of one file."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        # Aliases let a short file stand for an endless one.
+        self._values_left = limits.FILE_VALUES
+
+    def entry(self, node: Node, kind: type[T]) -> Entry[T]:
+        data = self._data(node, _type_of(kind), "")
+        try:
+            return Entry(convert(data, kind), self._file, node)
+        except InvalidInput as error:
+            detail = error.detail.removeprefix(f"{error.field}: ")
+            raise _place(self._file, node, _exact_field(data, kind, error)).error(detail) from None
+
+    def _data(self, node: Node, kind: inspect.Type, path: str) -> Any:
+        self._values_left -= 1
+        if self._values_left < 0:
+            raise self._error(node, path, f"The file stands for over {limits.FILE_VALUES} values.")
+        value, kind = node.value, _fitting(kind, node)
+        if isinstance(kind, inspect.AnyType):
+            return None
+        if isinstance(kind, inspect.ListType):
+            items = value if isinstance(value, list) else [node]
+            return [self._data(item, kind.item_type, f"{path}[{at}]") for at, item in enumerate(items)]
+        if isinstance(value, dict) and isinstance(kind, inspect.StructType):
+            return self._fields(value, kind, path)
+        if isinstance(value, dict) and isinstance(kind, inspect.DictType):
+            return self._mapping(value, kind, path)
+        if isinstance(value, str):
+            try:
+                return _scalar(value.strip(), kind, path)
+            except ValueError as error:
+                raise self._error(node, path, str(error)) from None
+        # The wrong shape, which `convert` reports.
+        return None if value is None else type(value)()
+
+    def _fields(self, given: dict[str, Node], kind: inspect.StructType, path: str) -> dict[str, Any]:
+        fields, data = _fields_of(kind.cls), dict[str, Any]()
+        for key, node in given.items():
+            name = plain_key(key)
+            where = f"{path}.{name}".lstrip(".")
+            if name not in fields:
+                raise self._error(node, path, _unknown_key(key, list(fields)))
+            if name in data:
+                raise self._error(node, where, "This key is given twice.")
+            if node.value is not None:
+                data[name] = self._data(node, fields[name], where)
+        return data
+
+    def _mapping(self, given: dict[str, Node], kind: inspect.DictType, path: str) -> dict[str, Any]:
+        of_classes = getattr(kind.key_type, "pattern", None) == CLASS_PATTERN
+        data: dict[str, Any] = {}
+        for key, node in given.items():
+            name = amounts.resource_class(key) if of_classes else key.strip()
+            if name in data:
+                raise self._error(node, f"{path}.{name}", "This key is given twice.")
+            data[name] = self._data(node, kind.value_type, f"{path}.{name}")
+        return data
+
+    def _error(self, node: Node, path: str, detail: str) -> InvalidInput:
+        return Place(self._file, node.line, f"column {node.column}" if node.column else path).error(detail)
+
+
+@cache
+def _fields_of(struct: type) -> dict[str, inspect.Type]:
+    kind = _type_of(struct)
+    assert isinstance(kind, inspect.StructType)
+    return {field.encode_name: field.type for field in kind.fields}
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    if "resources" in known and amounts.resource_class(key) in ("VCPU", "MEMORY_MB", "DISK_GB"):
+        return f"Unknown key {key!r}. It belongs under 'resources'."
+    if "devices" in known and plain_key(key) in ("gpu", "gpus"):
+        return f"Unknown key {key!r}. Did you mean 'devices'?"
+    advice = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
+    return f"Unknown key {key[:80]!r}.{advice}"
+
+
+def _fitting(kind: inspect.Type, node: Node) -> inspect.Type:
+    """The member of a union that has the node's shape."""
+    if isinstance(kind, inspect.Metadata):
+        return _fitting(kind.type, node)
+    if not isinstance(kind, inspect.UnionType):
+        return kind
+    members = [member for member in kind.types if not isinstance(member, inspect.NoneType)]
+    is_mapping = isinstance(node.value, dict)
+    mappings = inspect.StructType | inspect.DictType
+    return _fitting(next((m for m in members if isinstance(m, mappings) == is_mapping), members[0]), node)
+
+
+def _scalar(text: str, kind: inspect.Type, path: str) -> object:
+    if isinstance(kind, inspect.IntType):
+        if text.isascii() and text.isdigit() and len(text) < 20:
+            return int(text)
+        resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
+        return amounts.amount(resource[1] if resource else "", text)
+    if isinstance(kind, inspect.FloatType):
+        return amounts.seconds(text) if path == "ttl" else amounts.number(text)
+    if isinstance(kind, inspect.BoolType):
+        return amounts.truth(text)
+    if isinstance(kind, inspect.LiteralType):
+        return next((choice for choice in kind.values if plain_key(str(choice)) == plain_key(text)), text)
+    if isinstance(kind, inspect.StructType) and kind.cls is DeviceSpec:
+        profile, count = amounts.counted(text)
+        return {"profile": profile, "count": 1 if count is None else count}
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise ValueError("This has half of a surrogate pair, which is not text.")
+    return text
+
+
+def _exact_field(data: Any, kind: type, error: InvalidInput) -> str:
+    """msgspec does not say which key of a mapping is at fault. The first that fails alone is."""
+    field = error.field or ""
+    head, unnamed, tail = field.partition(_ANY_KEY)
+    mapping = data
+    for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", head):
+        mapping = mapping[int(index)] if index else mapping.get(key, {})
+    if not isinstance(mapping, dict) or not (unnamed or error.detail.endswith("as the key.")):
+        return field
+    for key, value in list(mapping.items()):
+        mapping.clear()
+        mapping[key] = value
+        try:
+            convert(data, kind)
+        except InvalidInput as again:
+            if again.detail == error.detail:
+                return f"{head}.{key}{tail}"
+    return field
+
+
+def _place(file: str, node: Node, field: str) -> Place:
+    """The deepest node on the way to a field."""
+    rest = f".{field}"
+    while step := next((s for s in _steps(node) if re.match(rf"{re.escape(s[0])}(?:[.\[]|$)", rest)), None):
+        rest, node = rest[len(step[0]) :], step[1]
+    return Place(file, node.line, f"column {node.column}" if node.column else field)
+
+
+def _steps(node: Node) -> Iterator[tuple[str, Node]]:
+    if isinstance(node.value, list):
+        yield from ((f"[{at}]", item) for at, item in enumerate(node.value))
+    elif isinstance(node.value, dict):
+        for key, child in node.value.items():
+            yield from ((f".{name}", child) for name in (key, plain_key(key), amounts.resource_class(key)))

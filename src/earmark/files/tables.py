@@ -1,0 +1,162 @@
+"""CSV as spreadsheets save it: any usual delimiter, a title above the header, blank rows, any letter case."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from earmark.errors import InvalidInput, did_you_mean
+from earmark.files import amounts
+from earmark.files.text import Place, name_of, read_text
+
+T = TypeVar("T")
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 50
+_INVISIBLE = " \t\n\u00a0\u200b\u200e\u200f\u202f\u2060\u3000"
+_FORMULA_TEXT = re.compile(r'="(.*)"', re.DOTALL)
+_TOTALS = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`cells` has every column, under its `column_name`. `decimal` is the decimal mark, if that is known."""
+
+    file: str
+    line: int
+    cells: dict[str, str]
+    decimal: str | None
+
+    def __getitem__(self, column: str) -> str:
+        """A cell's text, which is empty if the table has no such column."""
+        return self.cells.get(column, "")
+
+    def place(self, column: str = "") -> Place:
+        return Place(self.file, self.line, column and f"column {column}")
+
+    def error(self, column: str, detail: str) -> InvalidInput:
+        return self.place(column).error(detail)
+
+    def read(self, column: str, reader: Callable[..., T], default: T | None = None) -> T:
+        """A cell through a reader of `amounts`. An empty cell is an error, unless there is a default."""
+        if not self[column] and default is not None:
+            return default
+        try:
+            return reader(self[column], decimal=self.decimal)
+        except ValueError as error:
+            raise self.error(column, str(error)) from None
+
+    def whole_number(self, column: str, default: int | None = None) -> int:
+        return self.read(column, amounts.whole_number, default)
+
+    def number(self, column: str, default: float | None = None) -> float:
+        return self.read(column, amounts.number, default)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """`headings` gives each column's name as it was written."""
+
+    header: Place
+    headings: dict[str, str]
+    rows: list[Row]
+
+    def require(self, *columns: str) -> None:
+        for column in (column for column in columns if column not in self.headings):
+            advice = did_you_mean(column, self.headings).replace("Did you mean", "Is it")
+            raise self.header.error(f"The column {column!r} is missing.{advice}")
+
+
+def column_name(heading: str) -> str:
+    """`Memory (MB)`, `memoryMB` and `MEMORY-MB` are all memory_mb."""
+    words = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", heading))
+    return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
+
+
+def read_table(path: Path, known: Collection[str]) -> Table:
+    """The header is the first row with the most of the `known` column names. Other columns are kept too."""
+    return parse_table(read_text(path), name_of(path), known)
+
+
+def parse_table(text: str, file: str, known: Collection[str]) -> Table:
+    delimiter, header_line = _find_header(text, file, known)
+    records = (record for record in _records(text, delimiter, file) if record[0] >= header_line)
+    header, written = Place(file, header_line), next(records)[1]
+    spellings = {name.replace("_", ""): name for name in known}
+    names = [spellings.get(name.replace("_", ""), name) for name in map(column_name, written)]
+    headings: dict[str, str] = {}
+    for name, heading in zip(names, written, strict=True):
+        if name in headings:
+            raise header.error(f"The column {heading!r} is given twice.")
+        if name:
+            headings[name] = heading
+    decimal = "." if delimiter == "," else None
+    rows = [
+        Row(file, line, _by_column(names, cells, Place(file, line)), decimal)
+        for line, cells in records
+        if cells != written and not _is_comment(cells)
+    ]
+    if len(rows) > 1 and _TOTALS.fullmatch(next(filter(None, rows[-1].cells.values()), "")):
+        raise rows[-1].error("", "This looks like a row of totals. Remove it.")
+    return Table(header, headings, rows)
+
+
+def _find_header(text: str, file: str, known: Collection[str]) -> tuple[str, int]:
+    wanted = {name.replace("_", "") for name in known}
+    best, found = 0, None
+    for delimiter in _DELIMITERS:
+        for line, cells in islice(_records(text[:65536], delimiter, file, strict=False), _ROWS_ABOVE_HEADER):
+            score = len(wanted.intersection(column_name(cell).replace("_", "") for cell in cells))
+            if score > best:
+                best, found = score, (delimiter, line)
+    if found is None:
+        some = ", ".join(islice(known, 6))
+        raise Place(file).error(f"No header row was found. Expected one with columns such as {some}.")
+    return found
+
+
+def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with the line on which it starts."""
+    # An unclosed quote would swallow the rest of the file. This last line shows whether one has.
+    ending = "\n\x1a" if strict else ""
+    reader = csv.reader(io.StringIO(text + ending), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for record in reader:
+            if strict and record and record[-1].endswith(ending):
+                raise Place(file, line).error("A quote that opens here is never closed.")
+            cells = [_cleaned(cell) for cell in record]
+            if any(cells) and cells != ["\x1a"]:
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise Place(file, line).error(f"This row cannot be read: {error}. Is a quote left open?") from None
+
+
+def _cleaned(cell: str) -> str:
+    cell = cell.strip(_INVISIBLE)
+    # ="007" is how an export stops a spreadsheet from turning text into a number.
+    formula = _FORMULA_TEXT.fullmatch(cell) if cell.startswith("=") else None
+    return formula[1] if formula else cell
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
+
+
+def _by_column(names: list[str], cells: list[str], place: Place) -> dict[str, str]:
+    row = dict.fromkeys(filter(None, names), "")
+    for at, cell in enumerate(cells):
+        if at < len(names) and names[at]:
+            row[names[at]] = cell
+        # A first column with no heading is a data frame's index.
+        elif cell and not (at == 0 and cell.isdigit()):
+            raise place.error(
+                f"{cell[:60]!r} is under no heading. A cell that holds the delimiter needs quotes."
+            )
+    return row
