@@ -52,14 +52,16 @@ def test_identical_cards_do_not_explode_the_search_c26(fleet, steps):
 
 
 def test_running_out_of_steps_is_never_called_no_room_c26(memory, fleet):
-    add_hosts(fleet, 6, host(vcpu=10))
-    specs = [(f"vm{n}", convert(vm(size), ClaimSpec)) for n, size in enumerate([6] * 4 + [7] * 3 + [2] * 3)]
+    # Each 7 strands 3 VCPU, which no count shows, and no two hosts are alike.
+    for n in range(4):
+        fleet.put_host(f"h{n}", host(vcpu=10, memory=1000 + n))
+    specs = [(f"vm{n}", convert(vm(size), ClaimSpec)) for n, size in enumerate([7] * 3 + [4] * 3)]
 
     def place(steps):
         return memory.run(lambda turn: Placer(turn.index, turn.new_uuid, steps).place(wants_of(turn, specs)))
 
     with pytest.raises(SearchLimit):
-        place(0)
+        place(1)
     assert list(fleet.claims()) == []
     assert place(100_000) is None
 

@@ -1,22 +1,23 @@
 """From what a caller wrote to a demand, in one canonical form."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from earmark import limits
 from earmark.errors import InvalidInput, did_you_mean
 from earmark.model import ANYTHING, Amounts, Demand, Filter, Part
+from earmark.model.demand import shared
 from earmark.wire.claims import MoveSpec, PartSpec, ShapeSpec
 from earmark.wire.fields import DeviceSpec
 
 
-def filter_of(tests: Iterable[str]) -> Filter:
+def filter_of(tests: Collection[str]) -> Filter:
     """From NAME, !NAME and ONE|OTHER."""
-    tests = sorted(set(tests))
     if not tests:
         return ANYTHING
+    tests = sorted(set(tests))
     required = tuple(tuple(sorted(set(test.split("|")))) for test in tests if not test.startswith("!"))
     return Filter(required, tuple(test[1:] for test in tests if test.startswith("!")))
 
@@ -26,14 +27,14 @@ def tests_of(names: Filter) -> list[str]:
 
 
 def amounts_of(resources: Mapping[str, int]) -> Amounts:
-    return tuple(sorted(pair for pair in resources.items() if pair[1]))
+    return tuple(sorted([pair for pair in resources.items() if pair[1]]))
 
 
 def counts_of(devices: Iterable[DeviceSpec]) -> Amounts:
     """In the order in which the profiles were first named."""
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     for device in devices:
-        counts[device.profile] += device.count
+        counts[device.profile] = counts.get(device.profile, 0) + device.count
     return tuple(counts.items())
 
 
@@ -76,6 +77,7 @@ def _parts(parts: Mapping[str, PartSpec]) -> list[Part]:
     ]
 
 
+@lru_cache(maxsize=1024)
 def _checked(demand: Demand) -> Demand:
     if not any(part.resources or part.devices for part in demand.parts):
         raise InvalidInput("A claim must ask for some resources or a device.", field="resources")
@@ -88,4 +90,4 @@ def _checked(demand: Demand) -> Demand:
         raise InvalidInput(
             f"same_subtree: There is no part {name!r}.{did_you_mean(name, known)}", field="same_subtree"
         )
-    return demand
+    return shared(demand)

@@ -106,6 +106,15 @@ class Claim(Record, frozen=True):
         return (self.holding,) if self.move is None else (self.holding, self.move.holding)
 
     @property
+    def hosts(self) -> tuple[str, ...]:
+        """The roots that its ends name, each once."""
+        here = self.holding.host
+        there = here if self.move is None else self.move.holding.host
+        if here == there:
+            return () if here is None else (here,)
+        return tuple(host for host in (here, there) if host is not None)
+
+    @property
     def charges(self) -> Allocations:
         """All that it takes. Where both ends of a move use one provider, the larger amount counts."""
         if self.move is None:

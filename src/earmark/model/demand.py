@@ -1,10 +1,12 @@
 """What a request asks of one host. A demand is hashable, so work is cached by its shape."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from earmark.model.record import Value
 
 Amounts = tuple[tuple[str, int], ...]
+_SHAPES = 8192
 
 
 class Filter(Value, frozen=True):
@@ -57,15 +59,26 @@ class Demand(Value, frozen=True, cache_hash=True):
     @property
     def resources(self) -> dict[str, int]:
         """The total of each class over all parts."""
-        return _totals(part.resources for part in self.parts)
+        return _totals(self)[0]
 
     @property
     def devices(self) -> dict[str, int]:
         """The count of each profile over all parts."""
-        return _totals(part.devices for part in self.parts)
+        return _totals(self)[1]
 
 
-def _totals(lists: Iterable[Amounts]) -> dict[str, int]:
+@lru_cache(maxsize=_SHAPES)
+def shared(demand: Demand) -> Demand:
+    """One copy of each demand, as a million claims have a few shapes."""
+    return demand
+
+
+@lru_cache(maxsize=_SHAPES)
+def _totals(demand: Demand) -> tuple[dict[str, int], dict[str, int]]:
+    return _sum(part.resources for part in demand.parts), _sum(part.devices for part in demand.parts)
+
+
+def _sum(lists: Iterable[Amounts]) -> dict[str, int]:
     totals: dict[str, int] = {}
     for amounts in lists:
         for name, amount in amounts:

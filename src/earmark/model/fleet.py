@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from earmark.model.access import Token
@@ -50,10 +51,11 @@ class Fleet(Tables):
         self.enrolled: Index = {}  # group -> Nova instances, placed or not
         self.moves: Index = {}  # move id -> claims
         self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
+        self.devices: dict[str, dict[str, tuple[Device, ...]]] = {}  # root -> card -> what claims hold
         self.expiries: list[tuple[float, str]] = []  # a heap, which may hold stale entries
 
-        # Roots whose records or usage changed. The search's host index takes and clears them.
-        self.touched: dict[str, None] = {}
+        # Roots whose usage changed, or (True) their records. The search's host index takes and clears them.
+        self.touched: dict[str, bool] = {}
         self._sites: dict[str, Site] = {}
         self._censuses: dict[str, Census] = {}
 
@@ -77,11 +79,11 @@ class Fleet(Tables):
     def sites_of(self, claim: Claim) -> list[Site]:
         """The hosts that a claim is on. A provider that only lends to it is none of them."""
         if claim.holding.host is not None:
-            roots = [end.host for end in claim.ends if end.host is not None]
+            roots = claim.hosts
         else:
             drawn_on = (self.providers.get(uuid) for uuid in claim.holding.allocations)
-            roots = [provider.root for provider in drawn_on if provider and not provider.shares]
-        return [self.site(root) for root in dict.fromkeys(roots) if root in self.trees.get(root, ())]
+            roots = tuple({provider.root: None for provider in drawn_on if provider and not provider.shares})
+        return [self.site(root) for root in roots if root in self.trees.get(root, ())]
 
     def claim_named(self, name_or_uuid: str) -> Claim | None:
         """A uuid wins over a name, so that no name can stand in for another claim's uuid."""
@@ -94,8 +96,7 @@ class Fleet(Tables):
 
     def devices_on(self, root: str) -> Iterator[Device]:
         """The devices that claims hold on a host."""
-        for uuid in self.holders.get(root, ()):
-            yield from self.claims[uuid].devices_on(root)
+        return chain.from_iterable(self.devices.get(root, _NOTHING).values())
 
     def usage(self, provider: str) -> Mapping[str, int]:
         return self.used.get(provider, _NOTHING)
@@ -155,17 +156,31 @@ class Fleet(Tables):
                 del self.used[provider]
             link(self.holders, provider, uuid)
             if provider in self.providers:
-                self.touched[self.providers[provider].root] = None
-        for end in claim.ends:
-            if end.host is not None:
-                link(self.holders, end.host, uuid)
-                self.touched[end.host] = None
-                if end.devices and end.host in self._sites:
-                    self._sites[end.host].load = None
+                self.touched.setdefault(self.providers[provider].root, False)
+        for host in claim.hosts:
+            link(self.holders, host, uuid)
+            self.touched.setdefault(host, False)
+            for device in claim.devices_on(host):
+                self._count_device(host, device, sign)
         for group in claim.groups:
             link(self.members, group, uuid)
         if claim.move is not None:
             link(self.moves, claim.move.id, uuid)
+
+    def _count_device(self, host: str, device: Device, sign: int) -> None:
+        cards = self.devices.setdefault(host, {})
+        held = cards.get(device.card, ())
+        if sign > 0:
+            cards[device.card] = (*held, device)
+        elif len(held) > 1:
+            at = held.index(device)
+            cards[device.card] = held[:at] + held[at + 1 :]
+        else:
+            del cards[device.card]
+            if not cards:
+                del self.devices[host]
+        if host in self._sites:
+            self._sites[host].load = None
 
     def _provider_changed(self, old: Provider | None, new: Provider | None) -> None:
         if old is not None:
@@ -214,7 +229,7 @@ class Fleet(Tables):
 
     def _site_changed(self, root: str) -> None:
         self._sites.pop(root, None)
-        self.touched[root] = None
+        self.touched[root] = True
 
     def _forget_censuses(self, provider: Provider | None) -> None:
         """Have the groups with a member on this provider, or in its tree, counted afresh."""

@@ -30,10 +30,25 @@ def addresses_of(card: Card) -> tuple[str, ...] | None:
     return (card.address,) if card.mode == "passthrough" else card.vfs
 
 
-def geometries(fleet: Fleet, site: Site) -> tuple[Geometry, ...]:
-    if not isinstance(site.derived, tuple):
-        site.derived = tuple(card_geometry(card, fleet.models) for card in site.cards)
+class _Cards:
+    """A site's geometries, and each card's last state with the devices that it was worked out from."""
+
+    __slots__ = ("geometries", "held", "states")
+
+    def __init__(self, fleet: Fleet, site: Site) -> None:
+        self.geometries = tuple([card_geometry(card, fleet.models) for card in site.cards])
+        self.held: list[tuple[Device, ...] | None] = [None] * len(site.cards)
+        self.states: dict[int, CardState] = {}
+
+
+def _cards(fleet: Fleet, site: Site) -> _Cards:
+    if not isinstance(site.derived, _Cards):
+        site.derived = _Cards(fleet, site)
     return site.derived
+
+
+def geometries(fleet: Fleet, site: Site) -> tuple[Geometry, ...]:
+    return _cards(fleet, site).geometries if site.cards else ()
 
 
 def devices_on(fleet: Fleet, site: Site) -> list[Device]:
@@ -43,11 +58,19 @@ def devices_on(fleet: Fleet, site: Site) -> list[Device]:
 
 def card_states(fleet: Fleet, site: Site) -> tuple[CardState, ...]:
     """The state of each of `site.cards`."""
-    if not site.cards:
-        return ()
     if not isinstance(site.load, tuple):
-        site.load = states_with(fleet, site, devices_on(fleet, site))
+        site.load = _fresh_states(fleet, site) if site.cards else ()
     return site.load
+
+
+def _fresh_states(fleet: Fleet, site: Site) -> tuple[CardState, ...]:
+    known, by_card = _cards(fleet, site), fleet.devices.get(site.uuid, {})
+    for place, card in enumerate(site.cards):
+        held = by_card.get(card.address, ())
+        if held is not known.held[place]:
+            devices = [*held, *(device for device in site.remnants if device.card == card.address)]
+            known.held[place], known.states[place] = held, card_state(card, known.geometries[place], devices)
+    return tuple(known.states.values())
 
 
 def states_with(fleet: Fleet, site: Site, devices: Iterable[Device]) -> tuple[CardState, ...]:
@@ -65,13 +88,13 @@ def card_state(card: Card, geometry: Geometry, devices: Sequence[Device]) -> Car
     vfs = None
     if addresses is not None:
         # A device with no address sits on some VF all the same.
-        elsewhere = sum(device.address is not None and device.address not in addresses for device in devices)
+        elsewhere = len([d for d in devices if d.address is not None and d.address not in addresses])
         vfs = max(len(addresses) - len(devices) + elsewhere, 0)
     return state_of(geometry, [(device.profile, device.start) for device in devices], vfs)
 
 
 def room(fleet: Fleet, site: Site, profile: str) -> int:
-    return sum(state.room(profile) for state in card_states(fleet, site))
+    return sum([state.room(profile) for state in card_states(fleet, site)])
 
 
 def available(states: Iterable[CardState]) -> dict[str, int]:

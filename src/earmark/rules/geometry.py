@@ -146,18 +146,25 @@ _state = lru_cache(maxsize=_CACHED_STATES)(CardState)
 def state_of(geometry: Geometry, devices: Iterable[tuple[str, int | None]], vfs: int | None) -> CardState:
     """The state with these (profile, start) pairs as they stand, whether or not they would be granted now."""
     taken, blocked = 0, False
-    counts: Counter[str] = Counter()
-    # A device that someone else made may have no known start. The driver gives it the lowest free one.
-    for profile, start in sorted(devices, key=lambda device: device[1] is None):
+    counts: dict[str, int] = {}
+    unplaced: list[Cut] = []
+    for profile, start in devices:
         cut = geometry.cuts.get(profile)
         if cut is None:
             blocked = True
             continue
-        counts[profile] += 1
+        counts[profile] = counts.get(profile, 0) + 1
         if geometry.pooled:
             continue
-        spans = cut.spans.values() if start is None else [cut.spans.get(start, 0)]
-        span = next((span for span in spans if not span & taken), 0)
+        if start is None:
+            unplaced.append(cut)
+            continue
+        span = cut.spans.get(start, 0)
+        blocked = blocked or not span or bool(span & taken)
+        taken |= span
+    # A device that someone else made may have no known start. The driver gives it the lowest free one.
+    for cut in unplaced:
+        span = next((span for span in cut.spans.values() if not span & taken), 0)
         blocked = blocked or not span
         taken |= span
     return _state(geometry, taken, tuple(sorted(counts.items())), vfs, blocked)

@@ -37,7 +37,13 @@ class Standing:
 
     def barred(self) -> list[str]:
         """The domains that anti-affinity or a partition closes to the claim."""
-        return [domain for domain in self._census.seats if self._bars(domain)]
+        seats, is_new = (
+            self._census.seats,
+            self._claim.member not in self._fleet.claims and self._claim.native,
+        )
+        if self.group.policy == "anti-affinity" and self.group.max_per_domain == 1 and is_new:
+            return list(seats)  # The usual case, and a group may be large.
+        return [domain for domain in seats if self._bars(domain)]
 
     def company(self) -> dict[str, int]:
         """How many other members each domain has."""

@@ -56,7 +56,7 @@ def _host_breach(
         fleet.providers[uuid].root: [] for (uuid, _), n in draws.items() if n > 0
     }
     for claim in claims:
-        for host in dict.fromkeys(end.host for end in claim.ends if end.host is not None):
+        for host in claim.hosts:
             added = [device for device in claim.devices_on(host) if (host, device) not in had]
             if added or host not in was_on:
                 gains.setdefault(host, []).extend(added)

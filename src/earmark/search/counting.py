@@ -12,6 +12,7 @@ from earmark.search.shortlist import host_keys
 from earmark.search.want import Want
 
 _PLENTY = 1e9
+_SIZES_COUNTED = 32
 
 
 def copies(index: HostIndex, want: Want) -> Floats:
@@ -40,6 +41,8 @@ def may_all_fit(index: HostIndex, wants: Sequence[Want]) -> bool:
         return False
     usable = np.any([bound > 0 for _, _, bound in bounds], axis=0)
     if not all(column[usable].sum() >= total for column, total in _totals(index, wants)):
+        return False
+    if not _large_ones_fit(index, bounds, usable):
         return False
     return all(_has_seats(index, name, bounds) for name in {g for want in wants for g in want.claim.groups})
 
@@ -89,6 +92,22 @@ def _totals(index: HostIndex, wants: Sequence[Want]) -> list[tuple[Floats, int]]
     ]
 
 
+def _large_ones_fit(index: HostIndex, bounds: list[tuple[Want, int, Floats]], usable: Mask) -> bool:
+    """A host takes at most free // n of the wants that need n or more of a class, whatever their shapes."""
+    new = [(want, count) for want, count, _ in bounds if not want.moves]
+    lent = {resource for want, _ in new for resource in narrowing.lent_classes(index.fleet, want.demand)}
+    for resource in (
+        {resource for want, _ in new for resource in want.demand.resources} - lent if len(new) > 1 else ()
+    ):
+        free, larger = index.column(measures.free, resource)[usable], 0
+        sizes = sorted(((want.demand.resources.get(resource, 0), count) for want, count in new), reverse=True)
+        for amount, count in sizes[:_SIZES_COUNTED]:
+            larger += count
+            if amount and (free // amount).sum() < larger:
+                return False
+    return True
+
+
 def _has_seats(index: HostIndex, name: str, bounds: list[tuple[Want, int, Floats]]) -> bool:
     """Whether a hard anti-affinity group has a place for each new member."""
     group = index.fleet.groups.get(name)
@@ -108,5 +127,5 @@ def _has_seats(index: HostIndex, name: str, bounds: list[tuple[Want, int, Floats
         takes, np.maximum(group.max_per_domain - narrowing.by_domain(index, group.scope, seated), 0)
     )
     if group.scope != HOST_SCOPE:
-        seats = seats[np.unique(index.column(measures.label, group.scope), return_index=True)[1]]
+        seats = seats[np.unique(index.label_codes(group.scope), return_index=True)[1]]
     return bool(seats.sum() >= sum(count for _, count, _ in joining))

@@ -110,7 +110,7 @@ def _causes(index: HostIndex, want: Want, test: Test) -> Iterator[_Cause]:
     elif test.cause == "group":
         standing = next(s for s in narrowing.standings(index.fleet, want) if s.group.name == subject)
         if (scope := standing.group.scope) != HOST_SCOPE and not is_about_hosts(standing.group):
-            unlabelled = index.column(measures.label, scope) == 0
+            unlabelled = index.label_codes(scope) == 0
             yield _Cause("group", f"lacks the label {scope!r}, which group {subject!r} needs", unlabelled)
         yield _Cause("group", standing.objection(), failed)
     elif test.cause == "device":

@@ -3,30 +3,36 @@
 from earmark.model import Site
 from earmark.rules import capacity as capacity_rule
 from earmark.rules import cards
-from earmark.search.index import HostIndex
+from earmark.search.index import HostIndex, fixed
 
 
+@fixed
 def is_owned_by(index: HostIndex, site: Site, native: bool) -> float:
     """A root that only lends is no host."""
     return site.host.native == native and not site.root.shares
 
 
+@fixed
 def is_open(index: HostIndex, site: Site) -> float:
     return site.closed is None
 
 
+@fixed
+def takes_claims(index: HostIndex, site: Site, native: bool) -> float:
+    return is_owned_by(index, site, native) and is_open(index, site)
+
+
+@fixed
 def is_closed_as(index: HostIndex, site: Site, word: str) -> float:
     return site.closed == word
 
 
+@fixed
 def has_trait(index: HostIndex, site: Site, trait: str) -> float:
     return trait in site.root.traits
 
 
-def label(index: HostIndex, site: Site, key: str) -> float:
-    return index.code(site.labels.get(key))
-
-
+@fixed
 def capacity(index: HostIndex, site: Site, resource: str) -> float:
     return sum([p.inventories[resource].capacity for p in site.providers if resource in p.inventories])
 
@@ -40,6 +46,7 @@ def room(index: HostIndex, site: Site, profile: str) -> float:
     return cards.room(index.fleet, site, profile)
 
 
+@fixed
 def offers(index: HostIndex, site: Site, profile: str) -> float:
     cuts = (geometry.cuts.get(profile) for geometry in cards.geometries(index.fleet, site))
     return any(cut is not None and cut.most for cut in cuts)
@@ -60,6 +67,7 @@ def slots_for(index: HostIndex, site: Site, profile: str) -> float:
     return sum(s.free / s.geometry.cuts[profile].size for s in states if profile in s.geometry.cuts)
 
 
+@fixed
 def card_count(index: HostIndex, site: Site) -> float:
     return len(site.cards)
 

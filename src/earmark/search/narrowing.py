@@ -1,6 +1,6 @@
 """Tests that rule hosts out cheaply. A host that passes them all may still not fit; one that fails cannot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ def host_tests(
     for trait in traits.forbidden:
         yield Test("forbidden_trait", trait, index.column(measures.has_trait, trait)[rows] == 0)
     for key, value in labels:
-        yield Test("label", key, index.column(measures.label, key)[rows] == index.known_code(value))
+        yield Test("label", key, index.label_codes(key)[rows] == index.label_code(value))
 
 
 def amount_tests(index: HostIndex, demand: Demand, lent: Iterable[str], rows: Selection) -> Iterator[Test]:
@@ -72,35 +72,38 @@ def admitted(index: HostIndex, standing: Standing) -> Mask:
     if standing.only is not None:
         return in_domains(index, group.scope, standing.only)
     passed = ~in_domains(index, group.scope, standing.barred())
-    return passed if group.scope == HOST_SCOPE else passed & (index.column(measures.label, group.scope) != 0)
+    return passed if group.scope == HOST_SCOPE else passed & (index.label_codes(group.scope) != 0)
 
 
 def in_domains(index: HostIndex, scope: str, domains: Iterable[str]) -> Mask:
     if scope != HOST_SCOPE:
-        column = index.column(measures.label, scope)
-        return np.isin(column, [index.known_code(value) for value in domains])
+        codes, table = index.label_codes(scope), np.zeros(index.code_count, bool)
+        table[[index.label_code(value) for value in domains]] = True
+        return table.take(codes)
     mask = np.zeros(len(index), bool)
     mask[[index.rows[root] for root in domains if root in index.rows]] = True
     return mask
 
 
-def by_domain(index: HostIndex, scope: str, values: dict[str, int]) -> Floats:
-    """For every row, the value of its domain, or 0."""
+def by_domain(
+    index: HostIndex, scope: str, values: Mapping[str, float], default: float = 0.0, outside: float = 0.0
+) -> Floats:
+    """For every row, the value of its domain or else `default`, and `outside` if it is in none."""
     if scope == HOST_SCOPE:
-        spread = np.zeros(len(index))
+        spread = np.full(len(index), default)
         spread[[index.rows[root] for root in values]] = list(values.values())
         return spread
-    codes = index.column(measures.label, scope).astype(np.intp)
-    table = np.zeros(codes.max(initial=0) + 1)
-    table[[index.known_code(value) for value in values]] = list(values.values())
-    return table[codes]
+    codes, table = index.label_codes(scope), np.full(index.code_count, default)
+    table[[index.label_code(value) for value in values]] = list(values.values())
+    table[0] = outside
+    return table.take(codes)
 
 
 def domain_totals(index: HostIndex, scope: str, values: Floats) -> Floats:
     """For every row, the sum of `values` over its domain."""
     if scope == HOST_SCOPE:
         return values
-    codes = index.column(measures.label, scope).astype(np.intp)
-    totals: Floats = np.bincount(codes, weights=values).astype(np.float64)
+    codes = index.label_codes(scope)
+    totals: Floats = np.bincount(codes, weights=values, minlength=1).astype(np.float64)
     totals[0] = 0
-    return totals[codes]
+    return totals.take(codes)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from earmark.model import HOST_SCOPE
-from earmark.rules.groups import Standing
+from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures, narrowing
 from earmark.search.index import Floats, HostIndex, Mask
 from earmark.search.ranking import ranking_named
@@ -14,7 +14,7 @@ from earmark.search.want import Want
 # A host's key is its score, from 0 to 1, plus these. Each outweighs all that those below it can add up to.
 _BROKEN_RULE = float(1 << 22)
 _NEIGHBOUR = 2.0
-_MOST_NEIGHBOURS = 1 << 19
+_MOST_NEIGHBOURS = 1 << 13
 _STAYS = -1.0
 _PICKS_BEFORE_SORTING = 24
 
@@ -26,9 +26,7 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
 
     def compute(changed: Sequence[int]) -> Floats:
         rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
-        passed = (
-            index.column(measures.is_owned_by, want.native)[rows] * index.column(measures.is_open)[rows]
-        ) != 0
+        passed = index.column(measures.takes_claims, want.native)[rows] != 0
         for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
             passed &= test.passed
         for test in narrowing.amount_tests(index, demand, lent, rows):
@@ -56,13 +54,9 @@ def host_keys(index: HostIndex, want: Want) -> Floats:
         keys[~narrowing.in_domains(index, HOST_SCOPE, [want.host])] = np.inf
     if want.avoid:
         keys[narrowing.in_domains(index, HOST_SCOPE, want.avoid)] = np.inf
-    soft = []
     for standing in narrowing.standings(index.fleet, want):
-        if narrowing.binds(standing, want):
-            keys[~narrowing.admitted(index, standing)] = np.inf
-        else:
-            soft.append(standing)
-    return keys + _penalties(index, soft) if soft else keys
+        _weigh(index, keys, standing, narrowing.binds(standing, want))
+    return keys
 
 
 def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> Iterator[int]:
@@ -72,7 +66,8 @@ def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> I
         keys = host_keys(index, want)
         if (mask := within()) is not None:
             keys[~mask] = np.inf
-        keys[tried] = np.inf
+        if tried:
+            keys[tried] = np.inf
         return keys
 
     if not _has_rows(index):
@@ -105,20 +100,31 @@ def _move_scores(index: HostIndex, want: Want) -> Floats:
     fleet, holding = index.fleet, want.claim.holding
     keys = shape_scores(index, want).copy()
     if any(uuid in fleet.sharers for uuid in holding.allocations):
-        open_hosts = index.column(measures.is_owned_by, want.native) * index.column(measures.is_open)
+        open_hosts = index.column(measures.takes_claims, want.native)
         keys[(keys == np.inf) & (open_hosts != 0)] = 1.0
     if holding.host in index.rows and fleet.site(holding.host).host.state != "down":
         keys[index.rows[holding.host]] = _STAYS
     return keys
 
 
-def _penalties(index: HostIndex, soft: list[Standing]) -> Floats:
-    """Fewest soft rules broken, and then the fewest unwanted or the most wanted neighbours."""
-    broken, neighbours = np.zeros(len(index)), np.zeros(len(index))
-    for standing in soft:
-        group = standing.group
-        broken += ~narrowing.admitted(index, standing)
-        if group.policy in ("affinity", "anti-affinity"):
-            company = narrowing.by_domain(index, group.scope, standing.company())
-            neighbours += -company if group.policy == "affinity" else company
-    return broken * _BROKEN_RULE + np.clip(neighbours, -_MOST_NEIGHBOURS, _MOST_NEIGHBOURS) * _NEIGHBOUR
+def _weigh(index: HostIndex, keys: Floats, standing: Standing, binds: bool) -> None:
+    """Rule out the hosts that break a group's rule or, if it is soft, put them last."""
+    group, broken = standing.group, np.inf if binds else _BROKEN_RULE
+    if is_about_hosts(group):
+        keys[~narrowing.admitted(index, standing)] += broken
+        return
+    default = 0.0 if standing.only is None else broken
+    costs = (
+        dict.fromkeys(standing.barred(), broken)
+        if standing.only is None
+        else dict.fromkeys(standing.only, 0.0)
+    )
+    if not binds and group.policy != "partition":
+        # Then the fewest unwanted neighbours, or the most wanted ones.
+        each = -_NEIGHBOUR if group.policy == "affinity" else _NEIGHBOUR
+        for domain, count in standing.company().items():
+            costs[domain] = costs.get(domain, default) + each * min(count, _MOST_NEIGHBOURS)
+    if group.scope != HOST_SCOPE or default:
+        keys += narrowing.by_domain(index, group.scope, costs, default, broken)
+    elif costs:
+        keys[[index.rows[root] for root in costs]] += list(costs.values())
