@@ -17,6 +17,11 @@ CARD_SLOTS = 4096
 PAGE = 1000
 QUEUED_OPERATIONS = 20_000
 SEARCH_STEPS = 200_000
+# Of the Placement API: candidates in one answer, request groups in one query, and the mappings that repeat an
+# allocation which are passed over, on one host, in search of a new allocation.
+CANDIDATES = 100_000
+CANDIDATE_GROUPS = 256
+CANDIDATE_REPEATS = 1000
 TTL_SECONDS = 366 * 24 * 3600
 NOVA_HOSTS = 200_000
 # Allocation candidates checked in one call of the Nova filter. The claim itself checks any beyond.

@@ -49,6 +49,7 @@ class Fleet(Tables):
         self.holders: Index = {}  # provider -> claims that draw on it, or name it as their host
         self.members: Index = {}  # group -> claims
         self.enrolled: Index = {}  # group -> Nova instances, placed or not
+        self.projects: Index = {}  # project -> claims
         self.moves: Index = {}  # move id -> claims
         self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
         self.devices: dict[str, dict[str, tuple[Device, ...]]] = {}  # root -> card -> what claims hold
@@ -164,6 +165,8 @@ class Fleet(Tables):
                 self._count_device(host, device, sign)
         for group in claim.groups:
             link(self.members, group, uuid)
+        if claim.project is not None:
+            link(self.projects, claim.project, uuid)
         if claim.move is not None:
             link(self.moves, claim.move.id, uuid)
 

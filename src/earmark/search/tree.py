@@ -14,11 +14,15 @@ _NOTHING_HELD = Holding(None, {})
 
 
 class Fit(NamedTuple):
-    """`mappings` gives each part's providers. `devices` are those kept from the credit, or to be cut."""
+    """`mappings` gives each part's providers. `devices` are those kept from the credit, or to be cut.
+
+    The parts in each set of `alike` could trade providers.
+    """
 
     allocations: Allocations
     mappings: dict[str, list[str]]
     devices: tuple[Device | Slice, ...]
+    alike: tuple[tuple[str, ...], ...] = ()
 
 
 class Variety(Enum):
@@ -38,9 +42,11 @@ def fits(
     credit: Holding = _NOTHING_HELD,
     variety: Variety = Variety.OUTCOMES,
     roomy: bool = False,
+    nested: bool = True,
 ) -> Iterator[Fit]:
     """`credit` is what the claim holds now and may use again. `roomy` tries the emptiest providers first.
 
+    Unless `nested`, a fit takes from at most one provider of any tree.
     The fleet may be written between two fits, if it is put back before the next is asked for.
     """
     if not demand.traits.accepts(site.root.traits) or any(site.labels.get(k) != v for k, v in demand.labels):
@@ -52,7 +58,7 @@ def fits(
     needs = needs_of(fleet, site, demand, supply)
     if needs is None:
         return iter(())
-    solver = _Solver(fleet, site, demand, budget, supply, variety, kept)
+    solver = _Solver(fleet, site, demand, budget, supply, variety, kept, nested)
     solver.arrange(needs, credit.allocations, roomy)
     return solver.solve(0, 0) if solver.adds_up() else iter(())
 
@@ -69,7 +75,9 @@ class _Solver:
         supply: Supply,
         variety: Variety,
         kept: tuple[Device, ...],
+        nested: bool,
     ) -> None:
+        self._nested, self._alike = nested, tuple[tuple[str, ...], ...]()
         self._fleet, self._site, self._demand, self._budget = fleet, site, demand, budget
         self._supply, self._variety, self._kept = supply, variety, kept
         self._bound = BoundSite(fleet, site) if site.bound is not None else None
@@ -90,6 +98,8 @@ class _Solver:
                 options.sort(key=lambda provider, need=alike[0]: self._rank(need, provider, roomy))  # type: ignore[misc]
             self._needs += [need._replace(options=options) for need in alike] if len(alike) > 1 else alike
             self._alike_left += range(len(alike), 0, -1)
+            if len(alike) > 1:
+                self._alike += (tuple(need.part.name for need in alike),)
 
     def adds_up(self) -> bool:
         """Refuse by counting what no order of choices could satisfy."""
@@ -138,6 +148,8 @@ class _Solver:
         )
 
     def _times(self, need: Need, provider: Provider) -> int:
+        if not self._nested and any(p.root == provider.root and p is not provider for p in self._chosen):
+            return 0
         times = self._supply.times(provider, need.amounts)
         if not (self._demand.isolate and need.part.name):
             return times
@@ -230,7 +242,7 @@ class _Solver:
                     return
         allocations = self._allocations()
         for devices in slicings(self._fleet, self._site, self._demand, mappings, self._kept, self._budget):
-            yield Fit(allocations, mappings, devices)
+            yield Fit(allocations, mappings, devices, self._alike)
 
 
 def _hardest_first(alike: list[Need]) -> tuple[int, int]:

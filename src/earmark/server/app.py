@@ -6,7 +6,9 @@ from earmark.actions import SYSTEM
 from earmark.api.auth import Authenticator, TokenAuthenticator, TrustingAuthenticator
 from earmark.api.http import respond, respond_problem
 from earmark.api.native import NativeApi
-from earmark.errors import NotFound, Unavailable
+from earmark.api.placement.app import PlacementApi
+from earmark.api.placement.policy import DefaultPolicy
+from earmark.errors import Unavailable
 from earmark.ledger import Ledger
 from earmark.server.options import Options
 
@@ -26,8 +28,7 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
         else:
             await respond(send, 200, b'{"status":"ok"}')
 
-    async def elsewhere(scope: Scope, receive: Receive, send: Send) -> None:
-        await respond_problem(send, NotFound("There is no such path."))
+    elsewhere = PlacementApi(ledger, authenticator, DefaultPolicy())
 
     # By the first step of the path.
     faces: dict[str, ASGIApp] = {

@@ -1,0 +1,195 @@
+"""Consumers' allocations, and the reshaper."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from earmark.actions import Turn, provider_allocations
+from earmark.actions.provider_terms import is_known
+from earmark.actions.providers import CONCURRENT_UPDATE, expect_generation
+from earmark.api.placement import inventories, versions
+from earmark.api.placement.providers import lookup, provider_in
+from earmark.api.placement.routing import NO_CONTENT, Call, Response, document, route
+from earmark.api.placement.shapes import (
+    ANY,
+    CAPITALS,
+    GENERATION,
+    IDENTIFIER,
+    UUID,
+    UUID_KEY,
+    Shape,
+    array,
+    as_uuid,
+    integer,
+    nullable,
+    record,
+    since,
+    text,
+)
+from earmark.api.placement.usages import UNTYPED
+from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.model import Allocations, Claim, Fleet, Holding
+
+_RESOURCES = record(matching={CAPITALS: integer(1)}, fewest=1)
+_MAPPINGS = record(matching={"^[a-zA-Z0-9_-]{1,64}$": array(UUID, 1)}, fewest=1, others=ANY)
+
+
+@cache
+def _consumer_body(version: int, *, may_be_empty: bool) -> Shape:
+    if version < versions.ALLOCATIONS_BY_UUID:
+        allocations = array(record({"resource_provider": record({"uuid": UUID}), "resources": _RESOURCES}), 1)
+    else:
+        # Nova sends back what it read, so each provider's generation is accepted, and ignored.
+        entry = record({"resources": _RESOURCES}, {"generation": GENERATION})
+        allocations = record(matching={UUID_KEY: entry}, fewest=0 if may_be_empty else 1)
+    required = since(
+        version,
+        allocations=(0, allocations),
+        project_id=(versions.CONSUMER_OWNER, IDENTIFIER),
+        user_id=(versions.CONSUMER_OWNER, IDENTIFIER),
+        consumer_generation=(versions.CONSUMER_GENERATION, nullable(GENERATION)),
+        consumer_type=(versions.CONSUMER_TYPES, text(1, 255, CAPITALS)),
+    )
+    return record(required, since(version, mappings=(versions.MAPPINGS, _MAPPINGS)))
+
+
+@cache
+def _consumers_body(version: int, fewest: int) -> Shape:
+    return record(matching={UUID_KEY: _consumer_body(version, may_be_empty=True)}, fewest=fewest)
+
+
+@cache
+def _reshaper_body(version: int) -> Shape:
+    by_provider = record(matching={UUID_KEY: inventories.ALL}, fewest=1)
+    return record({"inventories": by_provider, "allocations": _consumers_body(version, 0)})
+
+
+def _consumer_uuid(fleet: Fleet, given: str) -> str:
+    return given if given in fleet.claims else as_uuid(given) or given
+
+
+def _claim_from(turn: Turn, call: Call, uuid: str, body: Mapping[str, Any]) -> Claim:
+    """The consumer as the body would have it. What the body cannot say, such as its groups, is kept."""
+    old = turn.fleet.claims.get(uuid)
+    current = old.generation if old else None
+    # A write to a native claim is refused further on, with no code that would invite a retry.
+    if body.get("consumer_generation", current) != current and not (old and old.native):
+        expected, got = ("null" if each is None else each for each in (current, body["consumer_generation"]))
+        raise Conflict(
+            f"consumer generation conflict - expected {expected} but got {got}", code=CONCURRENT_UPDATE
+        )
+    holding = Holding(None, _allocations_from(turn.fleet, uuid, body["allocations"]))
+    old = old or Claim(uuid, holding, consumer_type=None, generation=0, created_at=turn.now)
+    return replace(
+        old,
+        holding=holding,
+        project=body.get("project_id", call.settings.incomplete_consumer_project_id),
+        user=body.get("user_id", call.settings.incomplete_consumer_user_id),
+        consumer_type=body.get("consumer_type", old.consumer_type),
+        generation=old.generation + 1,
+        updated_at=turn.now,
+    )
+
+
+def _allocations_from(fleet: Fleet, consumer: str, given: Any) -> Allocations:
+    if isinstance(given, list):
+        given = {entry["resource_provider"]["uuid"]: entry for entry in given}
+    allocations = {}
+    for uuid, entry in given.items():
+        provider = lookup(fleet, uuid)
+        if provider is None:
+            raise InvalidInput(f"Allocation for resource provider '{uuid}' that does not exist.")
+        for name in entry["resources"].keys() - provider.inventories.keys():
+            if not is_known(fleet, "class", name) and name not in fleet.usage(provider.uuid):
+                detail = (
+                    f"Unable to allocate inventory for consumer {consumer}: No such resource class {name}."
+                )
+                raise InvalidInput(detail)
+        allocations[provider.uuid] = entry["resources"]
+    return allocations
+
+
+def _claims_from(turn: Turn, call: Call, bodies: Mapping[str, Any]) -> list[Claim]:
+    by_uuid = {_consumer_uuid(turn.fleet, given): body for given, body in bodies.items()}
+    if len(by_uuid) < len(bodies):
+        raise InvalidInput("One consumer is given twice, under two spellings of its uuid.")
+    return [_claim_from(turn, call, uuid, body) for uuid, body in by_uuid.items()]
+
+
+@route("GET /allocations/{consumer}", "allocations:list")
+def show_consumer(turn: Turn, call: Call) -> Response:
+    fleet, settings = turn.fleet, call.settings
+    claim = fleet.claims.get(_consumer_uuid(fleet, call.names[0]))
+    if claim is None or not claim.charges:
+        return document({"allocations": {}}, turn.now)
+    view: dict[str, object] = {
+        "allocations": {
+            uuid: {"resources": amounts, "generation": fleet.providers[uuid].generation}
+            for uuid, amounts in claim.charges.items()
+        }
+    }
+    if call.version >= versions.ALLOCATIONS_BY_UUID:
+        view["project_id"] = claim.project or settings.incomplete_consumer_project_id
+        view["user_id"] = claim.user or settings.incomplete_consumer_user_id
+    if call.version >= versions.CONSUMER_GENERATION:
+        view["consumer_generation"] = claim.generation
+    if call.version >= versions.CONSUMER_TYPES:
+        view["consumer_type"] = claim.consumer_type or UNTYPED
+    return document(view, claim.updated_at)
+
+
+@route("GET /resource_providers/{uuid}/allocations", "resource_providers:allocations:list")
+def list_consumers(turn: Turn, call: Call) -> Response:
+    fleet, provider = turn.fleet, provider_in(turn, call)
+    allocations: dict[str, dict[str, object]] = {}
+    for claim in (fleet.claims[uuid] for uuid in fleet.holders.get(provider.uuid, ())):
+        if amounts := claim.charges.get(provider.uuid):
+            allocations[claim.uuid] = {"resources": amounts}
+            if call.version >= versions.CONSUMER_GENERATION:
+                allocations[claim.uuid]["consumer_generation"] = claim.generation
+    return document(
+        {"allocations": allocations, "resource_provider_generation": provider.generation}, turn.now
+    )
+
+
+@route("PUT /allocations/{consumer}", "allocations:update")
+def put_consumer(turn: Turn, call: Call) -> Response:
+    if as_uuid(call.names[0]) is None:
+        raise InvalidInput(f"Malformed consumer_uuid: {call.names[0]}")
+    body = call.body(_consumer_body(call.version, may_be_empty=call.version >= versions.CONSUMER_GENERATION))
+    provider_allocations.allocate(turn, _claims_from(turn, call, {call.names[0]: body}))
+    return NO_CONTENT
+
+
+@route("POST /allocations", "allocations:manage", versions.MANY_CONSUMERS)
+def put_consumers(turn: Turn, call: Call) -> Response:
+    provider_allocations.allocate(turn, _claims_from(turn, call, call.body(_consumers_body(call.version, 1))))
+    return NO_CONTENT
+
+
+@route("DELETE /allocations/{consumer}", "allocations:delete")
+def delete_consumer(turn: Turn, call: Call) -> Response:
+    claim = turn.fleet.claims.get(_consumer_uuid(turn.fleet, call.names[0]))
+    if claim is None:
+        raise NotFound(f"No allocations for consumer '{call.names[0]}'")
+    provider_allocations.release(turn, claim)
+    return NO_CONTENT
+
+
+@route("POST /reshaper", "reshaper:reshape", versions.RESHAPER)
+def reshape(turn: Turn, call: Call) -> Response:
+    body, wanted = call.body(_reshaper_body(call.version)), {}
+    for uuid, entry in body["inventories"].items():
+        provider = lookup(turn.fleet, uuid)
+        if provider is None:
+            detail = f"Resource provider {uuid} in inventories not found."
+            raise InvalidInput(detail, code="placement.resource_provider.not_found")
+        stale = f"resource provider generation conflict for provider {uuid}:"
+        expect_generation(provider, entry["resource_provider_generation"], stale)
+        wanted[provider.uuid] = {
+            name: inventories.inventory_from(f) for name, f in entry["inventories"].items()
+        }
+    provider_allocations.reshape(turn, wanted, _claims_from(turn, call, body["allocations"]))
+    return NO_CONTENT

@@ -1,0 +1,132 @@
+"""GET /allocation_candidates. An answer is put together from JSON that is kept until its host changes."""
+
+import random
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from earmark import limits
+from earmark.actions import Turn
+from earmark.actions.provider_terms import in_order
+from earmark.api.placement import filters, versions
+from earmark.api.placement.demands import asked_in
+from earmark.api.placement.routing import Call, Response, route
+from earmark.model import Allocations, Demand, Fleet, Provider
+from earmark.search import HostIndex
+from earmark.search.candidates import Found, candidates
+from earmark.search.candidates_on_host import Mappings
+
+_INCOMPLETE = ((b"earmark-incomplete", b"true"),)
+
+
+class _Spelling(NamedTuple):
+    """How a version writes a candidate. Given the allocations, it returns a writer for their mappings."""
+
+    by_uuid: bool
+    mapped: bool
+
+    def __call__(self, allocations: Allocations) -> Callable[[Mappings], bytes]:
+        if self.by_uuid:
+            listed = encode({uuid: {"resources": amounts} for uuid, amounts in allocations.items()})
+        else:
+            listed = encode(
+                [{"resource_provider": {"uuid": u}, "resources": a} for u, a in allocations.items()]
+            )
+        if not self.mapped:
+            return lambda mappings: b'{"allocations":%b}' % listed
+        return lambda mappings: b'{"allocations":%b,"mappings":%b}' % (listed, encode(mappings))
+
+
+@route("GET /allocation_candidates", "allocation_candidates:list", versions.CANDIDATES)
+def list_candidates(turn: Turn, call: Call) -> Response:
+    version, settings = call.version, call.settings
+    asked = asked_in(call.query_string, version)
+    cap = settings.max_allocation_candidates
+    cap = min(cap, limits.CANDIDATES) if cap > 0 else limits.CANDIDATES
+    found = Found([], True)
+    if (demand := _resolved(turn.fleet, asked.demand)) is not None:
+        found = candidates(
+            turn.index,
+            demand,
+            _Spelling(version >= versions.ALLOCATIONS_BY_UUID, version >= versions.MAPPINGS),
+            min(asked.limit or cap + 1, cap + 1),
+            nested=version >= versions.NESTED_CANDIDATES,
+            shuffle=random.shuffle if settings.randomize_allocation_candidates else None,
+        )
+    offered = found.candidates[:cap]
+    if version >= versions.NESTED_CANDIDATES:
+        roots = {root: None for candidate in offered for root in candidate.roots}
+        summaries = turn.index.companion(_TreeSummaries).of(roots)
+    else:
+        uuids = {uuid: None for candidate in offered for uuid in candidate.providers}
+        providers = [turn.fleet.providers[uuid] for uuid in uuids]
+        summaries = [_summaries(turn.fleet, providers, version, asked.demand.resources)]
+    requests = b",".join([candidate.text for candidate in offered])
+    body = b"".join(
+        (b'{"allocation_requests":[', requests, b'],"provider_summaries":{', b",".join(summaries), b"}}")
+    )
+    is_whole = found.sure and len(offered) == len(found.candidates)
+    return Response(200, body, turn.now, headers=() if is_whole else _INCOMPLETE)
+
+
+def _resolved(fleet: Fleet, demand: Demand) -> Demand | None:
+    """The demand with each `in_tree` a root, or None where no host can suit it."""
+    filters.check_traits(fleet, demand.traits)
+    for part in demand.parts:
+        filters.check_classes(fleet, part.resources)
+        filters.check_traits(fleet, part.traits)
+    parts = []
+    for part in demand.parts:
+        # As in Placement, a group with no resources is found by what it requires, and by nothing else.
+        if not (part.resources or part.traits.required or part.aggregates.required):
+            return None
+        if part.in_tree is not None:
+            if part.in_tree not in fleet.providers:
+                return None
+            part = replace(part, in_tree=fleet.providers[part.in_tree].root if part.resources else None)
+        parts.append(part)
+    return replace(demand, parts=tuple(parts))
+
+
+def _summaries(
+    fleet: Fleet, providers: Iterable[Provider], version: int, asked: Collection[str] = ()
+) -> bytes:
+    """Members of `provider_summaries`, with no braces around them."""
+    summaries = {}
+    for provider in providers:
+        used = fleet.usage(provider.uuid)
+        summary: dict[str, object] = {
+            "resources": {
+                name: {"capacity": inventory.capacity, "used": used.get(name, 0)}
+                for name, inventory in provider.inventories.items()
+                if version >= versions.WHOLE_SUMMARIES or name in asked
+            }
+        }
+        if version >= versions.CANDIDATE_TRAITS:
+            summary["traits"] = provider.traits and in_order("trait", provider.traits)
+        if version >= versions.NESTED_CANDIDATES:
+            summary["parent_provider_uuid"], summary["root_provider_uuid"] = provider.parent, provider.root
+        summaries[provider.uuid] = summary
+    return encode(summaries)[1:-1]
+
+
+class _TreeSummaries:
+    """The summaries of each tree that has been offered since it last changed."""
+
+    def __init__(self, index: HostIndex) -> None:
+        self._index, self._clock = index, index.clock
+        self._by_row: dict[int, bytes] = {}
+
+    def of(self, roots: Iterable[str]) -> list[bytes]:
+        index, known = self._index, self._by_row
+        index.refresh()
+        for row in index.changed_since(self._clock):
+            known.pop(row, None)
+        self._clock = index.clock
+        rows = [index.rows[root] for root in roots]
+        for row in rows:
+            if row not in known:
+                known[row] = _summaries(index.fleet, index.site(row).providers, versions.LATEST)
+        return [known[row] for row in rows]
