@@ -28,6 +28,9 @@ class Workbench:
         self.book = book
         self.survey: Survey = station.hardware.survey(book.types)
 
+    def look_again(self) -> None:
+        self.survey = self._station.hardware.survey(self.book.types)
+
     def unready(self, device: Device) -> str | None:
         """Why the device's card cannot be used yet, as is usual just after a boot."""
         if absence := self.survey.absence(device):
@@ -44,7 +47,7 @@ class Workbench:
             self._station.hardware.context.gpus.set_mixed(device.card)
         except DeviceError as error:
             return f"{wrong}: {error}"
-        self.survey = self._station.hardware.survey(self.book.types)
+        self.look_again()
         restored = not self.survey.absence(device) and self.survey.cards[device.card].mode == booked
         return None if restored else wrong
 

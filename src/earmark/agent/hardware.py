@@ -13,11 +13,15 @@ Memory = dict[str, dict[str, DeviceType]]
 
 @dataclass
 class Survey:
-    """The cards, and what is on each, by address. It is kept current as devices are made and removed."""
+    """The cards, and what is on each, by address.
+
+    `present` follows as devices are made and removed. `cards` does not, and is then `stale`.
+    """
 
     cards: dict[str, FoundCard] = field(default_factory=dict)
     present: dict[str, list[Present]] = field(default_factory=dict)
     drivers: dict[str, Driver] = field(default_factory=dict)
+    stale: bool = False
 
     def everything(self) -> list[Present]:
         return [thing for things in self.present.values() for thing in things]
@@ -61,6 +65,7 @@ class Survey:
     def _try(self, action: str, device: Device) -> str | None:
         """An errno does not tell a full card from a broken one, or even failure from success. So look."""
         card, driver, failure = self.cards[device.card], self.drivers[device.card], None
+        self.stale = True
         try:
             getattr(driver, action)(card, device)
         except (OSError, DeviceError) as error:

@@ -77,6 +77,8 @@ class Agent:
             upkeep.forget_stale(bench, guests if self._hypervisor else None, asked_at)
             self._clean(bench, guests, report)
             awaited = self._restore(bench)
+            if bench.survey.stale:
+                bench.look_again()
             report.waiting = _text(awaited or self._unsettled(bench, guests))
             report.foreign = upkeep.foreign(bench, guests or [], attachable(context, bench.survey))
             # While a claim's card may only be late, the books keep it, and the mode that it was in.

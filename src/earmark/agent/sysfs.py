@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-from pathlib import Path
 
 PCI = "bus/pci/devices"
 _ATTRIBUTE_BYTES = 1 << 16
@@ -12,7 +11,10 @@ REMOVE_SECONDS = 3.0
 
 
 class Sysfs:
-    """`read` and `write` raise OSError. The other calls take a missing entry for an empty one."""
+    """`read` and `write` raise OSError. The other calls take a missing entry for an empty one.
+
+    A survey touches thousands of entries, so paths are strings and not `Path`s.
+    """
 
     def __init__(self, root: str | os.PathLike[str] = "/sys") -> None:
         self.root = os.fspath(root)
@@ -42,14 +44,14 @@ class Sysfs:
 
     def entries(self, path: str) -> list[str]:
         try:
-            return sorted(os.listdir(f"{self.root}/{path}"))  # noqa: PTH208 (five times as fast)
+            return sorted(os.listdir(f"{self.root}/{path}"))  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
             return []
 
     def link(self, path: str) -> str | None:
         """The last name in a link's target."""
         try:
-            return Path(self.root, path).readlink().name
+            return os.readlink(f"{self.root}/{path}").rstrip("/").rpartition("/")[2]  # noqa: PTH115
         except OSError:
             return None
 

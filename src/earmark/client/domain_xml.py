@@ -3,6 +3,7 @@
 The metadata also lists the devices, so that a later merge knows which `<hostdev>`s are the claim's.
 """
 
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -127,6 +128,9 @@ def _attach(card: CardSpec) -> Attach:
 
 def _parse(xml: str | bytes) -> tuple[Document, Element]:
     try:
+        # PowerShell saves UTF-16, whatever the declaration says.
+        if isinstance(xml, bytes) and xml.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            xml = xml.decode("utf-16")
         document = minidom.parseString(xml.lstrip())
     except (ExpatError, ValueError, LookupError) as error:
         raise InvalidInput(f"The domain definition is not well-formed XML: {error}.") from None

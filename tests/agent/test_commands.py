@@ -1,0 +1,153 @@
+"""The commands and the installed hook, as real processes against a real server."""
+
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from earmark import InvalidInput
+from earmark.agent.install import install
+from earmark.agent.settings import load_settings
+from earmark.client.domain_xml import read_domain
+from tests.agent.fake_sysfs import A100, FakeSysfs
+from tests.agent.rig import definition
+from tests.support.fleets import card, host, vm
+from tests.support.servers import Server
+
+EARMARK = [sys.executable, "-m", "earmark"]
+SETTINGS = """# hôte
+host = "h1"
+
+[reserved]
+MEMORY_MB = 4096
+
+[[cards]]
+match = "*"
+caps = { "A100-20C" = 1 }
+"""
+
+
+def call(*command, stdin=""):
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+
+
+@contextmanager
+def running(*command):
+    process = subprocess.Popen(command)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        assert process.wait() == 0
+
+
+def until(condition, process):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.05)
+
+
+def test_discover_needs_no_server_and_loads_no_engine(tmp_path, fleet):
+    sysfs = FakeSysfs(tmp_path)
+    gpu = sysfs.add_gpu("41", A100, "vendor")
+    sysfs.make(gpu, "A100-20C", gpu.vfs[0])
+    sysfs.put(f"devices/pci/{gpu.vfs[3]}/nvidia/current_vgpu_type", "?")
+    done = call(
+        sys.executable, "-X", "importtime", *EARMARK[1:], "agent", "discover", "--sysfs", tmp_path, "--json"
+    )
+    body = json.loads(done.stdout)
+    assert (body["available"]["A100-20C"], body["cards"][0]["mode"]) == (1, "equal")
+    assert fleet.put_host("h1", body).cards[0].vfs == gpu.vfs[:3]
+    assert f"earmark: Skipping function {gpu.vfs[3]}" in done.stderr
+    assert not {"numpy", "sqlalchemy"} & set(done.stderr.split())
+
+    shown = call(*EARMARK, "agent", "discover", "--sysfs", tmp_path).stdout.split()
+    assert {"64", "VCPU,", "0000:41:00.0", "A100-40GB", "A100-20C"} <= set(shown)
+
+
+def test_the_agent_and_the_hook_import_no_engine():
+    code = "import sys, earmark.agent.hook, earmark.agent.loop, earmark.client.remote; print(*sys.modules)"
+    loaded = set(call(sys.executable, "-c", code).stdout.split())
+    assert {"httpx", "numpy", "sqlalchemy"} & loaded == {"httpx"}
+
+
+def test_a_real_agent_and_the_installed_hook_take_a_claim_through_its_life(tmp_path):
+    sysfs, settings = FakeSysfs(tmp_path / "sys"), tmp_path / "it's $HOME 100%.toml"
+    sysfs.add_function("0000:41:00.0", "0x10de", "0x27b8", driver="vfio-pci")
+    _, hook = install(tmp_path, settings)
+    with Server(tmp_path / "db", auth="token") as server, server.client() as client:
+        (tmp_path / "token").write_text(client.create_token("h1", "host", host="h1").secret + "\r\n")
+        paths = {"token_file": tmp_path / "token", "sysfs": sysfs.top, "state_dir": tmp_path / "state"}
+        keys = {"url": server.url, "host": "h1", "libvirt": "", **paths}
+        settings.write_text("".join(f'{key} = "{value}"\n' for key, value in keys.items()))
+        with running(*EARMARK, "agent", "run", "--config", settings) as agent:
+            until(lambda: any(client.hosts()), agent)
+            client.claim("a", vm(gpu="L4"))
+            where = ["--url", server.url, "--token-file", f"{tmp_path}/db.token"]
+            xml = call(*EARMARK, "agent", "xml", "a", "--into", "-", *where, stdin=definition("a")).stdout
+            assert read_domain(xml).sources == ("0000:41:00.0",)
+            for operation in ("prepare", "start", "started", "stopped", "release"):
+                assert call(hook, "a", operation, "begin", "-", stdin=xml).returncode == 0
+            assert client.get_claim("a").state == "active"
+            client.release("a")
+            until(lambda: client.get_host("h1").available == {"L4": 1}, agent)
+        refused = call(hook, "a", "prepare", "begin", "-", stdin=xml)
+        assert (refused.returncode, refused.stderr[:24]) == (1, "earmark: h1 has no claim")
+
+    # With no settings at all, the hook still spares what is not its to judge.
+    settings.unlink()
+    assert call(hook, "a", "reconnect", "begin", "-", stdin=xml).returncode == 0
+    assert call(hook, "b", "prepare", "begin", "-", stdin=definition("b")).returncode == 0
+
+
+def test_a_long_poll_ends_with_a_change_to_its_own_host(embedded):
+    for name in ("h1", "h2"):
+        embedded.put_host(name, host(cards=[card()]))
+    version = embedded.orders("h1").version
+    assert embedded.orders("h1", after=version, wait=0.05).version == version
+    with ThreadPoolExecutor(1) as pool:
+        poll = pool.submit(embedded.orders, "h1", after=version, wait=50)
+        embedded.claim("elsewhere", vm(host="h2"))
+        embedded.claim("here", vm(host="h1"))
+        assert [claim.name for claim in poll.result().claims] == ["here"]
+
+
+def test_the_unit_quotes_its_paths(tmp_path):
+    unit, _ = install(tmp_path, tmp_path / '50% "$x".toml')
+    assert f'agent run --config "{tmp_path}/50%% \\"$$x\\".toml"\n' in unit.read_text()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SETTINGS.encode("utf-8-sig"),
+        SETTINGS.encode("utf-16"),
+        SETTINGS.encode("cp1252"),
+        SETTINGS.replace("\n", "\r\n").encode(),
+        SETTINGS.replace("\n", "\r").rstrip().encode(),
+    ],
+)
+def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
+    (tmp_path / "clean").write_text(SETTINGS, encoding="utf-8")
+    (tmp_path / "saved").write_bytes(saved)
+    assert load_settings(tmp_path / "saved") == load_settings(tmp_path / "clean")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ofline_restart = true", "agent.toml: ofline_restart: .*Did you mean 'offline_restart'"),
+        ('[[cards]]\nmatch = "*"\nmode = "mixd"', r"cards\[0\].mode: 'mixd' is not one of"),
+        ("url: https://earmark", "not valid TOML.*line 1"),
+        (None, "Cannot read .*agent.toml: No such file"),
+    ],
+)
+def test_bad_settings_name_the_cause(tmp_path, text, cause):
+    if text:
+        (tmp_path / "agent.toml").write_text(text)
+    with pytest.raises(InvalidInput, match=cause):
+        load_settings(tmp_path / "agent.toml")
