@@ -21,7 +21,9 @@ DOMAIN = f"""<?xml version="1.0" encoding="UTF-8"?>
       <source><address uuid='{OTHER.upper()}'/></source>
     </hostdev>
     <hostdev mode='subsystem' type='usb'><source><address bus='1' device='2'/></source></hostdev>
-    <interface type='hostdev'><source><address type='pci' bus='5' slot='0x2' function='1'/></source></interface>
+    <interface type='hostdev'>
+      <source><address type='pci' bus='5' slot='0x2' function='1'/></source>
+    </interface>
   </devices>
   <qemu:commandline/>
 </domain>

@@ -164,10 +164,11 @@ def test_evidence_says_which_domain_holds_which_device(with_card):
     first = host.admin.evidence("h1")
     evidence, [device] = host.settle(1).admin.evidence("h1"), claim.devices
     assert (evidence.boot_id, evidence.sequence > first.sequence) == ("boot-1", True)
+    held = SeenDevice("mdev", device.uuid, device.card, device.address, "A100-10C", "nvidia-471")
     assert [(d.name, d.running, d.claim, d.devices) for d in evidence.domains] == [
-        ("a", True, claim.uuid, (SeenDevice("mdev", device.uuid, device.card, device.address, "A100-10C", "nvidia-471"),)),
+        ("a", True, claim.uuid, (held,)),
         ("b", False, None, (SeenDevice("mdev", gone),)),
-    ]  # fmt: skip
+    ]
     assert [(seen.uuid, seen.address) for seen in evidence.idle] == [(idle, host.gpu.vfs[3])]
 
 
