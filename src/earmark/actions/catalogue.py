@@ -6,6 +6,7 @@ from earmark.actions.turn import Turn
 from earmark.catalogue import built_in_models
 from earmark.errors import Conflict, InvalidInput, NotFound, did_you_mean
 from earmark.model import Card, CardModel, Fleet
+from earmark.model.sharing import shared_card
 from earmark.rules.cards import layout_of
 from earmark.wire.catalogue import ModelSpec
 from earmark.wire.geometry import card_of, layout_from
@@ -65,7 +66,7 @@ def card_from(fleet: Fleet, spec: CardSpec, field: str, provider: str | None = N
                 f"{spec.model} has no profile {name!r} in the mode {spec.mode}.{did_you_mean(name, known)}"
             )
             raise InvalidInput(f"{field}.{key}: {detail}", field=f"{field}.{key}")
-    return card
+    return shared_card(card)
 
 
 def _no_layout(fleet: Fleet, spec: CardSpec, field: str) -> InvalidInput:

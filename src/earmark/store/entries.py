@@ -8,6 +8,7 @@ import msgspec
 
 from earmark.errors import Unavailable
 from earmark.model import KINDS, Change, Event, Record
+from earmark.model.sharing import share_parts
 
 _ENTRY = msgspec.json.Decoder(list[tuple[str, str, msgspec.Raw]])
 _RECORDS = {kind: msgspec.json.Decoder(record | None) for kind, record in KINDS.items()}
@@ -64,6 +65,7 @@ def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
         raise StoreError(
             f"The database has a record of the kind {kind!r} that cannot be read: {error}"
         ) from None
+    share_parts(record)
     return record
 
 
