@@ -48,6 +48,7 @@ def apply(turn: Turn, spec: ApplySpec) -> Outcome:
             try:
                 claims += grant(turn, [(claim.name, claim)])[0]
             except (Conflict, SearchLimit) as error:
+                turn.refused(error)
                 refused.append((claim.name, error))
     return Outcome(claims, refused, models, hosts, groups)
 

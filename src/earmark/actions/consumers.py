@@ -25,6 +25,7 @@ def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = Fals
     kept = [claim for claim in claims if claim.holding.allocations]
     released = [fleet.claims[c.uuid] for c in claims if not c.holding.allocations and c.uuid in fleet.claims]
     if (breach := take(fleet, kept, released, relabel=relabel or swaps)) is not None:
+        turn.refusals.append(breach.cause)
         return breach
     for claim in released:
         turn.note(claim, "released")

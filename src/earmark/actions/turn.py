@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from earmark.errors import NotFound, did_you_mean
+from earmark.errors import NoFit, NotFound, SearchLimit, did_you_mean
 from earmark.model import Claim, Event, Group, Principal, Site
 from earmark.search import HostIndex
 
@@ -15,7 +15,7 @@ class Turn:
     `revision` is that of the last commit. An operation may be run again, so it has no effect outside these.
     """
 
-    __slots__ = ("actor", "events", "fleet", "index", "new_uuid", "now", "revision")
+    __slots__ = ("actor", "events", "fleet", "index", "new_uuid", "now", "refusals", "revision")
 
     def __init__(
         self, index: HostIndex, now: float, actor: Principal, new_uuid: Callable[[], str], revision: int = 0
@@ -23,10 +23,18 @@ class Turn:
         self.index, self.fleet = index, index.fleet
         self.now, self.actor, self.new_uuid, self.revision = now, actor, new_uuid, revision
         self.events: list[Event] = []
+        self.refusals: list[str] = []  # their causes, for the metrics
 
     def note(self, claim: Claim, action: str, detail: str = "") -> None:
         """Add a line to a claim's history."""
         self.events.append(Event(claim.uuid, claim.label, self.now, self.actor.name, action, detail))
+
+    def refused(self, error: Exception) -> None:
+        """Count a request that was not placed, under the cause that ruled out the most hosts."""
+        if isinstance(error, NoFit) and error.reasons:
+            self.refusals.append(max(error.reasons, key=lambda reason: reason.count).cause)
+        elif isinstance(error, NoFit | SearchLimit):
+            self.refusals.append(error.code)
 
     def claim(self, name: str) -> Claim:
         claim = self.fleet.claim_named(name)

@@ -26,7 +26,9 @@ class KeyReused(EarmarkError):
 class Operation:
     """`future` is None for the ledger's own. With a `retry`, the action returns an Answer."""
 
-    __slots__ = ("action", "actor", "dry_run", "error", "future", "queued_at", "result", "retry", "wrote")
+    __slots__ = (
+        "action", "actor", "dry_run", "error", "future", "queued_at", "refusals", "result", "retry", "wrote",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -42,6 +44,7 @@ class Operation:
         self.result: Any = None
         self.error: Exception | None = None
         self.wrote = False
+        self.refusals: list[str] = []
 
     def run(self, turn: Turn) -> list[Event]:
         """An exception undoes this operation alone."""
@@ -53,6 +56,8 @@ class Operation:
             self.result = self.action(turn)
         except Exception as error:
             self.error = error
+            turn.refused(error)
+        self.refusals = turn.refusals
         if self.error is not None or self.dry_run:
             fleet.undo(mark)
         self.wrote = fleet.mark() > mark

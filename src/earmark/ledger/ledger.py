@@ -22,6 +22,7 @@ from earmark.actions import SYSTEM, Turn
 from earmark.actions.lifecycle import expire_due, expiry_is_due
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
+from earmark.ledger.gauges import Gauges
 from earmark.ledger.watch import Watch
 from earmark.model import Change, Event, Fleet, Principal
 from earmark.search import HostIndex
@@ -90,6 +91,7 @@ class Ledger:
         self.index = HostIndex(self.fleet)
         self.head = Head(0, "")
         self.watch = Watch()
+        self.gauges = Gauges()
         self.observers: list[Callable[[Committed], None]] = []
         self._queue: deque[Operation] = deque()
         self._work = asyncio.Event()
@@ -176,8 +178,9 @@ class Ledger:
 
     async def _commit(self, batch: list[Operation]) -> None:
         """Fill `batch` from the queue and answer it, or put it back to be decided again."""
-        now = self.around.now()
+        now, began = self.around.now(), self.around.stopwatch()
         events = self._decide(batch, now)
+        decided = self.around.stopwatch()
         changes = self.fleet.changes()
         receipts = [receipt for operation in batch if (receipt := operation.receipt()) is not None]
         commit = None
@@ -189,6 +192,7 @@ class Ledger:
             self._hosts_are_in_doubt = False
             if commit is not None:
                 self._announce(commit.head, changes)
+            self.gauges.stood(batch, events, (began, decided, self.around.stopwatch()))
             for operation in batch:
                 operation.answer()
             return
@@ -198,7 +202,9 @@ class Ledger:
             if operation.key in answered:
                 operation.replay(answered[operation.key])
         if not answered:
+            revision, began = self.head.revision, self.around.stopwatch()
             await self._catch_up()
+            self.gauges.caught_up(max(self.head.revision - revision, 0), self.around.stopwatch() - began)
         self._requeue(batch)
 
     def _decide(self, batch: list[Operation], now: float) -> list[Event]:
@@ -280,6 +286,7 @@ class Ledger:
     async def _fail(self, batch: list[Operation], error: Exception) -> None:
         """Refuse the writes. Reads get another try by themselves, as a full disk can still serve them."""
         self.fleet.undo()
+        self.gauges.failed()
         _log.error("A batch failed: %s", error, exc_info=not isinstance(error, StoreError))
         self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, _POLL_SECONDS)
         writes = [op for op in batch if op.wrote or op.receipt() is not None]

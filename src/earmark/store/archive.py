@@ -8,10 +8,12 @@ from sqlalchemy import Connection, Engine, delete, exists, func, or_, select, up
 
 from earmark.model import Claim, Event
 from earmark.store.engines import begin, translated, upsert
+from earmark.store.entries import Head
 from earmark.store.schema import head, history, log, receipts, records, sightings
 
 _DAY = 24 * 3600.0
 _EVENTS_SHOWN = 1000
+_LOG_BYTES_READ = 4 * 1024 * 1024
 # One trim holds the write lock, so each is kept short and the caller repeats it.
 _ROWS_TRIMMED = 2000
 
@@ -22,6 +24,16 @@ class Retention(NamedTuple):
     log_revisions: int = 2000
     receipt_seconds: float = _DAY
     history_seconds: float = 30 * _DAY
+
+
+class Logged(NamedTuple):
+    """A commit as the log has it. `decode_entry` reads `entry`."""
+
+    base: Head
+    head: Head
+    at: float
+    entry: bytes
+    events: list[Event]
 
 
 class Archive:
@@ -41,6 +53,26 @@ class Archive:
         )
         with self._transaction(writing=False) as connection:
             return [Event(*row) for row in reversed(connection.execute(query).all())]
+
+    def commits_after(self, revision: int, most: int) -> list[Logged]:
+        """The next commits that the log still has, from one snapshot. It stops early past a few megabytes."""
+        c, commits, size = history.c, dict[int, Logged](), 0
+        later = select(log).where(log.c.revision > revision).order_by(log.c.revision).limit(most)
+        with self._transaction(writing=False) as connection:
+            with connection.execute(later) as rows:
+                for row in rows:
+                    base, new = Head(row.revision - 1, row.previous), Head(row.revision, row.hash)
+                    commits[row.revision] = Logged(base, new, row.at, row.changes, [])
+                    if (size := size + len(row.changes)) > _LOG_BYTES_READ:
+                        break
+            events = (
+                select(c.revision, c.claim, c.name, c.at, c.actor, c.action, c.detail)
+                .where(c.revision.between(min(commits, default=0), max(commits, default=-1)))
+                .order_by(c.revision, c.position)
+            )
+            for at, *event in connection.execute(events):
+                commits[at].events.append(Event(*event))
+        return list(commits.values())
 
     def sightings(self) -> dict[str, float]:
         with self._transaction(writing=False) as connection:

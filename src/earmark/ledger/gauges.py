@@ -1,0 +1,19 @@
+"""What the loop tells whoever measures it. The calls come between batches, and must be quick."""
+
+from collections.abc import Sequence
+
+from earmark.ledger.batch import Operation
+from earmark.model import Event
+
+
+class Gauges:
+    """This one measures nothing."""
+
+    def stood(self, batch: Sequence[Operation], events: Sequence[Event], times: Sequence[float]) -> None:
+        """`times` are the stopwatch before the batch was decided, after that, and once it was confirmed."""
+
+    def caught_up(self, commits: int, seconds: float) -> None:
+        """A batch was undone, because others had committed first."""
+
+    def failed(self) -> None:
+        """The database did not confirm a batch."""
