@@ -222,6 +222,8 @@ class FakeCloud(World):
             rows = [row for row in rows if row["source_node"] not in self.down_cell]
             return self._paged(call, "migrations", rows, "uuid")
         if collection == "os-hypervisors":
+            if self.down_cell:
+                raise Refusal(500, "Unexpected API Error")
             rows = [{"id": root, "hypervisor_hostname": name} for name, root in self.nodes.items()]
             return self._paged(call, "hypervisors", rows)
         if collection == "os-services":

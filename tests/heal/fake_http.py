@@ -37,6 +37,16 @@ def _versions(cloud, service, url):
     return Reply(200, json.dumps({"versions": [found]}).encode(), cloud.now)
 
 
+def _token(cloud, url):
+    """Keystone's answer to any password. Its catalogue leaves the versions to be discovered."""
+    catalogue = [
+        {"type": name.replace("_", "-"), "endpoints": [{"interface": "public", "url": f"{url}/{name}"}]}
+        for name in PREFIXES.keys() - cloud.lacks
+    ]
+    token = {"expires_at": "2999-01-01T00:00:00Z", "project": {"id": "p1"}, "catalog": catalogue}
+    return Reply(201, json.dumps({"token": token | {"methods": ["password"]}}).encode(), cloud.now)
+
+
 @contextmanager
 def serving(cloud):
     lock = threading.Lock()
@@ -45,11 +55,12 @@ def serving(cloud):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
-        def answer(self):
+        def reply_to(self, body):
             target = urlsplit(self.path)
             service, _, rest = target.path[1:].partition("/")
+            if service == "identity":
+                return _token(cloud, url)
             path = "/" + rest.removeprefix(PREFIXES[service]).strip("/")
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             asked = self.headers.get("OpenStack-API-Version")
             version = (
                 tuple(map(int, asked.split()[1].split("."))) if asked and service in cloud.versions else None
@@ -57,8 +68,12 @@ def serving(cloud):
             query = dict(parse_qsl(target.query))
             call = Call(service, path, query, version, self.command, json.loads(body or "null"), self.headers)
             with lock:
-                reply = _versions(cloud, service, url) if path == "/" else cloud.send(call)
+                return _versions(cloud, service, url) if path == "/" else cloud.send(call)
+
+        def answer(self):
+            reply = self.reply_to(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             self.send_response_only(reply.status)
+            self.send_header("X-Subject-Token", "admin")
             self.send_header("Date", formatdate(reply.at, usegmt=True))
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(reply.body)))

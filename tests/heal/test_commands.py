@@ -5,6 +5,7 @@ import os
 
 import msgspec
 import pytest
+from rich.console import Console
 from typer.testing import CliRunner
 
 import earmark
@@ -85,6 +86,36 @@ def test_every_service_is_reached_at_a_version_that_it_has(cloud, command):
     assert command("heal").exit_code == 0
     assert cloud.held(server) == {"h1": {"PCPU": 2, "MEMORY_MB": 2048, "DISK_GB": 20}} | on
     assert [port["binding:profile"]["allocation"] for port in cloud.ports.values()] == [cloud.uuids["br"]] * 2
+
+
+def test_variables_and_a_catalogue_that_lacks_services_are_enough(cloud, command, monkeypatch, tmp_path):
+    cloud.versions["compute"] = (2, 90)
+    cloud.lacks = {"image", "network", "accelerator", "block_storage"}
+    server = cloud.boot(cloud.host("h1"), root={})
+    url = json.loads((tmp_path / "clouds.yaml").read_text())["clouds"]["fake"]["auth"]["endpoint"]
+    (tmp_path / "clouds.yaml").unlink()
+    monkeypatch.delenv("OS_CLOUD")
+    unset = command("heal")
+    assert (unset.exit_code, "--os-cloud" in unset.stderr) == (127, True)
+
+    settings = {
+        "AUTH_TYPE": "v3password",
+        "AUTH_URL": f"{url}/identity/v3",
+        "USER_ID": "u1",
+        "PASSWORD": "any",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"OS_{name}", value)
+    assert command("heal").exit_code == 0
+    assert cloud.held(server) == {"h1": BASE}
+
+
+def test_a_terminal_shows_progress(command, lost, monkeypatch):
+    assert command("audit").stderr == ""
+    monkeypatch.setattr(
+        "earmark.cli.heal.err", Console(stderr=True, force_terminal=True, force_interactive=True)
+    )
+    assert "Reading providers" in command("audit").stderr
 
 
 def test_max_count_says_to_call_again_until_all_is_done(cloud, command):

@@ -133,6 +133,14 @@ def test_nothing_is_deleted_without_a_full_view(cloud, run, blindness):
     assert "missing" not in kinds(report)
 
 
+def test_servers_in_the_cells_that_are_up_are_still_healed(cloud, run):
+    server = cloud.boot(cloud.host("h1"), root={})
+    cloud.boot(cloud.host("h2"))
+    cloud.down_cell.add("h2")
+    assert run.heal().code == 255
+    assert cloud.held(server) == {"h1": BASE}
+
+
 def test_an_orphan_whose_domain_still_runs_is_kept(cloud, run):
     ghost = cloud.boot(cloud.host("h1", gpus=1), WANTS_VGPU, on={gpu("h1", 0): VGPU})
     cloud.delete(ghost, leak=True)

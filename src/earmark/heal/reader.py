@@ -57,12 +57,15 @@ class Reader:
 
     @cached_property
     def nodes(self) -> dict[str, str]:
-        return self.nova.nodes()
+        """Nova fails this call while any cell is down. Roots are then found by their names."""
+        with self._noting_failure():
+            return self.nova.nodes()
+        return {}
 
     def survey(self, *, every_owner: bool = False) -> Cloud:
         """Owners are compared only if a placeholder is in use, or with `every_owner`."""
-        cloud = self._blank()
         self.check_cells()
+        cloud = self._blank()
         listed = self._list_servers()
         cloud.servers = {server.uuid: server for server in self._disks.complete_all(list(listed.values()))}
         self._read_books(cloud, self.placement.providers())
@@ -82,7 +85,7 @@ class Reader:
         except CloudError as error:
             self.warnings.append(f"Server groups were not checked. {error}")
         self.check_cells()
-        cloud.gaps = self.gaps()
+        cloud.whole, cloud.gaps = True, self.gaps()
         return cloud
 
     def look(self, uuids: Iterable[str]) -> Cloud:
@@ -117,10 +120,11 @@ class Reader:
                 raise CloudError("compute", f"The cell of {down[0]} is down.")
 
     def gaps(self) -> list[str]:
+        has_nodes = bool(self.nodes)
         gaps = [failure.detail for failure in self.failures]
         if not self.nova.shows_down_cells:
             gaps.append("Nova's API is older than 2.69, and does not show a cell that is down.")
-        if not self.nodes:
+        if not has_nodes:
             gaps.append("Nova shows no compute node, so it may not be the Nova that uses this Placement.")
         return gaps
 
@@ -163,8 +167,9 @@ class Reader:
         cloud.providers = {uuid: p for uuid, p in cloud.providers.items() if p.root not in unread}
         self.providers |= cloud.providers
         lost_sharer = any(provider.root in unread for provider in self.placement.sharers)
+        roots = {provider.name: provider.uuid for provider in providers} | self.nodes
         for server in cloud.servers.values() if unread else ():
-            if lost_sharer or self.nodes.get(server.node or "") in unread:
+            if lost_sharer or roots.get(server.node or "") in unread:
                 cloud.unsettled[server.uuid] = "The providers of its host could not be read."
 
     def _read_attachments(self, cloud: Cloud, server: str | None) -> None:

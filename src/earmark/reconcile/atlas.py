@@ -68,6 +68,8 @@ class Atlas:
     @cached_property
     def evidence(self) -> dict[str, Evidence]:
         """The newest report of each root. A host may go by its node's name, its service's, or a short one."""
+        if not self.cloud.evidence:
+            return {}
         roots = self._named_roots | self.cloud.nodes
         for server in self.cloud.servers.values():
             if server.host and server.node in roots and server.host not in roots:

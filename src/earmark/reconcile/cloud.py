@@ -98,12 +98,13 @@ class Consumer(Value, frozen=True):
 
 @dataclass
 class Cloud:
-    """The whole cloud, or the part of it around a few servers. Ports and accelerators go by server.
+    """The `whole` cloud, or the part of it around a few servers. Ports and accelerators go by server.
 
     `absent` holds the uuids that Nova, asked for each, denies knowing. `unsettled` says why a server or
     consumer cannot be judged now. `gaps` lists what could not be seen: while there is one, nothing is freed.
     """
 
+    whole: bool = False
     providers: dict[str, Provider] = field(default_factory=dict)
     nodes: dict[str, str] = field(default_factory=dict)  # node name -> root provider
     servers: dict[str, Server] = field(default_factory=dict)

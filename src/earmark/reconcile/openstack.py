@@ -24,10 +24,12 @@ class Audit(NamedTuple):
 def reconcile_cloud(cloud: Cloud) -> Audit:
     atlas = Atlas(cloud)
     notable = [v for v in _verdicts(atlas) if v.findings or v.skipped or v.doubt]
-    general = [*broken_rules(_as_fleet(atlas)), *_strange_domains(atlas)]
+    general = list(broken_rules(_as_fleet(atlas)))
     for report in atlas.evidence.values():
         general += shared_devices(report, stopped_too=True)
-    return Audit(notable, general, list(_unused_evidence(atlas)))
+    if not cloud.whole or cloud.gaps:
+        return Audit(notable, general, [])
+    return Audit(notable, [*general, *_strange_domains(atlas)], list(_unused_evidence(atlas)))
 
 
 def judge_cloud(cloud: Cloud) -> list[Verdict]:
@@ -78,7 +80,7 @@ def _strange_domains(atlas: Atlas) -> Iterator[Finding]:
             roots = {
                 p.root for uuid in atlas.consumer(domain.uuid).allocations if (p := cloud.providers.get(uuid))
             }
-            if domain.running and (devices := present(domain)) and root not in roots and not cloud.gaps:
+            if domain.running and (devices := present(domain)) and root not in roots:
                 yield Finding(
                     "not_claimed",
                     f"{domain.name} has the {', '.join(map(describe, devices))}, and no allocation.",
