@@ -20,7 +20,8 @@ def command(cloud, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("OS_", "EARMARK_"))]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(tmp_path / "clouds.yaml"))
+    # So that no real cloud of whoever runs the tests can be found.
+    monkeypatch.setattr("openstack.config.loader.CONFIG_FILES", [str(tmp_path / "clouds.yaml")])
     monkeypatch.setenv("OS_CLOUD", "fake")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serving(cloud) as url:
@@ -96,7 +97,8 @@ def test_variables_and_a_catalogue_that_lacks_services_are_enough(cloud, command
     (tmp_path / "clouds.yaml").unlink()
     monkeypatch.delenv("OS_CLOUD")
     unset = command("heal")
-    assert (unset.exit_code, "--os-cloud" in unset.stderr) == (127, True)
+    assert "--os-cloud" in unset.stderr
+    assert unset.exit_code == 127
 
     settings = {
         "AUTH_TYPE": "v3password",
