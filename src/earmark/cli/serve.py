@@ -21,7 +21,23 @@ class AuthChoice(StrEnum):
 def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8778",
     db: Annotated[str, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL")] = DEFAULT_DATABASE,
-    auth: Annotated[AuthChoice, typer.Option(help="How callers are identified.")] = AuthChoice.token,
+    auth: Annotated[
+        AuthChoice | None,
+        typer.Option(help="How callers are identified: token, unless the configuration says otherwise."),
+    ] = None,
+    config_file: Annotated[
+        list[Path] | None,
+        typer.Option(help="A placement.conf: Keystone, policy and CORS. Repeat it to add overrides."),
+    ] = None,
+    url_prefix: Annotated[
+        str, typer.Option(metavar="PATH", help="Serve everything below this path too.")
+    ] = "/placement",
+    proxy_headers: Annotated[
+        bool,
+        typer.Option(
+            "--proxy-headers", help="Build links from a proxy's Forwarded or X-Forwarded-* headers."
+        ),
+    ] = False,
     token_file: Annotated[
         Path | None, typer.Option(help="Where the first admin token goes: DB.token by default.")
     ] = None,
@@ -41,6 +57,12 @@ def serve(
 ) -> None:
     """Serve both APIs, the web page and the metrics on one port."""
     from earmark.server.options import Options
+    from earmark.server.placement_conf import read_conf
     from earmark.server.running import serve as run
 
-    run(Options(db, listen, auth.value, token_file, tls_cert, tls_key, allow_remote_noauth, expiry_grace))
+    conf = read_conf(config_file or [])
+    options = Options(
+        db, listen, auth.value if auth else conf.auth_strategy or "token", token_file, tls_cert, tls_key,
+        allow_remote_noauth, expiry_grace, conf, url_prefix, proxy_headers,
+    )  # fmt: skip
+    run(options)

@@ -3,22 +3,19 @@
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark.actions import SYSTEM
-from earmark.api.auth import Authenticator, TokenAuthenticator, TrustingAuthenticator
 from earmark.api.http import respond, respond_problem
 from earmark.api.native import NativeApi
 from earmark.api.placement.app import PlacementApi
 from earmark.api.placement.policy import DefaultPolicy
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
+from earmark.server.access import access_for, with_middleware
 from earmark.server.options import Options
 
 
-def authenticator_for(ledger: Ledger, options: Options) -> Authenticator:
-    return TrustingAuthenticator() if options.auth == "noauth2" else TokenAuthenticator(ledger)
-
-
 def build_app(ledger: Ledger, options: Options) -> ASGIApp:
-    authenticator = authenticator_for(ledger, options)
+    access = access_for(ledger, options)
+    authenticator = access.authenticator
 
     async def health(scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -39,4 +36,4 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         await faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
 
-    return app
+    return with_middleware(app, access, options)

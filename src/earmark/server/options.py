@@ -1,13 +1,19 @@
 """What `earmark serve` was asked for."""
 
 import ipaddress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from earmark.errors import InvalidInput
+from earmark.server.middleware import PREFIX
+from earmark.server.placement_conf import PlacementConf
 
 Auth = Literal["token", "keystone", "noauth2"]
+_FIRST_STEPS = {
+    "v1", "ui", "metrics", "healthz", "resource_providers", "resource_classes", "traits", "allocations",
+    "allocation_candidates", "usages", "reshaper",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,9 @@ class Options:
     tls_key: Path | None = None
     allow_remote_noauth: bool = False
     expiry_grace_seconds: float = 30.0
+    conf: PlacementConf = field(default_factory=PlacementConf)
+    url_prefix: str = "/placement"
+    proxy_headers: bool = False
 
     @property
     def address(self) -> tuple[str, int]:
@@ -36,6 +45,12 @@ class Options:
             )
         if self.tls_key is not None and self.tls_cert is None:
             raise InvalidInput("--tls-key needs --tls-cert.")
+        if self.auth == "keystone" and self.conf.oslo is None:
+            raise InvalidInput("--auth keystone needs --config-file, with a [keystone_authtoken] section.")
+        if not PREFIX.fullmatch(self.url_prefix.rstrip("/")) or self.url_prefix.strip("/") in _FIRST_STEPS:
+            raise InvalidInput(
+                f"--url-prefix takes an unused path, such as /placement, and not {self.url_prefix!r}."
+            )
 
 
 def _is_loopback(host: str) -> bool:

@@ -52,7 +52,7 @@ class _Server(uvicorn.Server):
         # Records never form cycles, so the collector need not walk the fleet again.
         gc.freeze()
         gc.enable()
-        if options.auth == "token":
+        if options.auth == "token" or (options.auth == "keystone" and options.token_file):
             await ensure_first_token(ledger, options.token_file or default_token_file(ledger))
         await super().startup(sockets)
         for listener in sockets or ():

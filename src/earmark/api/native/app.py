@@ -64,7 +64,7 @@ class NativeApi:
         except Exception as error:
             await respond_problem(send, error, extra)
         else:
-            await respond(send, answer.status, answer.body)
+            await respond(send, answer.status, _linked_below(scope.get("root_path"), answer.body))
 
     def _find(self, scope: Scope) -> tuple[_Node, list[str]]:
         # Split before decoding, so that an encoded slash is part of a name and cannot reach another route.
@@ -85,6 +85,15 @@ class NativeApi:
                 f"There is no such path.{did_you_mean(scope['path'], {route.path for route in HANDLERS})}"
             )
         return node, names
+
+
+def _linked_below(prefix: str | None, body: bytes) -> bytes:
+    """A listing ends with the path of its next page, which the service gives from the root."""
+    if prefix:
+        start, key, path = body.rpartition(b',"next":"/v1/')
+        if key and path.index(b'"') == len(path) - len(b'"}'):
+            return b'%s,"next":"%s/v1/%s' % (start, prefix.encode(), path)
+    return body
 
 
 def _query(scope: Scope) -> dict[str, str]:
