@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from earmark.ledger import Ledger
 from earmark.model import Principal
-from earmark.service import dispatch
+from earmark.service.dispatch import dispatch
 from earmark.store import Store
 from earmark.wire.route import Answer, Request
 
