@@ -6,7 +6,20 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from earmark.cli import agent, apply, claims, groups, heal, hosts, lifecycle, models, nova, serve, tokens
+from earmark.cli import (
+    agent,
+    apply,
+    bound,
+    claims,
+    groups,
+    heal,
+    hosts,
+    lifecycle,
+    models,
+    nova,
+    serve,
+    tokens,
+)
 from earmark.cli.common import err, exit_code, print_json
 from earmark.cli.printing import print_refusal, say
 from earmark.errors import EarmarkError, NoFit
@@ -16,7 +29,7 @@ _SECTIONS = {
     "Claims": "claim move start confirm abort release claims show history domain xml",
     "The fleet": "apply host group model violations",
     "Plans": "plan drain capacity replay",
-    "OpenStack": "import export nova heal",
+    "OpenStack": "import export nova bound-cards heal",
     "Running Earmark": "serve token agent audit verify db",
 }
 _SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names.split()}
@@ -44,6 +57,7 @@ app.add_typer(hosts.app)
 app.add_typer(groups.app)
 app.add_typer(models.app)
 app.add_typer(tokens.app)
+app.add_typer(bound.app)
 app.add_typer(serve.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")

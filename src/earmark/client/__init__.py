@@ -4,6 +4,7 @@ import os
 from typing import Self
 
 from earmark.client.agents import AgentCalls
+from earmark.client.bound import BoundCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.findings import FindingCalls
 from earmark.client.fleet import FleetCalls
@@ -12,6 +13,7 @@ from earmark.client.nova import NovaCalls
 
 class Client(
     AgentCalls,
+    BoundCalls,
     ClaimCalls,
     FindingCalls,
     FleetCalls,

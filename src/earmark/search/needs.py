@@ -1,6 +1,6 @@
 """A demand on one host, as a list of choices to make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from earmark.model import Allocations, Amounts, Demand, Fleet, Part, Provider, Site
@@ -8,11 +8,15 @@ from earmark.rules.capacity import free
 
 
 class Need(NamedTuple):
-    """Amounts that one of `options` must give. Needs with an equal `kind` can swap providers."""
+    """Amounts that one of `options` must give. Needs with an equal `kind` can swap providers.
+
+    `uuids` are those of the options.
+    """
 
     part: Part
     amounts: Amounts
     options: list[Provider]
+    uuids: frozenset[str]
     kind: object
 
 
@@ -24,6 +28,12 @@ class Supply:
     def __init__(self, fleet: Fleet, credit: Allocations) -> None:
         self._fleet, self._credit = fleet, credit
         self.left: dict[tuple[str, str], int] = {}
+
+    def covering(self, providers: list[Provider], amounts: Amounts) -> list[Provider]:
+        if not amounts:
+            return list(providers)
+        first = amounts[0][0]
+        return [p for p in providers if first in p.inventories and self.covers(p, amounts)]
 
     def covers(self, provider: Provider, amounts: Amounts) -> bool:
         """Whether the provider could give these amounts if the request took nothing else from it."""
@@ -41,9 +51,10 @@ class Supply:
 
     def times(self, provider: Provider, amounts: Amounts) -> int:
         """How many times over the provider can still give these amounts."""
-        return min(
-            [self.left[provider.uuid, resource] // amount for resource, amount in amounts], default=1 << 30
-        )
+        times = 1 << 30
+        for resource, amount in amounts:
+            times = min(times, self.left[provider.uuid, resource] // amount)
+        return times
 
     def draw(self, provider: Provider, amounts: Amounts, sign: int = 1) -> None:
         for resource, amount in amounts:
@@ -51,56 +62,76 @@ class Supply:
 
 
 def lenders(fleet: Fleet, site: Site) -> list[Provider]:
-    """The sharing providers outside a tree that have an aggregate in common with it."""
+    """The open sharing providers outside a tree that have an aggregate in common with it."""
     if not fleet.sharers:
         return []
     aggregates = {aggregate for provider in site.providers for aggregate in provider.aggregates}
     sharers = (fleet.providers[uuid] for uuid in fleet.sharers)
     found = [p for p in sharers if p.root != site.uuid and not aggregates.isdisjoint(p.aggregates)]
-    return sorted(found, key=lambda provider: provider.name)
+    return sorted([p for p in found if fleet.site(p.root).closed is None], key=lambda provider: provider.name)
 
 
 def needs_of(fleet: Fleet, site: Site, demand: Demand, supply: Supply) -> list[Need] | None:
     """The needs in the demand's order, or None if one has no option."""
     providers = [*site.providers, *lenders(fleet, site)]
-    needs = []
+    needs: list[Need] = []
     for part in demand.parts:
-        suitable = _suitable(fleet, part, providers)
-        if part.name:
-            subtrees = tuple(part.name in names for names in demand.same_subtree)
-            kind = (part.resources, part.devices, part.traits, part.aggregates, part.in_tree, subtrees)
-            wanted: Iterable[tuple[Amounts, object]] = [(part.resources, kind)]
-        elif part.resources:
-            wanted = [((amount,), amount) for amount in part.resources]
-        elif site.root in suitable and part.traits.accepts(site.root.traits):
+        if needs and part.name and _asks_the_same(part, needs[-1].part):
+            needs.append(_named_need(demand, part, needs[-1].options, needs[-1].uuids))
             continue
-        else:
+        suitable = _for_named(part, providers) if part.name else _for_unnamed(site, part, providers)
+        if not (
+            part.name or part.resources or (site.root in suitable and part.traits.accepts(site.root.traits))
+        ):
             return None
-        for amounts, key in wanted:
-            options = [provider for provider in suitable if supply.covers(provider, amounts)]
+        for amounts in [part.resources] if part.name else [(amount,) for amount in part.resources]:
+            options = supply.covering(suitable, amounts)
             if not options:
                 return None
-            needs.append(Need(part, amounts, options, key))
+            uuids = frozenset([provider.uuid for provider in options])
+            need = _named_need(demand, part, options, uuids) if part.name else None
+            needs.append(need or Need(part, amounts, options, uuids, amounts))
     return needs
 
 
-def _suitable(fleet: Fleet, part: Part, providers: list[Provider]) -> list[Provider]:
+def _asks_the_same(part: Part, other: Part) -> bool:
+    tests, others = ((p.resources, p.traits, p.aggregates, p.in_tree) for p in (part, other))
+    return bool(other.name) and tests == others
+
+
+def _named_need(demand: Demand, part: Part, options: list[Provider], uuids: frozenset[str]) -> Need:
+    """Parts whose tests differ are alike all the same on a host where the same providers pass them."""
+    subtrees = tuple([part.name in names for names in demand.same_subtree])
+    return Need(part, part.resources, options, uuids, (part.resources, part.devices, uuids, subtrees))
+
+
+def _for_named(part: Part, providers: list[Provider]) -> list[Provider]:
     if part.in_tree is not None:
         providers = [provider for provider in providers if provider.root == part.in_tree]
-    if part.traits and part.name:
+    if part.traits:
         providers = [provider for provider in providers if part.traits.accepts(provider.traits)]
-    elif part.traits:
-        providers = [provider for provider in providers if not part.traits.bars(provider.traits)]
-    if part.aggregates and part.name:
+    if part.aggregates:
         providers = [provider for provider in providers if part.aggregates.accepts(provider.aggregates)]
-    elif part.aggregates:
-        # For the unnamed part, a root's aggregates span its tree.
-        providers = [
-            provider
-            for provider in providers
-            if part.aggregates.accepts(provider.aggregates + fleet.providers[provider.root].aggregates)
-        ]
     return providers
+
+
+def _for_unnamed(site: Site, part: Part, providers: list[Provider]) -> list[Provider]:
+    """Required traits are tested later, on the chosen providers together."""
+    if part.in_tree is not None:
+        providers = list(site.providers) if part.in_tree == site.uuid else []
+    if part.traits.forbidden:
+        providers = [provider for provider in providers if not part.traits.bars(provider.traits)]
+    if not (aggregates := part.aggregates):
+        return providers
+    # A root's aggregates admit its whole tree, and bar all that the host might borrow too.
+    if aggregates.bars(site.root.aggregates):
+        return []
+    admitted = site.uuid if aggregates.accepts(site.root.aggregates) else None
+    return [
+        p
+        for p in providers
+        if aggregates.accepts(p.aggregates) or (p.root == admitted and not aggregates.bars(p.aggregates))
+    ]
 
 
 def lineage(fleet: Fleet, uuid: str) -> set[str]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
-from earmark.model import Allocations, Demand, Device, Fleet, Holding, Provider, Site
+from earmark.model import Allocations, Demand, Device, Fleet, Holding, Part, Provider, Site
 from earmark.rules.bound import BoundSite
 from earmark.search.budget import Budget
 from earmark.search.devices import Slice, has_room, slicings
+from earmark.search.likeness import Likeness
 from earmark.search.needs import Need, Supply, lineage, needs_of
 
 _NOTHING_HELD = Holding(None, {})
@@ -77,15 +79,20 @@ class _Solver:
         kept: tuple[Device, ...],
         nested: bool,
     ) -> None:
-        self._nested, self._alike = nested, tuple[tuple[str, ...], ...]()
         self._fleet, self._site, self._demand, self._budget = fleet, site, demand, budget
-        self._supply, self._variety, self._kept = supply, variety, kept
+        self._supply, self._variety, self._kept, self._nested = supply, variety, kept, nested
         self._bound = BoundSite(fleet, site) if site.bound is not None else None
         self._credit: Allocations = {}
         self._needs: list[Need] = []
+        self._alike: tuple[tuple[str, ...], ...] = ()
         self._alike_left: list[int] = []  # for each need, how many of its kind remain, itself included
+        self._subtrees: list[list[int]] = []  # the needs of each set in `same_subtree`
         self._chosen: list[Provider] = []
-        self._looks: dict[str, object] = {}
+        self._uses: dict[str, int] = {}  # how often each provider is among the chosen
+        self._isolated: set[str] = set()
+        self._lineages: dict[str, set[str]] = {}
+        self._known_likeness: Likeness | None = None
+        self._found = 0
 
     def arrange(self, needs: list[Need], credit: Allocations, roomy: bool) -> None:
         self._credit = credit
@@ -93,49 +100,83 @@ class _Solver:
         for need in needs:
             kinds.setdefault(need.kind, []).append(need)
         for alike in sorted(kinds.values(), key=_hardest_first):
-            options = alike[0].options
-            if len(options) > 1:
-                options.sort(key=lambda provider, need=alike[0]: self._rank(need, provider, roomy))  # type: ignore[misc]
-            self._needs += [need._replace(options=options) for need in alike] if len(alike) > 1 else alike
+            first = alike[0]
+            if len(first.options) > 1:
+                first.options.sort(key=partial(self._rank, first, roomy))
+            self._needs += [
+                n if n.options is first.options else n._replace(options=first.options) for n in alike
+            ]
             self._alike_left += range(len(alike), 0, -1)
             if len(alike) > 1:
-                self._alike += (tuple(need.part.name for need in alike),)
+                self._alike += (tuple([need.part.name for need in alike]),)
+        for names in self._demand.same_subtree:
+            self._subtrees.append([at for at, need in enumerate(self._needs) if need.part.name in names])
 
     def adds_up(self) -> bool:
         """Refuse by counting what no order of choices could satisfy."""
         if len(self._needs) < 2 or len(self._demand.parts) < 2:
             return True
-        for resource, total in self._demand.resources.items():
-            sources = {p.uuid for need in self._needs if resource in dict(need.amounts) for p in need.options}
-            if sum(self._supply.left[uuid, resource] for uuid in sources) < total:
-                return False
-        named = [need for need in self._needs if need.part.name]
-        if self._demand.isolate and len({p.uuid for need in named for p in need.options}) < len(named):
+        askers: dict[str, list[tuple[int, frozenset[str]]]] = {}
+        for need in self._needs:
+            for resource, amount in need.amounts:
+                askers.setdefault(resource, []).append((amount, need.uuids))
+        for resource, asked in askers.items():
+            if len(asked) > 1:
+                amounts, options = zip(*asked, strict=True)
+                if sum([self._supply.left[uuid, resource] for uuid in set().union(*options)]) < sum(amounts):
+                    return False
+        named = [need.uuids for need in self._needs if need.part.name] if self._demand.isolate else []
+        if len(set().union(*named)) < len(named):
             return False
-        return all(self._enough(at, 0) for at, left in enumerate(self._alike_left) if left > 1)
+        counts = self._alike_left
+        return all(self._enough(at, 0) for at, left in enumerate(counts) if left > 1 and counts[at - 1] == 1)
 
     def solve(self, at: int, first: int) -> Iterator[Fit]:
         if at == len(self._needs):
             yield from self._finish()
             return
         need, more_alike = self._needs[at], self._alike_left[at] > 1
+        in_order = more_alike and self._variety is not Variety.MAPPINGS
         tried: list[Provider] = []
+        dead_ends: set[object] = set()
         for place in range(first, len(need.options)):
             provider = need.options[place]
             self._budget.spend()
-            if not self._times(need, provider) or self._repeats(provider, tried):
+            untouched = provider.uuid not in self._uses
+            if not self._times(need, provider) or (untouched and self._repeats(provider, tried, dead_ends)):
                 continue
-            if more_alike and not self._enough(at, place if self._variety is not Variety.MAPPINGS else 0):
+            if more_alike and not self._enough(at, place if in_order else 0):
                 return
-            self._supply.draw(provider, need.amounts)
-            self._chosen.append(provider)
-            if self._stands(need):
-                in_order = more_alike and self._variety is not Variety.MAPPINGS
+            found = self._found
+            self._choose(need, provider)
+            if self._stands(at):
                 yield from self.solve(at + 1, place if in_order else 0)
-            self._chosen.pop()
-            self._supply.draw(provider, need.amounts, -1)
+            self._take_back(need, provider)
+            if untouched and found == self._found and place + 1 < len(need.options):
+                dead_ends.add(self._likeness.role(provider, self._needs, self._supply))
 
-    def _rank(self, need: Need, provider: Provider, roomy: bool) -> tuple[bool, bool, bool, int]:
+    def _choose(self, need: Need, provider: Provider) -> None:
+        self._supply.draw(provider, need.amounts)
+        self._chosen.append(provider)
+        self._uses[provider.uuid] = self._uses.get(provider.uuid, 0) + 1
+        if self._demand.isolate and need.part.name:
+            self._isolated.add(provider.uuid)
+
+    def _take_back(self, need: Need, provider: Provider) -> None:
+        self._supply.draw(provider, need.amounts, -1)
+        self._chosen.pop()
+        if uses := self._uses.pop(provider.uuid) - 1:
+            self._uses[provider.uuid] = uses
+        if need.part.name:
+            self._isolated.discard(provider.uuid)
+
+    @property
+    def _likeness(self) -> Likeness:
+        if self._known_likeness is None:
+            self._known_likeness = Likeness(self._fleet, self._site, self._demand, self._credit, self._bound)
+        return self._known_likeness
+
+    def _rank(self, need: Need, roomy: bool, provider: Provider) -> tuple[bool, bool, bool, int]:
         """What is held already, then idle devices, then the host's own providers, then by what is left."""
         resource = need.amounts[0][0] if need.amounts else ""
         left = self._supply.left.get((provider.uuid, resource), 0)
@@ -153,8 +194,7 @@ class _Solver:
         times = self._supply.times(provider, need.amounts)
         if not (self._demand.isolate and need.part.name):
             return times
-        taken = any(p is provider and n.part.name for n, p in zip(self._needs, self._chosen, strict=False))
-        return 0 if taken else min(times, 1)
+        return 0 if provider.uuid in self._isolated else min(times, 1)
 
     def _enough(self, at: int, first: int) -> bool:
         need, missing = self._needs[at], self._alike_left[at]
@@ -164,48 +204,25 @@ class _Solver:
                 return True
         return False
 
-    def _repeats(self, provider: Provider, tried: list[Provider]) -> bool:
-        """Whether an untouched provider just like this one was already tried for this need."""
-        if self._variety is not Variety.OUTCOMES or any(provider is chosen for chosen in self._chosen):
+    def _repeats(self, provider: Provider, tried: list[Provider], dead_ends: set[object]) -> bool:
+        """Whether an untouched provider that was tried for this need has shown all that this one could."""
+        if dead_ends and self._likeness.role(provider, self._needs, self._supply) in dead_ends:
+            return True
+        if self._variety is not Variety.OUTCOMES:
             return False
-        if any(self._look(provider) == self._look(other) for other in tried):
+        if any(self._likeness.look(provider) == self._likeness.look(other) for other in tried):
             return True
         tried.append(provider)
         return False
 
-    def _look(self, provider: Provider) -> object:
-        """All that tells a provider from its siblings. One with children, cards or credit is unique."""
-        look = self._looks.get(provider.uuid)
-        if look is None:
-            uuid, site = provider.uuid, self._site
-            unique = provider.parent is None or uuid in self._credit or provider.root != site.uuid
-            if (
-                unique
-                or any(p.parent == uuid for p in site.providers)
-                or any(c.provider == uuid for c in site.cards)
-            ):
-                look = uuid
-            else:
-                bindings = self._bound.bindings.items() if self._bound else ()
-                cards = [(key[1], at, b.profile, b.made) for key, (at, b) in bindings if key[0] == uuid]
-                usage = dict(self._fleet.usage(uuid))
-                look = (
-                    provider.parent,
-                    provider.traits,
-                    provider.aggregates,
-                    provider.inventories,
-                    usage,
-                    cards,
-                )
-            self._looks[uuid] = look
-        return look
-
-    def _stands(self, need: Need) -> bool:
-        """Whether the choices so far, the last being for `need`, can still be completed."""
-        if not all(
-            self._shares_subtree(names) for names in self._demand.same_subtree if need.part.name in names
-        ):
+    def _stands(self, at: int) -> bool:
+        """Whether the choices so far, the last being for the need `at`, can still be completed."""
+        part = self._needs[at].part
+        if not part.name and part.traits.required and not self._may_gather(part):
             return False
+        for members in self._subtrees:
+            if at in members and not self._shares_subtree(members):
+                return False
         if self._bound is None:
             return True
         draws = {
@@ -215,12 +232,23 @@ class _Solver:
         }
         return self._bound.overfilled_by(draws) is None
 
-    def _shares_subtree(self, names: tuple[str, ...]) -> bool:
-        members = [at for at, need in enumerate(self._needs) if need.part.name in names]
-        chosen = [self._chosen[at] for at in members if at < len(self._chosen)]
-        above_all = set.intersection(*(lineage(self._fleet, provider.uuid) for provider in chosen))
-        open_options = (p for at in members[len(chosen) :] for p in self._needs[at].options)
-        return any(p.uuid in above_all for p in chosen) or any(p.uuid in above_all for p in open_options)
+    def _may_gather(self, part: Part) -> bool:
+        """Whether the unnamed part's providers, chosen or yet to be, have its traits between them."""
+        traits: set[str] = set()
+        for at, need in enumerate(self._needs):
+            if need.part is part:
+                for provider in self._chosen[at : at + 1] or need.options:
+                    traits.update(provider.traits)
+        return part.traits.accepts(traits)
+
+    def _shares_subtree(self, members: list[int]) -> bool:
+        chosen = [self._chosen[at].uuid for at in members if at < len(self._chosen)]
+        if chosen[-1] not in self._lineages:
+            self._lineages[chosen[-1]] = lineage(self._fleet, chosen[-1])
+        above_all = set.intersection(*[self._lineages[uuid] for uuid in chosen])
+        if not above_all.isdisjoint(chosen):
+            return True
+        return any(not above_all.isdisjoint(self._needs[at].uuids) for at in members[len(chosen) :])
 
     def _allocations(self) -> Allocations:
         allocations: Allocations = {}
@@ -235,15 +263,11 @@ class _Solver:
         for need, provider in zip(self._needs, self._chosen, strict=True):
             if provider.uuid not in (providers := mappings.setdefault(need.part.name, [])):
                 providers.append(provider.uuid)
-        for part in self._demand.parts:
-            if part.traits.required and not part.name and part.resources:
-                traits = {trait for uuid in mappings[""] for trait in self._fleet.providers[uuid].traits}
-                if not part.traits.accepts(traits):
-                    return
         allocations = self._allocations()
         for devices in slicings(self._fleet, self._site, self._demand, mappings, self._kept, self._budget):
+            self._found += 1
             yield Fit(allocations, mappings, devices, self._alike)
 
 
 def _hardest_first(alike: list[Need]) -> tuple[int, int]:
-    return len(alike[0].options), -sum(amount for _, amount in alike[0].amounts)
+    return len(alike[0].options), -sum([amount for _, amount in alike[0].amounts])

@@ -3,6 +3,7 @@
 from earmark.service import (  # noqa: F401
     agents,
     apply,
+    bound,
     claims,
     findings,
     groups,

@@ -125,7 +125,7 @@ def _child_spec(site: Site, provider: Provider) -> ChildSpec:
     )
 
 
-def card_spec(fleet: Fleet, site: Site, card: Card) -> CardSpec:
+def card_spec(fleet: Fleet, site: Site | None, card: Card) -> CardSpec:
     vfs = card.vfs or (() if card.mode == "vf" else None)
     return CardSpec(
         address=card.address,
@@ -135,7 +135,7 @@ def card_spec(fleet: Fleet, site: Site, card: Card) -> CardSpec:
         caps=dict(card.caps),
         profiles=None if card.profiles is None else list(card.profiles),
         lock=card.lock,
-        provider=_short_name(site, fleet.providers[card.provider]) if card.provider else None,
+        provider=_short_name(site, fleet.providers[card.provider]) if site and card.provider else None,
         layout=layout_spec(card.layout) if card.layout else None,
         attach=card.attach,
     )
