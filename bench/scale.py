@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ import msgspec
 
 from bench import _fleets
 from bench._load import Connection, Load, peak_megabytes, run_load
+from earmark import NoFit
+from tests.support.fleets import vm
 from tests.support.servers import Server
 
 SIZES = [int(size) for size in os.environ.get("SIZES", "1000 10000 100000").split()]
@@ -30,7 +33,10 @@ LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_MEGABYTES, MOST_START_SECONDS, MOST
 
 
 class Run(NamedTuple):
-    """`load` has the latencies of claims alone. Each one that is granted is followed by a release."""
+    """`load` has the latencies of claims alone. Each one that is granted is followed by a release.
+
+    A start ends when the first request for a GPU has been answered.
+    """
 
     start_seconds: float
     megabytes: float
@@ -85,6 +91,8 @@ def measure(hosts: int, *, full: bool = False) -> Run:
         _fleets.build(Path(scratch, "bench.db"), hosts, full=full)
         names, share, started = _fleets.claim_names(hosts), 0.2 if full else 1.0, time.perf_counter()
         with Server(Path(scratch, "bench.db"), auth="token") as server:
+            with server.client() as client, suppress(NoFit):
+                client.claim("first", vm(2, 4096, "A100-5C"), dry_run=True)
             start_seconds = time.perf_counter() - started
             churn(server, hosts, names, WARM_SECONDS, release_share=share)
             load = churn(server, hosts, names, SECONDS, release_share=share)

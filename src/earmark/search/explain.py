@@ -12,13 +12,14 @@ from earmark.model import HOST_SCOPE
 from earmark.rules.groups import is_about_hosts
 from earmark.search import measures, narrowing
 from earmark.search.hint import hint
-from earmark.search.index import HostIndex, Mask
+from earmark.search.index import Floats, HostIndex, Mask
 from earmark.search.narrowing import Test
 from earmark.search.obstacles import tests_of
 from earmark.search.place import Placer
 from earmark.search.want import Want
 
 _NAMED_HOSTS = 10
+_NEAR = 2048
 _CLOSED = {
     "down": "is down",
     "cordoned": "is cordoned",
@@ -80,7 +81,7 @@ def _refusal(index: HostIndex, want: Want, opening: str, new_uuid: Callable[[], 
     tests = tests_of(index, want)
     left, reasons = hosts.copy(), []
     for test in tests:
-        for cause in _causes(index, want, test):
+        for cause in _causes(index, want, test) if (left > test.passed).any() else ():
             if (failed := left & cause.hosts).any():
                 reasons.append(_reason(index, cause.cause, cause.words, failed))
                 reasons += _fragmentation(index, want, test, failed) if cause.cause == test.cause else []
@@ -94,11 +95,15 @@ def _refusal(index: HostIndex, want: Want, opening: str, new_uuid: Callable[[], 
 
 
 def _reason(index: HostIndex, cause: str, words: str, failed: Mask) -> Reason:
-    rows = np.flatnonzero(failed)
-    names = sorted(index.site(int(row)).name for row in rows[:_NAMED_HOSTS])
-    more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
-    subject = names[0] if len(rows) == 1 else f"Each of {', '.join(names[:3])}{more}"
-    return Reason(cause, f"{subject} {words}.", len(rows), tuple(names))
+    count = int(np.count_nonzero(failed))
+    # Where most of a large fleet fails, the names are found near its start.
+    rows = np.flatnonzero(failed[:_NEAR])
+    if len(rows) < min(count, _NAMED_HOSTS):
+        rows = np.flatnonzero(failed)
+    names = sorted([index.site(row).name for row in rows[:_NAMED_HOSTS].tolist()])
+    more = f" and {count - 3} more" if count > 3 else ""
+    subject = names[0] if count == 1 else f"Each of {', '.join(names[:3])}{more}"
+    return Reason(cause, f"{subject} {words}.", count, tuple(names))
 
 
 def _causes(index: HostIndex, want: Want, test: Test) -> Iterator[_Cause]:
@@ -120,10 +125,11 @@ def _causes(index: HostIndex, want: Want, test: Test) -> Iterator[_Cause]:
             f"has no card that offers {subject}",
             failed & (index.column(measures.offers, subject) == 0),
         )
-        waiting = failed & (index.column(measures.room_once_clean, subject) >= count)
-        yield _Cause(
-            "cleaning", f"has room for {subject} only once a released device is confirmed clean", waiting
-        )
+        if index.fleet.agents:
+            waiting = failed & (index.column(measures.room_once_clean, subject) >= count)
+            yield _Cause(
+                "cleaning", f"has room for {subject} only once a released device is confirmed clean", waiting
+            )
         yield _Cause("device", f"has no room for {'another' if count == 1 else count} {subject}", failed)
     else:
         yield _Cause(test.cause, _words(want, test), failed)
@@ -151,9 +157,12 @@ def _fragmentation(index: HostIndex, want: Want, test: Test, failed: Mask) -> li
     if test.cause == "resource":
         needed = want.demand.resources[subject]
         failed = failed & (index.column(measures.capacity, subject) >= needed)
-        total = index.column(measures.free, subject)[failed].sum()
+        total = _sum_over(index.column(measures.free, subject), failed)
     elif test.cause == "device":
-        needed, total = want.demand.devices[subject], index.column(measures.slots_for, subject)[failed].sum()
+        needed, total = (
+            want.demand.devices[subject],
+            _sum_over(index.column(measures.slots_for, subject), failed),
+        )
     else:
         return []
     if total < needed:
@@ -161,6 +170,11 @@ def _fragmentation(index: HostIndex, want: Want, test: Test, failed: Mask) -> li
     return [
         Reason("fragmentation", f"There is room for {int(total)} {subject} in total, but it is fragmented.")
     ]
+
+
+def _sum_over(column: Floats, mask: Mask) -> float:
+    # Several times faster than indexing by the mask, and on one thread, unlike a dot product.
+    return float(np.einsum("i,i", column, mask.view(np.uint8), casting="safe"))
 
 
 def _layout_words(want: Want) -> str:
@@ -175,11 +189,11 @@ def _layout_words(want: Want) -> str:
 def _spelling(index: HostIndex, want: Want) -> str:
     """A suggestion for a class or a profile that no host has."""
     for resource in want.demand.resources:
-        if not index.column(measures.capacity, resource).any():
+        if not index.column(measures.capacity, resource).max():
             some = islice(index.fleet.providers.values(), 1000)
             return did_you_mean(resource, sorted({name for p in some for name in p.inventories}))
     for profile in want.demand.devices:
-        if not index.column(measures.offers, profile).any():
+        if not index.column(measures.offers, profile).max():
             layouts = (layout for model in index.fleet.models.values() for layout in model.layouts.values())
             known = {p.name for layout in layouts for p in layout.profiles} | set(index.fleet.models)
             return did_you_mean(profile, sorted(known - {profile})) if profile not in known else ""

@@ -1,6 +1,6 @@
 """The smallest change that would make a request fit. Each one is tried before it is offered."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace as changed
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from earmark.model import Amounts, Demand, Filter, Part, Site
 from earmark.rules.capacity import free
 from earmark.rules.cards import available, card_states, geometries
 from earmark.search import measures
-from earmark.search.index import Floats, HostIndex, Mask
-from earmark.search.narrowing import Test
+from earmark.search.index import Floats, HostIndex, Mask, Rows
+from earmark.search.narrowing import Test, amount_tests, lent_classes
 from earmark.search.obstacles import shortfall
 from earmark.search.place import Placer
 from earmark.search.want import Want
@@ -23,7 +23,7 @@ from earmark.search.want import Want
 _HOSTS_TRIED = 6
 _STEPS = limits.SEARCH_STEPS // 40
 # A smaller amount costs the share that is given up, which is at most 1. These are larger changes.
-_COSTS = {"trait": 1.1, "forbidden_trait": 1.1, "label": 1.1, "group": 1.2, "closed": 1.3, "source": np.inf}
+_COSTS = {"trait": 1.1, "forbidden_trait": 1.1, "label": 1.1, "group": 1.2, "closed": 1.3}
 _NO_CARD = 0.5
 
 
@@ -50,7 +50,7 @@ def hint(index: HostIndex, want: Want, tests: list[Test], hosts: Mask, new_uuid:
 
     if want.host is not None and works(want, None):
         return "Leave out the host, and it fits on another."
-    costs = np.where(hosts, sum((_cost(index, want, test) for test in tests), np.zeros(len(index))), np.inf)
+    costs = _costs(index, want, tests, hosts)
     for _ in range(_HOSTS_TRIED):
         row = int(costs.argmin())
         if costs[row] == np.inf:
@@ -62,16 +62,35 @@ def hint(index: HostIndex, want: Want, tests: list[Test], hosts: Mask, new_uuid:
     return "No smaller request was found to fit. Add a host, or release a claim."
 
 
-def _cost(index: HostIndex, want: Want, test: Test) -> Floats:
+def _costs(index: HostIndex, want: Want, tests: list[Test], hosts: Mask) -> Floats:
+    """For each row, how large a change it needs. The part that depends on amounts is cached by shape."""
+    demand, lent = want.demand, lent_classes(index.fleet, want.demand)
+
+    def shortfalls(changed: Sequence[int]) -> Floats:
+        rows, costs = np.array(changed, np.intp), np.zeros(len(changed))
+        for test in amount_tests(index, demand, lent, rows):
+            costs += ~test.passed * _share_missing(index, demand, test, rows)
+        return np.where(index.column(measures.is_owned_by, want.native)[rows], costs, np.inf)
+
+    costs: Floats = index.vector(("shortfalls", demand, lent, want.native), shortfalls).copy()
+    if (own := index.rows.get(want.credit.host or "")) is not None:
+        costs[own] = 0
+    if want.host is not None:
+        costs = np.where(hosts, costs, np.inf)
+    costs[[index.rows[root] for root in want.avoid]] = np.inf
+    for test in tests:
+        if test.cause in _COSTS and not test.passed.all():
+            costs += ~test.passed * _COSTS[test.cause]
+    return costs
+
+
+def _share_missing(index: HostIndex, demand: Demand, test: Test, rows: Rows) -> Floats:
     subject = str(test.subject)
     if test.cause == "resource":
-        cost = 1 - index.column(measures.free, subject) / want.demand.resources[subject]
-    elif test.cause == "device":
-        cost = 1 - np.minimum(index.column(measures.slots_for, subject) / want.demand.devices[subject], 0.99)
-        cost += _NO_CARD * (index.column(measures.offers, subject) == 0)
-    else:
-        return np.where(test.passed, 0.0, _COSTS[test.cause])
-    return np.where(test.passed, 0.0, cost)
+        return 1 - index.column(measures.free, subject)[rows] / demand.resources[subject]
+    share = 1 - np.minimum(index.column(measures.slots_for, subject)[rows] / demand.devices[subject], 0.99)
+    missing: Floats = share + _NO_CARD * (index.column(measures.offers, subject)[rows] == 0)
+    return missing
 
 
 def _proposals(index: HostIndex, want: Want, tests: list[Test], row: int) -> Iterator[_Change]:

@@ -41,7 +41,7 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
 def note_misfit(index: HostIndex, want: Want, row: int) -> None:
     """Remember that a host failed the exact search, until it changes."""
     # A lender's changes do not touch the rows of those that borrow from it.
-    if not index.fleet.sharers and not (want.moves and index.roots[row] == want.claim.holding.host):
+    if not index.fleet.sharers and want.host is None and index.roots[row] != want.credit.host:
         index.refresh()
         shape_scores(index, want)[row] = np.inf
 
@@ -51,9 +51,9 @@ def host_keys(index: HostIndex, want: Want) -> Floats:
     index.refresh()
     keys = _move_scores(index, want) if want.moves else shape_scores(index, want).copy()
     if want.host is not None:
-        keys[~narrowing.in_domains(index, HOST_SCOPE, [want.host])] = np.inf
+        keys += narrowing.by_domain(index, HOST_SCOPE, {want.host: 0.0}, np.inf)
     if want.avoid:
-        keys[narrowing.in_domains(index, HOST_SCOPE, want.avoid)] = np.inf
+        keys[[index.rows[root] for root in want.avoid if root in index.rows]] = np.inf
     for standing in narrowing.standings(index.fleet, want):
         _weigh(index, keys, standing, narrowing.binds(standing, want))
     return keys
@@ -70,7 +70,11 @@ def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> I
             keys[tried] = np.inf
         return keys
 
-    if not _has_rows(index):
+    index.refresh()
+    if want.host is not None:
+        yield from _pinned(index, want, want.host)
+        return
+    if not len(index):
         return
     # Most searches stop at the first row, and a batch must not keep an array for each of its claims.
     tried: list[int] = []
@@ -85,9 +89,15 @@ def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> I
     yield from map(int, rest[np.argsort(keys[rest], kind="stable")])
 
 
-def _has_rows(index: HostIndex) -> bool:
-    index.refresh()
-    return len(index) > 0
+def _pinned(index: HostIndex, want: Want, root: str) -> Iterator[int]:
+    """One host needs no ranking, and the exact rules see to the rest."""
+    site = index.fleet.site(root)
+    if (
+        measures.is_owned_by(index, site, want.native)
+        and root not in want.avoid
+        and site.host.state != "down"
+    ):
+        yield index.rows[root]
 
 
 def _best(keys: Floats) -> int | None:
@@ -111,7 +121,11 @@ def _weigh(index: HostIndex, keys: Floats, standing: Standing, binds: bool) -> N
     """Rule out the hosts that break a group's rule or, if it is soft, put them last."""
     group, broken = standing.group, np.inf if binds else _BROKEN_RULE
     if is_about_hosts(group):
-        keys[~narrowing.admitted(index, standing)] += broken
+
+        def costs_of(rows: Sequence[int]) -> Floats:
+            return np.where(narrowing.admitted(index, standing)[list(rows)], 0.0, broken)
+
+        keys += index.vector((group, broken), costs_of, is_fixed=True)
         return
     default = 0.0 if standing.only is None else broken
     costs = (
