@@ -12,6 +12,7 @@ import pytest
 from earmark import InvalidInput
 from earmark.agent.install import install
 from earmark.agent.settings import load_settings
+from earmark.cli.app import run
 from earmark.client.domain_xml import read_domain
 from tests.agent.fake_sysfs import A100, FakeSysfs
 from tests.agent.rig import definition
@@ -66,7 +67,7 @@ def test_discover_needs_no_server_and_loads_no_engine(tmp_path, fleet):
     assert not {"numpy", "sqlalchemy"} & set(done.stderr.split())
 
     shown = call(*EARMARK, "agent", "discover", "--sysfs", tmp_path).stdout.split()
-    assert {"64", "VCPU,", "0000:41:00.0", "A100-40GB", "A100-20C"} <= set(shown)
+    assert {"VCPU", "64,", "256G", "0000:41:00.0", "A100-40GB", "1xA100-20C"} <= set(shown)
 
 
 def test_the_agent_and_the_hook_import_no_engine():
@@ -88,7 +89,7 @@ def test_a_real_agent_and_the_installed_hook_take_a_claim_through_its_life(tmp_p
             until(lambda: any(client.hosts()), agent)
             client.claim("a", vm(gpu="L4"))
             where = ["--url", server.url, "--token-file", f"{tmp_path}/db.token"]
-            xml = call(*EARMARK, "agent", "xml", "a", "--into", "-", *where, stdin=definition("a")).stdout
+            xml = call(*EARMARK, "xml", "a", "--into", "-", *where, stdin=definition("a")).stdout
             assert read_domain(xml).sources == ("0000:41:00.0",)
             for operation in ("prepare", "start", "started", "stopped", "release"):
                 assert call(hook, "a", operation, "begin", "-", stdin=xml).returncode == 0
@@ -102,6 +103,43 @@ def test_a_real_agent_and_the_installed_hook_take_a_claim_through_its_life(tmp_p
     settings.unlink()
     assert call(hook, "a", "reconnect", "begin", "-", stdin=xml).returncode == 0
     assert call(hook, "b", "prepare", "begin", "-", stdin=definition("b")).returncode == 0
+
+
+@pytest.fixture
+def earmark(embedded, tmp_path, capsys):
+    """Runs a command in this process, on a fleet of two hosts. Returns its exit code and what it printed."""
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            run([*map(str, arguments), "--db", str(tmp_path / "earmark.db")])
+        return ended.value.code, "".join(capsys.readouterr())
+
+    embedded.put_host("h1", host(cards=[card(vfs=1, attach="pci")]))
+    embedded.put_host("h2", host(cards=[card(bus=0x81, vfs=1, attach="pci")]))
+    return command
+
+
+def test_claim_and_move_print_the_xml_of_their_end(earmark, embedded, tmp_path):
+    file = tmp_path / "a.xml"
+    file.write_text(definition("a"))
+    file.write_text(earmark("claim", "a", "--gpu", "A100-20C", "--host", "h1", "--into", file)[1])
+    assert read_domain(file.read_text())[2:4] == (embedded.get_claim("a").uuid, ("0000:41:00.4",))
+    assert read_domain(earmark("move", "a", "--xml", "--into", file)[1]).sources == ("0000:81:00.4",)
+    assert 'bus="0x81"' in earmark("xml", "a", "--moved")[1]
+    assert 'bus="0x41"' in earmark("move", "a", "--revert", "--xml")[1]
+
+
+def test_a_bad_definition_or_flag_leaves_no_claim_behind(earmark, embedded, tmp_path):
+    (tmp_path / "bad.xml").write_text("<domain>")
+    for flags, cause in (
+        (["--into", tmp_path / "bad.xml"], "bad.xml: The domain definition is not well-formed"),
+        (["--into", tmp_path / "none.xml"], "No such file"),
+        (["--xml", "--json"], "not both"),
+        (["b", "--xml"], "takes one claim"),
+    ):
+        code, printed = earmark("claim", "a", "--vcpu", "1", *flags)
+        assert (code, cause in printed) == (2, True)
+    assert list(embedded.claims()) == []
 
 
 def test_a_long_poll_ends_with_a_change_to_its_own_host(embedded):

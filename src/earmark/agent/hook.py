@@ -157,7 +157,7 @@ def _end_for(claim: ClaimOrder, domain: Domain) -> list[Device]:
     wanted = " or ".join(", ".join(map(label, end)) or "no device" for end in ends)
     raise Conflict(
         f"The domain {domain.name} does not have the devices of the claim {claim.name}, which here are "
-        f"{wanted}. `earmark agent xml` merges them into a definition."
+        f"{wanted}. `earmark xml --into` merges them into a definition."
     )
 
 

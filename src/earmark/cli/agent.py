@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
-from rich.table import Table
 
-from earmark.cli.common import AsJson, CaFile, Db, Exit, TokenFile, Url, err, open_client, out, print_json
-from earmark.cli.domains import read_definition
+from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, err, open_client, print_json
+from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
 from earmark.errors import InvalidInput
-from earmark.wire.hosts import HostSpec
+from earmark.wire.hosts import CardSpec, HostSpec, InventorySpec
 
 if TYPE_CHECKING:
     from earmark.agent.hardware import Hardware, Memory
@@ -64,7 +63,10 @@ def run(
     settings = _settings(config, url=url, token_file=token_file, host=host, sysfs=sysfs)
     hypervisor = Libvirt.installed(settings.libvirt)
     if hypervisor is None and settings.libvirt:
-        err.print("earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.")
+        say(
+            "earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.",
+            console=err,
+        )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     Agent(real_station(settings, timeout=60), hypervisor).run()
 
@@ -113,32 +115,13 @@ def adopt(
         print_json({"claims": claims, "skipped": skipped})
     else:
         for claim in claims:
-            profiles = ", ".join(device.profile for device in claim.devices) or "no device"
-            out.print(f"{'Would adopt' if dry_run else 'Adopted'} {claim.name}, with {profiles}.")
+            profiles = counts_text(device.profile for device in claim.devices) or "no device"
+            say(f"{'Would adopt' if dry_run else 'Adopted'} {claim.name}, with {profiles}.")
         for name, reason in skipped.items():
-            err.print(f"Skipped {name}: {reason}")
+            say(f"Skipped {name}: {reason}", console=err)
         if not claims and not skipped:
-            out.print("Every domain has a claim already.")
+            say("Every domain has a claim already.")
     raise typer.Exit(Exit.CONFLICT if skipped else Exit.DONE)
-
-
-@app.command()
-def xml(
-    claim: Annotated[str, typer.Argument(help="The claim's name or uuid.")],
-    into: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Print this definition with them merged in. - is stdin."),
-    ] = None,
-    moved: Annotated[bool, typer.Option("--moved", help="For the destination of the claim's move.")] = False,
-    db: Db = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    ca_file: CaFile = None,
-) -> None:
-    """Print an existing claim's <metadata> and <hostdev> elements for libvirt."""
-    definition = read_definition(into)
-    with open_client(db, url, token_file, ca_file) as client:
-        sys.stdout.buffer.write(client.domain_xml(client.get_claim(claim), definition, moved=moved).encode())
 
 
 @app.command()
@@ -151,10 +134,8 @@ def install(
     from earmark.agent.settings import DEFAULT_FILE
 
     for path in installing.install(root, config or DEFAULT_FILE):
-        out.print(f"Wrote {path}", soft_wrap=True)
-    out.print(
-        "Now run `systemctl enable --now earmark-agent`, and restart libvirt so that it finds the hook."
-    )
+        say(f"Wrote {path}")
+    say("Now run `systemctl enable --now earmark-agent`, and restart libvirt so that it finds the hook.")
 
 
 def _settings(config: Path | None, **flags: str | None) -> "Settings":
@@ -169,7 +150,7 @@ def _hardware(settings: "Settings") -> "tuple[Hardware, Memory]":
     from earmark.agent.journal import FileJournal
     from earmark.agent.station import real_hardware
 
-    hardware = real_hardware(settings, lambda warning: err.print(f"earmark: {warning}"))
+    hardware = real_hardware(settings, lambda warning: say(f"earmark: {warning}", console=err))
     return hardware, FileJournal(Path(settings.state_dir)).peek().types
 
 
@@ -182,25 +163,17 @@ def _hypervisor(settings: "Settings") -> "Hypervisor":
     return hypervisor
 
 
-def _with_mode(card: object) -> dict[str, object]:
-    fields: dict[str, object] = msgspec.to_builtins(card)
-    return {"address": fields["address"], "model": fields["model"], "mode": "equal", **fields}
+def _with_mode(card: CardSpec) -> dict[str, object]:
+    return {"address": card.address, "model": card.model, "mode": card.mode, **msgspec.to_builtins(card)}
 
 
 def _show(spec: HostSpec) -> None:
-    holders = {"Host": spec.resources} | {name: node.resources for name, node in spec.children.items()}
-    for name, resources in holders.items():
-        totals = {key: given if isinstance(given, int) else given.total for key, given in resources.items()}
-        if totals:
-            out.print(f"{name}: {', '.join(f'{total} {key}' for key, total in totals.items())}")
-    out.print(f"NUMA nodes: {len(spec.children) or 1}")
-    if not spec.cards:
-        out.print("No card was found. docs/agent.md says what is looked for.")
-        return
-    cards = Table("Card", "Model", "Mode", "VFs", "Node", box=None, pad_edge=False)
-    for card in spec.cards:
-        cards.add_row(card.address, card.model, card.mode, str(len(card.vfs or ())), card.provider or "")
-    profiles = Table("Profile", "Available", box=None, pad_edge=False)
-    for profile, count in spec.available.items():
-        profiles.add_row(profile, str(count))
-    out.print("", cards, "", profiles)
+    def totals(resources: dict[str, int | InventorySpec]) -> str:
+        return amounts_text({key: n if isinstance(n, int) else n.total for key, n in resources.items()})
+
+    nodes = {name: totals(node.resources) for name, node in spec.children.items()}
+    room = ", ".join(f"{count}x{profile}" for profile, count in spec.available.items() if count)
+    print_fields({"Has": totals(spec.resources), "NUMA nodes": len(nodes) or 1, **nodes, "Room for": room})
+    say("")
+    rows = ((c.address, c.model, c.mode, c.vfs and len(c.vfs), c.provider) for c in spec.cards)
+    print_table(("card", "model", "mode", "vfs", "node"), rows, empty="No card was found.")

@@ -11,6 +11,7 @@ from earmark.cli import (
     apply,
     bound,
     claims,
+    domains,
     groups,
     heal,
     hosts,
@@ -52,6 +53,7 @@ app = typer.Typer(
 )
 app.add_typer(claims.app)
 app.add_typer(lifecycle.app)
+app.add_typer(domains.app)
 app.add_typer(apply.app)
 app.add_typer(hosts.app)
 app.add_typer(groups.app)

@@ -7,6 +7,7 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, Where, connected
+from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
 from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
 from earmark.cli.printing import note_dry_run
 from earmark.errors import InvalidInput
@@ -49,6 +50,8 @@ def claim(
     ttl: Annotated[str | None, option("--ttl", "TIME", "Expire unless started by then: 90, 10m.")] = None,
     project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,
     user: Annotated[str | None, option("--user", "NAME", "The user that it counts for.")] = None,
+    as_xml: AsXml = False,
+    into: Into = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -68,12 +71,18 @@ def claim(
         project=project,
         user=user,
     )
+    as_xml, definition = wants_xml(as_xml, into, as_json), read_definition(into)
+    if as_xml and len(names) > 1:
+        raise InvalidInput("--xml takes one claim. Place these together, then run `earmark xml` for each.")
     with where.open() as client:
         if len(names) == 1:
             claims = [client.claim(names[0], body, dry_run=dry_run)]
         else:
             claims = client.claim_all([body | {"name": name} for name in names], dry_run=dry_run)
-    print_claims(claims, as_json)
+        if as_xml:
+            print_xml(client, claims[0], definition)
+        else:
+            print_claims(claims, as_json)
     note_dry_run(dry_run)
 
 
@@ -101,6 +110,8 @@ def move(
     policy: Policy = None,
     override: Override = None,
     reason: OverrideReason = None,
+    as_xml: AsXml = False,
+    into: Into = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -123,6 +134,7 @@ def move(
         body["devices"] = []
     if (confirm or revert) and (body or dry_run or confirm == revert):
         raise InvalidInput("--confirm and --revert each end a move that has begun, and take no other flag.")
+    as_xml, definition = wants_xml(as_xml, into, as_json), read_definition(into)
     with where.open() as client:
         if confirm or revert:
             moved = client.confirm_move(name) if confirm else client.revert_move(name)
@@ -130,7 +142,10 @@ def move(
             if resources and spec is None:
                 body["resources"] = _resized(client.get_claim(name), resources)
             moved = client.move(name, body, dry_run=dry_run)
-    print_claims([moved], as_json)
+        if as_xml:
+            print_xml(client, moved, definition, moved=moved.move is not None)
+        else:
+            print_claims([moved], as_json)
     note_dry_run(dry_run)
 
 

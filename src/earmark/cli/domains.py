@@ -1,10 +1,49 @@
-"""The flags that turn a claim into libvirt's XML."""
+"""`earmark xml`, and the flags that turn a claim into libvirt's XML."""
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from earmark.cli.common import Where, connected
+from earmark.cli.flags import ClaimName, option
+from earmark.client import Client
 from earmark.client.domain_xml import read_domain
 from earmark.errors import InvalidInput
+from earmark.wire.claims import ClaimView
+
+app = typer.Typer()
+
+AsXml = Annotated[bool, typer.Option("--xml", help="Print libvirt's <metadata> and <hostdev> elements.")]
+Into = Annotated[
+    Path | None, option("--into", "FILE", "Print this domain definition with the XML merged in. - is stdin.")
+]
+
+
+@app.command(epilog="Example: virsh dumpxml --inactive db-1 | earmark xml db-1 --into - > db-1.xml")
+@connected
+def xml(
+    where: Where,
+    name: ClaimName,
+    into: Into = None,
+    moved: Annotated[bool, typer.Option("--moved", help="For the destination of the claim's move.")] = False,
+) -> None:
+    """Print a claim's <metadata> and <hostdev> elements for libvirt."""
+    definition = read_definition(into)
+    with where.open() as client:
+        print_xml(client, client.get_claim(name), definition, moved=moved)
+
+
+def wants_xml(as_xml: bool, into: Path | None, as_json: bool) -> bool:
+    if (as_xml or into) and as_json:
+        raise InvalidInput("Give --xml or --json, and not both.")
+    return as_xml or into is not None
+
+
+def print_xml(client: Client, claim: ClaimView, definition: bytes | None, *, moved: bool = False) -> None:
+    # XML with no declaration is UTF-8, whatever the terminal is.
+    sys.stdout.buffer.write(client.domain_xml(claim, definition, moved=moved).encode())
 
 
 def read_definition(path: Path | None) -> bytes | None:

@@ -190,6 +190,7 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
         {
             "Host": host.name,
             "State": _state(host),
+            "Waiting": host.agent.waiting if host.agent else "",
             "Owner": "the Placement API" if host.owner == "placement" else "",
             "Labels": pairs_text(host.labels),
             "Traits": ", ".join(host.traits),
@@ -215,5 +216,6 @@ def _holders(host: HostView, claims: list[ClaimView]) -> dict[str, list[str]]:
         for device in {device.uuid: device for end in ends for device in end.devices}.values():
             holders.setdefault(device.card, []).append(f"{device.profile} ({claim.name})")
     for remnant in host.agent.remnants if host.agent else ():
-        holders.setdefault(remnant.card, []).append(f"{remnant.profile} ({remnant.state})")
+        why = ": ".join(filter(None, (remnant.state, remnant.reason)))
+        holders.setdefault(remnant.card, []).append(f"{remnant.profile} ({why})")
     return holders
