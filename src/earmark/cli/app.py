@@ -18,6 +18,7 @@ from earmark.cli import (
     lifecycle,
     models,
     nova,
+    replay,
     serve,
     tokens,
 )
@@ -60,6 +61,7 @@ app.add_typer(groups.app)
 app.add_typer(models.app)
 app.add_typer(tokens.app)
 app.add_typer(bound.app)
+app.add_typer(replay.app)
 app.add_typer(serve.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")

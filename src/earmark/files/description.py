@@ -50,6 +50,9 @@ class Description:
             **{section: [e.spec for e in entries.values()] for section, entries in self._entries.items()}
         )
 
+    def place_of(self, section: str, name: str) -> Place:
+        return self._entries[section][name].place()
+
     def located(self, error: InvalidInput) -> InvalidInput:
         """The ledger's complaint about a field of `spec`, at the file and line where that was written."""
         found = _ENTRY_FIELD.fullmatch(error.field or "")
