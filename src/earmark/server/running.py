@@ -11,6 +11,7 @@ import uvicorn
 from earmark.errors import InvalidInput
 from earmark.ledger import Ledger, Settings
 from earmark.server.app import build_app
+from earmark.server.collector import keep_collections_short
 from earmark.server.first_token import default_token_file, ensure_first_token
 from earmark.server.options import Options
 from earmark.service.agents import watch_for_silence
@@ -49,9 +50,7 @@ class _Server(uvicorn.Server):
         gc.disable()
         await ledger.start()
         watch_for_silence(ledger)
-        # Records never form cycles, so the collector need not walk the fleet again.
-        gc.freeze()
-        gc.enable()
+        keep_collections_short(ledger)
         if options.auth == "token" or (options.auth == "keystone" and options.token_file):
             await ensure_first_token(ledger, options.token_file or default_token_file(ledger))
         await super().startup(sockets)
