@@ -180,6 +180,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
     [
         ("ofline_restart = true", "agent.toml: ofline_restart: .*Did you mean 'offline_restart'"),
         ('[[cards]]\nmatch = "*"\nmode = "mixd"', r"cards\[0\].mode: 'mixd' is not one of"),
+        ("reserved = { MEMORY = 4096 }", "agent.toml: reserved: .*no MEMORY. Did you mean 'MEMORY_MB'"),
         ("url: https://earmark", "not valid TOML.*line 1"),
         (None, "Cannot read .*agent.toml: No such file"),
     ],

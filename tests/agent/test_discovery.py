@@ -9,7 +9,6 @@ import msgspec
 import pynvml
 import pytest
 
-from earmark import InvalidInput
 from earmark.agent.discovery import discover
 from earmark.agent.settings import Settings
 from earmark.agent.station import real_hardware
@@ -58,13 +57,6 @@ def test_numa_nodes_can_carry_the_cpus_and_memory(new_host):
     assert view.resources == {"DISK_GB": 900}
     assert view.capacity == {"DISK_GB": 900, "VCPU": 26, "MEMORY_MB": 80 * 1024}
     assert [view.children[node].resources["VCPU"].reserved for node in ("numa0", "numa1")] == [2, 1]
-
-
-def test_reserving_what_the_host_lacks_is_an_error(new_host):
-    with pytest.raises(
-        InvalidInput, match=r"MEMORY, which this host does not have\. Did you mean 'MEMORY_MB'"
-    ):
-        found(new_host(reserved={"MEMORY": 4096}))
 
 
 def test_rules_choose_cards_and_types(new_host):
@@ -156,8 +148,12 @@ SETUPS = {
 }  # fmt: skip
 
 
+def places(gpu):
+    return {key: (v.type, v.parent, v.start, gpu.instances.get(v.instance)) for key, v in gpu.vgpus.items()}
+
+
 @pytest.mark.parametrize("setup", SETUPS)
-def test_whatever_is_offered_can_be_made_and_nothing_is_left_behind(with_card, setup):
+def test_whatever_is_offered_can_be_made_and_restored_and_nothing_is_left_behind(with_card, setup):
     board, style, traits = SETUPS[setup]
     host, chance, running = with_card(board, style, **traits), random.Random(setup), []
     idle = host.view.available
@@ -174,8 +170,13 @@ def test_whatever_is_offered_can_be_made_and_nothing_is_left_behind(with_card, s
         if host.gpu.mode == "mig":
             backing = {v.parent: host.gpu.instances[v.instance] for v in host.gpu.vgpus.values()}
             assert backing == {device.address: (device.profile, device.start) for device in claimed}
+    before = places(host.gpu)
+    host.reboot()
+    host.gpu.mode = "mixed" if "word" in setup else host.gpu.mode
+    host.sysfs.enable(host.gpu)
+    assert places(host.settle().gpu) == before
     for claim in running:
-        host.delete(claim.name)
+        host.admin.release(claim.name)
     host.agent.step()
     assert host.view.available == idle
     assert (host.gpu.vgpus, host.gpu.instances, host.warnings) == ({}, {}, [])

@@ -63,6 +63,36 @@ def test_hardware_changes_apply_and_what_an_operator_set_stays(with_card):
     assert (view.traits, view.aggregates) == (["CUSTOM_GOLD"], [aggregate])
 
 
+def test_a_host_whose_report_is_refused_closes_says_why_and_still_cleans(with_card):
+    host = with_card(T4, settings={"cards": [{"match": "*"}]})
+    host.run("a", "T4-4Q")
+    host.delete("a")
+    host.hardware.context.settings.cards[0].model = "Mine"
+    agent = host.settle().view.agent
+    assert (agent.reconciling, agent.remnants, "no card model 'Mine'" in agent.waiting) == (True, [], True)
+    host.admin.put_model("Mine", {"modes": {"equal": {"slots": 3, "profiles": {"T4-4Q": {"size": 1}}}}})
+    assert (host.settle().view.agent.reconciling, host.view.available) == (False, {"T4-4Q": 3})
+
+
+def test_a_removed_host_leaves_no_evidence(with_card, memory):
+    with_card(T4).admin.delete_host("h1")
+    assert (memory.fleet.agents, memory.fleet.evidence) == ({}, {})
+
+
+@pytest.mark.parametrize("field", ["uuid", "card", "address", "profile"])
+def test_no_name_from_a_claim_becomes_a_path(with_card, memory, field):
+    host = with_card(A100, "sriov")
+    host.admin.confirm(host.claim("a", "A100-20C").name)
+
+    def corrupt(turn):
+        claim = turn.claim("a")
+        device = replace(claim.holding.devices[0], **{field: "../0000:41:00.5"})
+        turn.fleet.put(replace(claim, holding=replace(claim.holding, devices=(device,))))
+
+    memory.run(corrupt)
+    assert (host.settle().sysfs.writes, "Cannot restore" in host.view.agent.waiting) == ([], True)
+
+
 def test_a_host_token_acts_for_its_own_host_alone_and_adopts_nothing(with_card):
     host, _ = with_card(T4), with_card(T4, name="h2")
     client, report = Client(host.line), {"boot_id": "b", "sequence": 2**60, "version": ""}

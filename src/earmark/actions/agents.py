@@ -76,7 +76,7 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     if report.hardware is not None:
         site = put_host(turn, name, _keeping_what_operators_set(report.hardware, site))
     # An agent that only gives evidence says nothing of hardware, and never becomes the host's agent.
-    if site is None or (old is None and report.hardware is None and not report.waiting):
+    if site is None or (report.hardware is None and not report.waiting):
         return
     in_doubt = old is None or old.reconciling or old.boot_id != report.boot_id
     reconciling = bool(report.waiting) or site.host.state == "down" or (in_doubt and not current)

@@ -62,7 +62,7 @@ def delete_host(turn: Turn, site: Site) -> None:
     if claims := fleet.claims_on(site.uuid):
         names = ", ".join(sorted(claim.label for claim in claims)[:5]) + (", ..." if len(claims) > 5 else "")
         raise Conflict(f"{site.name} still has claims: {names}. Move or release them.", code="host_in_use")
-    for record in (fleet.agents.get(site.uuid), site.host, *site.providers):
+    for record in (fleet.agents.get(site.uuid), fleet.evidence.get(site.name), site.host, *site.providers):
         if record is not None:
             fleet.remove(record)
 

@@ -12,12 +12,14 @@ from earmark.agent.evidence import attachable, gather
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
 from earmark.agent.station import Station
-from earmark.errors import EarmarkError, Unavailable
+from earmark.errors import EarmarkError, InvalidInput, TooLarge, Unavailable
 from earmark.wire.agents import Orders, Report
 
 POLL_SECONDS = 20.0
 QUARANTINE_SECONDS = 120.0
-_RETRY_SECONDS = 1.0
+_RETRY_SECONDS = 2.0
+# However fast the orders change, libvirt and the cards are not read without a pause.
+_REST_SECONDS = 0.2
 _BACKOFF_SECONDS = (1, 2, 5, 10)
 
 _log = logging.getLogger("earmark.agent")
@@ -41,6 +43,7 @@ class Agent:
         while True:
             try:
                 wait, failures = self.step(wait), 0
+                self._station.clock.sleep(_REST_SECONDS)
             except EarmarkError as error:
                 _log.warning("%s Running VMs are not affected.", error.detail.rstrip(".") + ".")
                 self._station.clock.sleep(_BACKOFF_SECONDS[min(failures, len(_BACKOFF_SECONDS) - 1)])
@@ -129,11 +132,20 @@ class Agent:
         undated = replace(
             report, evidence=report.evidence and replace(report.evidence, sequence=0, taken_at=0)
         )
-        if undated != self._reported:
-            self._sequence = max(self._sequence + 1, int(self._station.clock.uptime() * 1_000_000))
-            self._reported = None
-            self._station.client.report(self._station.settings.host, replace(report, sequence=self._sequence))
-            self._reported = undated
+        if undated == self._reported:
+            return
+        self._reported, client, host = None, self._station.client, self._station.settings.host
+        self._sequence = max(self._sequence + 1, int(self._station.clock.uptime() * 1_000_000))
+        report = replace(report, sequence=self._sequence)
+        try:
+            client.report(host, report)
+        except (InvalidInput, TooLarge) as error:
+            # The books no longer describe the host. It closes, says why, and tries again at the next poll.
+            refused = _text(f"The server refuses the host's report. {error.detail}")
+            self._station.warn(refused)
+            client.report(host, replace(report, hardware=None, evidence=None, waiting=refused))
+            undated.waiting = refused
+        self._reported = undated
 
 
 def _must_reconcile(orders: Orders, boot_id: str) -> bool:

@@ -7,7 +7,6 @@ from earmark.agent.cards import card_specs
 from earmark.agent.drivers import Context
 from earmark.agent.hardware import Survey
 from earmark.agent.sysfs import PCI, Sysfs
-from earmark.errors import InvalidInput, did_you_mean
 from earmark.wire.hosts import ChildSpec, HostSpec, InventorySpec
 
 _NODES = "devices/system/node"
@@ -36,11 +35,6 @@ def host_spec(context: Context, survey: Survey) -> HostSpec:
         spec.resources[resource] = (
             _inventory(context, resource, amount) if isinstance(amount, int) else amount
         )
-
-    known = {"VCPU", "MEMORY_MB", *settings.resources}
-    for resource in {*settings.reserved, *settings.allocation_ratios} - known:
-        advice = did_you_mean(resource, known) or " Give its total under [resources]."
-        raise InvalidInput(f"The settings name {resource}, which this host does not have.{advice}")
     return spec
 
 

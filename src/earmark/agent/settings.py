@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, did_you_mean
 from earmark.model import Lock, Mode
 from earmark.wire.decoding import convert
 from earmark.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
@@ -52,6 +52,13 @@ class Settings(Body, kw_only=True):
     allocation_ratios: dict[ResourceClass, Annotated[float, Meta(gt=0, le=1_000_000)]] = {}
     cards: list[CardRule] = []
 
+    def __post_init__(self) -> None:
+        known = {"VCPU", "MEMORY_MB", *self.resources}
+        for key, amounts in (("reserved", self.reserved), ("allocation_ratios", self.allocation_ratios)):
+            for resource in amounts.keys() - known:
+                advice = did_you_mean(resource, known) or " Give its total under [resources]."
+                raise InvalidInput(f"{key}: The host has no {resource}.{advice}", field=key)
+
     def rule_for(self, address: str, pci_id: str | None) -> CardRule:
         """All the rules that fit a card, as one. Where two set the same key, the later wins."""
         keys: dict[str, object] = {"match": address}
@@ -66,13 +73,12 @@ def load_settings(path: Path | None) -> Settings:
     if path is None and not DEFAULT_FILE.exists():
         return Settings()
     path = path or DEFAULT_FILE
+    text = read_text(path)
     try:
-        return convert(tomllib.loads(read_text(path)), Settings)
+        return convert(tomllib.loads(text), Settings)
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
     except InvalidInput as error:
-        if error.field is None:
-            raise
         raise InvalidInput(f"{path}: {error.detail}", field=error.field) from None
 
 
