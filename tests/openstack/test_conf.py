@@ -35,7 +35,11 @@ def conf_of(tmp_path):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_placement_conf_is_read_as_it_is(conf_of, encoding, newline):
     conf = conf_of(TEXT.replace("\n", newline), encoding)
-    assert (conf.auth_strategy, conf.randomize_candidates, conf.max_candidates) == ("noauth2", True, 500)
+    assert conf.auth_strategy == "noauth2"
+    assert (conf.settings.randomize_allocation_candidates, conf.settings.max_allocation_candidates) == (
+        True,
+        500,
+    )
     assert conf.database == "mysql+pymysql://placement:pa$word@db/placement"
     assert conf.cors.allowed_origin == ("https://a.example", "https://b.example")
 

@@ -18,6 +18,7 @@ def keystone():
 def get(keystone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("keystone")
     (folder / "placement.conf").write_text(CONF.format(url=keystone.url))
+    (folder / "policy.yaml").write_text('"placement:traits:list": "role:auditor"')
     with (
         Server(folder / "db", "--config-file", folder / "placement.conf", auth="keystone") as server,
         httpx.Client(base_url=server.url, timeout=300) as http,
@@ -44,6 +45,14 @@ def test_keystones_roles_in_the_native_api(keystone, get, role, scope, reads, wr
     token = keystone.issue(role, scope=scope)
     assert get(token).status_code == reads
     assert get(token, f"/v1/hosts/{role}-{scope}", "PUT", host()).status_code == writes
+
+
+def test_the_placement_api_obeys_the_policy_file(keystone, get):
+    admin, auditor = keystone.issue("admin"), keystone.issue("auditor")
+    version = {"OpenStack-API-Version": "placement 1.39"}
+    assert [get(token, "/traits", **version).status_code for token in (admin, auditor)] == [403, 200]
+    assert [get(token, "/resource_providers").status_code for token in (admin, auditor)] == [200, 403]
+    assert get("", "/").status_code == 200
 
 
 @pytest.mark.parametrize("token", ["", "unknown", "t\xe9".encode("latin-1")])
@@ -97,7 +106,7 @@ def test_with_keystone_down_no_new_token_gets_in_but_hosts_carry_on(keystone, ge
     secret = get(admin, "/v1/tokens", "POST", {"name": "h1", "role": "host", "host": "h1"}).json()["secret"]
     keystone.broken = True
     try:
-        assert get(new).status_code == 503
+        assert get(new).status_code == get(new, "/resource_providers").status_code == 503
         assert get(secret, "/v1/hosts/h1").status_code == 200
         assert get("emk_unknown").status_code == 401
     finally:

@@ -6,7 +6,6 @@ from earmark.actions import SYSTEM
 from earmark.api.http import respond, respond_problem
 from earmark.api.native import NativeApi
 from earmark.api.placement.app import PlacementApi
-from earmark.api.placement.policy import DefaultPolicy
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
 from earmark.server.access import access_for, with_middleware
@@ -25,7 +24,7 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
         else:
             await respond(send, 200, b'{"status":"ok"}')
 
-    elsewhere = PlacementApi(ledger, authenticator, DefaultPolicy())
+    elsewhere = PlacementApi(ledger, authenticator, access.policy, options.conf.settings)
 
     # By the first step of the path.
     faces: dict[str, ASGIApp] = {

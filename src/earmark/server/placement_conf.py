@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from earmark.api.placement.routing import PlacementSettings
 from earmark.errors import InvalidInput
 from earmark.server.middleware import Cors
 
 if TYPE_CHECKING:
     from oslo_config import cfg
-
-NO_ONE = "00000000-0000-0000-0000-000000000000"
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,7 @@ class PlacementConf:
     database: str | None = None
     cors: Cors = dataclasses.field(default_factory=Cors)
     proxy_headers: bool = False
-    randomize_candidates: bool = False
-    max_candidates: int | None = None
-    incomplete_project: str = NO_ONE
-    incomplete_user: str = NO_ONE
+    settings: PlacementSettings = dataclasses.field(default_factory=PlacementSettings)
 
 
 def read_conf(files: Sequence[Path]) -> PlacementConf:
@@ -72,10 +68,10 @@ def _options() -> dict[str, list[Any]]:
         "api": [cfg.StrOpt("auth_strategy", choices=("keystone", "noauth2"), deprecated_group="DEFAULT")],
         "placement_database": [cfg.StrOpt("connection", secret=True)],
         "placement": [
-            cfg.BoolOpt("randomize_allocation_candidates", default=False),
-            cfg.IntOpt("max_allocation_candidates", default=-1),
-            cfg.StrOpt("incomplete_consumer_project_id", default=NO_ONE),
-            cfg.StrOpt("incomplete_consumer_user_id", default=NO_ONE),
+            cfg.BoolOpt("randomize_allocation_candidates"),
+            cfg.IntOpt("max_allocation_candidates", min=-1),
+            cfg.StrOpt("incomplete_consumer_project_id"),
+            cfg.StrOpt("incomplete_consumer_user_id"),
         ],
         "oslo_middleware": [cfg.BoolOpt("enable_proxy_headers_parsing", default=False)],
         "cors": [
@@ -87,7 +83,8 @@ def _options() -> dict[str, list[Any]]:
 
 
 def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
-    placement = conf.placement
+    # To Placement, -1 candidates means no cap. Here the built-in one then stands.
+    settings = {name: value for name, value in conf.placement.items() if value not in (None, "", -1, 0)}
     cors: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in conf.cors.items()}
     # Keystone is Placement's default, but a file that does not configure it cannot mean it.
     implied: Any = "keystone" if "keystone_authtoken" in conf.list_all_sections() else None
@@ -97,10 +94,7 @@ def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
         conf.placement_database.connection,
         Cors(**{name: value for name, value in cors.items() if value is not None}),
         bool(conf.oslo_middleware.enable_proxy_headers_parsing),
-        bool(placement.randomize_allocation_candidates),
-        placement.max_allocation_candidates if (placement.max_allocation_candidates or 0) > 0 else None,
-        placement.incomplete_consumer_project_id,
-        placement.incomplete_consumer_user_id,
+        PlacementSettings(**settings),
     )
 
 
