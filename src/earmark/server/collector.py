@@ -4,21 +4,24 @@ import gc
 
 from earmark.ledger import Ledger
 
-_FREEZE_SECONDS = 2.0
-_THAW_SECONDS = 6 * 3600.0
+_LOOK_SECONDS = 5.0
+# A collection of this many takes a few milliseconds.
+_OLD_OBJECTS = 150_000
+_THAW_SECONDS = 24 * 3600.0
 # A batch makes thousands of objects that die with it, and need not be looked at.
-_YOUNG_OBJECTS = 50_000
+_YOUNG_OBJECTS = 20_000
 
 
 def keep_collections_short(ledger: Ledger) -> None:
-    """Records never form cycles, so whatever survives a collection is frozen, and is not walked again.
+    """Records never form cycles, so once many objects have survived they are frozen, and not walked again.
 
     An object that was frozen while in use and later died in a cycle waits for the next thaw.
     """
 
     async def freeze() -> None:
-        gc.collect()
-        gc.freeze()
+        if len(gc.get_objects()) > _OLD_OBJECTS:
+            gc.collect()
+            gc.freeze()
 
     async def thaw() -> None:
         gc.unfreeze()
@@ -27,5 +30,5 @@ def keep_collections_short(ledger: Ledger) -> None:
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
     gc.enable()
-    ledger.every(_FREEZE_SECONDS, freeze)
+    ledger.every(_LOOK_SECONDS, freeze)
     ledger.every(_THAW_SECONDS, thaw)
