@@ -247,7 +247,7 @@ class Galera:
         self.close()
 
     def _create(self):
-        """The others start from a copy of the first, so no state transfer and none of its tools is needed."""
+        """The others start from a copy of the first, which is quicker than a transfer of its state."""
         first, ports = MariaDB(), [free_port() for _ in range(3)]
         self.nodes.append(first)
         first.stop()
@@ -276,7 +276,8 @@ class Galera:
             "wsrep_provider": "/usr/lib/galera/libgalera_smm.so",
             "wsrep_cluster_address": "gcomm://" + ",".join(f"127.0.0.1:{other}" for other in ports),
             "wsrep_node_address": f"127.0.0.1:{port}",
-            "wsrep_sst_method": "skip",
+            "wsrep_sst_method": "rsync",
+            "wsrep_sst_receive_address": f"127.0.0.1:{free_port()}",
             "wsrep_provider_options": f"gmcast.listen_addr=tcp://127.0.0.1:{port};ist.recv_addr={transfers};"
             f"ist.recv_bind={transfers};gcache.size=256M",
             "binlog_format": "ROW",

@@ -62,3 +62,9 @@ def expire_due(turn: Turn) -> None:
         claim = fleet.claims.get(uuid)
         if claim is not None and claim.expires_at == due:
             advance(turn, claim, "expire")
+
+
+def doubt_hosts(turn: Turn) -> None:
+    """After commits were lost: devices that they granted may exist, so each agent must say what is there."""
+    for agent in list(turn.fleet.agents.values()):
+        turn.fleet.put(replace(agent, reconciling=True))

@@ -38,13 +38,18 @@ def connect(
     ca_file: str | None = None,
     timeout: float = 60.0,
 ) -> Client:
-    """Reach a server by its http(s) URL, or open a database by its path or URL, creating it if need be."""
+    """Reach a server by its http(s) URL, or open a database by its path or URL, creating it if need be.
+
+    Give the URLs of several replicas with commas between them, and each call goes to one that answers.
+    """
     # Imported here so that an agent or a hook never loads the engine, nor a script the HTTP stack.
     text = os.fspath(target)
     if text.startswith(("http://", "https://")):
         from earmark.client.remote import RemoteTransport
 
-        return Client(RemoteTransport(text, token, ca_file, timeout))
+        return Client(
+            RemoteTransport([url for url in text.split(",") if url.strip()], token, ca_file, timeout)
+        )
     from earmark.client.embedded import EmbeddedTransport
 
     return Client(EmbeddedTransport(text))

@@ -4,18 +4,24 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import msgspec
+
 from earmark.actions import Turn
-from earmark.errors import EarmarkError, Unauthorized
+from earmark.errors import EarmarkError, InvalidInput, Problem, Unauthorized, Unavailable, error_from
 from earmark.model import Event, Principal
 from earmark.store import Receipt
 from earmark.wire.route import Answer
 
 
 class Retry(NamedTuple):
-    """Digests of an Idempotency-Key, with its owner, and of the request that it came with."""
+    """Digests of an Idempotency-Key, with its owner, and of the request that it came with.
+
+    `repeat` says that an earlier attempt may still be under way somewhere.
+    """
 
     key: str
     request: str
+    repeat: bool = False
 
 
 class KeyReused(EarmarkError):
@@ -69,20 +75,35 @@ class Operation:
         return self.retry.key if self.retry and not isinstance(self.error, Unauthorized) else None
 
     def receipt(self) -> Receipt | None:
-        """Any success has one: a retry of a write that changed nothing must not act on what came later."""
-        if self.retry is None or self.error is not None:
+        """Any success has one: a retry of a write that changed nothing must not act on what came later.
+
+        So has the refusal of a repeat, or the earlier attempt could yet be granted, unknown to the caller.
+        """
+        retry, error = self.retry, self.error
+        if retry is None or self.key is None:
             return None
-        return Receipt(*self.retry, *self.result)
+        if error is None:
+            return Receipt(retry.key, retry.request, *self.result)
+        if retry.repeat and isinstance(error, EarmarkError) and error.status < Unavailable.status:
+            return Receipt(retry.key, retry.request, error.status, msgspec.json.encode(error.problem()))
+        return None
 
     def replay(self, receipt: Receipt) -> None:
-        if self.retry is not None and receipt.request == self.retry.request:
-            self.result, self.error = Answer(receipt.status, receipt.body), None
-        else:
+        if self.retry is None or receipt.request != self.retry.request:
             self.error = KeyReused("This Idempotency-Key was used before, for a different request.")
+        elif receipt.status >= InvalidInput.status:
+            self.error = error_from(msgspec.json.decode(receipt.body, type=Problem))
+        else:
+            self.result, self.error = Answer(receipt.status, receipt.body), None
+        self.answer()
+
+    def refuse(self, error: Exception) -> None:
+        self.error = error
         self.answer()
 
     def answer(self) -> None:
         if self.future is None or self.future.done():
+            self.future = None
             return
         if self.error is not None:
             self.future.set_exception(self.error)

@@ -6,23 +6,19 @@ wait for the confirmation too. If another process committed first, the batch is 
 
 import asyncio
 import logging
-import time
-import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
-
-from msgspec.structs import replace
 
 from earmark import limits
 from earmark.actions import SYSTEM, Turn
-from earmark.actions.lifecycle import expire_due, expiry_is_due
+from earmark.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
 from earmark.ledger.gauges import Gauges
+from earmark.ledger.surroundings import Surroundings
 from earmark.ledger.watch import Watch
 from earmark.model import Change, Event, Fleet, Principal
 from earmark.search import HostIndex
@@ -36,6 +32,13 @@ _BATCH_SECONDS = 0.05
 _BATCH_OPERATIONS = 500
 _POLL_SECONDS = 1.0
 _TRIM_SECONDS = 10.0
+# While the database fails, a call that has waited this long is refused without being tried.
+_PATIENCE_SECONDS = 8.0
+# A round trip this slow counts as an outage.
+_STALL_SECONDS = 5.0
+_RACES_RETRIED = 16
+# Only Galera, written to on several nodes, lets a replica lose more than once in a row.
+_LOSSES_ENDURED = 200
 
 
 @dataclass(frozen=True)
@@ -44,33 +47,6 @@ class Settings:
 
     expiry_grace_seconds: float = 0.0
     retention: Retention = field(default_factory=Retention)
-
-
-class Surroundings:
-    """Time, identities and threads. A simulation replaces them all."""
-
-    def __init__(self) -> None:
-        self._store_thread = ThreadPoolExecutor(1, "earmark-store")
-
-    def now(self) -> float:
-        return time.time()
-
-    def stopwatch(self) -> float:
-        return time.perf_counter()
-
-    def new_uuid(self) -> str:
-        return str(uuid.uuid4())
-
-    async def in_order(self, work: Callable[[], T]) -> T:
-        """Run a call of the loop's own on the store."""
-        return await asyncio.get_running_loop().run_in_executor(self._store_thread, work)
-
-    async def aside(self, work: Callable[[], T]) -> T:
-        """Run other blocking work, which the loop does not wait for."""
-        return await asyncio.to_thread(work)
-
-    def close(self) -> None:
-        self._store_thread.shutdown(wait=False)
 
 
 class Committed(NamedTuple):
@@ -100,6 +76,9 @@ class Ledger:
         self._closing = False
         self._expire_from = 0.0
         self._hosts_are_in_doubt = False
+        self._contended = False  # whether others have been writing too
+        self._locked = False
+        self._losses = 0
 
     async def start(self) -> None:
         await self._reload()
@@ -166,32 +145,51 @@ class Ledger:
 
     async def _serve(self) -> None:
         while self._queue or not self._closing:
-            if not self._queue:
-                self._work.clear()
-                await self._work.wait()
+            if self._queue:
+                await self._round(self._queue)
                 continue
-            batch: list[Operation] = []
-            try:
-                await self._commit(batch)
-            except Exception as error:
-                await self._fail(batch, error)
+            if self._locked:
+                await self._unlock()
+                continue
+            self._contended = False
+            self._work.clear()
+            await self._work.wait()
 
-    async def _commit(self, batch: list[Operation]) -> None:
-        """Fill `batch` from the queue and answer it, or put it back to be decided again."""
+    async def _round(self, waiting: deque[Operation], *, current: bool = False) -> None:
+        """Take one batch from `waiting`. `current` means that memory has caught up since they were queued."""
+        batch: list[Operation] = []
+        try:
+            if self._contended and not self._locked and waiting is self._queue:
+                self._contended = await self._catch_up(lock=True)
+            await self._commit(waiting, batch, current)
+        except Exception as error:
+            await self._fail(waiting, batch, error)
+
+    async def _drain(self, operations: list[Operation], *, current: bool = False) -> None:
+        """Decide these by themselves, ahead of the queue."""
+        waiting = deque(operation for operation in operations if operation.future is not None)
+        while waiting:
+            await self._round(waiting, current=current)
+
+    async def _commit(self, waiting: deque[Operation], batch: list[Operation], current: bool) -> None:
+        """Fill `batch` and answer it, or put it back to be decided again."""
         now, began = self.around.now(), self.around.stopwatch()
-        events = self._decide(batch, now)
-        decided = self.around.stopwatch()
+        events = self._decide(waiting, batch, now)
         changes = self.fleet.changes()
         receipts = [receipt for operation in batch if (receipt := operation.receipt()) is not None]
         commit = None
         if changes or receipts:
             commit = Commit(self.head, changes, events, receipts, now, self.around.new_uuid())
-        confirmation = await self._confirm(commit, [key for operation in batch if (key := operation.key)])
+        keys = [key for operation in batch if (key := operation.key)]
+        decided = self.around.stopwatch()
+        confirmation = await self._confirm(None if current else self.head, commit, keys)
         if confirmation.stands:
             self.fleet.settle()
-            self._hosts_are_in_doubt = False
+            self._hosts_are_in_doubt, self._losses = False, 0
             if commit is not None:
                 self._announce(commit.head, changes)
+            else:
+                self._contended = False
             self.gauges.stood(batch, events, (began, decided, self.around.stopwatch()))
             for operation in batch:
                 operation.answer()
@@ -201,26 +199,29 @@ class Ledger:
         for operation in batch:
             if operation.key in answered:
                 operation.replay(answered[operation.key])
+        if not answered and commit is None:
+            # What changes nothing is as good at the moment of catching up, and needs no lock to get its turn.
+            await self._recover(lock=False)
+            await self._drain(batch, current=True)
+            return
         if not answered:
-            revision, began = self.head.revision, self.around.stopwatch()
-            await self._catch_up()
-            self.gauges.caught_up(max(self.head.revision - revision, 0), self.around.stopwatch() - began)
-        self._requeue(batch)
+            await self._lost(decided - began)
+        waiting.extendleft(operation for operation in reversed(batch) if operation.future is not None)
 
-    def _decide(self, batch: list[Operation], now: float) -> list[Event]:
+    def _decide(self, waiting: deque[Operation], batch: list[Operation], now: float) -> list[Event]:
         around, events, keys = self.around, list[Event](), set[str]()
         if now >= self._expire_from and expiry_is_due(self.fleet, now):
-            self._queue.appendleft(Operation(expire_due, SYSTEM))
+            waiting.appendleft(Operation(expire_due, SYSTEM))
         if self._hosts_are_in_doubt:
-            self._queue.appendleft(Operation(_doubt_hosts, SYSTEM))
+            waiting.appendleft(Operation(doubt_hosts, SYSTEM))
         deadline = around.stopwatch() + _BATCH_SECONDS
-        while self._queue and len(batch) < _BATCH_OPERATIONS:
-            retry = self._queue[0].retry
+        while waiting and len(batch) < _BATCH_OPERATIONS:
+            retry = waiting[0].retry
             if retry is not None:
                 if retry.key in keys:
                     break  # A retry that overtook its original waits for that one's receipt.
                 keys.add(retry.key)
-            operation = self._queue.popleft()
+            operation = waiting.popleft()
             batch.append(operation)
             events += operation.run(
                 Turn(self.index, now, operation.actor, around.new_uuid, self.head.revision)
@@ -229,37 +230,69 @@ class Ledger:
                 break
         return events
 
-    async def _confirm(self, commit: Commit | None, keys: list[str]) -> Confirmation:
-        """A second try reconnects, and settles an unknown outcome by contesting the same revision."""
-        head = self.head
-        try:
-            return await self.around.in_order(lambda: self.store.confirm(head, commit, keys))
-        except StoreError as first:
-            try:
-                return await self.around.in_order(lambda: self.store.confirm(head, commit, keys))
-            except StoreError as second:
-                raise (first if first.code == "outcome_unknown" else second) from None
+    async def _confirm(self, base: Head | None, commit: Commit | None, keys: list[str]) -> Confirmation:
+        self._locked = False
+        journal = self.store.journal
+        return await self._insist(lambda unsure: journal.confirm(base, commit, keys, unsure=unsure))
 
-    async def _catch_up(self) -> None:
-        """Apply what others committed, and keep the lock so that the next decision cannot lose as well."""
-        head = self.head
-        missed = await self.around.in_order(lambda: self.store.missed(head, lock=True))
+    async def _insist(self, call: Callable[[bool], T]) -> T:
+        """A second try reconnects. It is told if an earlier one may have committed, and settles that."""
+        unknown, failures, started = None, 0.0, self.around.stopwatch()
+        while True:
+            try:
+                result = await self.around.in_order(partial(call, unknown is not None))
+            except StoreError as error:
+                unknown = unknown or (error if error.code == "outcome_unknown" else None)
+                failures += 1 / _RACES_RETRIED if error.lost_race else 1
+                if failures > 1 or (
+                    error.lost_race and self.around.stopwatch() - started > _PATIENCE_SECONDS
+                ):
+                    raise (unknown or error) from None
+            else:
+                if self.around.stopwatch() - started > _STALL_SECONDS:
+                    self._pause_expiry()
+                return result
+
+    async def _lost(self, decided_in: float) -> None:
+        """Catch up, and from now on take the lock before deciding, until no one else is writing."""
+        self._losses += 1
+        if self._losses > _LOSSES_ENDURED:
+            self._losses = 0
+            raise StoreError("Other replicas commit first every time.", code="overloaded")
+        self._contended = True
+        await self._recover(lock=True, seconds=3 * decided_in)
+
+    async def _recover(self, *, lock: bool, seconds: float = 0.0) -> None:
+        revision, began = self.head.revision, self.around.stopwatch()
+        await self._catch_up(lock=lock, seconds=seconds)
+        self.gauges.caught_up(max(self.head.revision - revision, 0), self.around.stopwatch() - began)
+
+    async def _catch_up(self, *, lock: bool, seconds: float = 0.0) -> bool:
+        """Apply what others committed, and say whether there was any."""
+        head, self._locked = self.head, False
+        missed = await self._insist(lambda _: self.store.journal.missed(head, lock=lock, seconds=seconds))
         if missed.commits is None:
-            await self.around.in_order(self.store.unlock)
-            await self._reload()
             if missed.diverged:
                 _log.warning("The database has lost commits. Hosts with agents must reconcile.")
-                self._hosts_are_in_doubt = True
-        for head, changes in missed.commits or ():
+            await self._reload()
+            self._hosts_are_in_doubt |= missed.diverged
+            return True
+        self._locked = lock
+        for head, changes in missed.commits:
             applied = [change._replace(old=self.fleet.install(*change[:3])) for change in changes]
             self._announce(head, applied)
+        return bool(missed.commits)
+
+    async def _unlock(self) -> None:
+        self._locked = False
+        await self.around.in_order(self.store.journal.unlock)
 
     async def _reload(self) -> None:
-        def load() -> tuple[Head, Fleet]:
-            head, records = self.store.load()
+        def load(_: bool) -> tuple[Head, Fleet]:
+            head, records = self.store.journal.load()
             return head, Fleet.of(records)
 
-        head, self.fleet = await self.around.in_order(load)
+        head, self.fleet = await self._insist(load)
         self.index = HostIndex(self.fleet)
         self._announce(head, None)
 
@@ -275,30 +308,27 @@ class Ledger:
             except Exception:
                 _log.exception("An observer of commits failed")
 
-    def _requeue(self, batch: list[Operation]) -> None:
-        waiting = [operation for operation in batch if operation.future is not None]
-        self._queue.extendleft(reversed(waiting))
-        batch.clear()
-        if not self._queue:
-            # A confirmation is what lets go of the lock.
-            self._queue.append(Operation(lambda turn: None, SYSTEM))
+    def _pause_expiry(self) -> None:
+        self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, _POLL_SECONDS)
 
-    async def _fail(self, batch: list[Operation], error: Exception) -> None:
+    async def _fail(self, waiting: deque[Operation], batch: list[Operation], error: Exception) -> None:
         """Refuse the writes. Reads get another try by themselves, as a full disk can still serve them."""
         self.fleet.undo()
         self.gauges.failed()
         _log.error("A batch failed: %s", error, exc_info=not isinstance(error, StoreError))
-        self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, _POLL_SECONDS)
+        self._contended = False
+        self._pause_expiry()
+        await self._unlock()
+        callers = [operation for operation in batch if operation.future is not None]
+        if not isinstance(error, StoreError) and len(callers) > 1:
+            # One of them has made something that cannot be written down, and the rest are not to blame.
+            for operation in callers:
+                await self._drain([operation])
+            return
         writes = [op for op in batch if op.wrote or op.receipt() is not None]
         for operation in writes if writes and not self._hosts_are_in_doubt else batch:
-            operation.error = error
-            operation.answer()
-        self._queue.extendleft(reversed([operation for operation in batch if operation.future is not None]))
-        with suppress(Exception):
-            await self.around.in_order(self.store.unlock)
-
-
-def _doubt_hosts(turn: Turn) -> None:
-    """Devices that were granted in the lost commits may exist, so each agent must say what is there."""
-    for agent in list(turn.fleet.agents.values()):
-        turn.fleet.put(replace(agent, reconciling=True))
+            operation.refuse(error)
+        too_old = self.around.stopwatch() - _PATIENCE_SECONDS
+        while waiting and waiting[0].queued_at < too_old:
+            waiting.popleft().refuse(Unavailable("The database does not answer, and nothing was changed."))
+        await self._drain(batch)

@@ -17,8 +17,8 @@ _SHORTEST_SECRET = 16
 
 
 def default_token_file(ledger: Ledger) -> Path:
-    url = ledger.store.engine.url
-    return Path(f"{url.database}.token" if url.get_backend_name() == "sqlite" else "earmark.token")
+    address = ledger.store.backend.address
+    return Path(f"{address.name}.token" if address.kind == "sqlite" else "earmark.token")
 
 
 async def ensure_first_token(ledger: Ledger, path: Path) -> None:

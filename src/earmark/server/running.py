@@ -72,7 +72,10 @@ def serve(options: Options) -> None:
     logging.getLogger("earmark").setLevel(logging.INFO)
     sys.setswitchinterval(_SWITCH_SECONDS)
     with _listener(options) as listener:
-        ledger = Ledger(Store.open(options.database), Settings(options.expiry_grace_seconds))
+        store = Store.open(options.database)
+        for risk in store.risks():
+            _log.warning("%s", risk)
+        ledger = Ledger(store, Settings(options.expiry_grace_seconds))
         _Server(ledger, options).run([listener])
 
 

@@ -99,7 +99,7 @@ def _retry(actor: Principal, request: Request) -> Retry | None:
     if not 0 < len(request.key) <= _KEY_LENGTH:
         raise InvalidInput(f"An Idempotency-Key has 1 to {_KEY_LENGTH} characters.")
     what = (request.route.method, request.route.path, sorted(request.path.items()))
-    return Retry(_digest((actor.name, request.key)), _digest(what, request.body))
+    return Retry(_digest((actor.name, request.key)), _digest(what, request.body), request.repeat)
 
 
 def _digest(value: object, tail: bytes = b"") -> str:

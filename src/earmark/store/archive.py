@@ -1,13 +1,12 @@
 """What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Engine, delete, exists, func, or_, select, update
+from sqlalchemy import Connection, delete, exists, func, or_, select
 
 from earmark.model import Claim, Event
-from earmark.store.engines import begin, translated, upsert
+from earmark.store.backends import Backend
 from earmark.store.entries import Head
 from earmark.store.schema import head, history, log, receipts, records, sightings
 
@@ -16,18 +15,23 @@ _EVENTS_SHOWN = 1000
 _LOG_BYTES_READ = 4 * 1024 * 1024
 # One trim holds the write lock, so each is kept short and the caller repeats it.
 _ROWS_TRIMMED = 2000
+_COMMITS_TRIMMED = 200
 
 
 class Retention(NamedTuple):
-    """The log keeps `log_revisions` commits. A claim's history is kept at least as long as the claim."""
+    """The log keeps its last `log_revisions` commits, and all of the last `log_seconds`.
+
+    A claim's history is kept at least as long as the claim.
+    """
 
     log_revisions: int = 2000
+    log_seconds: float = 60.0
     receipt_seconds: float = _DAY
     history_seconds: float = 30 * _DAY
 
 
 class Logged(NamedTuple):
-    """A commit as the log has it. `decode_entry` reads `entry`."""
+    """A commit as the log has it. `decode_entry` reads `entry`, which is empty if it was too large."""
 
     base: Head
     head: Head
@@ -37,9 +41,9 @@ class Logged(NamedTuple):
 
 
 class Archive:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._upsert_sighting = upsert(engine, sightings, "at")
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._upsert_sighting = backend.upsert(sightings, "at", only_higher=True)
         self._history_seen = 0
 
     def history(self, name_or_uuid: str) -> list[Event]:
@@ -51,14 +55,14 @@ class Archive:
             .order_by(c.revision.desc(), c.position.desc())
             .limit(_EVENTS_SHOWN)
         )
-        with self._transaction(writing=False) as connection:
+        with self._backend.transaction(writing=False) as connection:
             return [Event(*row) for row in reversed(connection.execute(query).all())]
 
     def commits_after(self, revision: int, most: int) -> list[Logged]:
         """The next commits that the log still has, from one snapshot. It stops early past a few megabytes."""
         c, commits, size = history.c, dict[int, Logged](), 0
         later = select(log).where(log.c.revision > revision).order_by(log.c.revision).limit(most)
-        with self._transaction(writing=False) as connection:
+        with self._backend.transaction(writing=False) as connection:
             with connection.execute(later) as rows:
                 for row in rows:
                     base, new = Head(row.revision - 1, row.previous), Head(row.revision, row.hash)
@@ -75,34 +79,39 @@ class Archive:
         return list(commits.values())
 
     def sightings(self) -> dict[str, float]:
-        with self._transaction(writing=False) as connection:
+        with self._backend.transaction(writing=False) as connection:
             return {row.host: row.at for row in connection.execute(select(sightings))}
 
     def record_sightings(self, seen: Mapping[str, float]) -> None:
         if seen:
-            with self._transaction(writing=True) as connection:
+            with self._backend.transaction(writing=True) as connection:
                 connection.execute(
                     self._upsert_sighting, [{"host": h, "at": at} for h, at in sorted(seen.items())]
                 )
 
     def forget_sightings(self, hosts: list[str]) -> None:
-        with self._transaction(writing=True) as connection:
+        with self._backend.transaction(writing=True) as connection:
             connection.execute(delete(sightings).where(sightings.c.host.in_(hosts)))
 
     def trim(self, now: float, keep: Retention) -> bool:
         """Remove some of what is past its time. True if there may be more."""
-        with self._transaction(writing=True) as connection:
-            more = self._trim_log(connection, keep.log_revisions)
+        with self._backend.transaction(writing=True) as connection:
+            more = self._trim_log(connection, keep.log_revisions, now - keep.log_seconds)
+        with self._backend.transaction(writing=True) as connection:
             more |= self._trim_receipts(connection, now - keep.receipt_seconds)
-            return self._trim_history(connection, now - keep.history_seconds) or more
+        with self._backend.transaction(writing=True) as connection:
+            seen, more_history = self._trim_history(connection, now - keep.history_seconds)
+        self._history_seen = seen
+        return more or more_history
 
-    def _trim_log(self, connection: Connection, revisions: int) -> bool:
-        revision, floor = connection.execute(select(head.c.revision, head.c.floor)).one()
-        target = min(revision - revisions, floor + _ROWS_TRIMMED // 10)
-        if target > floor:
-            connection.execute(update(head).where(head.c.floor < target).values(floor=target))
-            connection.execute(delete(log).where(log.c.revision <= target))
-        return bool(target < revision - revisions)
+    def _trim_log(self, connection: Connection, revisions: int, before: float) -> bool:
+        """Always from the oldest on, so that what is left has no gap."""
+        last = connection.execute(select(head.c.revision)).scalar_one() - revisions
+        oldest = select(log.c.revision, log.c.at).where(log.c.revision <= last).order_by(log.c.revision)
+        old = [row.revision for row in connection.execute(oldest.limit(_COMMITS_TRIMMED)) if row.at < before]
+        if old:
+            connection.execute(delete(log).where(log.c.revision <= old[-1]))
+        return len(old) == _COMMITS_TRIMMED
 
     def _trim_receipts(self, connection: Connection, before: float) -> bool:
         old = select(receipts.c.at).where(receipts.c.at < before).order_by(receipts.c.at).limit(_ROWS_TRIMMED)
@@ -111,7 +120,7 @@ class Archive:
             connection.execute(delete(receipts).where(receipts.c.at <= last))
         return bool(count == _ROWS_TRIMMED)
 
-    def _trim_history(self, connection: Connection, before: float) -> bool:
+    def _trim_history(self, connection: Connection, before: float) -> tuple[int, bool]:
         """Walk the events in order. Those of a claim that is gone go when its last one is old enough."""
         c = history.c
         rows = connection.execute(
@@ -122,7 +131,7 @@ class Archive:
         ).all()
         old = [row.revision for row in rows if row.at < before]
         if not old:
-            return False
+            return self._history_seen, False
         standing = exists().where(records.c.kind == Claim.kind, records.c.key == c.claim)
         walked = select(c.claim).where(c.revision > self._history_seen, c.revision <= old[-1], ~standing)
         gone = list(connection.scalars(walked.distinct()))
@@ -134,12 +143,4 @@ class Archive:
                 )
             )
             connection.execute(delete(history).where(c.claim.in_(done)))
-        self._history_seen = old[-1]
-        return len(old) == _ROWS_TRIMMED
-
-    @contextmanager
-    def _transaction(self, *, writing: bool) -> Iterator[Connection]:
-        with translated(), self._engine.connect() as connection:
-            begin(connection, writing=writing)
-            yield connection
-            connection.commit()
+        return old[-1], len(old) == _ROWS_TRIMMED

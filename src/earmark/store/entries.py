@@ -1,6 +1,7 @@
 """What passes between the ledger and the store, and how records are written down."""
 
 import hashlib
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +14,18 @@ from earmark.model.sharing import share_parts
 _ENTRY = msgspec.json.Decoder(list[tuple[str, str, msgspec.Raw]])
 _RECORDS = {kind: msgspec.json.Decoder(record | None) for kind, record in KINDS.items()}
 REMOVED = b"null"
+# MariaDB takes no statement over 16 MiB by default, and its driver may double a value's size.
+_LARGE_BYTES = 1024 * 1024
+_LOGGED_BYTES = 6 * _LARGE_BYTES
 
 
 class StoreError(Unavailable):
     """The database failed. With the code `outcome_unknown`, it did so while committing."""
+
+    # The driver's own words.
+    cause = ""
+    # Whether another transaction was merely in the way, so that the same call is worth making again.
+    lost_race = False
 
 
 class Head(NamedTuple):
@@ -46,8 +55,11 @@ class Commit:
     ) -> None:  # fmt: skip
         self.base, self.events, self.receipts, self.at = base, events, receipts, at
         self.rows = [(change.kind, change.key, msgspec.json.encode(change.record)) for change in changes]
-        self.entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])
-        digest = hashlib.blake2b(f"{base.hash}{nonce}".encode() + self.entry, digest_size=16)
+        entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])
+        digest = hashlib.blake2b(f"{base.hash}{nonce}".encode() + entry, digest_size=16)
+        entry = packed(entry)
+        # Other replicas load the whole fleet after a commit that is too large to log.
+        self.entry = entry if len(entry) <= _LOGGED_BYTES else b""
         self.head = Head(base.revision + 1, digest.hexdigest())
 
 
@@ -70,4 +82,16 @@ def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
 
 
 def decode_entry(entry: bytes) -> list[Change]:
-    return [Change(kind, key, decode_record(kind, body)) for kind, key, body in _ENTRY.decode(entry)]
+    return [
+        Change(kind, key, decode_record(kind, body)) for kind, key, body in _ENTRY.decode(unpacked(entry))
+    ]
+
+
+def packed(document: bytes) -> bytes:
+    """JSON as it is, or compressed if it is large."""
+    return document if len(document) < _LARGE_BYTES else zlib.compress(document, 1)
+
+
+def unpacked(stored: bytes) -> bytes:
+    # zlib's first byte begins no JSON.
+    return zlib.decompress(stored) if stored.startswith(b"x") else stored

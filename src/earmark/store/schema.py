@@ -1,28 +1,61 @@
 """The tables as they are today. A change here needs a migration beside it."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
 from sqlalchemy.dialects import mysql
-from sqlalchemy.types import TypeEngine
+from sqlalchemy.types import TypeDecorator, TypeEngine
 
 # The storage format that this release writes: the tables, and the JSON of each kind of record.
 FORMAT = 1
 MIGRATION = "0001"
 VERSION_TABLE = "earmark_version"
 
-BYTES = LargeBinary().with_variant(mysql.LONGBLOB(), "mysql", "mariadb")
-LONG_TEXT = Text().with_variant(mysql.MEDIUMTEXT(charset="utf8mb4"), "mysql", "mariadb")
+BYTES = LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")
 
 
-def exact_text(length: int) -> TypeEngine[str]:
-    """MySQL would otherwise take `a` and `A` for one key."""
-    return String(length).with_variant(
-        mysql.VARCHAR(length, charset="utf8mb4", collation="utf8mb4_bin"), "mysql", "mariadb"
-    )
+class _Utf8(TypeDecorator[str]):
+    """Users' text as bytes: PostgreSQL's text holds no NUL, and MySQL's takes `a` and `A ` for one key."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def __init__(self, characters: int | None) -> None:
+        super().__init__()
+        self.characters = characters
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        if dialect.name != "mysql":
+            return LargeBinary()
+        return mysql.VARBINARY(4 * self.characters) if self.characters else mysql.MEDIUMBLOB()
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else value.encode(errors="surrogatepass")
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else value.decode(errors="surrogatepass")
+
+
+def exact_text(characters: int | None = None) -> TypeEngine[str]:
+    """Text that comes back, and compares, exactly as it was given. Only one with a length can be a key."""
+    return Text().with_variant(_Utf8(characters), "postgresql", "mysql")
 
 
 metadata = MetaData()
 
-# One row. `format` is the lowest that may write, and `floor` the last revision compacted out of the log.
+# One row. `format` is the lowest that may write.
 head = Table(
     "earmark_head",
     metadata,
@@ -30,7 +63,6 @@ head = Table(
     Column("revision", BigInteger, nullable=False),
     Column("hash", String(32), nullable=False),
     Column("format", Integer, nullable=False),
-    Column("floor", BigInteger, nullable=False),
 )
 log = Table(
     "earmark_log",
@@ -44,7 +76,7 @@ log = Table(
 records = Table(
     "earmark_records",
     metadata,
-    Column("kind", exact_text(32), primary_key=True),
+    Column("kind", String(32), primary_key=True),
     Column("key", exact_text(512), primary_key=True),
     Column("body", BYTES, nullable=False),
 )
@@ -53,12 +85,12 @@ history = Table(
     metadata,
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     Column("position", Integer, primary_key=True, autoincrement=False),
-    Column("claim", String(36), nullable=False),
+    Column("claim", exact_text(200), nullable=False),
     Column("name", exact_text(200), nullable=False),
     Column("at", Double, nullable=False),
-    Column("actor", LONG_TEXT, nullable=False),
+    Column("actor", exact_text(), nullable=False),
     Column("action", String(32), nullable=False),
-    Column("detail", LONG_TEXT, nullable=False),
+    Column("detail", exact_text(), nullable=False),
     Index("earmark_history_claim", "claim"),
     Index("earmark_history_name", "name"),
     sqlite_with_rowid=False,

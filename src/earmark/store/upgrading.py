@@ -1,25 +1,46 @@
 """Bringing a database to this release's format, or saying why not."""
 
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, column, inspect, select, table
+from sqlalchemy import Connection, column, inspect, select, table
 
 from earmark.errors import InvalidInput
 from earmark.store import schema
-from earmark.store.engines import begin
+from earmark.store.backends import Backend
+from earmark.store.entries import StoreError
+
+# Alembic keeps the migration under way in globals.
+_MIGRATING = threading.Lock()
+_TRIES = 20
+_PAUSE_SECONDS = 0.2
 
 
-def upgrade(engine: Engine) -> None:
-    with engine.connect() as connection:
-        begin(connection, writing=False)
-        if _is_current(connection):
+def is_current(backend: Backend) -> bool:
+    with backend.transaction(writing=False, lengthy=True) as connection:
+        return _is_current(connection)
+
+
+def upgrade(backend: Backend) -> None:
+    """Any number of processes may do this at once."""
+    if is_current(backend):
+        return
+    # With no lock to take, two that migrate together trip over each other's tables, and go on from there.
+    for _ in range(0 if backend.has_transactional_ddl else _TRIES):
+        with suppress(StoreError):
+            _upgrade_once(backend)
             return
-        connection.rollback()
-        # Another process may be doing the same, so look again under the lock.
-        begin(connection, writing=True)
+        time.sleep(_PAUSE_SECONDS)
+    _upgrade_once(backend)
+
+
+def _upgrade_once(backend: Backend) -> None:
+    with _MIGRATING, backend.transaction(writing=True, lengthy=True) as connection:
+        backend.lock_schema(connection)
         if not _is_current(connection):
             _migrate(connection)
-        connection.commit()
 
 
 def newer_format(found: int) -> str:

@@ -38,13 +38,17 @@ class Route(Generic[T_co]):
 
 
 class Request(NamedTuple):
-    """A call before anything in it is trusted. `key` is its Idempotency-Key."""
+    """A call before anything in it is trusted. `key` is its Idempotency-Key.
+
+    `repeat` says that it was sent before, and that what became of it then is not known.
+    """
 
     route: Route[Any]
     path: dict[str, str]
     query: dict[str, str]
     body: bytes = b""
     key: str | None = None
+    repeat: bool = False
 
 
 class Answer(NamedTuple):

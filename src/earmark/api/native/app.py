@@ -58,7 +58,12 @@ class NativeApi:
             body = await read_body(receive, headers) if route.body is not None else b""
             path = dict(zip(fields, names, strict=True))
             request = Request(
-                route, path, _query(scope), body, None if key is None else key.decode("latin-1")
+                route,
+                path,
+                _query(scope),
+                body,
+                None if key is None else key.decode("latin-1"),
+                headers.get(b"idempotency-repeat") == b"true",
             )
             answer = await dispatch(self._ledger, identity.principal, request)
         except Exception as error:

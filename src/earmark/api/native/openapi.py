@@ -26,6 +26,13 @@ _KEY = {
     "description": "The same call under the same key gets its first answer again, and changes nothing.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
 }
+_REPEAT = {
+    "name": "Idempotency-Repeat",
+    "in": "header",
+    "description": "`true` if an earlier attempt under this key got no answer. A refusal is then remembered "
+    "too, so that the earlier attempt cannot be granted after it.",
+    "schema": {"type": "string"},
+}
 
 
 def document(routes: Iterable[Route[Any]]) -> Json:
@@ -69,7 +76,7 @@ def _operation(route: Route[Any], schemas: dict[Any, Json], components: Json) ->
             }
             for field, schema in query["properties"].items()
         ]
-    parameters += [_DRY_RUN] * route.previewable + [_KEY] * route.writes
+    parameters += [_DRY_RUN] * route.previewable + [_KEY, _REPEAT] * route.writes
     content = (
         {}
         if route.result is type(None)

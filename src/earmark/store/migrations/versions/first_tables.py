@@ -3,25 +3,40 @@
 import secrets
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Integer, String
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, String, Table, insert, select
 
-from earmark.store.schema import BYTES, LONG_TEXT, exact_text
+from earmark.store.schema import BYTES, exact_text
 
 revision = "0001"
 down_revision = None
 
 
 def upgrade() -> None:
-    head = op.create_table(
+    """Each step can be repeated, as MySQL keeps what an interrupted migration did."""
+    connection, tables = op.get_bind(), _tables().tables
+    for table in tables.values():
+        table.create(connection, checkfirst=True)
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
+    head = tables["earmark_head"]
+    if connection.scalar(select(head.c.id)) is None:
+        # A random first hash tells one empty database from another.
+        connection.execute(insert(head).values(id=1, revision=0, hash=secrets.token_hex(16), format=1))
+
+
+def _tables() -> MetaData:
+    metadata = MetaData()
+    Table(
         "earmark_head",
+        metadata,
         Column("id", Integer, primary_key=True, autoincrement=False),
         Column("revision", BigInteger, nullable=False),
         Column("hash", String(32), nullable=False),
         Column("format", Integer, nullable=False),
-        Column("floor", BigInteger, nullable=False),
     )
-    op.create_table(
+    Table(
         "earmark_log",
+        metadata,
         Column(
             "revision", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, autoincrement=False
         ),
@@ -30,39 +45,42 @@ def upgrade() -> None:
         Column("at", Double, nullable=False),
         Column("changes", BYTES, nullable=False),
     )
-    op.create_table(
+    Table(
         "earmark_records",
-        Column("kind", exact_text(32), primary_key=True),
+        metadata,
+        Column("kind", String(32), primary_key=True),
         Column("key", exact_text(512), primary_key=True),
         Column("body", BYTES, nullable=False),
     )
-    op.create_table(
+    Table(
         "earmark_history",
+        metadata,
         Column("revision", BigInteger, primary_key=True, autoincrement=False),
         Column("position", Integer, primary_key=True, autoincrement=False),
-        Column("claim", String(36), nullable=False),
+        Column("claim", exact_text(200), nullable=False),
         Column("name", exact_text(200), nullable=False),
         Column("at", Double, nullable=False),
-        Column("actor", LONG_TEXT, nullable=False),
+        Column("actor", exact_text(), nullable=False),
         Column("action", String(32), nullable=False),
-        Column("detail", LONG_TEXT, nullable=False),
+        Column("detail", exact_text(), nullable=False),
+        Index("earmark_history_claim", "claim"),
+        Index("earmark_history_name", "name"),
         sqlite_with_rowid=False,
     )
-    op.create_index("earmark_history_claim", "earmark_history", ["claim"])
-    op.create_index("earmark_history_name", "earmark_history", ["name"])
-    op.create_table(
+    Table(
         "earmark_receipts",
+        metadata,
         Column("key", String(32), primary_key=True),
         Column("request", String(32), nullable=False),
         Column("status", Integer, nullable=False),
         Column("body", BYTES, nullable=False),
         Column("at", Double, nullable=False),
+        Index("earmark_receipts_at", "at"),
     )
-    op.create_index("earmark_receipts_at", "earmark_receipts", ["at"])
-    op.create_table(
+    Table(
         "earmark_sightings",
+        metadata,
         Column("host", exact_text(200), primary_key=True),
         Column("at", Double, nullable=False),
     )
-    # A random first hash tells one empty database from another.
-    op.bulk_insert(head, [{"id": 1, "revision": 0, "hash": secrets.token_hex(16), "format": 1, "floor": 0}])
+    return metadata

@@ -1,0 +1,28 @@
+"""What differs between databases."""
+
+from earmark.errors import InvalidInput
+from earmark.store.backends.address import address_of
+from earmark.store.backends.base import Backend
+
+__all__ = ["Backend", "backend_for"]
+
+
+def backend_for(database: str) -> Backend:
+    """From a path or a URL. Nothing is connected to yet."""
+    address = address_of(database)
+    try:
+        if address.kind == "postgresql":
+            from earmark.store.backends.postgresql import PostgreSQL
+
+            return PostgreSQL(address)
+        if address.kind == "mysql":
+            from earmark.store.backends.mysql import MySQL
+
+            return MySQL(address)
+    except ModuleNotFoundError as error:
+        raise InvalidInput(
+            f"This database needs the package {error.name}: install Earmark with the extra [{address.kind}]."
+        ) from None
+    from earmark.store.backends.sqlite import SQLite
+
+    return SQLite(address)

@@ -1,0 +1,100 @@
+"""The contract of a backend, and the time limits that all the database servers are given."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import ClassVar
+
+from sqlalchemy import Connection, Engine, Insert, Table
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from earmark.store.backends.address import Address
+from earmark.store.entries import StoreError
+
+CONNECT_SECONDS = 2
+# A replica that holds the lock and says nothing for this long loses its connection, and so the lock.
+IDLE_SECONDS = 3
+LOCK_WAIT_SECONDS = 4
+# A server that says nothing for this long is given up on.
+SILENCE_SECONDS = 10
+_LENGTHY_SECONDS = 120
+
+
+class Backend:
+    """Connections commit each statement by itself until `begin` is called."""
+
+    # Whether a commit can be seen by others before it is as safe as an acknowledged one.
+    shows_commits_early: ClassVar[bool] = False
+    # Whether a failed migration leaves nothing behind.
+    has_transactional_ddl: ClassVar[bool] = True
+
+    def __init__(self, address: Address, engine: Engine) -> None:
+        self.address, self.engine = address, engine
+
+    def begin(self, connection: Connection, *, writing: bool) -> None:
+        """A transaction that only reads sees one snapshot. One that writes sees all up to its first lock."""
+        raise NotImplementedError
+
+    def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
+        """An insert that replaces one column of a row that is there already."""
+        raise NotImplementedError
+
+    def risks(self, connection: Connection) -> Iterator[str]:
+        """A sentence for each setting under which an acknowledged commit could be lost, or a call fail."""
+        yield from ()
+
+    def lock_schema(self, connection: Connection) -> None:
+        """Keep other processes from migrating until this transaction ends, if the database can."""
+
+    def take_time(self, connection: Connection, seconds: int) -> None:
+        """Let both ends of this connection stay silent for so long."""
+
+    def lost_race(self, cause: BaseException) -> bool:
+        """Whether an error means only that another transaction was in the way."""
+        return False
+
+    def surely_failed(self, cause: BaseException) -> bool:
+        """Whether a COMMIT that raised this can never land."""
+        return False
+
+    def clear_way(self, cause: BaseException) -> None:
+        """After a lost race, end any stalled transaction that the server's own limits do not catch."""
+
+    @contextmanager
+    def translated(self, *, committing: bool = False) -> Iterator[None]:
+        """Turn a driver's errors into the store's own."""
+        try:
+            yield
+        except SQLAlchemyError as error:
+            cause = (error.orig if isinstance(error, DBAPIError) else None) or error
+            said = " ".join(str(cause).split())
+            if committing and not self.surely_failed(cause):
+                detail = f"The database failed during a commit, which may or may not have landed: {said}"
+                failure = StoreError(detail, code="outcome_unknown")
+            else:
+                failure = StoreError(f"The database failed, and nothing was changed: {said}")
+            failure.cause, failure.lost_race = said, self.lost_race(cause)
+            if failure.lost_race:
+                self.clear_way(cause)
+            raise failure from error
+
+    @contextmanager
+    def transaction(self, *, writing: bool, lengthy: bool = False) -> Iterator[Connection]:
+        """On a connection of its own. A `lengthy` one may take minutes over each statement."""
+        with self.translated(), self.engine.connect() as connection:
+            try:
+                if lengthy:
+                    self.take_time(connection, _LENGTHY_SECONDS)
+                self.begin(connection, writing=writing)
+                yield connection
+                with self.translated(committing=writing):
+                    connection.commit()
+            finally:
+                if lengthy:
+                    discard(connection)
+
+
+def discard(connection: Connection) -> None:
+    """Close a connection for good, without waiting on a server that may be gone."""
+    with suppress(SQLAlchemyError):
+        connection.invalidate()
+        connection.close()

@@ -1,0 +1,143 @@
+"""PostgreSQL, through psycopg."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from sqlalchemy import Connection, Insert, Table, create_engine
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import SQLAlchemyError
+
+from earmark.errors import InvalidInput
+from earmark.store.backends import base
+from earmark.store.backends.address import Address
+
+_LOCK_NOT_AVAILABLE = "55P03"
+# A unique key, serialization, deadlock, and the wait for a lock.
+_LOST_RACES = {"23505", "40001", "40P01", _LOCK_NOT_AVAILABLE}
+_SCHEMA_LOCK = int.from_bytes(b"earmark")
+# The idle limit covers no client that stopped halfway through sending or receiving.
+_EVICT = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+      AND application_name = current_setting('application_name')
+      AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
+      AND state_change < now() - interval '{base.IDLE_SECONDS} s'
+"""
+_SETTINGS = f"""
+    SET idle_in_transaction_session_timeout = '{base.IDLE_SECONDS}s';
+    SET lock_timeout = '{base.LOCK_WAIT_SECONDS}s';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+_RISKS = """
+    SELECT current_setting('fsync'), current_setting('full_page_writes'),
+           current_setting('synchronous_commit'), current_setting('synchronous_standby_names'),
+           (SELECT count(*) FROM pg_stat_replication)
+"""
+
+
+class PostgreSQL(base.Backend):
+    # A commit that was waiting for a standby shows as soon as its session is ended, or the server restarts.
+    shows_commits_early = True
+
+    def __init__(self, address: Address) -> None:
+        given = {
+            "host": ",".join(host for host, _ in address.hosts),
+            "port": ",".join(str(port or 5432) for _, port in address.hosts),
+            "user": address.user,
+            "password": address.password,
+            "dbname": address.name,
+        }
+        options: dict[str, Any] = {"application_name": "earmark", "connect_timeout": base.CONNECT_SECONDS}
+        options |= {key: value for key, value in given.items() if value} | dict(address.options)
+        # A standby's answers would be out of date.
+        options |= {"target_session_attrs": "read-write", "client_encoding": "utf8"}
+        try:
+            self._conninfo = psycopg.conninfo.make_conninfo(**options)
+        except psycopg.ProgrammingError as error:
+            raise InvalidInput(f"The database's URL has an {str(error).strip()}.") from None
+        engine = create_engine(
+            "postgresql+psycopg://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_pre_ping=True,
+            use_native_hstore=False,
+        )  # fmt: skip
+        super().__init__(address, engine)
+
+    def begin(self, connection: Connection, *, writing: bool) -> None:
+        connection.exec_driver_sql("BEGIN" if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
+        statement = postgresql.insert(table)
+        new = statement.excluded[column]
+        return statement.on_conflict_do_update(
+            constraint=table.primary_key,
+            set_={column: new},
+            where=table.c[column] < new if only_higher else None,
+        )
+
+    def risks(self, connection: Connection) -> Iterator[str]:
+        fsync, full_pages, commit, standby_names, standbys = connection.exec_driver_sql(_RISKS).one()
+        if fsync == "off":
+            yield "PostgreSQL has fsync=off: a power cut can lose acknowledged claims."
+        if full_pages == "off":
+            yield "PostgreSQL has full_page_writes=off: a power cut can damage the database on most storage."
+        if standbys and not standby_names:
+            yield (
+                "PostgreSQL has a standby, and synchronous_standby_names is empty: "
+                "promoting it can lose acknowledged claims."
+            )
+        if standby_names and commit in ("local", "remote_write"):
+            yield (
+                f"PostgreSQL has synchronous_commit={commit}, which does not wait for a standby's disk: "
+                "promoting it can lose acknowledged claims."
+            )
+
+    def lock_schema(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+
+    def take_time(self, connection: Connection, seconds: int) -> None:
+        connection.exec_driver_sql(
+            f"SET idle_in_transaction_session_timeout = '{seconds}s'; SET lock_timeout = '{seconds}s'; "
+            "SET application_name = 'earmark, unhurried'"
+        )
+        driver: Any = connection.connection.driver_connection
+        driver.silence_seconds = max(seconds, base.SILENCE_SECONDS)
+
+    def lost_race(self, cause: BaseException) -> bool:
+        return getattr(cause, "sqlstate", None) in _LOST_RACES
+
+    def clear_way(self, cause: BaseException) -> None:
+        if getattr(cause, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+            with suppress(SQLAlchemyError), self.engine.connect() as connection:
+                connection.exec_driver_sql(_EVICT)
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        connection = _Impatient.connect(self._conninfo, autocommit=True)
+        connection.execute(_SETTINGS)
+        return connection
+
+
+class _Impatient(psycopg.Connection[Any]):
+    """libpq would wait for ever on a server that has frozen, or that waits for a standby which is gone."""
+
+    silence_seconds: float = base.SILENCE_SECONDS
+
+    def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
+        return super().wait(self._until_silent(gen), *args, **options)
+
+    def _until_silent(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        heard = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                ready = yield wanted
+                if ready:
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self.silence_seconds:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError(f"no answer in {self.silence_seconds:g} s")
+                wanted = steps.send(ready)
+        except StopIteration as done:
+            return done.value

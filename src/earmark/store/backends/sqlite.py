@@ -1,0 +1,60 @@
+"""SQLite: one file, for the processes of one machine."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event
+from sqlalchemy.dialects import sqlite
+
+from earmark.errors import InvalidInput
+from earmark.store.backends.address import Address
+from earmark.store.backends.base import Backend
+
+_BUSY_SECONDS = 30.0
+
+
+class SQLite(Backend):
+    def __init__(self, address: Address) -> None:
+        path = Path(address.name)
+        if path.is_dir() or not path.parent.is_dir():
+            raise InvalidInput(
+                f"Cannot keep a database at {path}: it must be a file, in a directory that exists."
+            )
+        engine = create_engine(
+            URL.create("sqlite", database=address.name),
+            connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False},
+        )
+        event.listen(engine, "connect", _prepare)
+        super().__init__(address, engine)
+
+    def begin(self, connection: Connection, *, writing: bool) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
+        statement = sqlite.insert(table)
+        new = statement.excluded[column]
+        return statement.on_conflict_do_update(
+            list(table.primary_key), set_={column: new}, where=table.c[column] < new if only_higher else None
+        )
+
+    def surely_failed(self, cause: BaseException) -> bool:
+        return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+
+
+def _prepare(connection: sqlite3.Connection, _: Any) -> None:
+    # Transactions are begun by `begin`, as the driver would begin them too late.
+    connection.isolation_level = None
+    # SQLite does not wait for the lock that a change of journal needs.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA cache_size=-32768")

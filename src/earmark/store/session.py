@@ -1,0 +1,194 @@
+"""The statements that the commit loop needs, on one connection."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, Protocol
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy.exc import SQLAlchemyError
+
+from earmark.store import schema
+from earmark.store.backends.base import IDLE_SECONDS, Backend, discard
+from earmark.store.entries import REMOVED, Commit, Head, Receipt, StoreError, packed, unpacked
+from earmark.store.schema import head, history, log, receipts, records
+from earmark.store.upgrading import newer_format
+
+_READ_HEAD = select(head.c.revision, head.c.hash, head.c.format)
+_LOCK_HEAD = _READ_HEAD.with_for_update()
+_MOVE_HEAD = (
+    update(head)
+    .where(
+        head.c.revision == bindparam("base"),
+        head.c.hash == bindparam("base_hash"),
+        head.c.format <= schema.FORMAT,
+    )
+    .values(revision=bindparam("next"), hash=bindparam("next_hash"))
+)
+_TOUCH_HEAD = update(head).values(revision=head.c.revision)
+_READ_LOG = (
+    select(log.c.revision, log.c.previous, log.c.hash, log.c.changes)
+    .where(log.c.revision.between(bindparam("first"), bindparam("last")))
+    .order_by(log.c.revision)
+)
+_READ_RECEIPTS = select(receipts.c.key, receipts.c.request, receipts.c.status, receipts.c.body).where(
+    receipts.c.key.in_(bindparam("keys", expanding=True))
+)
+_DELETE_RECORD = delete(records).where(records.c.kind == bindparam("k"), records.c.key == bindparam("y"))
+_INSERT_LOG, _INSERT_HISTORY, _INSERT_RECEIPTS = insert(log), insert(history), insert(receipts)
+
+
+class Logged(NamedTuple):
+    """One commit in the log. `changes` is empty if it was too large to log."""
+
+    revision: int
+    previous: str
+    hash: str
+    changes: bytes
+
+
+class Session(Protocol):
+    """Outside a transaction, each call sees all that was committed before it.
+
+    A call that fails raises StoreError, and ends the transaction.
+    """
+
+    def begin(self, seconds: float = 0.0) -> None:
+        """Start a transaction that may write, and that may have to stay idle for `seconds`."""
+
+    def head(self, *, lock: bool = False) -> Head:
+        """The lock lasts until the transaction ends. It is a courtesy: on Galera it binds one node only."""
+
+    def move_head(self, commit: Commit) -> bool:
+        """Lock the head and move it, if it is at the commit's base."""
+
+    def log(self, first: int, last: int) -> list[Logged]: ...
+
+    def receipts(self, keys: Sequence[str]) -> list[Receipt]: ...
+
+    def write(self, commit: Commit) -> None:
+        """All of a commit but the head. Of two with one revision, at most one can be committed."""
+
+    def commit(self) -> None:
+        """With the code `outcome_unknown`, the transaction may have landed, or may yet."""
+
+    def rollback(self) -> None: ...
+
+    def secure(self) -> None:
+        """Return once all that can be seen is as safe as an acknowledged commit."""
+
+    def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
+        """The head, with the kind and the body of every record."""
+
+    def close(self) -> None: ...
+
+
+class SqlSession:
+    """Connects when it is first used, and again after any failure."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._upsert_record = backend.upsert(records, "body")
+        self._connection: Connection | None = None
+        self._unhurried = False
+
+    def begin(self, seconds: float = 0.0) -> None:
+        if self._unhurried:
+            self.close()
+        self._unhurried = seconds > IDLE_SECONDS
+        with self._connected() as connection:
+            if self._unhurried:
+                self._backend.take_time(connection, math.ceil(seconds))
+            self._backend.begin(connection, writing=True)
+
+    def head(self, *, lock: bool = False) -> Head:
+        with self._connected() as connection:
+            return read_head(connection, lock=lock)
+
+    def move_head(self, commit: Commit) -> bool:
+        (base, base_hash), (revision, digest) = commit.base, commit.head
+        values = {"base": base, "base_hash": base_hash, "next": revision, "next_hash": digest}
+        with self._connected() as connection:
+            return connection.execute(_MOVE_HEAD, values).rowcount == 1
+
+    def log(self, first: int, last: int) -> list[Logged]:
+        with self._connected() as connection:
+            return [Logged(*row) for row in connection.execute(_READ_LOG, {"first": first, "last": last})]
+
+    def receipts(self, keys: Sequence[str]) -> list[Receipt]:
+        with self._connected() as connection:
+            rows = connection.execute(_READ_RECEIPTS, {"keys": keys}).all()
+        return [Receipt(key, request, status, unpacked(body)) for key, request, status, body in rows]
+
+    def write(self, commit: Commit) -> None:
+        revision, at = commit.head.revision, commit.at
+        entry = {"revision": revision, "previous": commit.base.hash, "hash": commit.head.hash, "at": at}
+        events = [
+            {"revision": revision, "position": position, "claim": e.claim, "name": e.name, "at": e.at,
+             "actor": e.actor, "action": e.action, "detail": e.detail}
+            for position, e in enumerate(commit.events)
+        ]  # fmt: skip
+        kept = [
+            {"kind": kind, "key": key, "body": body} for kind, key, body in commit.rows if body != REMOVED
+        ]
+        removed = [{"k": kind, "y": key} for kind, key, body in commit.rows if body == REMOVED]
+        answers = [r._asdict() | {"body": packed(r.body), "at": at} for r in commit.receipts]
+        with self._connected() as connection:
+            for statement, rows in (
+                (_INSERT_LOG, [entry | {"changes": commit.entry}]),
+                (self._upsert_record, kept),
+                (_DELETE_RECORD, removed),
+                (_INSERT_HISTORY, events),
+                (_INSERT_RECEIPTS, answers),
+            ):
+                if rows:
+                    connection.execute(statement, rows)
+
+    def commit(self) -> None:
+        with self._connected() as connection, self._backend.translated(committing=True):
+            connection.commit()
+
+    def rollback(self) -> None:
+        if self._connection is not None:
+            with self._connected() as connection:
+                connection.rollback()
+
+    def secure(self) -> None:
+        if self._backend.shows_commits_early:
+            # Logs are written in order, so waiting for one more commit waits for all before it.
+            with self._connected() as connection:
+                connection.execute(_TOUCH_HEAD)
+
+    def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
+        with self._backend.transaction(writing=False, lengthy=True) as connection:
+            at = read_head(connection)
+            return at, connection.execute(select(records.c.kind, records.c.body)).tuples().all()
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            discard(connection)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            with self._backend.translated():
+                if self._connection is None:
+                    self._connection = self._backend.engine.connect()
+                yield self._connection
+        except BaseException as error:
+            if isinstance(error, StoreError) and error.lost_race and self._connection is not None:
+                # Galera reports every lost race as an error, and a new connection for each would be slow.
+                with suppress(SQLAlchemyError):
+                    self._connection.rollback()
+                    self._connection.exec_driver_sql("ROLLBACK")
+                    raise
+            self.close()
+            raise
+
+
+def read_head(connection: Connection, *, lock: bool = False) -> Head:
+    row = connection.execute(_LOCK_HEAD if lock else _READ_HEAD).one()
+    if row.format > schema.FORMAT:
+        raise StoreError(newer_format(row.format), code="newer_format")
+    return Head(row.revision, row.hash)
