@@ -43,7 +43,10 @@ class MySQL(base.Backend):
     has_transactional_ddl = False
 
     def __init__(self, address: Address) -> None:
-        self._options = {"charset": "utf8mb4", "connect_timeout": base.CONNECT_SECONDS} | _options(address)
+        self._options: dict[str, Any] = {
+            "charset": "utf8mb4",
+            "connect_timeout": base.CONNECT_SECONDS,
+        } | _options(address)
         engine = create_engine(
             "mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_pre_ping=True
         )
