@@ -11,6 +11,7 @@ from earmark.cli import (
     apply,
     bound,
     claims,
+    database,
     domains,
     groups,
     heal,
@@ -32,7 +33,7 @@ _SECTIONS = {
     "The fleet": "apply host group model violations",
     "Plans": "plan drain capacity replay",
     "OpenStack": "import export nova bound-cards heal",
-    "Running Earmark": "serve token agent audit verify db",
+    "Running Earmark": "serve token agent audit verify check backup restore",
 }
 _SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names.split()}
 
@@ -63,6 +64,7 @@ app.add_typer(tokens.app)
 app.add_typer(bound.app)
 app.add_typer(replay.app)
 app.add_typer(serve.app)
+app.add_typer(database.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")
 app.add_typer(agent.app, name="agent")

@@ -73,10 +73,11 @@ class Confirmation(NamedTuple):
 def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
     try:
         record: Record | None = _RECORDS[kind].decode(body)
-    except (KeyError, msgspec.DecodeError) as error:
-        raise StoreError(
-            f"The database has a record of the kind {kind!r} that cannot be read: {error}"
-        ) from None
+    except (KeyError, msgspec.DecodeError, UnicodeError) as error:
+        cause = "Earmark has no such kind." if isinstance(error, KeyError) else f"{error}."
+        failure = StoreError(f"The database has a {kind!r} record that cannot be read: {cause}")
+        failure.cause = cause
+        raise failure from None
     share_parts(record)
     return record
 

@@ -34,6 +34,7 @@ _READ_LOG = (
 _READ_RECEIPTS = select(receipts.c.key, receipts.c.request, receipts.c.status, receipts.c.body).where(
     receipts.c.key.in_(bindparam("keys", expanding=True))
 )
+_READ_RECORDS = select(records.c.kind, records.c.body)
 _DELETE_RECORD = delete(records).where(records.c.kind == bindparam("k"), records.c.key == bindparam("y"))
 _INSERT_LOG, _INSERT_HISTORY, _INSERT_RECEIPTS = insert(log), insert(history), insert(receipts)
 
@@ -162,7 +163,7 @@ class SqlSession:
     def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
         with self._backend.transaction(writing=False, lengthy=True) as connection:
             at = read_head(connection)
-            return at, connection.execute(select(records.c.kind, records.c.body)).tuples().all()
+            return at, [(kind, body) for kind, body in connection.execute(_READ_RECORDS)]
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

@@ -1,0 +1,84 @@
+"""`earmark backup`, `restore` and `check`. Each opens the database itself, while servers run or not."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, err, print_json
+from earmark.cli.printing import plural, say, time_text
+
+app = typer.Typer()
+
+Database = Annotated[
+    str, typer.Option("--db", envvar="EARMARK_DB", metavar="PATH_OR_URL", help="The database.")
+]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.", show_default=False)]
+
+
+@app.command(epilog="Example: earmark backup --db postgresql://db/earmark monday.backup")
+def backup(file: File, db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
+    """Write one snapshot of the database to a file, without holding up claims."""
+    from earmark.store import Store
+    from earmark.store.backup import back_up
+
+    with closing(Store.open(db, create=False)) as store:
+        contents = back_up(store, file, time.time())
+    if as_json:
+        print_json(contents._asdict())
+    else:
+        say(f"Wrote revision {contents.revision} to {file}: {_counted(contents.records)}.")
+
+
+@app.command()
+def restore(
+    file: File,
+    db: Database = DEFAULT_DATABASE,
+    replace: Annotated[bool, typer.Option("--replace", help="Discard what the database holds.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fill a database of any kind from a backup, whole or not at all."""
+    from earmark.store import Store
+    from earmark.store import backup as backups
+
+    # Before a database is made for it.
+    backups.opening_of(file)
+    with closing(Store.open(db)) as store:
+        contents = backups.restore(store, file, replacing=replace)
+    if as_json:
+        print_json(contents._asdict())
+        return
+    say(f"Restored the backup of {time_text(contents.at)}: {_counted(contents.records)}.")
+    if "agent" in contents.records:
+        say("Each host with an agent takes nothing new until that has reported.", "dim", err)
+
+
+@app.command(epilog="Exits with 1 if a hard rule stands broken, and with 6 if the data is damaged.")
+def check(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
+    """Recompute every invariant from the stored records. Nothing is changed."""
+    from earmark.store import Store
+    from earmark.store.audit import audit
+
+    with closing(Store.open(db, create=False)) as store:
+        found, risks = audit(store), store.risks()
+    broken = any(violation.hard for violation in found.violations)
+    if as_json:
+        print_json(found._asdict() | {"violations": [v._asdict() for v in found.violations], "risks": risks})
+    else:
+        for risk in risks:
+            say(f"Warning: {risk}", "yellow", err)
+        for damage in found.damage:
+            say(f"Damage: {damage}", "red")
+        for violation in found.violations:
+            say(f"{'Hard' if violation.hard else 'Soft'} rule: {violation.detail}")
+        verdict = (
+            "is damaged" if found.damage else "is whole, and breaks hard rules" if broken else "is sound"
+        )
+        say(f"Revision {found.revision} {verdict}: {_counted(found.records)}.")
+    raise typer.Exit(Exit.FAILED if found.damage else Exit.REFUSED if broken else Exit.DONE)
+
+
+def _counted(records: dict[str, int]) -> str:
+    return ", ".join(plural(records.get(kind, 0), kind) for kind in ("provider", "claim", "group", "token"))
