@@ -71,7 +71,7 @@ def build(database: Path, hosts: int, *, full: bool = False) -> None:
         commit = Commit(head, changes, [], [], 0.0, str(uuid.uuid4()))
         assert store.confirm(head, commit, []).stands
         head = commit.head
-        store.archive.trim(0.0, Retention(log_revisions=0))
+        store.archive.trim(1.0, Retention(log_revisions=0, log_seconds=0))
     store.close()
 
 

@@ -18,8 +18,8 @@ def commit_of(base, *names, receipts=(), events=(), at=0.0, nonce=""):
 
 
 def add(store, *names, **more):
-    commit = commit_of(store.journal.session.head(), *names, **more)
-    assert store.journal.confirm(commit.base, commit, []).stands
+    commit = commit_of(store.session.head(), *names, **more)
+    assert store.confirm(commit.base, commit, []).stands
     return commit
 
 

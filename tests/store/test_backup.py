@@ -44,7 +44,7 @@ def everything(client):
 
 def stored(database, kind):
     with opened(database) as store:
-        return [record for record in store.journal.load()[1] if isinstance(record, kind)]
+        return [record for record in store.load()[1] if isinstance(record, kind)]
 
 
 def test_a_backup_goes_to_sqlite_and_back_unchanged(client, database, file, tmp_path, capsys):

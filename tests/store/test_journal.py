@@ -32,7 +32,7 @@ def other(database, store):
 
 
 def names(store):
-    return sorted(record.key for record in store.journal.load()[1])
+    return sorted(record.key for record in store.load()[1])
 
 
 def test_the_migrations_make_the_tables_of_the_schema(store):
@@ -49,22 +49,22 @@ def test_an_interrupted_migration_is_finished(database, store):
         schema.sightings.drop(connection)
     upgrade(store.backend)
     assert store.archive.sightings() == {}
-    assert store.journal.load()[0] == head
+    assert store.load()[0] == head
 
 
 def test_only_one_commit_follows_a_head(store, other):
-    base = store.journal.session.head()
-    assert store.journal.confirm(base, commit_of(base, "first"), []).stands
-    assert not other.journal.confirm(base, commit_of(base, "second"), []).stands
-    assert not other.journal.confirm(base, None, []).stands
+    base = store.session.head()
+    assert store.confirm(base, commit_of(base, "first"), []).stands
+    assert not other.confirm(base, commit_of(base, "second"), []).stands
+    assert not other.confirm(base, None, []).stands
     assert names(other) == ["first"]
 
 
 def test_a_revision_cannot_be_written_twice_even_without_the_head(store):
     base = add(store, "first").base
-    store.journal.session.begin()
+    store.session.begin()
     with pytest.raises(StoreError):
-        store.journal.session.write(commit_of(base, "second"))
+        store.session.write(commit_of(base, "second"))
     assert names(store) == ["first"]
 
 
@@ -73,20 +73,20 @@ def test_racing_writers_lose_no_commit(database, store):
         with opened(database) as own:
             done = 0
             while done < 10:
-                commit = commit_of(own.journal.session.head(), f"{writer}-{done}")
-                done += own.journal.confirm(commit.base, commit, []).stands
+                commit = commit_of(own.session.head(), f"{writer}-{done}")
+                done += own.confirm(commit.base, commit, []).stands
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, "abc"))
-    assert (store.journal.session.head().revision, len(names(store))) == (30, 30)
+    assert (store.session.head().revision, len(names(store))) == (30, 30)
 
 
 def test_a_replica_catches_up_from_the_log(store, other):
-    base = other.journal.session.head()
+    base = other.session.head()
     first = add(store, "a")
     removal = Commit(first.head, [Change("group", "a", None)], [], [], 0.0, "")
-    assert store.journal.confirm(first.head, removal, []).stands
-    assert other.journal.missed(base).commits == [
+    assert store.confirm(first.head, removal, []).stands
+    assert other.missed(base).commits == [
         (first.head, [Change("group", "a", Group("a", "affinity"))]),
         (removal.head, [Change("group", "a", None)]),
     ]
@@ -96,22 +96,22 @@ def test_a_replica_catches_up_from_the_log(store, other):
 def test_a_replica_that_compaction_has_passed_is_told_to_load(store):
     commits = [add(store, name, at=10.0 * n) for n, name in enumerate("abcd")]
     store.archive.trim(25.0, Retention(log_revisions=1, log_seconds=10))
-    assert store.journal.missed(commits[0].head) == (None, False)
-    assert len(store.journal.missed(commits[1].head).commits) == 2
+    assert store.missed(commits[0].head) == (None, False)
+    assert len(store.missed(commits[1].head).commits) == 2
     assert names(store) == list("abcd")
 
 
 @pytest.mark.parametrize("revision", [1, 2, 3])
 def test_a_head_that_the_database_never_had_is_noticed(store, revision):
     add(store, "a"), add(store, "b")
-    assert store.journal.missed(Head(revision, "0" * 32)) == (None, True)
+    assert store.missed(Head(revision, "0" * 32)) == (None, True)
 
 
 def test_an_unknown_outcome_is_settled_by_contesting_its_revision(store, other):
     landed = add(store, "landed")
     lost, late = commit_of(landed.head, "lost"), commit_of(add(other, "rival").head, "late")
     for commit, stands in ((landed, True), (lost, False), (late, True)):
-        assert store.journal.confirm(commit.base, commit, [], unsure=True).stands == stands
+        assert store.confirm(commit.base, commit, [], unsure=True).stands == stands
     assert names(store) == ["landed", "late", "rival"]
 
 
@@ -119,7 +119,7 @@ def test_an_outcome_that_compaction_has_hidden_stays_unknown(store):
     commit = add(store, "a")
     store.archive.trim(1.0, KEEP_NOTHING)
     with pytest.raises(StoreError) as raised:
-        store.journal.confirm(commit.base, commit, [], unsure=True)
+        store.confirm(commit.base, commit, [], unsure=True)
     assert raised.value.code == "outcome_unknown"
 
 
@@ -127,11 +127,11 @@ def test_a_used_key_stops_a_commit_until_its_receipt_is_old(store):
     receipt = Receipt("k" * 32, "r" * 32, 201, b'{"name":"vm"}')
     again = commit_of(add(store, "a", receipts=[receipt], at=100.0).head, "b")
     store.archive.trim(100.0, KEEP_NOTHING)
-    assert store.journal.confirm(again.base, again, [receipt.key]) == (False, [receipt])
-    assert store.journal.confirm(again.base, None, [receipt.key]) == (False, [receipt])
+    assert store.confirm(again.base, again, [receipt.key]) == (False, [receipt])
+    assert store.confirm(again.base, None, [receipt.key]) == (False, [receipt])
     assert names(store) == ["a"]
     store.archive.trim(101.0, KEEP_NOTHING)
-    assert store.journal.confirm(again.base, again, [receipt.key]).stands
+    assert store.confirm(again.base, again, [receipt.key]).stands
 
 
 def test_text_is_kept_and_compared_exactly(store):
@@ -146,12 +146,12 @@ def test_a_commit_larger_than_one_packet_stands(store):
     noise = base64.b64encode(random.Random(1).randbytes(14_000_000)).decode()
     groups = [Group(f"g{n}", "affinity", scope=noise[n::100]) for n in range(100)]
     receipt = Receipt("k" * 32, "r" * 32, 200, b'"' + b"x" * 20_000_000 + b'"')
-    base = store.journal.session.head()
+    base = store.session.head()
     commit = Commit(base, [Change("group", g.name, g) for g in groups], [], [receipt], 0.0, "")
-    assert store.journal.confirm(base, commit, []).stands
-    assert store.journal.missed(base) == (None, False)
-    assert set(store.journal.load()[1]) == set(groups)
-    assert store.journal.confirm(commit.head, None, [receipt.key]).receipts == [receipt]
+    assert store.confirm(base, commit, []).stands
+    assert store.missed(base) == (None, False)
+    assert set(store.load()[1]) == set(groups)
+    assert store.confirm(commit.head, None, [receipt.key]).receipts == [receipt]
 
 
 def test_history_outlives_a_claim_only_for_its_time(store):
@@ -172,10 +172,10 @@ def test_a_late_sighting_does_not_turn_time_back(store):
 
 
 def test_a_newer_format_is_refused_by_name_and_not_written_to(database, store):
-    commit = commit_of(store.journal.session.head(), "a")
+    commit = commit_of(store.session.head(), "a")
     execute(database, update(schema.head).values(format=schema.FORMAT + 1))
     with pytest.raises(InvalidInput, match=f"format {schema.FORMAT + 1}, from a newer Earmark"):
         Store.open(database)
-    assert not store.journal.confirm(commit.base, commit, []).stands
+    assert not store.confirm(commit.base, commit, []).stands
     with pytest.raises(StoreError, match="from a newer Earmark"):
-        store.journal.missed(commit.base)
+        store.missed(commit.base)

@@ -232,8 +232,7 @@ class Ledger:
 
     async def _confirm(self, base: Head | None, commit: Commit | None, keys: list[str]) -> Confirmation:
         self._locked = False
-        journal = self.store.journal
-        return await self._insist(lambda unsure: journal.confirm(base, commit, keys, unsure=unsure))
+        return await self._insist(lambda unsure: self.store.confirm(base, commit, keys, unsure=unsure))
 
     async def _insist(self, call: Callable[[bool], T]) -> T:
         """A second try reconnects. It is told if an earlier one may have committed, and settles that."""
@@ -270,7 +269,7 @@ class Ledger:
     async def _catch_up(self, *, lock: bool, seconds: float = 0.0) -> bool:
         """Apply what others committed, and say whether there was any."""
         head, self._locked = self.head, False
-        missed = await self._insist(lambda _: self.store.journal.missed(head, lock=lock, seconds=seconds))
+        missed = await self._insist(lambda _: self.store.missed(head, lock=lock, seconds=seconds))
         if missed.commits is None:
             if missed.diverged:
                 _log.warning("The database has lost commits. Hosts with agents must reconcile.")
@@ -285,11 +284,11 @@ class Ledger:
 
     async def _unlock(self) -> None:
         self._locked = False
-        await self.around.in_order(self.store.journal.unlock)
+        await self.around.in_order(self.store.unlock)
 
     async def _reload(self) -> None:
         def load(_: bool) -> tuple[Head, Fleet]:
-            head, records = self.store.journal.load()
+            head, records = self.store.load()
             return head, Fleet.of(records)
 
         head, self.fleet = await self._insist(load)

@@ -11,12 +11,12 @@ from earmark.store.session import SqlSession
 from earmark.store.upgrading import is_current, upgrade
 
 
-class Store:
-    """`journal` belongs to the commit loop. `archive` may be used from any thread."""
+class Store(Journal):
+    """The journal belongs to the commit loop. `archive` may be used from any thread."""
 
     def __init__(self, backend: Backend) -> None:
+        super().__init__(SqlSession(backend))
         self.backend, self.engine = backend, backend.engine
-        self.journal = Journal(SqlSession(backend))
         self.archive = Archive(backend)
 
     @classmethod
@@ -42,5 +42,5 @@ class Store:
             return list(self.backend.risks(connection))
 
     def close(self) -> None:
-        self.journal.session.close()
+        self.session.close()
         self.engine.dispose()
