@@ -37,7 +37,11 @@ class RemoteTransport:
                 raise InvalidInput("The token has characters that no token has.")
             headers["Authorization"] = f"Bearer {token}"
         try:
-            verify = ssl.create_default_context(cafile=ca_file) if ca_file else True
+            # Loading the usual CAs takes longer than a call. A context with none trusts no server.
+            plain = all(url.startswith("http:") for url in self._urls)
+            verify: ssl.SSLContext | bool = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
+            if ca_file:
+                verify = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             raise InvalidInput(f"Cannot read the CA file {ca_file}: {error}") from None
         self._http = httpx.Client(headers=headers, verify=verify)

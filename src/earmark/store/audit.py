@@ -43,7 +43,8 @@ def audit(store: Store) -> Audit:
 
 
 def _read(connection: Connection, stored: Records) -> Iterator[str]:
-    for kind, key, body in rows_of(connection, schema.records):
+    for row in rows_of(connection, schema.records):
+        kind, key, body = row.kind, row.key, row.body
         try:
             record = stored[kind, key] = decode_record(kind, body)
         except StoreError as error:
@@ -96,7 +97,7 @@ def _damage(fleet: Fleet) -> Iterator[str]:
 
 def _is_rooted(fleet: Fleet, provider: Provider) -> bool:
     node, seen = provider, set()
-    while node.parent in fleet.providers and node.uuid not in seen:
+    while node.parent is not None and node.parent in fleet.providers and node.uuid not in seen:
         seen.add(node.uuid)
         node = fleet.providers[node.parent]
     return node.parent is None and node.uuid == provider.root
