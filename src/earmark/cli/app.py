@@ -22,6 +22,7 @@ from earmark.cli import (
     replay,
     serve,
     tokens,
+    watch,
 )
 from earmark.cli.common import err, exit_code, print_json
 from earmark.cli.printing import print_refusal, say
@@ -30,7 +31,7 @@ from earmark.errors import EarmarkError, NoFit
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
     "Claims": "claim move start confirm abort release claims show history domain xml",
-    "The fleet": "apply host group model violations",
+    "The fleet": "apply host group model violations watch",
     "Plans": "plan drain capacity replay",
     "OpenStack": "import export nova bound-cards heal",
     "Running Earmark": "serve token agent audit verify check backup restore",
@@ -63,6 +64,7 @@ app.add_typer(models.app)
 app.add_typer(tokens.app)
 app.add_typer(bound.app)
 app.add_typer(replay.app)
+app.add_typer(watch.app)
 app.add_typer(serve.app)
 app.add_typer(database.app)
 app.add_typer(heal.app)

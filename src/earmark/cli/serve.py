@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -54,6 +54,10 @@ def serve(
             min=0, metavar="SECONDS", help="No claim expires this soon after an outage or a restart."
         ),
     ] = 30.0,
+    log_format: Annotated[Literal["text", "json"], typer.Option(help="Of the log on stderr.")] = "text",
+    log_requests: Annotated[
+        Literal["errors", "refused", "all"], typer.Option(help="Log answers from 500, from 400, or all.")
+    ] = "errors",
 ) -> None:
     """Serve both APIs, the web page and the metrics on one port."""
     from earmark.server.options import Options
@@ -63,6 +67,6 @@ def serve(
     conf = read_conf(config_file or [])
     options = Options(
         db, listen, auth.value if auth else conf.auth_strategy or "token", token_file, tls_cert, tls_key,
-        allow_remote_noauth, expiry_grace, conf, url_prefix, proxy_headers,
+        allow_remote_noauth, expiry_grace, conf, url_prefix, proxy_headers, log_format, log_requests,
     )  # fmt: skip
     run(options)

@@ -5,6 +5,7 @@ from typing import Self
 
 from earmark.client.agents import AgentCalls
 from earmark.client.bound import BoundCalls
+from earmark.client.changes import ChangeCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.findings import FindingCalls
 from earmark.client.fleet import FleetCalls
@@ -14,6 +15,7 @@ from earmark.client.nova import NovaCalls
 class Client(
     AgentCalls,
     BoundCalls,
+    ChangeCalls,
     ClaimCalls,
     FindingCalls,
     FleetCalls,

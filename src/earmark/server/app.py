@@ -9,7 +9,9 @@ from earmark.api.placement.app import PlacementApi
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
 from earmark.server.access import access_for, with_middleware
+from earmark.server.observing import observed
 from earmark.server.options import Options
+from earmark.web import Metrics, Page
 
 
 def build_app(ledger: Ledger, options: Options) -> ASGIApp:
@@ -26,13 +28,17 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
 
     elsewhere = PlacementApi(ledger, authenticator, access.policy, options.conf.settings)
 
+    metrics = Metrics(ledger, authenticator)
+
     # By the first step of the path.
     faces: dict[str, ASGIApp] = {
         "v1": NativeApi(ledger, authenticator),
         "healthz": health,
+        "metrics": metrics,
+        "ui": Page(ledger, authenticator),
     }
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         await faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
 
-    return with_middleware(app, access, options)
+    return with_middleware(observed(app, metrics, faces, options.log_requests), access, options)

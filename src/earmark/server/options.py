@@ -14,6 +14,8 @@ _FIRST_STEPS = {
     "v1", "ui", "metrics", "healthz", "resource_providers", "resource_classes", "traits", "allocations",
     "allocation_candidates", "usages", "reshaper",
 }  # fmt: skip
+LogFormat = Literal["text", "json"]
+LoggedRequests = Literal["errors", "refused", "all"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Options:
     conf: PlacementConf = field(default_factory=PlacementConf)
     url_prefix: str = "/placement"
     proxy_headers: bool = False
+    log_format: LogFormat = "text"
+    log_requests: LoggedRequests = "errors"
 
     @property
     def address(self) -> tuple[str, int]:

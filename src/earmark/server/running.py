@@ -13,6 +13,7 @@ from earmark.ledger import Ledger, Settings
 from earmark.server.app import build_app
 from earmark.server.collector import keep_collections_short
 from earmark.server.first_token import default_token_file, ensure_first_token
+from earmark.server.logs import start_logging
 from earmark.server.options import Options
 from earmark.service.agents import watch_for_silence
 from earmark.store import Store
@@ -68,8 +69,7 @@ class _Server(uvicorn.Server):
 def serve(options: Options) -> None:
     """Run until SIGINT or SIGTERM."""
     options.check()
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("earmark").setLevel(logging.INFO)
+    start_logging(options.log_format)
     sys.setswitchinterval(_SWITCH_SECONDS)
     with _listener(options) as listener:
         store = Store.open(options.database)

@@ -4,6 +4,7 @@ from earmark.service import (  # noqa: F401
     agents,
     apply,
     bound,
+    changes,
     claims,
     findings,
     groups,

@@ -1,9 +1,10 @@
 """Handlers for groups and violations."""
 
 from earmark.actions import Turn, groups
-from earmark.rules import violations
+from earmark.ledger import Ledger
 from earmark.service.dispatch import Call, Reply, handles
 from earmark.service.paging import page_of
+from earmark.service.survey import surveyed
 from earmark.service.views import group_view
 from earmark.wire import groups as wire
 from earmark.wire.groups import GroupPage, GroupView, ViolationList, ViolationView
@@ -35,7 +36,8 @@ def delete_group(turn: Turn, call: Call) -> None:
 
 
 @handles(wire.LIST_VIOLATIONS)
-def list_violations(turn: Turn, call: Call) -> ViolationList:
+async def list_violations(ledger: Ledger, call: Call) -> ViolationList:
+    found = await surveyed(ledger, call.actor, lambda survey, turn: survey.violations())
     views = [
         ViolationView(
             kind=v.kind,
@@ -45,6 +47,6 @@ def list_violations(turn: Turn, call: Call) -> ViolationList:
             hosts=list(v.hosts),
             claims=list(v.claims),
         )
-        for v in sorted(violations(turn.fleet), key=lambda v: (not v.hard, v.kind, v.detail))
+        for v in sorted(found, key=lambda v: (not v.hard, v.kind, v.detail))
     ]
     return ViolationList(violations=views)

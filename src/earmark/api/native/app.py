@@ -47,6 +47,7 @@ class NativeApi:
         headers, extra = headers_of(scope), []
         try:
             identity = await self._authenticator.identify(headers)
+            scope["caller"] = identity.user
             if identity.principal is None:
                 raise Forbidden(f"{identity.user} has no role in Earmark's own API.")
             node, names = self._find(scope)
@@ -54,6 +55,7 @@ class NativeApi:
                 extra.append((b"allow", ", ".join(node.routes).encode()))
                 raise _WrongMethod(f"This path takes {', '.join(node.routes)}.")
             route, fields = node.routes[scope["method"]]
+            scope["route"] = route.path
             key = headers.get(b"idempotency-key")
             body = await read_body(receive, headers) if route.body is not None else b""
             path = dict(zip(fields, names, strict=True))

@@ -85,6 +85,7 @@ class PlacementApi:
         if content and not headers.get(b"content-type"):
             raise InvalidInput("content-type header required when content-length > 0")
         route, names = find(scope["method"], scope["path"], version)
+        scope["route"], scope["caller"] = route.rule, identity.user
         _check_media_types(route, headers, version)
         target = None
         if route.rule == PROJECT_USAGES:

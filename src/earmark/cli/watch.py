@@ -1,0 +1,47 @@
+"""`earmark watch`."""
+
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from earmark.cli.common import Where, connected, err
+from earmark.cli.flags import option
+from earmark.cli.printing import say, time_text
+from earmark.wire.changes import CommitView
+
+app = typer.Typer()
+
+
+@app.command()
+@connected
+def watch(
+    where: Where,
+    after: Annotated[str | None, option("--after", "CURSOR", "Resume after this commit.")] = None,
+    once: Annotated[bool, typer.Option("--once", help="Stop when there is nothing newer.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each commit as a line of JSON.")] = False,
+) -> None:
+    """Print changes as they are committed."""
+    with where.open() as client:
+        cursor = after or client.cursor()
+        try:
+            for commit in client.changes(cursor, follow=not once):
+                if as_json:
+                    sys.stdout.write(msgspec.json.encode(commit).decode() + "\n")
+                else:
+                    _print_commit(commit)
+                sys.stdout.flush()
+                cursor = commit.cursor
+        finally:
+            say(f"Resume with --after {cursor}", "dim", err)
+
+
+def _print_commit(commit: CommitView) -> None:
+    when = time_text(commit.at)
+    for item in (item for item in commit.changed if item.kind != "claim"):
+        what = "removed" if item.removed else f"changed, and is {item.state}" if item.state else "changed"
+        say(f"{when}  {item.kind} {item.name or item.id} {what}")
+    for event in commit.events:
+        detail = f": {event.detail}" if event.detail else ""
+        say(f"{when}  claim {event.name} {event.action} by {event.actor}{detail}")

@@ -1,0 +1,58 @@
+"""Timing and logging each request."""
+
+import logging
+from collections.abc import Awaitable, Collection
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from earmark.server import logs
+from earmark.server.options import LoggedRequests
+from earmark.web import Metrics
+
+_LEAST_STATUS: dict[LoggedRequests, int] = {"errors": 500, "refused": 400, "all": 0}
+_log = logging.getLogger("earmark.request")
+
+
+def observed(app: ASGIApp, metrics: Metrics, faces: Collection[str], logged: LoggedRequests) -> ASGIApp:
+    """A face may leave its route's pattern in the scope as `route`, and the caller's name as `caller`."""
+    least = _LEAST_STATUS[logged]
+
+    async def observe(scope: Scope, receive: Receive, send: Send) -> None:
+        status, began = 500, perf_counter()
+
+        def noting(message: Message) -> Awaitable[None]:
+            nonlocal status
+            status = message.get("status", status)
+            return send(message)
+
+        before = logs.request.set(scope)
+        try:
+            await app(scope, receive, noting)
+        finally:
+            seconds = perf_counter() - began
+            metrics.answered(scope.get("route") or _face(scope, faces), scope["method"], status, seconds)
+            if status >= least:
+                _log_request(scope, status, seconds)
+            logs.request.reset(before)
+
+    return observe
+
+
+def _face(scope: Scope, faces: Collection[str]) -> str:
+    first = scope["path"][1:].partition("/")[0]
+    return f"/{first}" if first in faces else "placement"
+
+
+def _log_request(scope: Scope, status: int, seconds: float) -> None:
+    """Neither headers nor the query, where a careless client may have put a token."""
+    fields = {
+        "method": scope["method"],
+        "path": scope["path"][:500],
+        "status": status,
+        "ms": round(seconds * 1000, 1),
+        "caller": scope.get("caller"),
+        "peer": (scope.get("client") or [None])[0],
+        "global_request_id": scope.get("global_request_id"),
+    }
+    _log.log(logging.WARNING if status >= 500 else logging.INFO, "Answered", extra={"fields": fields})

@@ -1,0 +1,190 @@
+"""What the page reads. These answers are private to it, and change with it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from earmark import limits
+from earmark.actions import Turn
+from earmark.actions.claims import grant
+from earmark.errors import NoFit, SearchLimit
+from earmark.ledger import Ledger
+from earmark.model import Fleet, Principal, Site
+from earmark.rules.cards import card_states
+from earmark.rules.geometry import CardState
+from earmark.rules.violations import site_violations
+from earmark.service.survey import Survey, Tile, bound_states, surveyed
+from earmark.service.views import claim_view, host_view
+from earmark.wire.claims import ClaimSpec
+from earmark.wire.decoding import decode
+from earmark.wire.fields import Body, Text
+
+_TILES_AT_ONCE = 500
+_MATCHES = 8
+_VIOLATIONS = 500
+_NAMES_IN_VIOLATION = 50
+
+
+class FleetQuery(Body, kw_only=True):
+    """With `since`, only the hosts that changed after that revision, once some have or `wait` is over."""
+
+    since: Annotated[int, Meta(ge=0)] | None = None
+    wait: Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)] = 0
+
+
+class NameQuery(Body, kw_only=True):
+    name: Text
+
+
+class SearchQuery(Body, kw_only=True):
+    start: Annotated[Text, Meta(min_length=1)]
+
+
+class FitQuery(Body, kw_only=True):
+    spec: str
+
+
+async def fleet(ledger: Ledger, actor: Principal, query: FleetQuery) -> bytes:
+    since = query.since
+    if since is not None and since == ledger.head.revision:
+        await ledger.watch.wait(since, query.wait)
+
+    def read(survey: Survey, turn: Turn) -> tuple[dict[str, Any], list[Tile]]:
+        whole = since is None or since > turn.revision
+        tiles = list(survey.tiles.values() if whole else survey.changed_after(since or 0))
+        broken = survey.violations()
+        summary = {
+            "revision": turn.revision,
+            "whole": whole,
+            "count": len(survey.tiles),
+            "groups": len(turn.fleet.groups),
+            "broken_hosts": list({host for violation in broken for host in violation.hosts}),
+            "violation_count": len(broken),
+            "violations": [
+                v._replace(
+                    hosts=v.hosts[:_NAMES_IN_VIOLATION], claims=v.claims[:_NAMES_IN_VIOLATION]
+                )._asdict()
+                for v in sorted(broken, key=lambda v: (not v.hard, v.detail))[:_VIOLATIONS]
+            ],
+            "caller": actor.name,
+        }
+        return summary, tiles
+
+    summary, tiles = await surveyed(ledger, actor, read)
+    pieces = []
+    for at in range(0, len(tiles), _TILES_AT_ONCE):
+        pieces.append(msgspec.json.encode([_row(tile) for tile in tiles[at : at + _TILES_AT_ONCE]])[1:-1])
+        await asyncio.sleep(0)
+    return msgspec.json.encode(summary | {"hosts": msgspec.Raw(b"[%b]" % b",".join(pieces))})
+
+
+def _row(tile: Tile) -> tuple[object, ...]:
+    """In the order in which store.js names the fields."""
+    amounts = {resource: (used, capacity) for resource, capacity, used in tile.amounts}
+    taken = sum([1 - card.free / card.geometry.slots for card in tile.cards if card.geometry.slots])
+    return (
+        tile.name, tile.state, tile.labels, amounts.get("VCPU", (0, 0)), amounts.get("MEMORY_MB", (0, 0)),
+        (round(taken, 3), len(tile.cards)), list(dict.fromkeys(tile.models)),
+        sum([count for _, count in tile.claims]),
+    )  # fmt: skip
+
+
+async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
+    def read(turn: Turn) -> bytes:
+        fleet, site = turn.fleet, turn.site(query.name)
+        view = host_view(fleet, site)
+        claims = sorted(fleet.claims_on(site.uuid), key=lambda claim: claim.label)
+        states = (*card_states(fleet, site), *bound_states(fleet, site))
+        cards = [
+            {
+                "address": card.address, "model": card.model, "mode": card.mode,
+                "slots": state.geometry.slots, "free": state.free, "blocked": state.blocked,
+                "devices": _laid_out(state, [d for d in _devices(fleet, site) if d["card"] == card.address]),
+                "room": {profile: room for profile in state.geometry.cuts if (room := state.room(profile))},
+            }
+            for card, state in zip(view.cards, states, strict=True)
+        ]  # fmt: skip
+        return msgspec.json.encode(
+            {
+                "host": view,
+                "state": site.closed or "up",
+                "cards": cards,
+                "claims": [claim_view(fleet, claim) for claim in claims[: limits.PAGE]],
+                "claim_count": len(claims),
+                "violations": [violation._asdict() for violation in site_violations(fleet, site)],
+            }
+        )
+
+    return await ledger.submit(read, actor)
+
+
+def _devices(fleet: Fleet, site: Site) -> Iterator[dict[str, Any]]:
+    """Everything on the host's cards, with its owner if it has one."""
+    for claim in fleet.claims_on(site.uuid):
+        for device in claim.devices_on(site.uuid):
+            arriving = claim.holding.host != site.uuid or device not in claim.holding.devices
+            state = "arriving" if arriving else claim.state
+            yield msgspec.structs.asdict(device) | {"claim": claim.label, "state": state}
+    for remnant in site.agent.remnants if site.agent else ():
+        yield msgspec.structs.asdict(remnant.device) | {"claim": None, "state": remnant.state}
+    uuids = {provider.name: provider.uuid for provider in site.providers}
+    for bound in site.bound.cards if site.bound else ():
+        for binding in bound.bindings:
+            provider, owners = uuids.get(binding.provider, ""), Counter[str | None]()
+            for claim in (fleet.claims[uuid] for uuid in fleet.holders.get(provider, ())):
+                owners[claim.label] += claim.charges.get(provider, {}).get(binding.resource, 0)
+            owners[None] = binding.made - owners.total()
+            for owner in islice(owners.elements(), limits.CARD_SLOTS):
+                place = {"card": bound.card.address, "profile": binding.profile, "start": None}
+                yield place | {"claim": owner, "state": "active" if owner else "idle"}
+
+
+def _laid_out(card: CardState, devices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each device gets a `size`, and an `at`: its start, or else the first gap that is wide enough."""
+    taken = 0
+    for device in sorted(devices, key=lambda device: device["start"] is None):
+        cut = card.geometry.cuts.get(device["profile"])
+        size, at = cut.size if cut else 1, device["start"]
+        if at is None:
+            at = next(at for at in range(taken.bit_length() + 1) if not (taken >> at) & ((1 << size) - 1))
+        taken |= ((1 << size) - 1) << at
+        device |= {"size": size, "at": at}
+    return sorted(devices, key=lambda device: device["at"])
+
+
+async def search(ledger: Ledger, actor: Principal, query: SearchQuery) -> bytes:
+    """Claims and groups. The page has every host already."""
+    start, folded = query.start, query.start.casefold()
+
+    def read(turn: Turn) -> tuple[list[str], list[str]]:
+        fleet = turn.fleet
+        later = (fleet.claims[uuid].label for uuid in fleet.claim_names.after(start))
+        exact = [claim.label] if (claim := fleet.claim_named(start)) else []
+        claims = [*exact, *islice(takewhile(lambda name: name.startswith(start), later), _MATCHES)]
+        return claims, list(fleet.groups)
+
+    claims, groups = await ledger.submit(read, actor)
+    matching = islice((name for name in groups if folded in name.casefold()), _MATCHES)
+    return msgspec.json.encode({"claims": claims, "groups": sorted(matching)})
+
+
+async def fit(ledger: Ledger, actor: Principal, query: FitQuery) -> bytes:
+    """A claim's dry run. Unlike the native one it is open to readers, and a refusal is an answer."""
+    spec = decode(query.spec.encode(), ClaimSpec)
+
+    def attempt(turn: Turn) -> bytes:
+        name = "this VM"
+        while turn.fleet.claim_named(name):
+            name += "'"
+        (claim,), _ = grant(turn, [(name, spec)], preview=True)
+        return msgspec.json.encode({"claim": claim_view(turn.fleet, claim)})
+
+    try:
+        return await ledger.submit(attempt, actor, dry_run=True)
+    except (NoFit, SearchLimit) as refusal:
+        return msgspec.json.encode({"refusal": refusal.problem()})

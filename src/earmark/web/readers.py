@@ -1,0 +1,29 @@
+"""Who may look: whoever may read the whole fleet through the native API."""
+
+from starlette.types import Scope
+
+from earmark.api.auth import Authenticator
+from earmark.api.http import headers_of
+from earmark.errors import EarmarkError, Forbidden
+from earmark.model import Principal
+from earmark.wire.route import READERS
+
+ALLOW = [(b"allow", b"GET, HEAD")]
+
+
+class WrongMethod(EarmarkError):
+    status = 405
+    code = "method_not_allowed"
+
+
+def check_method(scope: Scope) -> None:
+    if scope["method"] not in ("GET", "HEAD"):
+        raise WrongMethod("This path takes GET.")
+
+
+async def reader(authenticator: Authenticator, scope: Scope) -> Principal:
+    identity = await authenticator.identify(headers_of(scope))
+    scope["caller"] = identity.user
+    if identity.principal is None or identity.principal.role not in READERS:
+        raise Forbidden(f"{identity.user} may not read the whole fleet.")
+    return identity.principal

@@ -1,0 +1,75 @@
+// One host, with each card drawn as its slots and their owners.
+
+import { get } from "./api.js";
+import { address, amount, badge, el, fill, inOrder, meter, note, number, resourceTitle } from "./dom.js";
+import { claimTable, violationTable } from "./lists.js";
+
+const HUES = 6;
+const SLOTS_MARKED = 100;
+
+export function hostView(node, name) {
+  return async () => {
+    const { host, state, cards, claims, claim_count: count, violations } = await get("ui/data/host", { name });
+    const owners = claims.filter((claim) => claim.devices.length || claim.move).map((claim) => claim.name);
+    const used = (resource) =>
+      meter(resourceTitle(resource), host.used[resource], host.capacity[resource] ?? 0, (n) => amount(resource, n));
+    fill(node,
+      el("h1", {}, host.name, " ", badge(state), host.owner === "placement" && [" ", badge("Placement")]),
+      el("p", { class: "chips" },
+        Object.entries(host.labels).map(([key, value]) => labelChip(`${key}=${value}`)),
+        host.traits.map((trait) => el("span", { class: "chip" }, trait))),
+      el("div", { class: "stats" }, inOrder(host.used).map(used)),
+      violations.length > 0 && [el("h2", {}, "Violations"), violationTable(violations)],
+      cards.length > 0 && [el("h2", {}, "Cards"), el("div", { class: "cards" }, cards.map((c) => card(c, owners)))],
+      el("h2", {}, "Claims"),
+      claimTable(claims, "Nothing is claimed here."),
+      count > claims.length && note(`These are the first ${number(claims.length)} of ${number(count)}.`));
+  };
+}
+
+function labelChip(filter) {
+  return el("a", { class: "chip", href: `#/?${new URLSearchParams({ filter })}` }, filter);
+}
+
+function card({ address: at, model, mode, slots, free, blocked, devices, room }, owners) {
+  // A card that shrank may hold devices past its end.
+  const width = Math.max(slots, 1, ...devices.map((device) => device.at + device.size));
+  const marks = width <= SLOTS_MARKED ? Array.from({ length: slots }, (_, slot) => slot) : [];
+  const offers = bySize(room).map(([profile, count]) =>
+    el("span", { class: "chip" }, el("b", {}, `${count} ×`), ` ${profile}`));
+  return el("section", { class: "panel card" },
+    el("h3", {}, model, " ", badge(mode), " ", el("code", {}, at),
+      el("span", { class: "note" }, `${number(free)} of ${number(slots)} slots free`)),
+    el("div", { class: "slots", style: { "--slots": width } },
+      marks.map((slot) => el("i", { style: { "grid-column": slot + 1 } })),
+      devices.map((device) => slice(device, owners))),
+    el("p", { class: "chips" }, el("span", { class: "note" }, roomWords(blocked, offers.length)), offers));
+}
+
+// Series of one size that have the same room are written once: T4-2Q/A/B.
+function bySize(room) {
+  const sizes = new Map();
+  for (const [profile, count] of Object.entries(room)) {
+    const [, size = profile, series] = profile.match(/^(.+-\d+)([A-Z])$/) ?? [];
+    const key = `${count} ${size}`;
+    sizes.set(key, [sizes.has(key) ? `${sizes.get(key)[0]}/${series ?? profile}` : profile, count]);
+  }
+  return [...sizes.values()];
+}
+
+function roomWords(blocked, offers) {
+  if (blocked) return "It holds devices that its geometry cannot account for, so nothing more is offered.";
+  return offers ? "Room for" : "Nothing more fits.";
+}
+
+function slice({ claim, state, profile, start, size, at, address: vf }, owners) {
+  const where = start === null ? "" : size > 1 ? `, slots ${start} to ${start + size - 1}` : `, slot ${start}`;
+  const title = `${claim ?? "No claim"}: ${profile}${where}${vf ? `, at ${vf}` : ""}, ${state}`;
+  const attributes = {
+    class: "slice", title, "aria-label": title, "data-state": state, href: claim && address("claim", claim),
+    "data-hue": claim && Math.max(owners.indexOf(claim), 0) % HUES,
+    style: { "grid-column": `${at + 1} / span ${size}` },
+  };
+  const about = claim && state !== "active" ? `${profile} · ${state}` : profile;
+  return el(claim ? "a" : "span", attributes, el("strong", {}, claim ?? state), el("small", {}, about));
+}

@@ -1,0 +1,183 @@
+// Claims, groups, violations and audit findings, from the native API.
+
+import { get, named } from "./api.js";
+import { amounts, badge, counted, el, facts, field, fill, link, links, note, number, select, table, time } from "./dom.js";
+import { fleet } from "./store.js";
+
+const PAGE = 100;
+const FINDINGS_SHOWN = 500;
+
+export function claimTable(claims, empty) {
+  const rows = claims.map((claim) => [
+    link("claim", claim.name),
+    badge(claim.state),
+    [link("host", claim.host), claim.move && [" → ", link("host", claim.move.host)]],
+    amounts(claim.resources),
+    counted(claim.devices.map((device) => device.profile)),
+    links("group", claim.groups),
+  ]);
+  return table(["Claim", "State", "Host", "Resources", "Devices", "Groups"], rows, empty);
+}
+
+export function violationTable(violations) {
+  const rows = violations.map((violation) => [
+    badge(violation.hard ? "hard" : "soft"),
+    violation.detail,
+    link("group", violation.group),
+    links("host", violation.hosts),
+    links("claim", violation.claims),
+  ]);
+  return table(["Rule", "What is broken", "Group", "Hosts", "Claims"], rows, "No rule is broken.");
+}
+
+export function deviceTable(devices) {
+  const code = (text) => text && el("code", {}, text);
+  const rows = devices.map((d) => [d.profile, code(d.card), d.start, code(d.address), code(d.uuid)]);
+  return table(["Profile", "Card", "First slot", "Function", "UUID"], rows);
+}
+
+function pager(query, items, next) {
+  const to = (after, text) => {
+    const changed = new URLSearchParams(query);
+    changed.set("after", after);
+    return el("a", { class: "button", href: `${location.hash.split("?")[0]}?${changed}` }, text);
+  };
+  return el("p", { class: "chips" }, !!query.get("after") && to("", "First page"), next && to(items.at(-1).name, "Next page"));
+}
+
+export function claimsView(node, _, query) {
+  const states = [["", "Any"], ...["held", "starting", "active"].map((state) => [state, state])];
+  const [choice, list] = [select("state", states, query.get("state")), el("div")];
+  const update = async () => {
+    const page = await get("v1/claims", { limit: PAGE, after: query.get("after"), state: query.get("state") });
+    fill(list, claimTable(page.claims, "There are no such claims."), pager(query, page.claims, page.next));
+  };
+  choice.addEventListener("change", () => {
+    query = new URLSearchParams({ state: choice.value });
+    history.replaceState(null, "", `#/claims?${query}`);
+    update();
+  });
+  node.append(el("h1", {}, "Claims"), el("div", { class: "controls" }, field("State", choice)), list);
+  return update;
+}
+
+export function claimView(node, name) {
+  const gone = (error) => (error.status === 404 ? null : Promise.reject(error));
+  return async () => {
+    const [claim, { events }] = await Promise.all([
+      get(named("claims", name)).catch(gone), get(named("claims", name, "/history")),
+    ]);
+    const history = events.toReversed().map((event) => [time(event.at), event.actor, event.action, event.detail]);
+    fill(node,
+      el("h1", {}, claim?.name ?? name, " ", badge(claim?.state ?? "released")),
+      claim && claimFacts(claim),
+      claim?.devices.length > 0 && [el("h2", {}, "Devices"), deviceTable(claim.devices)],
+      claim?.move?.devices.length > 0 && [el("h2", {}, "Devices after the move"), deviceTable(claim.move.devices)],
+      el("h2", {}, "History"),
+      table(["When", "Who", "What", "Detail"], history, "Nothing is recorded."));
+  };
+}
+
+function claimFacts(claim) {
+  const { move, override } = claim;
+  const providers = Object.entries(claim.allocations).filter(([provider]) => provider !== claim.host);
+  return facts([
+    ["Host", link("host", claim.host)],
+    ["Resources", amounts(claim.resources)],
+    ...providers.map(([provider, held]) => [`From ${provider}`, amounts(held)]),
+    ["Moving to", move && [link("host", move.host), `, with ${amounts(move.resources)}`]],
+    ["Moves with", move && links("claim", move.companions)],
+    ["Groups", links("group", claim.groups)],
+    ["Override", override && `${override.groups.join(", ")}: ${override.reason}`],
+    ["Project", claim.project],
+    ["Owner", claim.owner === "placement" && "The Placement API"],
+    ["Expires", time(claim.expires_at)],
+    ["UUID", el("code", {}, claim.uuid)],
+  ]);
+}
+
+function ruleOf({ policy, scope, max_per_domain: most, labels, traits }) {
+  const hosts = [...Object.entries(labels).map((pair) => pair.join("=")), ...traits].join(", ");
+  return {
+    "affinity": `All members share one ${scope}.`,
+    "anti-affinity": `At most ${most} in each ${scope}.`,
+    "partition": `Different sets never share a ${scope}.`,
+    "host-affinity": `Members stay on hosts with ${hosts}.`,
+    "host-anti-affinity": `Members stay off hosts with ${hosts}.`,
+  }[policy];
+}
+
+const brokenIn = (group) => fleet.summary.violations.filter((violation) => violation.group === group);
+
+export function groupsView(node, _, query) {
+  return async () => {
+    const { groups, next } = await get("v1/groups", { limit: PAGE, after: query.get("after") });
+    const rows = groups.map((group) => [
+      [link("group", group.name), brokenIn(group.name).length > 0 && [" ", badge("broken")]],
+      `${group.hard ? "hard" : "soft"} ${group.policy}`,
+      ruleOf(group),
+      number(group.size),
+    ]);
+    fill(node,
+      el("h1", {}, "Groups"),
+      table(["Group", "Policy", "Rule", "Members"], rows, "There are no groups."),
+      pager(query, groups, next));
+  };
+}
+
+export function groupView(node, name, query) {
+  return async () => {
+    const [group, { claims, next }] = await Promise.all([
+      get(named("groups", name)), get("v1/claims", { group: name, limit: PAGE, after: query.get("after") }),
+    ]);
+    const broken = brokenIn(name);
+    fill(node,
+      el("h1", {}, group.name, " ", badge(`${group.hard ? "hard" : "soft"} ${group.policy}`)),
+      note(ruleOf(group), !group.hard && " It is a preference, so no claim is refused for it."),
+      broken.length > 0 && [el("h2", {}, "Violations"), violationTable(broken)],
+      el("h2", {}, `Members (${number(group.size)})`),
+      claimTable(claims, "It has no members."),
+      pager(query, claims, next));
+  };
+}
+
+export function violationsView(node) {
+  return () => {
+    const { violations, violation_count: count } = fleet.summary;
+    fill(node,
+      el("h1", {}, "Violations"),
+      note("Rules that stand broken: hardware shrank, a rule was overridden, or the fleet arrived so."),
+      violationTable(violations),
+      count > violations.length && note(`These are the first of ${number(count)}. earmark violations lists all.`));
+  };
+}
+
+// An audit visits every claim, so it runs when someone asks, and not at each commit.
+export function auditView(node) {
+  const list = el("div", { "aria-live": "polite" });
+  const again = el("button", { type: "button", onclick: audit }, "Audit again");
+
+  async function audit() {
+    fill(list, el("p", { class: "empty" }, "Comparing…"));
+    try {
+      const { findings } = await get("v1/findings");
+      const rows = findings.slice(0, FINDINGS_SHOWN).map((finding) => [
+        badge(finding.kind),
+        [finding.detail, note(finding.proof)],
+        link("host", finding.host),
+        link("claim", finding.claim),
+        finding.repair,
+      ]);
+      fill(list,
+        table(["Kind", "Finding and proof", "Host", "Claim", "Repair"], rows, "The audit found nothing."),
+        note(`As of ${time(Date.now() / 1000)}.`,
+          findings.length > rows.length && ` These are the first of ${number(findings.length)}.`));
+    } catch (error) {
+      fill(list, el("p", { class: "panel trouble" }, error.message));
+    }
+  }
+
+  node.append(el("h1", {}, "Audit"), note("Where the claims disagree with what the hosts' agents report."), list, again);
+  audit();
+  return () => {};
+}
