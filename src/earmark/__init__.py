@@ -18,6 +18,7 @@ from earmark.errors import (
     Unavailable,
 )
 from earmark.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
+from earmark.wire.capacity import Capacity, CapacitySpec, Resilience, ResilienceSpec
 from earmark.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
 from earmark.wire.claims import (
     ClaimSpec,
@@ -34,12 +35,14 @@ from earmark.wire.fields import DeviceSpec
 from earmark.wire.findings import FindingView
 from earmark.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
 from earmark.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
+from earmark.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 
 __all__ = [
-    "Applied", "ApplySpec", "CardSpec", "ChildSpec", "ClaimSpec", "ClaimView", "Client", "Conflict",
-    "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec", "FindingView", "Forbidden",
-    "GroupSpec", "GroupView", "HostSpec", "HostView", "InvalidInput", "InventorySpec", "LayoutSpec",
-    "ModelSpec", "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec",
-    "NamedModelSpec", "NoFit", "NotFound", "OverrideSpec", "PartSpec", "ProfileSpec", "Reason",
-    "SearchLimit", "TooLarge", "Unauthorized", "Unavailable", "ViolationView", "connect",
+    "Applied", "ApplySpec", "Capacity", "CapacitySpec", "CardSpec", "ChildSpec", "ClaimSpec", "ClaimView",
+    "Client", "Conflict", "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec",
+    "FindingView", "Forbidden", "GroupSpec", "GroupView", "HostSpec", "HostView", "InvalidInput",
+    "InventorySpec", "LayoutSpec", "ModelSpec", "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec",
+    "NamedGroupSpec", "NamedHostSpec", "NamedModelSpec", "NoFit", "NotFound", "OverrideSpec", "PartSpec",
+    "Plan", "PlanSpec", "PlannedMove", "ProfileSpec", "Reason", "Resilience", "ResilienceSpec", "SearchLimit",
+    "Stuck", "TooLarge", "Unauthorized", "Unavailable", "ViolationView", "connect",
 ]  # fmt: skip

@@ -23,6 +23,7 @@ class MemoryLedger:
         self.events = []
         self._serials = itertools.count(1)
         self.client = Client(self)
+        self.around = self
 
     def new_uuid(self):
         return str(uuid.UUID(int=next(self._serials), version=4))
@@ -41,6 +42,9 @@ class MemoryLedger:
 
     async def submit(self, action, actor, *, retry=None, dry_run=False):
         return self.run(action, actor, dry_run)
+
+    async def aside(self, work):
+        return work()
 
     def send(self, request):
         try:

@@ -10,6 +10,7 @@ from earmark.cli import (
     agent,
     apply,
     bound,
+    capacity,
     claims,
     database,
     domains,
@@ -19,6 +20,7 @@ from earmark.cli import (
     lifecycle,
     models,
     nova,
+    plans,
     replay,
     serve,
     tokens,
@@ -65,6 +67,8 @@ app.add_typer(tokens.app)
 app.add_typer(bound.app)
 app.add_typer(replay.app)
 app.add_typer(watch.app)
+app.add_typer(plans.app)
+app.add_typer(capacity.app)
 app.add_typer(serve.app)
 app.add_typer(database.app)
 app.add_typer(heal.app)

@@ -118,6 +118,27 @@ def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) 
     return body
 
 
+def shape_from(
+    kind: type[msgspec.Struct],
+    spec_file: Path | None,
+    sizes: tuple[str | None, str | None, str | None, Texts],
+    gpus: Texts,
+    groups: Texts,
+    traits: Texts,
+    labels: Texts,
+) -> dict[str, Any]:
+    """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
+    return body_from(
+        spec_file,
+        kind,
+        resources=resources_from(*sizes),
+        devices=devices_from(gpus),
+        **groups_from(groups),
+        traits=traits,
+        labels=pairs_from("--label", labels),
+    )
+
+
 def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
     """The API's PUT replaces. A command called `add` does so only when it is told to."""
     try:

@@ -10,6 +10,7 @@ from earmark.client.claims import ClaimCalls
 from earmark.client.findings import FindingCalls
 from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
+from earmark.client.plans import PlanCalls
 
 
 class Client(
@@ -20,6 +21,7 @@ class Client(
     FindingCalls,
     FleetCalls,
     NovaCalls,
+    PlanCalls,
 ):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 

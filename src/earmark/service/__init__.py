@@ -10,6 +10,7 @@ from earmark.service import (  # noqa: F401
     groups,
     hosts,
     nova,
+    plans,
     tokens,
 )
 from earmark.service.dispatch import HANDLERS, dispatch

@@ -1,0 +1,108 @@
+"""`earmark capacity`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from earmark.cli import completing, flags
+from earmark.cli.common import AsJson, Exit, Where, connected, print_json
+from earmark.cli.flags import Texts, option
+from earmark.cli.plans import print_stuck
+from earmark.cli.printing import plural, say
+from earmark.errors import InvalidInput
+from earmark.files import amounts
+from earmark.wire.capacity import Capacity, Resilience
+from earmark.wire.claims import ShapeSpec
+
+app = typer.Typer()
+
+_WAIT_SECONDS = 600.0
+_WHAT_IF = "What if"
+
+
+@app.command(epilog="Examples: earmark capacity --vcpu 8 --gpu A100-20C; earmark capacity --survive rack")
+@connected
+def capacity(
+    where: Where,
+    vcpu: flags.Vcpu = None,
+    memory: flags.Memory = None,
+    disk: flags.Disk = None,
+    gpu: flags.Gpus = None,
+    resource: flags.Resources = None,
+    spec: flags.SpecFile = None,
+    group: flags.Groups = None,
+    trait: flags.Traits = None,
+    label: flags.Labels = None,
+    survive: Annotated[
+        str | None, option("--survive", "SCOPE", "Ask instead about the loss of any one host, or rack.")
+    ] = None,
+    add: Annotated[list[Path] | None, option("--add", "FILE", "With the hosts in a file.", _WHAT_IF)] = None,
+    add_like: Annotated[
+        Texts, option("--add-like", "HOST[=N]", "With empty copies of a host.", _WHAT_IF, completing.hosts)
+    ] = None,
+    remove: Annotated[
+        Texts, option("--remove", "HOST", "Without a host.", _WHAT_IF, completing.hosts)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """How many more VMs of a shape fit, or whether the fleet survives a failure."""
+    shape = flags.shape_from(ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
+    if bool(shape) == bool(survive):
+        raise InvalidInput("Give either a shape, such as --vcpu 8, or --survive with `host` or a label.")
+    what_if = {"add": _hosts_in(add), "add_like": _copies(add_like), "remove": remove or []}
+    with where.open(timeout=_WAIT_SECONDS) as client:
+        answer = (
+            client.resilience(what_if | {"scope": survive})
+            if survive
+            else client.capacity(what_if | {"shape": shape})
+        )
+    if as_json:
+        print_json(answer)
+    else:
+        print_stuck(answer.displaced)
+        if isinstance(answer, Capacity):
+            _print_capacity(answer)
+        else:
+            _print_resilience(answer, survive or "")
+    if isinstance(answer, Resilience) and not answer.survives:
+        raise typer.Exit(Exit.REFUSED)
+
+
+def _hosts_in(paths: list[Path] | None) -> list[Any]:
+    from earmark.files.description import Description
+
+    description = Description()
+    for path in paths or ():
+        list(description.read(path, "hosts"))
+    return description.spec.hosts
+
+
+def _copies(texts: Texts) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for name, equals, count in (text.rpartition("=") for text in texts or ()):
+        host, more = (name, flags.read("--add-like", count, _whole)) if equals else (count, 1)
+        counts[host] = counts.get(host, 0) + more
+    return counts
+
+
+def _whole(text: str) -> int:
+    return amounts.amount("hosts", text)
+
+
+def _print_capacity(answer: Capacity) -> None:
+    hosts = f", on {plural(answer.hosts, 'host')}" if answer.count else ""
+    say(f"{'' if answer.exact else 'At least '}{answer.count:,} more fit{hosts}.", "bold")
+    for limit in answer.limits:
+        more = ", ..." if limit.count > 3 else ""
+        say(f"  - {limit.detail.removesuffix('.')}: {', '.join(limit.hosts[:3])}{more}")
+
+
+def _print_resilience(answer: Resilience, scope: str) -> None:
+    if answer.survives:
+        say(f"The fleet survives the loss of any one {scope}, of {answer.domains:,}.", "green")
+    for failure in answer.failures:
+        say(f"Losing {failure.domain} leaves {plural(failure.count, 'claim')} with no host.", "bold red")
+        print_stuck(failure.stuck)
+    if answer.checked < answer.domains:
+        say(f"The search reached its limit after {answer.checked:,} of {answer.domains:,}.", "yellow")

@@ -1,0 +1,114 @@
+"""Something that needs room: a new claim, or one that must move."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from msgspec.structs import replace as with_fields
+
+from earmark.errors import SearchLimit
+from earmark.model import Demand, Site
+from earmark.plan.sandbox import Sandbox
+from earmark.rules.cards import card_states, geometries
+from earmark.search import HostIndex, Placer, Want, measures, narrowing
+from earmark.search.index import Floats, Mask
+
+
+class Need:
+    """`within` has the hosts that would do. The claims in `spared` are not to be moved out of its way."""
+
+    def __init__(self, box: Sandbox, want: Want, within: Mask) -> None:
+        self.box, self.want, self.within = box, want, within
+        self.spared = set(box.unit(want.claim.uuid)) if want.moves else set[str]()
+
+    def meet(self, root: str | None = None) -> bool:
+        """Place it on this host, or on any that would do."""
+        box, want, uuid = self.box, self.want, self.want.claim.uuid
+        within = self.within if root is None else box.rows_of([root])
+        if want.moves:
+            return box.move(uuid, self.within) if root is None else box.move_to(uuid, root, self.within)
+        box.spend()
+        with suppress(SearchLimit):
+            return Placer(box.index, box.turn.new_uuid).place([want], within={uuid: within}) is not None
+        return False
+
+    def would_fit(self, root: str | None = None) -> bool:
+        with self.box.trial():
+            return self.meet(root)
+
+    def another(self, *, groups: bool = True) -> "Need":
+        """For one more claim like this one."""
+        uuid, claim = self.box.turn.new_uuid(), self.want.claim
+        claim = with_fields(
+            claim, uuid=uuid, name=self.box.unused_name(uuid), groups=claim.groups if groups else ()
+        )
+        return Need(self.box, replace(self.want, claim=claim), self.within)
+
+    def evictions(self) -> Floats:
+        """For each row, no fewer claims than this must leave. It is infinite where that could not help."""
+        index, demand = self.box.index, self.want.demand
+        usable = self.within & self.box.open_hosts(self.want.native)
+        for test in narrowing.host_tests(index, demand.traits, demand.labels, narrowing.EVERY_ROW):
+            usable &= test.passed
+        if self.want.host is not None:
+            usable &= self.box.rows_of([self.want.host])
+        usable &= ~self.box.rows_of(self.want.avoid)
+        return np.where(usable, index.column(_evictions, demand, self._lent()), np.inf)
+
+    def exceeds_the_fleet(self) -> bool:
+        """Whether less is free in all than it needs, which no moves can change."""
+        index, demand, hosts = self.box.index, self.want.demand, self.box.open_hosts(self.want.native)
+        for resource, amount in demand.resources.items():
+            if resource not in self._lent() and index.column(measures.free, resource)[hosts].sum() < amount:
+                return True
+        return any(
+            index.column(measures.slots_for, profile)[hosts].sum() < count and self._keeps_slots(profile)
+            for profile, count in demand.devices.items()
+        )
+
+    def _lent(self) -> tuple[str, ...]:
+        return narrowing.lent_classes(self.box.fleet, self.want.demand)
+
+    def _keeps_slots(self, profile: str) -> bool:
+        """Whether a device that leaves a card with this profile takes as much of another such card."""
+        kinds = {geometry for site in self.box.fleet.sites() for geometry in geometries(self.box.fleet, site)}
+        sizes = {(name, cut.size) for g in kinds if profile in g.cuts for name, cut in g.cuts.items()}
+        names = {name for name, _ in sizes}
+        return len(names) == len(sizes) and all(profile in g.cuts or not names & set(g.cuts) for g in kinds)
+
+
+def _evictions(index: HostIndex, site: Site, demand: Demand, lent: tuple[str, ...]) -> float:
+    """The most that any one class or profile asks for, taking its largest holders first."""
+    fleet, fewest = index.fleet, 0.0
+    claims = fleet.claims_on(site.uuid)
+    for resource, amount in demand.resources.items():
+        if resource not in lent and (missing := amount - measures.free(index, site, resource)) > 0:
+            own = [p.uuid for p in site.providers if resource in p.inventories]
+            held = [sum(c.holding.allocations.get(p, {}).get(resource, 0) for p in own) for c in claims]
+            enough = measures.capacity(index, site, resource) >= amount
+            fewest = max(fewest, _to_cover(missing, held) if enough else np.inf)
+    for profile, count in demand.devices.items():
+        if measures.room(index, site, profile) < count:
+            states = zip(site.cards, card_states(fleet, site), strict=True)
+            cuts = {card.address: s.geometry.cuts for card, s in states if profile in s.geometry.cuts}
+            held_slots = [
+                sum(
+                    cuts[d.card][d.profile].size / cuts[d.card][profile].size
+                    if d.profile in cuts[d.card]
+                    else count
+                    for d in claim.devices_on(site.uuid)
+                    if d.card in cuts
+                )
+                for claim in claims
+            ]
+            missing = count - measures.slots_for(index, site, profile)
+            fewest = max(fewest, 1, _to_cover(missing, held_slots) if cuts else np.inf)
+    return fewest
+
+
+def _to_cover(missing: float, amounts: list[float] | list[int]) -> float:
+    for count, amount in enumerate([0, *sorted(amounts, reverse=True)]):
+        missing -= amount
+        if missing < 1e-9:
+            return count
+    return np.inf

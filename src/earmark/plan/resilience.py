@@ -1,0 +1,107 @@
+"""N+1: whether every claim would find a host after the loss of any one host or domain."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+
+from earmark.errors import InvalidInput, SearchLimit, did_you_mean
+from earmark.model import HOST_SCOPE, Claim, Demand
+from earmark.plan import sizes
+from earmark.plan.sandbox import OutOfTries, Sandbox
+from earmark.plan.stuck import stuck_as, why_stuck
+from earmark.plan.what_if import lose, suppose
+from earmark.search import Want, shortlist
+from earmark.search.budget import Budget
+from earmark.search.tree import fits
+from earmark.wire.capacity import Failure, Resilience, ResilienceSpec
+
+_LISTED_CLAIMS = 10
+_EXPLAINED_FAILURES = 20
+
+
+def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
+    """No claim on a surviving host moves, unless its affinity group must."""
+    displaced, domains = suppose(box, spec), _domains(box, spec.scope)
+    witnesses, checked, failures = _Witnesses(box), 0, list[Failure]()
+    doubtful = []
+    for name, roots in domains.items():
+        if witnesses.vouch_for(roots):
+            checked += 1
+        else:
+            doubtful.append((-sum(sizes.load(box.index, box.fleet.site(root)) for root in roots), name))
+    with suppress(OutOfTries):
+        for _, name in sorted(doubtful):
+            with box.trial():
+                if left := lose(box, domains[name]):
+                    listed = left[:_LISTED_CLAIMS]
+                    stuck = (
+                        why_stuck(box, listed, box.every_row())
+                        if len(failures) < _EXPLAINED_FAILURES
+                        else [stuck_as(box, uuid, "no_fit") for uuid in listed]
+                    )
+                    failures.append(Failure(domain=name, count=len(left), stuck=stuck))
+            checked += 1
+    return Resilience(
+        survives=False if failures or displaced else True if checked == len(domains) else None,
+        domains=len(domains),
+        checked=checked,
+        failures=sorted(failures, key=lambda failure: (-failure.count, failure.domain)),
+        displaced=displaced,
+    )
+
+
+def _domains(box: Sandbox, scope: str) -> dict[str, list[str]]:
+    """A host that lacks the label fails by itself."""
+    sites = [s for s in box.fleet.sites() if s.host.state != "down" and not s.root.shares]
+    keys = {key for site in sites for key in site.labels}
+    if scope != HOST_SCOPE and scope not in keys:
+        raise InvalidInput(
+            f"scope: No host has the label {scope!r}.{did_you_mean(scope, keys)}", field="scope"
+        )
+    domains: dict[str, list[str]] = {}
+    for site in sites:
+        alone = site.name if scope == HOST_SCOPE else f"{site.name} (no {scope})"
+        domains.setdefault(site.labels.get(scope, alone) if scope != HOST_SCOPE else alone, []).append(
+            site.uuid
+        )
+    return domains
+
+
+class _Witnesses:
+    """A proof that spares most of a large fleet the search: each claim could have a host to itself."""
+
+    def __init__(self, box: Sandbox) -> None:
+        self._box = box
+        self._hosts: dict[Demand, tuple[int, Iterator[str]]] = {}
+
+    def vouch_for(self, roots: list[str]) -> bool:
+        fleet = self._box.fleet
+        claims = [claim for root in roots for claim in fleet.claims_on(root)]
+        # Enough that some are neither lost, nor given to another claim, nor barred by a rival.
+        needed, demands = len(roots) + len(claims), dict[Demand, Claim]()
+        rivals = 0
+        for claim in claims:
+            groups = [group for group in self._box.groups_of(claim.uuid) if group.hard]
+            simple = all(g.scope == HOST_SCOPE and g.policy in ("anti-affinity", "partition") for g in groups)
+            if claim.demand is None or claim.move is not None or fleet.sharers or not simple:
+                return False
+            rivals = max(rivals, sum(len(fleet.census(group).seats) for group in groups))
+            demands[claim.demand] = claim
+        return all(self._has_hosts(claim, demand, needed + rivals) for demand, claim in demands.items())
+
+    def _has_hosts(self, claim: Claim, demand: Demand, needed: int) -> bool:
+        found, more = self._hosts.get(demand) or (0, self._fitting(claim, demand))
+        found += len(list(islice(more, max(needed - found, 0))))
+        self._hosts[demand] = found, more
+        return found >= needed
+
+    def _fitting(self, claim: Claim, demand: Demand) -> Iterator[str]:
+        index = self._box.index
+        index.refresh()
+        for row in np.flatnonzero(shortlist.shape_scores(index, Want(claim, demand)) < np.inf):
+            site = index.site(int(row))
+            with suppress(SearchLimit):
+                if next(fits(index.fleet, site, demand, Budget()), None) is not None:
+                    yield site.uuid

@@ -1,0 +1,60 @@
+"""Why a claim stays where it is."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from earmark.plan.sandbox import Sandbox
+from earmark.rules.groups import Unit
+from earmark.search import explain
+from earmark.search.index import Mask
+from earmark.wire.plans import Stuck
+
+# A refusal costs as much as a hundred moves, so only this many kinds of claim get a full one.
+_EXPLAINED_KINDS = 50
+_WORDS = {
+    "move_in_progress": "is being moved already. Confirm or revert that first.",
+    "kept": "is to be kept where it is.",
+    "host_silent": "may still be running on its host, which is silent. Once that is fenced, set it down.",
+    "search_limit": "was not reached before the search ran out of steps. Plan again after these moves.",
+    "move_limit": "was not reached within the limit of moves. Plan again after these moves.",
+    "no_fit": "fits on no other host.",
+}
+
+
+def stuck_as(box: Sandbox, uuid: str, code: str) -> Stuck:
+    label = box.fleet.claims[uuid].label
+    return Stuck(claim=label, host=box.home(uuid).name, code=code, detail=f"{label!r} {_WORDS[code]}")
+
+
+def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
+    """For claims that were tried and found no host `within`."""
+    barred = frozenset(filter(None, (box.index.roots[row] for row in np.flatnonzero(~within))))
+    explained: dict[object, Stuck] = {}
+    stuck = []
+    for uuid in uuids:
+        entry = stuck_as(box, uuid, box.pinned_by(uuid) or "no_fit")
+        if entry.code == "no_fit":
+            want = box.want(uuid)
+            kind = want.demand, want.claim.groups, want.claim.partitions, want.avoid
+            if kind not in explained and len(explained) < _EXPLAINED_KINDS:
+                explained[kind] = entry = _explained(box, uuid, barred)
+            elif kind in explained:
+                first = explained[kind]
+                entry.code, entry.reasons, entry.hint = first.code, first.reasons, first.hint
+                entry.detail = f"As for {first.claim!r}: {first.detail}"
+        stuck.append(entry)
+    return stuck
+
+
+def _explained(box: Sandbox, uuid: str, barred: frozenset[str]) -> Stuck:
+    entry, members = stuck_as(box, uuid, "no_fit"), box.unit(uuid)
+    for member in members:
+        if code := box.pinned_by(member):
+            entry.code = code
+            entry.detail = f"{entry.claim!r} must stay with its group. {stuck_as(box, member, code).detail}"
+            return entry
+    wants = [box.want(member, unit=Unit(members, "probe")) for member in members]
+    refusal = explain(box.index, [replace(w, avoid=w.avoid | barred) for w in wants], box.turn.new_uuid)
+    entry.detail, entry.reasons, entry.hint = refusal.detail, refusal.reasons, refusal.hint
+    return entry
