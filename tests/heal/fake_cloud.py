@@ -34,7 +34,7 @@ class World:
     """The cloud's state, and ways to set it up. Providers go by name here."""
 
     def __init__(self):
-        self.now = 1_800_000_000
+        self.now = 1_700_000_000
         self.providers, self.uuids = {}, {}
         self.consumers, self.holders = {}, defaultdict(dict)
         self.servers, self.deleted, self.ports = {}, {}, {}

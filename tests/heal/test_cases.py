@@ -92,7 +92,7 @@ def test_the_books_follow_a_resize_that_failed_after_arrival_c15(cloud, run, boo
     assert list(cloud.consumers) == [server]
 
 
-@pytest.mark.parametrize("moment", ["after the survey", "just before the write"])
+@pytest.mark.parametrize("moment", ["after the survey", "after the second look", "as the write is sent"])
 def test_a_stale_repair_never_erases_a_server_that_has_just_landed_c16(cloud, run, moment):
     cloud.host("h1")
     cloud.host("h2", gpus=1, slots=1)
@@ -101,7 +101,12 @@ def test_a_stale_repair_never_erases_a_server_that_has_just_landed_c16(cloud, ru
     landed = {"h2": BASE, gpu("h2", 0): VGPU}
 
     def unshelve(call):
-        if call.path == ("/os-server-groups" if moment == "after the survey" else "/allocations"):
+        paths = [each.path for each in cloud.calls]
+        if {
+            "after the survey": call.path == "/os-server-groups",
+            "after the second look": paths.count("/os-services") == 3,
+            "as the write is sent": call.method == "POST",
+        }[moment]:
             cloud.before = lambda call: None
             cloud.hold(server, landed)
             cloud.update(server, {HOST: "h2", NODE: "h2", STATE: "active"})

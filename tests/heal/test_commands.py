@@ -156,6 +156,7 @@ def test_a_node_with_no_provider_exits_with_2(cloud, command, lost):
         ("heal --provider nowhere", "no provider 'nowhere'"),
         ("heal --undo nothing.jsonl", "cannot be read"),
         ("heal --undo h1.json", "not a journal"),
+        ("heal --evidence h1.json --journal clouds.yaml", "not a journal"),
         ("heal --undo h1.json --host h1", "--undo"),
         ("heal --evidence clouds.yaml", "not the output of `earmark agent evidence`"),
         ("heal --os-cloud other", "other"),
@@ -183,6 +184,21 @@ def test_evidence_saved_on_windows_reads_the_same(command, lost, tmp_path, encod
     file = tmp_path / "h1.json"
     file.write_text(json.dumps(json.loads(file.read_text()), indent=2), encoding, newline="\r\n")
     assert command("heal", "--evidence", file).exit_code == 0
+
+
+def test_evidence_from_the_future_is_refused(command, lost, tmp_path):
+    file = tmp_path / "h1.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"taken_at": 1.7e12}))
+    result = command("heal", "--evidence", file)
+    assert (result.exit_code, "clock of h1" in result.stderr) == (127, True)
+
+
+def test_an_audit_shows_proof_and_repair_and_no_change_of_owner(cloud, command, lost):
+    cloud.hold(lost, {"h1": BASE})
+    shown = " ".join(command("audit", "--evidence", "h1.json").stdout.split())
+    assert "Proof: Nova shows it on h1" in shown
+    assert "Repair: `earmark heal` repairs it." in shown
+    assert "owner" not in shown
 
 
 def test_a_native_fleet_is_audited_through_its_api(command):

@@ -328,3 +328,26 @@ def test_an_mdev_whose_parent_has_no_provider_is_not_charged_to_another(cloud, r
     server = cloud.boot(cloud.host("h1", gpus=1), WANTS_VGPU, root={})
     cloud.devices[server] = [SeenDevice("mdev", cloud.uuid(), "0000:c1:00.0")]
     assert (run.heal(cloud.evidence("h1")).code, cloud.writes) == (8, [])
+
+
+def test_a_listed_server_that_answers_404_is_no_orphan(cloud, run):
+    server = cloud.boot(cloud.host("h1"), root=BASE | {"VCPU": 1})
+    failing(cloud, lambda call: call.path == f"/servers/{server}", 404)
+    assert (run.heal().code, cloud.writes) == (4, [])
+
+
+def test_undo_waits_for_a_server_in_a_task(cloud, run):
+    server = cloud.boot(cloud.host("h1"), root={})
+    run.heal()
+    cloud.update(server, {TASK: "migrating"})
+    assert (run.undo().code, cloud.held(server)) == (3, {"h1": BASE})
+
+
+def test_a_port_that_someone_has_just_bound_keeps_that_binding(cloud, run, unbound):
+    other = cloud.uuids[cloud.provider("other", "h1", **{BANDWIDTH: 100})]
+    profile = cloud.ports[unbound[0]]["binding:profile"]
+    once(cloud, lambda call: call.path == f"/ports/{unbound[0]}", lambda: profile.update(allocation=other))
+    del cloud.ports[unbound[1]]
+    assert run.heal(preferred=["bridge"]).code == 0
+    assert cloud.ports[unbound[0]]["binding:profile"]["allocation"] == other
+    assert cloud.held(*cloud.servers) == {"h1": BASE, "other": {BANDWIDTH: 10}}

@@ -1,6 +1,7 @@
 """Reads the files that `earmark agent evidence` writes."""
 
 import codecs
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import msgspec
 
 from earmark.errors import InvalidInput
 from earmark.model import Evidence
+
+_CLOCK_SKEW_SECONDS = 300
 
 
 def read_evidence(paths: Iterable[Path]) -> list[Evidence]:
@@ -28,8 +31,12 @@ def _read(path: Path) -> Evidence:
         text = data.decode(
             "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
         )
-        return msgspec.json.decode(text, type=Evidence)
+        report = msgspec.json.decode(text, type=Evidence)
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InvalidInput(f"{path} is not the output of `earmark agent evidence`: {error}.") from None
+    # It would pass for fresh whatever had happened to its servers since.
+    if report.taken_at > time.time() + _CLOCK_SKEW_SECONDS:
+        raise InvalidInput(f"{path} is dated in the future. Check the clock of {report.host}.")
+    return report

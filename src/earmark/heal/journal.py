@@ -10,6 +10,8 @@ import msgspec
 from earmark.errors import InvalidInput
 from earmark.reconcile.findings import Repair
 
+_OPENING = b'{"record":"'
+
 
 class Intent(msgspec.Struct, tag="intent", tag_field="record"):
     """A change that is about to be sent. `servers` are those that it is about."""
@@ -41,7 +43,8 @@ class Journal:
     def _append(self, record: Intent | Result) -> None:
         try:
             with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
-                file.write((b"" if self.used else _separator(file)) + msgspec.json.encode(record) + b"\n")
+                lead = b"" if self.used else self._lead(file)
+                file.write(lead + msgspec.json.encode(record) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
             if not self.used:
@@ -53,13 +56,15 @@ class Journal:
             raise InvalidInput(detail) from None
         self.used = True
 
-
-def _separator(file: BinaryIO) -> bytes:
-    """What must come before a new line, in a file that an earlier run may have left cut short."""
-    if file.seek(0, os.SEEK_END) == 0:
-        return b""
-    file.seek(-1, os.SEEK_END)
-    return b"" if file.read(1) == b"\n" else b"\n"
+    def _lead(self, file: BinaryIO) -> bytes:
+        """What must come before a new line, in a file that an earlier run may have left cut short."""
+        file.seek(0)
+        if not (start := file.read(len(_OPENING))):
+            return b""
+        if not _OPENING.startswith(start):
+            raise InvalidInput(f"{self.path} exists and is not a journal, so nothing is changed.")
+        file.seek(-1, os.SEEK_END)
+        return b"" if file.read(1) == b"\n" else b"\n"
 
 
 def _sync(folder: Path) -> None:
@@ -89,7 +94,7 @@ def changes_in(path: Path) -> list[Intent]:
             record = msgspec.json.decode(line, type=Intent | Result)
         except msgspec.DecodeError as error:
             # A crash can cut a line short. An intent that was cut was never sent.
-            if "truncated" not in str(error) or not b'{"record":"'.startswith(line[:11]):
+            if "truncated" not in str(error) or not _OPENING.startswith(line[: len(_OPENING)]):
                 raise InvalidInput(f"{path}, line {number}: this is not a journal record: {error}.") from None
             record = None
         if isinstance(record, Intent):

@@ -69,8 +69,6 @@ def rebind(api: Api, uuid: str, before: PortBinding, after: PortBinding) -> None
     """Change `allocation` alone, and only from `before`. Neutron replaces the profile as a whole."""
     path = f"/ports/{uuid}"
     row = read(api, Call("network", path), _OnePort).port
-    if _binding(row) == after:
-        return
     if _binding(row) == before and row.device_id:
         profile = {key: value for key, value in (row.profile or {}).items() if key != "allocation"}
         body = {"port": {"binding:profile": profile | ({"allocation": after} if after else {})}}

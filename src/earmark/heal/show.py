@@ -147,11 +147,7 @@ class Display:
                 node_of(uuid).add(
                     plain(line + note, "dim" if old == new else "green" if new > old else "red")
                 )
-        if (
-            before.allocations
-            and after.allocations
-            and (before.project, before.user) != (after.project, after.user)
-        ):
+        if before.project and after.project and (before.project, before.user) != (after.project, after.user):
             top.add(plain(f"owner {before.project}/{before.user} -> {after.project}/{after.user}", "green"))
 
 

@@ -65,7 +65,8 @@ class CloudWriter:
         stuck = []
         for rebind in reversed(touched):
             try:
-                neutron.rebind(self._api, rebind.port.uuid, rebind.after, rebind.port.binding)
+                if neutron.binding_of(self._api, rebind.port.uuid) == rebind.after:
+                    neutron.rebind(self._api, rebind.port.uuid, rebind.after, rebind.port.binding)
             except CloudError:
                 stuck.append(rebind.port.uuid)
         if stuck:

@@ -9,7 +9,7 @@ import pytest
 HERE = Path(__file__).parent
 PYTHON = HERE.parents[2] / ".cache/openstack/bin/python"
 EVERY_SCENARIO = ("Nested", "Leaks", "GroupedPorts", "Arithmetic")
-IN_CI = {"stock": EVERY_SCENARIO}
+IN_CI = {"stock": ("Nested", "Arithmetic"), "earmark": ("Nested", "Leaks", "GroupedPorts")}
 
 
 @pytest.mark.timeout(1800)
