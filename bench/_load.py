@@ -117,5 +117,9 @@ def run_load(
 
 
 def peak_megabytes(pid: int) -> float:
+    return megabytes(pid, "VmHWM")
+
+
+def megabytes(pid: int, measure: str) -> float:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["VmHWM"].split()[0]) / 1024
+    return int(fields[measure].split()[0]) / 1024

@@ -59,7 +59,7 @@ def churn(
     server: Server, hosts: int, names: list[str], seconds: float, *, release_share: float = 1.0
 ) -> Load:
     """Claim, and release a claim at random for each that is granted."""
-    chance, latencies = random.Random(len(names) + seconds), []
+    chance, latencies = random.Random(names[-1]), []
 
     async def work(connection: Connection, serial: int) -> int:
         body, started = (

@@ -54,6 +54,12 @@ def serve(
             min=0, metavar="SECONDS", help="No claim expires this soon after an outage or a restart."
         ),
     ] = 30.0,
+    keep_retries: Annotated[
+        float, typer.Option(min=0.001, metavar="HOURS", help="How long an Idempotency-Key is remembered.")
+    ] = 24.0,
+    keep_history: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="How long a released claim's history is kept.")
+    ] = 30.0,
     log_format: Annotated[Literal["text", "json"], typer.Option(help="Of the log on stderr.")] = "text",
     log_requests: Annotated[
         Literal["errors", "refused", "all"], typer.Option(help="Log answers from 500, from 400, or all.")
@@ -68,5 +74,6 @@ def serve(
     options = Options(
         db, listen, auth.value if auth else conf.auth_strategy or "token", token_file, tls_cert, tls_key,
         allow_remote_noauth, expiry_grace, conf, url_prefix, proxy_headers, log_format, log_requests,
+        keep_retries, keep_history,
     )  # fmt: skip
     run(options)

@@ -33,6 +33,8 @@ class Options:
     proxy_headers: bool = False
     log_format: LogFormat = "text"
     log_requests: LoggedRequests = "errors"
+    keep_retries_hours: float = 24.0
+    keep_history_days: float = 30.0
 
     @property
     def address(self) -> tuple[str, int]:

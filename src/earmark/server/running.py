@@ -17,6 +17,7 @@ from earmark.server.logs import start_logging
 from earmark.server.options import Options
 from earmark.service.agents import watch_for_silence
 from earmark.store import Store
+from earmark.store.archive import Retention
 
 _log = logging.getLogger("earmark.server")
 _BACKLOG = 4096
@@ -75,7 +76,11 @@ def serve(options: Options) -> None:
         store = Store.open(options.database)
         for risk in store.risks():
             _log.warning("%s", risk)
-        ledger = Ledger(store, Settings(options.expiry_grace_seconds))
+        keep = Retention(
+            receipt_seconds=options.keep_retries_hours * 3600,
+            history_seconds=options.keep_history_days * 86400,
+        )
+        ledger = Ledger(store, Settings(options.expiry_grace_seconds, keep))
         _Server(ledger, options).run([listener])
 
 
