@@ -144,6 +144,17 @@ def test_an_evacuation_is_judged_only_for_the_host_that_it_adds(nova, apart):
     assert nova.claim("a", "h1", "h3") is None
 
 
+def test_an_affinity_group_is_evacuated_together_once_its_host_is_down(nova, fleet):
+    group = nova.group("affinity", "a", "b")
+    for instance in "ab":
+        nova.boot(instance, group, "h1")
+    assert AWAY in nova.claim("a", "h1", "h2")
+    fleet.update_host("h1", state="down")
+    assert nova.claim("a", "h1", "h2") is None
+    assert AWAY in nova.claim("b", "h1", "h3")
+    assert nova.claim("b", "h1", "h2") is None
+
+
 def test_an_evacuated_host_is_no_home_even_after_a_later_migration(nova):
     group = nova.group("affinity", "a", "b")
     nova.boot("a", group, "h1")

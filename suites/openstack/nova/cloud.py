@@ -22,14 +22,6 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 ENVIRONMENT = ROOT / ".cache/openstack"
 HOSTS = ["h1", "h2", "h3", "h4"]
-# With `authtoken` taken out of its pipeline, the API believes these.
-IDENTITY = {
-    "X-Auth-Token": "admin",
-    "X-User-Id": "u" * 32,
-    "X-Project-Id": "p" * 32,
-    "X-Roles": "admin,member,reader",
-    "OpenStack-API-Version": "compute 2.79",
-}
 
 
 def documented_filter_settings():
@@ -46,7 +38,8 @@ class Cloud:
         self.database = f"postgresql://nova@127.0.0.1:{self.ports['postgres']}"
         self.earmark_url = f"http://127.0.0.1:{self.ports['placement']}"
         self.nova_url = f"http://127.0.0.1:{self.ports['api']}/v2.1"
-        self.nova = httpx.Client(base_url=self.nova_url, headers=IDENTITY, timeout=300, trust_env=False)
+        version = {"OpenStack-API-Version": "compute 2.79"}
+        self.nova = httpx.Client(base_url=self.nova_url, headers=version, timeout=300, trust_env=False)
         self._filtering = None
 
     def start(self):
@@ -68,7 +61,7 @@ class Cloud:
             own = self._write(
                 f"{host}/own.conf", f"[DEFAULT]\nhost = {host}\nstate_path = {self.folder / host}\n"
             )
-            self.processes.start(host, *self._nova("nova.cmd.compute:main", extra=own), env=self._env)
+            self.processes.start(host, *self._nova("nova.cmd.compute:main", files=[own]), env=self._env)
         self._wait_for_port("api")
         self.processes.wait_for("the computes", self._computes_are_ready)
 
@@ -81,7 +74,9 @@ class Cloud:
         self._filtering = with_filter
         own = self._write("scheduler.conf", documented_filter_settings() if with_filter else "")
         self._write("scheduler.log", "")
-        self.processes.start("scheduler", *self._nova("nova.cmd.scheduler:main", extra=own), env=self._env)
+        self.processes.start(
+            "scheduler", *self._nova("nova.cmd.scheduler:main", files=["nova.conf", own]), env=self._env
+        )
         self.processes.wait_for(
             "both scheduler workers",
             lambda: self.processes.log("scheduler").count("Starting scheduler node") >= 2,
@@ -135,7 +130,13 @@ class Cloud:
         paste = (ENVIRONMENT / "etc/nova/api-paste.ini").read_text()
         self._write("api-paste.ini", paste.replace(" authtoken ", " "))
         template = string.Template((HERE / "nova.conf.in").read_text())
-        self._write("nova.conf", template.substitute(self.ports, folder=self.folder, database=self.database))
+        self._write("common.conf", template.substitute(self.ports, folder=self.folder))
+        # Computes must not have these.
+        databases = {"api_database": "api", "database": "cell1"}
+        sections = (
+            f"[{section}]\nconnection = {self.database}/{name}\n" for section, name in databases.items()
+        )
+        self._write("nova.conf", "".join(sections))
         self._env = {
             "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
             "OS_NOVA_CONFIG_DIR": str(self.folder),
@@ -144,9 +145,8 @@ class Cloud:
             "no_proxy": "127.0.0.1",
         }
 
-    def _nova(self, entry, *arguments, extra=None):
-        files = [self.folder / "nova.conf", *([extra] if extra else [])]
-        options = [f"--config-file={file}" for file in files]
+    def _nova(self, entry, *arguments, files=("nova.conf",)):
+        options = [f"--config-file={self.folder / file}" for file in ("common.conf", *files)]
         return [ENVIRONMENT / "bin/python", HERE.parent / "loopback.py", entry, *arguments, *options]
 
     def _write(self, name, text):

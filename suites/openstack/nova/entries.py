@@ -4,6 +4,14 @@ import socketserver
 import sys
 from wsgiref import simple_server
 
+# With `authtoken` taken out of its pipeline, the API believes these.
+ADMIN = {
+    "HTTP_X_AUTH_TOKEN": "admin",
+    "HTTP_X_USER_ID": "u" * 32,
+    "HTTP_X_PROJECT_ID": "p" * 32,
+    "HTTP_X_ROLES": "admin,member,reader",
+}
+
 
 def create_databases():
     """The four `nova-manage` commands of a new cloud, in one process."""
@@ -26,4 +34,7 @@ def serve_api():
     class Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
         request_queue_size = 64
 
-    simple_server.make_server("127.0.0.1", port, application, Server).serve_forever()
+    def as_admin(environ, start_response):
+        return application(environ | ADMIN, start_response)
+
+    simple_server.make_server("127.0.0.1", port, as_admin, Server).serve_forever()

@@ -38,6 +38,8 @@ class EarmarkFilter(filters.BaseHostFilter):
         if scheduler_utils.request_is_rebuild(spec_obj):  # It stays where it is, and claims nothing.
             return hosts
         group = spec_obj.instance_group
+        if group is not None and "uuid" not in group:  # A request in Nova's legacy form may not name it.
+            return hosts
         hard = group is not None and group.policy in HARD_POLICIES
         self._warn_if_cut(hosts, spec_obj, hard)
         question = _question(spec_obj, hosts, hard)

@@ -3,7 +3,7 @@
 import socket
 from unittest import mock
 
-from gpu_host import GpuCase, Pause, wait_for
+from gpu_host import GpuCase, Pause
 from nova import exception
 from nova.tests.fixtures import libvirt as fake
 from with_filter import WithFilter
@@ -22,7 +22,7 @@ class GroupCase(GpuCase):
         self.flavor = self._create_flavor(memory_mb=1024, vcpu=1)
         for host, memory in memory_mb.items():
             with mock.patch("nova.virt.fake.FakeDriver.memory_mb", memory):
-                self._start_compute(host)
+                self._start_compute(host).driver.memory_mb = memory
 
     def group(self, policy, **rules):
         body = {"name": policy, "policy": policy, **({"rules": rules} if rules else {})}
@@ -127,8 +127,10 @@ class Flows(WithFilter, GroupCase):
         self.settled(server, "ACTIVE")
         (service,) = self.api.get_services(host="a", binary="nova-compute")
         self.api.put_service(service["id"], {"forced_down": True})
-        self.act(server, "evacuate", {})
-        wait_for(lambda: self.placed(server)[1] == "b", "the evacuation")
+        self.api.microversion = "2.67"  # Nova's own filter lets an affine server leave only by force.
+        self.act(server, "evacuate", {"host": "b", "force": True})
+        self.assertEqual(("ACTIVE", "b"), self.placed(server))
+        self.api.microversion = "latest"
         self.assertEqual(("ACTIVE", "b"), self.placed(self.join(group)))
 
     def test_a_cut_list_is_warned_of_c12(self):
