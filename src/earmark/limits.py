@@ -20,6 +20,7 @@ SEARCH_STEPS = 200_000
 # Of the Placement API: candidates in one answer, request groups in one query, and the mappings that repeat an
 # allocation which are passed over, on one host, in search of a new allocation.
 CANDIDATES = 100_000
+CANDIDATE_MAPPINGS = 1_000_000  # candidates in one answer, times the query's groups
 CANDIDATE_GROUPS = 256
 CANDIDATE_REPEATS = 1000
 TTL_SECONDS = 366 * 24 * 3600

@@ -13,6 +13,7 @@ from earmark.rules.capacity import free
 from earmark.search import measures
 from earmark.search.budget import Budget
 from earmark.search.candidates_on_host import Candidate, Question, Spelling, host_candidates
+from earmark.search.candidates_twins import Outline, Outlines, Stencil
 from earmark.search.index import HostIndex
 from earmark.search.needs import lineage
 
@@ -112,12 +113,23 @@ def _once(found: Iterable[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-class _Known:
-    """The start of what `host_candidates` gives for one host, and whether that is all."""
+class _Twins:
+    """The start of what `host_candidates` gives for any of some like hosts, and whether that is all."""
 
-    __slots__ = ("ended", "items", "size")
+    __slots__ = ("ended", "stencils")
 
     def __init__(self) -> None:
+        self.stencils: list[Stencil | None] = []
+        self.ended = False
+
+
+class _Known:
+    """The same for one host, in its own uuids."""
+
+    __slots__ = ("ended", "items", "size", "twins")
+
+    def __init__(self, twins: _Twins) -> None:
+        self.twins = twins
         self.items: list[Candidate | None] = []
         self.ended = False
         self.size = _OVERHEAD_BYTES
@@ -129,6 +141,7 @@ class _Notes:
     def __init__(self, clock: int, standing: object = None) -> None:
         self.clock, self.standing = clock, standing
         self.hosts: dict[int, _Known] = {}
+        self.twins: dict[Hashable, _Twins] = {}
         self.size = 0
 
 
@@ -161,8 +174,15 @@ class _Search:
         self._index, self._question, self._notes = index, question, notes
         self._budget = Budget()
         self._earning = _STEPS_EARNED * sum(len(part.resources) or 1 for part in question.demand.parts)
-        self._solving: dict[int, Iterator[Candidate | None]] = {}
-        self.sure = True
+        self._outlines, self._totals = index.companion(Outlines), question.demand.resources
+        self._names = {part.name for part in question.demand.parts}
+        # For each set of twins, the search of one of them, and that one's uuids.
+        self._solvers: dict[_Twins, tuple[Iterator[Candidate | None], tuple[str, ...]]] = {}
+        self._stuck: set[_Twins] = set()
+
+    @property
+    def sure(self) -> bool:
+        return not self._stuck
 
     def run(self, rows: list[int]) -> Iterator[Candidate]:
         """One from each host in turn, until every host has given its distinct allocations. Then the rest."""
@@ -186,25 +206,54 @@ class _Search:
                 return
 
     def _extend(self, row: int, known: _Known | None) -> _Known:
-        """Find a host's next candidate. No solver outlives its query, so a new one skips those known."""
-        notes, budget = self._notes, self._budget
+        """Add a host's next candidate: a copy of its twins', if one of them has come this far."""
+        notes, outline = self._notes, self._outlines.of(row)
         if known is None:
-            known = notes.hosts[row] = _Known()
+            # A stencil would take a group that is named after one of the host's providers for that provider.
+            is_named = not self._names.isdisjoint(outline.uuids)
+            look = (outline.as_seen_by(self._totals), is_named and outline.uuids)
+            if (twins := notes.twins.get(look)) is None:
+                twins = notes.twins[look] = _Twins()
+                notes.size += _OVERHEAD_BYTES
+            known = notes.hosts[row] = _Known(twins)
             notes.size += known.size
-        budget.left = max(budget.left, 0) + self._earning
-        if (solving := self._solving.get(row)) is None:
-            budget.left += self._earning * len(known.items)
-            found = host_candidates(self._index.fleet, self._index.site(row), self._question, budget)
-            solving = self._solving[row] = islice(found, len(known.items), None)
-        try:
-            item = next(solving)
-        except StopIteration:
-            known.ended = True
-        except SearchLimit:
-            self.sure = False
-        else:
-            known.items.append(item)
-            size = 0 if item is None else len(item.text) + _OVERHEAD_BYTES
-            known.size += size
-            notes.size += size
+        twins, at = known.twins, len(known.items)
+        if at < len(twins.stencils):
+            stencil = twins.stencils[at]
+            self._add(known, None if stencil is None else stencil.on(outline.uuids))
+        elif not twins.ended and twins not in self._stuck:
+            self._solve(row, known, outline)
+        known.ended = twins.ended and len(known.items) == len(twins.stencils)
         return known
+
+    def _solve(self, row: int, known: _Known, outline: Outline) -> None:
+        """No solver outlives its query, so a new one first skips the candidates that are known."""
+        budget, twins, at = self._budget, known.twins, len(known.items)
+        if (solver := self._solvers.get(twins)) is None:
+            budget.left = max(budget.left, 0) + self._earning * at
+            found = host_candidates(self._index.fleet, self._index.site(row), self._question, budget)
+            solver = self._solvers[twins] = (islice(found, at, None), outline.uuids)
+        budget.left = max(budget.left, 0) + self._earning
+        try:
+            item = next(solver[0])
+        except StopIteration:
+            twins.ended = True
+        except SearchLimit:
+            self._stuck.add(twins)
+        else:
+            stencil = None if item is None else Stencil(item, solver[1])
+            twins.stencils.append(stencil)
+            self._notes.size += 2 * _size(item)
+            self._add(
+                known, item if stencil is None or solver[1] is outline.uuids else stencil.on(outline.uuids)
+            )
+
+    def _add(self, known: _Known, item: Candidate | None) -> None:
+        known.items.append(item)
+        size = _size(item)
+        known.size += size
+        self._notes.size += size
+
+
+def _size(item: Candidate | None) -> int:
+    return 0 if item is None else len(item.text) + _OVERHEAD_BYTES

@@ -14,7 +14,7 @@ Mappings = dict[str, list[str]]
 
 class Spelling(Hashable, Protocol):
     def __call__(self, allocations: Allocations) -> Callable[[Mappings], bytes]:
-        """A function that writes the candidate with these allocations and any mappings."""
+        """A function that writes the candidate with these allocations and any mappings, as JSON."""
 
 
 class Candidate(NamedTuple):
@@ -40,8 +40,10 @@ class Question(NamedTuple):
 def host_candidates(
     fleet: Fleet, site: Site, question: Question, budget: Budget
 ) -> Iterator[Candidate | None]:
-    """Always in the same order. One None stands between the distinct allocations and the rest."""
-    found = fits(fleet, site, question.demand, budget, variety=Variety.ALLOCATIONS, nested=question.nested)
+    """The order is the same on all twins. One None stands between the distinct allocations and the rest."""
+    found = fits(
+        fleet, site, question.demand, budget, variety=Variety.ALLOCATIONS, roomy=None, nested=question.nested
+    )
     taken: set[Hashable] = set()
     firsts: list[Fit] = []
     repeats: list[Fit] = []

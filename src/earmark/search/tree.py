@@ -43,11 +43,12 @@ def fits(
     *,
     credit: Holding = _NOTHING_HELD,
     variety: Variety = Variety.OUTCOMES,
-    roomy: bool = False,
+    roomy: bool | None = False,
     nested: bool = True,
 ) -> Iterator[Fit]:
-    """`credit` is what the claim holds now and may use again. `roomy` tries the emptiest providers first.
+    """`credit` is what the claim holds now and may use again.
 
+    `roomy` tries the emptiest providers first, and with None their room has no part in the order.
     Unless `nested`, a fit takes from at most one provider of any tree.
     The fleet may be written between two fits, if it is put back before the next is asked for.
     """
@@ -94,7 +95,7 @@ class _Solver:
         self._known_likeness: Likeness | None = None
         self._found = 0
 
-    def arrange(self, needs: list[Need], credit: Allocations, roomy: bool) -> None:
+    def arrange(self, needs: list[Need], credit: Allocations, roomy: bool | None) -> None:
         self._credit = credit
         kinds: dict[object, list[Need]] = {}
         for need in needs:
@@ -176,10 +177,10 @@ class _Solver:
             self._known_likeness = Likeness(self._fleet, self._site, self._demand, self._credit, self._bound)
         return self._known_likeness
 
-    def _rank(self, need: Need, roomy: bool, provider: Provider) -> tuple[bool, bool, bool, int]:
+    def _rank(self, need: Need, roomy: bool | None, provider: Provider) -> tuple[bool, bool, bool, int]:
         """What is held already, then idle devices, then the host's own providers, then by what is left."""
         resource = need.amounts[0][0] if need.amounts else ""
-        left = self._supply.left.get((provider.uuid, resource), 0)
+        left = 0 if roomy is None else self._supply.left.get((provider.uuid, resource), 0)
         idle = self._bound is not None and self._bound.idle(provider.uuid, resource) > 0
         return (
             provider.uuid not in self._credit,

@@ -11,7 +11,7 @@ from earmark import limits
 from earmark.actions import Turn
 from earmark.actions.provider_terms import in_order
 from earmark.api.placement import filters, versions
-from earmark.api.placement.demands import asked_in
+from earmark.api.placement.demands import asked_in, group_count
 from earmark.api.placement.routing import Call, Response, route
 from earmark.model import Allocations, Demand, Fleet, Provider
 from earmark.search import HostIndex
@@ -43,8 +43,9 @@ class _Spelling(NamedTuple):
 def list_candidates(turn: Turn, call: Call) -> Response:
     version, settings = call.version, call.settings
     asked = asked_in(call.query_string, version)
-    cap = settings.max_allocation_candidates
-    cap = min(cap, limits.CANDIDATES) if cap > 0 else limits.CANDIDATES
+    cap = min(limits.CANDIDATES, limits.CANDIDATE_MAPPINGS // group_count(asked.demand.parts))
+    if settings.max_allocation_candidates > 0:
+        cap = min(cap, settings.max_allocation_candidates)
     found = Found([], True)
     if (demand := _resolved(turn.fleet, asked.demand)) is not None:
         found = candidates(

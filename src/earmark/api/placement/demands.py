@@ -64,6 +64,11 @@ def asked_in(query_string: bytes, version: int) -> Asked:
     return Asked(demand, int(first["limit"][:18]) if "limit" in first else None)
 
 
+def group_count(parts: tuple[Part, ...]) -> int:
+    """Each class of the unnamed group can be on a provider of its own, so it counts as one."""
+    return sum(1 if part.name else len(part.resources) for part in parts)
+
+
 def _part(query: Query, name: str, version: int) -> Part:
     resources, tree = query.last.get(f"resources{name}"), query.last.get(f"in_tree{name}")
     return Part(
@@ -140,7 +145,7 @@ def _check_parts(parts: tuple[Part, ...], has_policy: bool) -> None:
         raise InvalidInput(
             'The "group_policy" parameter is required when specifying more than one "resources{N}" parameter.'
         )
-    if sum(1 if part.name else len(part.resources) for part in parts) > limits.CANDIDATE_GROUPS:
+    if group_count(parts) > limits.CANDIDATE_GROUPS:
         raise InvalidInput(
             f"A query has at most {limits.CANDIDATE_GROUPS} request groups, "
             "counting each class of the unsuffixed group as one."
