@@ -102,7 +102,8 @@ class PlacementApi:
 def _home(method: str) -> Response:
     if method != "GET":
         raise MethodNotAllowed(method, ["GET"])
-    return document(_HOME, time.time())
+    # nova-scheduler reads this and then forks. Its workers would share a kept connection, and mix up replies.
+    return document(_HOME, time.time())._replace(headers=((b"connection", b"close"),))
 
 
 def _check_media_types(route: Route, headers: Headers, version: int) -> None:
