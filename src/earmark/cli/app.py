@@ -24,6 +24,7 @@ from earmark.cli import (
     replay,
     serve,
     tokens,
+    verify,
     watch,
 )
 from earmark.cli.common import err, exit_code, print_json
@@ -70,6 +71,7 @@ app.add_typer(watch.app)
 app.add_typer(plans.app)
 app.add_typer(capacity.app)
 app.add_typer(serve.app)
+app.add_typer(verify.app)
 app.add_typer(database.app)
 app.add_typer(heal.app)
 app.add_typer(nova.app, name="nova")

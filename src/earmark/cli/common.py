@@ -110,7 +110,7 @@ class Where(NamedTuple):
                 raise InvalidInput(
                     f"--url takes an address that starts with http:// or https://, and not {url!r}."
                 )
-            return connect(url, token=self._token(), ca_file=self.ca_file, timeout=timeout)
+            return connect(url, token=self.token(), ca_file=self.ca_file, timeout=timeout)
         db = db or DEFAULT_DATABASE
         if db.startswith(_HTTP):
             raise InvalidInput("--db takes a database. Give a server's address with --url.")
@@ -121,7 +121,7 @@ class Where(NamedTuple):
             )
         return connect(db)
 
-    def _token(self) -> str:
+    def token(self) -> str:
         if self.token_file is None:
             return os.environ.get("EARMARK_TOKEN", "").strip()
         try:

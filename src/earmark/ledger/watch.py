@@ -15,7 +15,7 @@ class Watch:
     def __init__(self) -> None:
         self._floor = 0  # any host may have changed up to here
         self._changed: dict[str, int] = {}
-        self._waiters: dict[str, set[asyncio.Future[None]]] = {}
+        self._waiters: dict[str, dict[asyncio.Future[None], None]] = {}  # in order, so that a seed replays
         self._closed = False
 
     async def wait(self, after: int, seconds: float, *, host: str = _ANY) -> None:
@@ -23,19 +23,22 @@ class Watch:
         if self._closed or max(self._floor, self._changed.get(host, 0)) > after:
             return
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        waiters = self._waiters.setdefault(host, set())
-        waiters.add(future)
+        waiters = self._waiters.setdefault(host, {})
+        waiters[future] = None
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(future, seconds)
         finally:
-            waiters.discard(future)
+            waiters.pop(future, None)
             if not waiters and self._waiters.get(host) is waiters:
                 del self._waiters[host]
 
     def committed(self, revision: int, changes: Iterable[Change]) -> None:
         hosts = {
-            host for change in changes for record in (change.old, change.record) for host in _hosts(record)
+            host: None
+            for change in changes
+            for record in (change.old, change.record)
+            for host in _hosts(record)
         }
         for host in (*hosts, _ANY):
             self._changed[host] = revision

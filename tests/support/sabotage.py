@@ -1,0 +1,64 @@
+"""Earmark with one safeguard removed, to show that the checks can fail.
+
+`SABOTAGE=name python -m tests.support.sabotage serve ...` runs the command line so.
+"""
+
+import os
+from unittest.mock import patch
+
+from earmark.ledger import Ledger
+from earmark.ledger.batch import Operation
+from earmark.model import Fleet
+from earmark.store import Confirmation, Head
+from earmark.store.journal import Journal
+
+_confirm, _decide, _undo, _receipt = Journal.confirm, Ledger._decide, Fleet.undo, Operation.receipt
+
+
+def _on_any_head(journal, base, commit, keys, **options):
+    if commit is not None:
+        journal.unlock()
+        commit.base = journal.session.head()
+        commit.head = Head(commit.base.revision + 1, commit.head.hash)
+    return _confirm(journal, base, commit, keys, **options)
+
+
+def _keep_what_lost(fleet, mark=None):
+    fleet.settle() if mark is None else _undo(fleet, mark)
+
+
+def _answer_at_once(ledger, waiting, batch, now):
+    events = _decide(ledger, waiting, batch, now)
+    for operation in batch:
+        operation.answer()
+    return events
+
+
+def _trust_memory(journal, base, commit, keys, **options):
+    return _confirm(journal, base, commit, keys, **options) if commit else Confirmation(True)
+
+
+def _forget_refusals(operation):
+    return _receipt(operation) if operation.error is None else None
+
+
+_WITHOUT = {
+    "the conditional head update": (Journal, "confirm", _on_any_head),
+    "the undo": (Fleet, "undo", _keep_what_lost),
+    "the wait for commit": (Ledger, "_decide", _answer_at_once),
+    "the check of the head before a read": (Journal, "confirm", _trust_memory),
+    "receipts": (Operation, "receipt", lambda operation: None),
+    "receipts for refused repeats": (Operation, "receipt", _forget_refusals),
+}
+SAFEGUARDS = list(_WITHOUT)
+
+
+def without(safeguard):
+    return patch.object(*_WITHOUT[safeguard])
+
+
+if __name__ == "__main__":
+    from earmark.cli import main
+
+    with without(os.environ["SABOTAGE"]):
+        main()
