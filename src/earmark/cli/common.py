@@ -98,13 +98,18 @@ class Where(NamedTuple):
     token_file: TokenFile = None
     ca_file: CaFile = None
 
-    def open(self, *, create: bool = False, timeout: float = 60.0) -> Client:
-        """Without `create`, a mistyped path is an error, and not a new and empty fleet."""
+    def resolved(self) -> tuple[str | None, str | None]:
+        """The database and the server, at most one of which is given."""
         db, url = self.db, self.url
         if db is None and url is None:
             db, url = os.environ.get("EARMARK_DB") or None, os.environ.get("EARMARK_URL") or None
         if db is not None and url is not None:
             raise InvalidInput("Give a database or a server, and not both.")
+        return db, url
+
+    def open(self, *, create: bool = False, timeout: float = 60.0) -> Client:
+        """Without `create`, a mistyped path is an error, and not a new and empty fleet."""
+        db, url = self.resolved()
         if url is not None:
             if not url.startswith(_HTTP):
                 raise InvalidInput(

@@ -50,7 +50,9 @@ def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA journal_mode=WAL")
+            # The journal's mode stays in the file, and OpenStack Placement's is only ever read.
+            if not connection.execute("PRAGMA table_info(resource_providers)").fetchall():
+                connection.execute("PRAGMA journal_mode=WAL")
             break
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:

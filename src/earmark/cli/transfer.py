@@ -1,0 +1,221 @@
+"""`earmark import-placement`, `export-placement` and `compare-placement`."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, Where, connected, err, print_json
+from earmark.cli.flags import Texts, argument, option
+from earmark.cli.printing import plural, progress_bar, say
+from earmark.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from earmark.transfer.books import Books
+    from earmark.transfer.service import Credentials, Service
+
+app = typer.Typer()
+
+_HTTP = ("http://", "https://")
+_LISTED = 50
+_STOCK = "Stock Placement's credentials"
+
+Stock = Annotated[str | None, argument("URL", "Stock Placement's address. By default, the catalogue's.")]
+OsCloud = Annotated[str | None, option("--os-cloud", "NAME", "An entry of clouds.yaml. Or set OS_*.", _STOCK)]
+OsToken = Annotated[
+    str | None,
+    typer.Option(
+        envvar="OS_AUTH_TOKEN",
+        metavar="TOKEN",
+        help="A token. With no credentials: admin.",
+        rich_help_panel=_STOCK,
+    ),
+]
+OsCacert = Annotated[str | None, option("--os-cacert", "PATH", "The CA of its certificate.", _STOCK)]
+
+
+@app.command("import-placement", epilog="Example: earmark import-placement --config-file placement.conf")
+def import_placement(
+    source: Annotated[
+        str | None, argument("SOURCE", "Placement's database, as a URL or path, or its API.")
+    ] = None,
+    config_file: Annotated[
+        list[Path] | None, option("--config-file", "FILE", "Read the database it names.")
+    ] = None,
+    db: Annotated[
+        str, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", help="Earmark's own database.")
+    ] = DEFAULT_DATABASE,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard what an earlier import brought.")
+    ] = False,
+    os_cloud: OsCloud = None,
+    os_token: OsToken = None,
+    os_cacert: OsCacert = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy all that stock Placement knows into Earmark, in one commit, and verify it."""
+    from earmark.transfer.books import books_of, differences
+    from earmark.transfer.credentials import credentials_for
+    from earmark.transfer.importing import import_books, load_fleet
+    from earmark.transfer.stock_database import read_database
+
+    source = _source_of(source, config_file)
+
+    def read() -> "Books":
+        if source is not None and not source.startswith(_HTTP):
+            return read_database(source)
+        with _opened(source, credentials_for(os_cloud, os_token, os_cacert)) as service:
+            return service.read()
+
+    books = read()
+    import_books(db, books, replacing=replace)
+    # Both are read afresh, so that a write to Placement in the meantime shows too.
+    fleet, latest = load_fleet(db), read()
+    ours = books_of(fleet, "placement")
+    # Native hosts may have names of their own.
+    ours.terms = {
+        kind: [name for name in ours.terms[kind] if name in latest.terms[kind]] for kind in ours.terms
+    }
+    found = list(differences(latest, ours, ("the source", "Earmark"), generations=True))
+    advice = "The source changed meanwhile. Stop what writes to it, and import again with --replace."
+    _report("Imported", books, found, advice, as_json)
+
+
+@app.command(
+    "export-placement", epilog="Example: earmark export-placement http://127.0.0.1:8780 --db earmark.db"
+)
+@connected
+def export_placement(
+    where: Where,
+    target: Stock = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish an export that was cut short.")] = False,
+    os_cloud: OsCloud = None,
+    os_token: OsToken = None,
+    os_cacert: OsCacert = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fill an empty stock Placement service with all that it can hold of Earmark's fleet, and verify it."""
+    from earmark.transfer.books import books_of, differences
+    from earmark.transfer.credentials import credentials_for
+    from earmark.transfer.exporting import export_books
+    from earmark.transfer.importing import load_fleet
+
+    credentials, (db, url) = credentials_for(os_cloud, os_token, os_cacert), where.resolved()
+
+    def read() -> "Books":
+        if url is None:
+            return books_of(load_fleet(db or DEFAULT_DATABASE), "anyone")
+        with _opened(url, _own_credentials(where, credentials)) as earmark:
+            return earmark.read()
+
+    before = read()
+    books = copy.deepcopy(before)
+    with _opened(target, credentials) as stock:
+        export_books(books, stock, resuming=resume)
+        found = list(differences(books, stock.read(), ("Earmark", "stock"), generations=False))
+    found += differences(before, read(), ("the export", "Earmark now"), generations=False)
+    _report(
+        "Exported", books, found, "Stop what writes to either, and export to an empty service again.", as_json
+    )
+
+
+@app.command(
+    "compare-placement", epilog="Example: earmark compare-placement http://stock:8778 --url http://new:8778"
+)
+@connected
+def compare_placement(
+    where: Where,
+    stock: Stock = None,
+    query: Annotated[Texts, option("--query", "QUERY", "Ask for these candidates too. Repeatable.")] = None,
+    os_cloud: OsCloud = None,
+    os_token: OsToken = None,
+    os_cacert: OsCacert = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask stock Placement and a running Earmark the same read-only questions, and print the differences."""
+    from earmark.transfer.comparing import compare
+    from earmark.transfer.credentials import credentials_for
+
+    if (url := where.resolved()[1]) is None:
+        raise InvalidInput("Give the address of a running Earmark with --url.")
+    credentials = credentials_for(os_cloud, os_token, os_cacert)
+    with (
+        _opened(stock, credentials) as theirs,
+        _opened(url, _own_credentials(where, credentials), quiet=True) as ours,
+    ):
+        result = compare(theirs, ours, query or ())
+    if as_json:
+        print_json(result)
+    else:
+        _print_lines(result.notes, result.differences)
+        subjects = f"{plural(result.providers, 'provider')}, {plural(result.consumers, 'consumer')}"
+        verdict = plural(len(result.differences), "difference") if result.differences else "No differences"
+        say(f"{verdict} in {subjects} and {plural(result.questions, 'question')}.", "bold")
+    raise typer.Exit(Exit.REFUSED if result.differences else Exit.DONE)
+
+
+def _source_of(source: str | None, config_files: list[Path] | None) -> str | None:
+    from earmark.server.placement_conf import read_conf
+
+    if not config_files:
+        return source
+    if source is not None:
+        raise InvalidInput("Give a source or --config-file, and not both.")
+    if not (database := read_conf(config_files).database):
+        raise InvalidInput(f"{config_files[-1]} has no `connection` in [placement_database].")
+    return database
+
+
+def _own_credentials(where: Where, stock: "Credentials") -> "Credentials":
+    """Earmark's own token if there is one. Otherwise both are behind one Keystone."""
+    token = where.token()
+    return stock._replace(
+        token=(lambda: token) if token else stock.token, verify=where.ca_file or stock.verify
+    )
+
+
+@contextmanager
+def _opened(url: str | None, credentials: "Credentials", *, quiet: bool = False) -> Iterator["Service"]:
+    from earmark.transfer.service import Service
+
+    if url is None and credentials.endpoint is None:
+        raise InvalidInput("Name stock Placement, or give --os-cloud so that it is found in the catalogue.")
+    address = url or (credentials.endpoint or str)()
+    if quiet:
+        with Service(address, credentials) as service:
+            yield service
+        return
+    with progress_bar() as bar:
+        task = bar.add_task("Connecting", total=None)
+
+        def advance(stage: str, done: int, total: int) -> None:
+            bar.update(task, description=stage, completed=done, total=total)
+
+        with Service(address, credentials, advance) as service:
+            yield service
+
+
+def _report(verb: str, books: "Books", found: list[str], advice: str, as_json: bool) -> None:
+    counts, over = (
+        {"providers": len(books.providers), "consumers": len(books.consumers)},
+        books.over_capacity(),
+    )
+    if as_json:
+        print_json(counts | {"over_capacity": over, "notes": books.notes, "differences": found})
+    else:
+        _print_lines([*books.notes, *(f"{name} is over capacity, as it was." for name in over)], found)
+        what = f"{plural(counts['providers'], 'provider')} and {plural(counts['consumers'], 'consumer')}"
+        say(f"{verb} {what}, but they differ. {advice}" if found else f"{verb} and verified {what}.", "bold")
+    raise typer.Exit(Exit.REFUSED if found else Exit.DONE)
+
+
+def _print_lines(notes: list[str], found: list[str]) -> None:
+    for note in notes[:_LISTED]:
+        say(note, "yellow", err)
+    for difference in found[:_LISTED]:
+        say(difference)
+    if more := len(notes[_LISTED:]) + len(found[_LISTED:]):
+        say(f"There are {more:,} more lines, which --json lists.", "dim", err)

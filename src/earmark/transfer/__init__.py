@@ -1,0 +1,1 @@
+"""From stock OpenStack Placement to Earmark, and back."""

@@ -1,0 +1,97 @@
+"""Writing stock Placement's books into Earmark's database, in one commit."""
+
+import asyncio
+import getpass
+from contextlib import closing, suppress
+
+from msgspec.structs import replace
+
+from earmark.actions import Turn
+from earmark.actions.provider_terms import declare
+from earmark.errors import Conflict
+from earmark.ledger import Ledger
+from earmark.model import Claim, Fleet, Principal
+from earmark.rules.bound import with_made
+from earmark.store import Store
+from earmark.transfer.books import Books, books_of, differences
+
+
+def load_fleet(database: str) -> Fleet:
+    with closing(Store.open(database, create=False)) as store:
+        return Fleet.of(store.load()[1])
+
+
+def import_books(database: str, books: Books, *, replacing: bool) -> None:
+    """Servers that are running on the database take it in like any other commit."""
+    user = "import"
+    with suppress(KeyError, OSError):
+        user = f"local:{getpass.getuser()}"
+
+    async def commit() -> None:
+        ledger = Ledger(Store.open(database))
+        try:
+            await ledger.start()
+            await ledger.submit(
+                lambda turn: adopt(turn, books, replacing=replacing), Principal(user, "admin")
+            )
+        finally:
+            await ledger.close()
+
+    asyncio.run(commit())
+
+
+def adopt(turn: Turn, books: Books, *, replacing: bool) -> None:
+    """Make what the Placement API owns equal to `books`. No rule is asked, as these VMs are running already.
+
+    What only Earmark knows stays: native hosts and claims, and labels, cards and groups of Placement's.
+    """
+    fleet, present = turn.fleet, books_of(turn.fleet, "placement")
+    _check_clashes(fleet, books, present)
+    if present.providers and not replacing:
+        present.terms = books.terms
+        if difference := next(differences(books, present, ("the source", "Earmark"), generations=True), None):
+            raise Conflict(
+                f"Earmark has other Placement data already. {difference} "
+                "Add --replace to discard it for the source's.",
+                code="not_empty",
+            )
+    for uuid in present.consumers.keys() - books.consumers.keys():
+        turn.note(fleet.claims[uuid], "released", "by an import")
+        fleet.remove(fleet.claims[uuid])
+    for uuid in present.providers.keys() - books.providers.keys():
+        for record in filter(None, (fleet.hosts.get(uuid), fleet.agents.get(uuid), fleet.providers[uuid])):
+            fleet.remove(record)
+    for vocabulary, names in books.terms.items():
+        for name in names:
+            declare(turn, vocabulary, name)
+    for provider in books.providers.values():
+        fleet.put(replace(provider, updated_at=provider.updated_at or turn.now))
+    for consumer in books.consumers.values():
+        fleet.put(_merged(turn, consumer))
+    for site in list(fleet.sites()) if fleet.bound else ():
+        if (bound := with_made(fleet, site)) is not None:
+            fleet.put(bound)
+
+
+def _check_clashes(fleet: Fleet, books: Books, present: Books) -> None:
+    for provider in books.providers.values():
+        for uuid in (provider.uuid, fleet.provider_names.uuids.get(provider.name)):
+            if uuid in fleet.providers and uuid not in present.providers:
+                raise Conflict(
+                    f"Provider {provider.name!r} has the name or uuid of a native host or its child."
+                )
+    for uuid in books.consumers:
+        if (claim := fleet.claim_named(uuid)) is not None and claim.native:
+            raise Conflict(f"Consumer {uuid} has the name or uuid of a native claim.")
+    for uuid in present.providers.keys() - books.providers.keys():
+        if any(fleet.claims[holder].native for holder in fleet.holders.get(uuid, ())):
+            raise Conflict(f"Native claims draw on {fleet.providers[uuid].name!r}, which the source lacks.")
+
+
+def _merged(turn: Turn, consumer: Claim) -> Claim:
+    old = turn.fleet.claims.get(consumer.uuid)
+    if old is not None:
+        consumer = replace(consumer, groups=old.groups, partitions=old.partitions, stands_for=old.stands_for)
+    return replace(
+        consumer, created_at=consumer.created_at or turn.now, updated_at=consumer.updated_at or turn.now
+    )
