@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli.common import AsJson, CaFile, Db, TokenFile, Url, open_client, out, print_json
+from earmark.cli.common import AsJson, DryRun, Where, connected, out, print_json
+from earmark.cli.heal import OsCloud
 from earmark.errors import InvalidInput
 from earmark.model import Group
 
@@ -12,32 +13,28 @@ app = typer.Typer(help="Work with the Nova plug-in.", no_args_is_help=True)
 
 
 @app.command("load-groups")
+@connected
 def load_groups(
-    os_cloud: Annotated[
-        str | None, typer.Option(envvar="OS_CLOUD", metavar="NAME", help="An entry of clouds.yaml.")
-    ] = None,
+    where: Where,
+    os_cloud: OsCloud = None,
     prune: Annotated[
         bool,
         typer.Option(
             "--prune", help="Drop the groups that Nova does not list. Only an administrator is shown all."
         ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
-    db: Db = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    ca_file: CaFile = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Load Nova's server groups, so that their rules hold from the first migration on."""
     try:
         from earmark.heal.sdk import SdkApi
-    except ImportError as error:
-        raise InvalidInput(f"This needs Earmark's extra `openstack`: {error}.") from None
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f"{error}. Install it with: pip install 'earmark[openstack]'") from None
     from earmark.heal.nova import Nova
 
     groups = [_spec(group, members) for group, members in Nova(SdkApi(os_cloud)).groups()]
-    with open_client(db, url, token_file, ca_file) as client:
+    with where.open() as client:
         loaded = client.load_nova_groups(groups, prune=prune, dry_run=dry_run)
     if as_json:
         print_json(loaded)
