@@ -149,7 +149,7 @@ def test_a_commit_larger_than_one_packet_stands(store):
     base = store.session.head()
     commit = Commit(base, [Change("group", g.name, g) for g in groups], [], [receipt], 0.0, "")
     assert store.confirm(base, commit, []).stands
-    assert store.missed(base) == (None, False)
+    assert (store.missed(base), store.archive.commits_after(base.revision, 1)) == ((None, False), [])
     assert set(store.load()[1]) == set(groups)
     assert store.confirm(commit.head, None, [receipt.key]).receipts == [receipt]
 

@@ -1,6 +1,7 @@
 """What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, exists, func, or_, select
@@ -31,7 +32,7 @@ class Retention(NamedTuple):
 
 
 class Logged(NamedTuple):
-    """A commit as the log has it. `decode_entry` reads `entry`, which is empty if it was too large."""
+    """A commit as the log has it. `decode_entry` reads `entry`."""
 
     base: Head
     head: Head
@@ -59,12 +60,15 @@ class Archive:
             return [Event(*row) for row in reversed(connection.execute(query).all())]
 
     def commits_after(self, revision: int, most: int) -> list[Logged]:
-        """The next commits that the log still has, from one snapshot. It stops early past a few megabytes."""
+        """The next commits that the log still has, from one snapshot.
+
+        It stops early past a few megabytes, and before a commit that was too large to log.
+        """
         c, commits, size = history.c, dict[int, Logged](), 0
         later = select(log).where(log.c.revision > revision).order_by(log.c.revision).limit(most)
         with self._backend.transaction(writing=False) as connection:
             with connection.execute(later) as rows:
-                for row in rows:
+                for row in takewhile(lambda row: row.changes, rows):
                     base, new = Head(row.revision - 1, row.previous), Head(row.revision, row.hash)
                     commits[row.revision] = Logged(base, new, row.at, row.changes, [])
                     if (size := size + len(row.changes)) > _LOG_BYTES_READ:

@@ -47,7 +47,7 @@ class Receipt(NamedTuple):
 class Commit:
     """One batch's changes, written down. `nonce` makes its hash unlike that of any other attempt."""
 
-    __slots__ = ("at", "base", "entry", "events", "head", "receipts", "rows")
+    __slots__ = ("at", "base", "entry", "events", "head", "receipts", "rows", "size")
 
     def __init__(
         self, base: Head, changes: Sequence[Change], events: Sequence[Event], receipts: Sequence[Receipt],
@@ -57,7 +57,7 @@ class Commit:
         self.rows = [(change.kind, change.key, msgspec.json.encode(change.record)) for change in changes]
         entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])
         digest = hashlib.blake2b(f"{base.hash}{nonce}".encode() + entry, digest_size=16)
-        entry = packed(entry)
+        self.size, entry = len(entry), packed(entry)
         # Other replicas load the whole fleet after a commit that is too large to log.
         self.entry = entry if len(entry) <= _LOGGED_BYTES else b""
         self.head = Head(base.revision + 1, digest.hexdigest())

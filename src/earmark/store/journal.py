@@ -8,6 +8,9 @@ from earmark.model import Change, Record
 from earmark.store.entries import Commit, Confirmation, Head, StoreError, decode_entry, decode_record
 from earmark.store.session import Session
 
+# A large commit is given longer than the usual limits, in proportion.
+_SLOWEST_BYTES_A_SECOND = 200_000
+
 
 class Missed(NamedTuple):
     """The commits since some head. `commits` is None if the log cannot give them, and all must be loaded.
@@ -76,7 +79,7 @@ class Journal:
         else:
             was_locked, self._locked = self._locked, False
             if not was_locked:
-                session.begin()
+                session.begin(commit.size / _SLOWEST_BYTES_A_SECOND)
             if not session.move_head(commit):
                 self._locked = True
                 self.unlock()
