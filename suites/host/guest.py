@@ -9,6 +9,9 @@ BUILT = Path(__file__).parents[2] / ".cache/host"
 JOBS = "/run/jobs"
 NVME = "0000:01:00.0"
 _SRIOV = "sriov_max_vfs=4,sriov_vq_flexible=8,sriov_vi_flexible=4"
+# With fixed addresses, the emulator translates Python once and not for every process.
+_FASTER = "norandmaps mitigations=off init_on_alloc=0 cryptomgr.notests"
+_KERNEL = f"console=ttyS0 quiet panic=-1 no_timer_check intel_iommu=on {_FASTER}"
 _CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16"
 
 
@@ -33,10 +36,7 @@ class Guest:
             -virtfs local,path={directory},mount_tag=jobs,security_model=none
             -serial file:{directory}/console -chardev socket,id=jobs,fd={theirs.fileno()} -serial chardev:jobs
         """.split()
-        kernel = (
-            "console=ttyS0 quiet panic=-1 intel_iommu=on mitigations=off no_timer_check cryptomgr.notests"
-        )
-        self._qemu = subprocess.Popen([*command, "-append", kernel], pass_fds=[theirs.fileno()])
+        self._qemu = subprocess.Popen([*command, "-append", _KERNEL], pass_fds=[theirs.fileno()])
         theirs.close()
         self._socket, self._port = ours, ours.makefile("rw")
 

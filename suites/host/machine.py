@@ -82,7 +82,7 @@ class Machine:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (result := condition()):
             assert time.monotonic() < deadline, f"{self.log('server')}\n{self.log('agent')}"
-            time.sleep(1)
+            time.sleep(2)
         return result
 
     def curl(self, method, path):
