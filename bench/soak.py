@@ -30,15 +30,13 @@ def main() -> int:
                 stored = sum(path.stat().st_size for path in Path(scratch).glob("bench.db*")) / 2**20
                 samples.append((megabytes(server.process.pid, "VmRSS"), stored))
                 print(
-                    f"After {minute} min and {claims} claims: memory {samples[-1][0]:.0f} MB, database {stored:.0f} MB",
+                    f"{minute} min, {claims} claims: memory {samples[-1][0]:.0f} MB, disk {stored:.0f} MB",
                     flush=True,
                 )
     growths = [
         last / middle - 1 for middle, last in zip(samples[len(samples) // 2 - 1], samples[-1], strict=True)
     ]
-    print(
-        f"Growth in the second half: memory {growths[0]:.1%}, database {growths[1]:.1%} (target under {MOST_GROWTH:.0%})"
-    )
+    print(f"Growth in the second half: memory {growths[0]:.1%}, database {growths[1]:.1%}")
     return int(max(growths) >= MOST_GROWTH)
 
 
