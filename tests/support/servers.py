@@ -18,9 +18,19 @@ _START_SECONDS = 180
 class Server:
     """Started at once on a free port, or on `port`. Use it in a `with`, so that it is stopped."""
 
-    def __init__(self, database, *flags, auth="noauth2", port=0, token_file=None, module="earmark", **popen):
+    def __init__(
+        self,
+        database,
+        *flags,
+        auth="noauth2",
+        port=0,
+        token_file=None,
+        module="earmark",
+        python=sys.executable,
+        **popen,
+    ):
         self._log = tempfile.NamedTemporaryFile("w+", suffix=".log")  # noqa: SIM115
-        command = [sys.executable, "-m", module, "serve", "--db", str(database), "--auth", auth]
+        command = [python, "-m", module, "serve", "--db", str(database), "--auth", auth]
         command += ["--listen", f"127.0.0.1:{port}", *map(str, flags)]
         if token_file is not None:
             command += ["--token-file", str(token_file)]

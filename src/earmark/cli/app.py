@@ -1,5 +1,6 @@
 """The commands, and how an error ends one. A command imports the engine only when it runs."""
 
+import io
 import sys
 from typing import Annotated, Any
 
@@ -99,6 +100,9 @@ def options(
 
 def run(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The change has been made when it is printed, so no name may fail to print. JSON is UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8" if "--json" in arguments else None, errors="backslashreplace")
     try:
         app(arguments, prog_name="earmark")
     except EarmarkError as error:

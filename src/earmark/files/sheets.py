@@ -24,7 +24,7 @@ _SIZE_COLUMNS = {
 # Each field, with the headings that stand for it.
 _SHARED = {
     "vcpu": "vcpus cpu cpus", "gpu": "gpus", "gpu_count": "num_gpus", "traits": "trait", "labels": "label",
-    "notes": "note comment comments description",
+    "notes": "note remark remarks comment comments description",
 }  # fmt: skip
 _OWN: dict[Kind, dict[str, str]] = {
     "hosts": {

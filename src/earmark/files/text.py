@@ -1,6 +1,7 @@
 """From a file's bytes to its text, and errors that say where in it."""
 
 import codecs
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -61,7 +63,9 @@ def read_text(path: Path) -> str:
         raise place.error("This is not a text file.")
     # Files that were joined have marks in the middle, and some DOS tools end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").removesuffix("\x1a")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # Text that was copied from a page or a chat may still have its fences.
+    return _FENCE.sub("", text) if "```" in text else text
 
 
 def _decoded(data: bytes) -> str:

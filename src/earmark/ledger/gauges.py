@@ -13,7 +13,7 @@ class Gauges:
         """`times` are the stopwatch before the batch was decided, after that, and once it was confirmed."""
 
     def caught_up(self, commits: int, seconds: float) -> None:
-        """A batch was undone, because others had committed first."""
+        """This replica has read what others committed, which may have meant waiting for the lock."""
 
     def failed(self) -> None:
         """The database did not confirm a batch."""

@@ -160,7 +160,7 @@ class Ledger:
         batch: list[Operation] = []
         try:
             if self._contended and not self._locked and waiting is self._queue:
-                self._contended = await self._catch_up(lock=True)
+                self._contended = await self._recover(lock=True)
             await self._commit(waiting, batch, current)
         except Exception as error:
             await self._fail(waiting, batch, error)
@@ -261,10 +261,11 @@ class Ledger:
         self._contended = True
         await self._recover(lock=True, seconds=3 * decided_in)
 
-    async def _recover(self, *, lock: bool, seconds: float = 0.0) -> None:
+    async def _recover(self, *, lock: bool, seconds: float = 0.0) -> bool:
         revision, began = self.head.revision, self.around.stopwatch()
-        await self._catch_up(lock=lock, seconds=seconds)
+        moved = await self._catch_up(lock=lock, seconds=seconds)
         self.gauges.caught_up(max(self.head.revision - revision, 0), self.around.stopwatch() - began)
+        return moved
 
     async def _catch_up(self, *, lock: bool, seconds: float = 0.0) -> bool:
         """Apply what others committed, and say whether there was any."""

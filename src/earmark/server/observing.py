@@ -1,16 +1,19 @@
 """Timing and logging each request."""
 
 import logging
+import re
 from collections.abc import Awaitable, Collection
 from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from earmark.api.http import headers_of
 from earmark.server import logs
 from earmark.server.options import LoggedRequests
 from earmark.web import Metrics
 
 _LEAST_STATUS: dict[LoggedRequests, int] = {"errors": 500, "refused": 400, "all": 0}
+_REQUEST_ID = re.compile(r"req-[0-9a-f-]{36}")
 _log = logging.getLogger("earmark.request")
 
 
@@ -45,7 +48,9 @@ def _face(scope: Scope, faces: Collection[str]) -> str:
 
 
 def _log_request(scope: Scope, status: int, seconds: float) -> None:
-    """Neither headers nor the query, where a careless client may have put a token."""
+    """Neither other headers nor the query, where a careless client may have put a token."""
+    # OpenStack services pass on the id of the request that they are serving.
+    theirs = headers_of(scope).get(b"x-openstack-request-id", b"").decode("latin-1")
     fields = {
         "method": scope["method"],
         "path": scope["path"][:500],
@@ -53,6 +58,6 @@ def _log_request(scope: Scope, status: int, seconds: float) -> None:
         "ms": round(seconds * 1000, 1),
         "caller": scope.get("caller"),
         "peer": (scope.get("client") or [None])[0],
-        "global_request_id": scope.get("global_request_id"),
+        "global_request_id": theirs if _REQUEST_ID.fullmatch(theirs) else None,
     }
     _log.log(logging.WARNING if status >= 500 else logging.INFO, "Answered", extra={"fields": fields})

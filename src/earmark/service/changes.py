@@ -91,6 +91,10 @@ def _hosts(changes: list[Change], provider: _LookUp) -> list[ChangedView]:
         view.removed |= record is None and kind == Provider.kind
         if isinstance(record, Host):
             view.state = record.state
+    # The log keeps only the key of what was removed, so nothing else tells a root from a child.
+    roots = {change.key for change in changes if change.kind == Host.kind}
+    for view in hosts.values():
+        view.kind = "provider" if view.removed and view.id not in roots else "host"
     return list(hosts.values())
 
 

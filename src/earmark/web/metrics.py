@@ -58,7 +58,6 @@ class Metrics(Gauges):
 
         self._decisions = counter("decisions", "Requests for a place, without dry runs.", "outcome", "cause")
         self._events = counter("claim_events", "Lines added to claims' histories.", "action")
-        self._lost = counter("batches_redone", "Batches decided again, as another replica committed first.")
         self._behind = counter("commits_caught_up", "Commits by other replicas that this one has applied.")
         self._failures = counter("database_errors", "Batches that the database did not confirm.")
         self._requests = counter("http_requests", "Answers.", "route", "method", "status")
@@ -88,7 +87,6 @@ class Metrics(Gauges):
             self._decisions.labels("undecided" if cause == "search_limit" else "refused", cause).inc()
 
     def caught_up(self, commits: int, seconds: float) -> None:
-        self._lost.inc()
         self._behind.inc(commits)
         self._stages["catch_up"].observe(seconds)
 

@@ -23,10 +23,11 @@ class ChangeQuery(Body, kw_only=True):
 class ChangedView(View, kw_only=True):
     """`id` is a claim's or a host's uuid, or a group's or a model's name.
 
+    A `provider` is listed only when it is removed: it was part of a host, or a host of the Placement API.
     `name` is null for a host that is gone by now. The rest is as the commit left it, where it applies.
     """
 
-    kind: Literal["claim", "host", "group", "model"]
+    kind: Literal["claim", "host", "provider", "group", "model"]
     id: str
     name: str | None
     removed: bool = False

@@ -1,0 +1,78 @@
+# Prometheus alert rules for Earmark, for a scrape job named earmark. The thresholds are places to start.
+# Every replica reports the same fleet, so figures about the fleet are taken with max, and not summed.
+groups:
+  - name: earmark
+    rules:
+      - alert: EarmarkDown
+        expr: max(up{job="earmark"}) == 0 or absent(up{job="earmark"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Earmark replica answers, so no VM can be placed.
+
+      - alert: EarmarkReplicaCutOff
+        expr: earmark_replica_lag_seconds > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not heard from its database for {{ $value | humanizeDuration }}."
+
+      - alert: EarmarkDatabaseErrors
+        expr: increase(earmark_database_errors_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The database fails calls from {{ $labels.instance }}. If only writes fail, check its disk."
+
+      - alert: EarmarkSlowCommits
+        expr: histogram_quantile(0.99, rate(earmark_stage_seconds_bucket{stage="confirm"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Round trips from {{ $labels.instance }} to the database take {{ $value | humanizeDuration }}."
+
+      - alert: EarmarkRefusing
+        expr: >
+          sum(rate(earmark_decisions_total{outcome="refused"}[15m]))
+          / sum(rate(earmark_decisions_total[15m])) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests find no place. The label cause says why."
+
+      - alert: EarmarkHardRuleBroken
+        expr: max by (kind) (earmark_violations{rule="hard"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hard {{ $labels.kind }} rules stand broken. Run earmark violations."
+
+      - alert: EarmarkAgentSilent
+        expr: max(earmark_agents_silent) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts have a silent agent, and take nothing new. Their claims stay charged."
+
+      - alert: EarmarkDeviceQuarantined
+        expr: max(earmark_devices_unclaimed{state="quarantined"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} released devices could not be removed. Run earmark audit."
+
+      - alert: EarmarkNearlyFull
+        expr: max by (resource) (earmark_resource_used / earmark_resource_capacity) > 0.9
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.resource }} is claimed."
+
+      - alert: EarmarkProfileStranded
+        expr: >
+          max by (profile) (earmark_devices_stranded{cause="geometry"}) > 0
+          and max by (profile) (earmark_devices_available) == 0
+          and max by (profile) (earmark_devices_used) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "No {{ $labels.profile }} fits, though free slots would make {{ $value }}. A make-room plan may help."
