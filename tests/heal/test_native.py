@@ -1,8 +1,11 @@
 """The ledger against what the agents report."""
 
+import uuid
+
 import pytest
 from msgspec.structs import replace
 
+import earmark
 from earmark.model import Agent, Claim, Evidence, Holding, Inventory, Provider, SeenDevice, SeenDomain
 from earmark.reconcile.native import SETTLING_SECONDS, reconcile_fleet
 from tests.support.fleets import add_hosts, cards, host, vm
@@ -103,3 +106,13 @@ def test_a_domain_of_novas_on_a_gpu_that_it_does_not_hold(ledger):
 
     assert found(ledger, n1=on("81")) == []
     assert found(ledger, n1=on("82")) == [("not_claimed", "n1", "vm")]
+
+
+def test_an_agents_report_reaches_the_findings_route(tmp_path):
+    with earmark.connect(tmp_path / "fleet.db") as client:
+        client.put_host("h1", host())
+        domain = SeenDomain(str(uuid.uuid4()), "web", True, claim=str(uuid.uuid4()))
+        evidence = Evidence("h1", "boot", 1, 0.0, (domain,))
+        version = client.orders("h1").version
+        client.report("h1", {"boot_id": "boot", "sequence": 1, "version": version, "evidence": evidence})
+        assert [(finding.kind, finding.host) for finding in client.findings()] == [("missing", "h1")]
