@@ -13,6 +13,9 @@ from earmark.search import Placer, Want, explain
 from earmark.search.want import DEFAULT_RANKING
 from earmark.wire.claims import MoveSpec
 
+# It learns nothing, so a move to a named host takes the very slots and companions' hosts that a plan foresaw.
+PINNED_RANKING = "best-fit"
+
 
 def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     """Hold a destination for a native claim, and for the companions that must go with it."""
@@ -28,9 +31,10 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     _check_ends(claim, source, target, resizes=demand != claim.demand)
     override = override_of(spec.override, claim.groups)
     leaves = target is not source if target else demand == claim.demand
+    ranking = spec.policy or (PINNED_RANKING if target else DEFAULT_RANKING)
     leader = Want(
         claim, demand, target.uuid if target else None, frozenset({source.uuid} if leaves else ()),
-        override.groups if override else (), ranking=spec.policy or DEFAULT_RANKING,
+        override.groups if override else (), ranking=ranking,
     )  # fmt: skip
     if not try_move(turn, leader, override):
         attempts = list(_attempts(turn, leader))

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 
 from earmark.errors import InvalidInput, SearchLimit, did_you_mean
-from earmark.model import HOST_SCOPE, Claim, Demand
+from earmark.model import HOST_SCOPE, Demand, domain_of
 from earmark.plan import sizes
 from earmark.plan.sandbox import OutOfTries, Sandbox
 from earmark.plan.stuck import stuck_as, why_stuck
@@ -70,38 +69,46 @@ def _domains(box: Sandbox, scope: str) -> dict[str, list[str]]:
 
 
 class _Witnesses:
-    """A proof that spares most of a large fleet the search: each claim could have a host to itself."""
+    """A proof that spares most of a large fleet the search: each claim could have a domain to itself."""
 
     def __init__(self, box: Sandbox) -> None:
         self._box = box
-        self._hosts: dict[Demand, tuple[int, Iterator[str]]] = {}
+        # (demand, scope) -> the domains found so far in which it fits, and a search for more
+        self._domains: dict[tuple[Demand, str], tuple[set[str], Iterator[str]]] = {}
 
     def vouch_for(self, roots: list[str]) -> bool:
         fleet = self._box.fleet
         claims = [claim for root in roots for claim in fleet.claims_on(root)]
-        # Enough that some are neither lost, nor given to another claim, nor barred by a rival.
-        needed, demands = len(roots) + len(claims), dict[Demand, Claim]()
-        rivals = 0
         for claim in claims:
             groups = [group for group in self._box.groups_of(claim.uuid) if group.hard]
-            simple = all(g.scope == HOST_SCOPE and g.policy in ("anti-affinity", "partition") for g in groups)
-            if claim.demand is None or claim.move is not None or fleet.sharers or not simple:
+            scopes = {group.scope for group in groups} - {HOST_SCOPE}
+            repels = all(group.policy in ("anti-affinity", "partition") for group in groups)
+            if (
+                claim.demand is None
+                or claim.move is not None
+                or fleet.sharers
+                or not repels
+                or len(scopes) > 1
+            ):
                 return False
-            rivals = max(rivals, sum(len(fleet.census(group).seats) for group in groups))
-            demands[claim.demand] = claim
-        return all(self._has_hosts(claim, demand, needed + rivals) for demand, claim in demands.items())
+            # Each lost host, each other claim and each rival spoils at most one of them.
+            needed = len(roots) + len(claims) + sum(len(fleet.census(group).seats) for group in groups)
+            if not self._has_domains(Want(claim, claim.demand), min(scopes, default=HOST_SCOPE), needed):
+                return False
+        return True
 
-    def _has_hosts(self, claim: Claim, demand: Demand, needed: int) -> bool:
-        found, more = self._hosts.get(demand) or (0, self._fitting(claim, demand))
-        found += len(list(islice(more, max(needed - found, 0))))
-        self._hosts[demand] = found, more
-        return found >= needed
+    def _has_domains(self, want: Want, scope: str, needed: int) -> bool:
+        found, more = self._domains.setdefault((want.demand, scope), (set(), self._fitting(want, scope)))
+        while len(found) < needed and (domain := next(more, None)) is not None:
+            found.add(domain)
+        return len(found) >= needed
 
-    def _fitting(self, claim: Claim, demand: Demand) -> Iterator[str]:
+    def _fitting(self, want: Want, scope: str) -> Iterator[str]:
         index = self._box.index
         index.refresh()
-        for row in np.flatnonzero(shortlist.shape_scores(index, Want(claim, demand)) < np.inf):
+        for row in np.flatnonzero(shortlist.shape_scores(index, want) < np.inf):
             site = index.site(int(row))
             with suppress(SearchLimit):
-                if next(fits(index.fleet, site, demand, Budget()), None) is not None:
-                    yield site.uuid
+                domain = domain_of(site, scope)
+                if domain is not None and next(fits(index.fleet, site, want.demand, Budget()), None):
+                    yield domain

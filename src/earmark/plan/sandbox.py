@@ -9,7 +9,7 @@ import numpy as np
 
 from earmark import limits
 from earmark.actions import SYSTEM, Turn
-from earmark.actions.moves import end_move, is_unreachable, try_move
+from earmark.actions.moves import PINNED_RANKING, end_move, is_unreachable, try_move
 from earmark.errors import SearchLimit
 from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Record, Site
 from earmark.plan import consumers, sizes
@@ -181,8 +181,9 @@ class Sandbox:
         if self.pinned_by(uuid):
             return False
         want, mark = self.want(uuid), self.mark()
+        leader = Want(want.claim, want.demand, root, want.avoid, ranking=PINNED_RANKING, native=want.native)
         try:
-            moving = try_move(self.turn, Want(want.claim, want.demand, root, want.avoid, native=want.native))
+            moving = try_move(self.turn, leader)
         except SearchLimit:
             return False
         hops = [Hop(c, c.holding.host, c.move.holding.host) for c in moving if c.move]  # type: ignore[arg-type]
