@@ -10,7 +10,7 @@ from earmark.actions.turn import Turn
 from earmark.errors import Conflict, InvalidInput
 from earmark.model import Claim, Fleet, Holding, Override
 from earmark.search import Want, explain, place_expecting
-from earmark.search.ranking import ranking_named
+from earmark.search.policies import ranking_named
 from earmark.search.want import DEFAULT_RANKING
 from earmark.wire.claims import ClaimSpec, OverrideSpec
 

@@ -20,7 +20,7 @@ from earmark.replay.outcome import Outcome, Placement, Result
 from earmark.replay.schedule import Protocol, Step, schedule
 from earmark.replay.sizes import Scale
 from earmark.replay.trace import GPU_CHILD, NUMA_CHILD, Request, Trace
-from earmark.search.ranking import ranking_named
+from earmark.search.policies import ranking_named
 from earmark.store import Store
 from earmark.wire.claims import ClaimSpec, Ranking
 

@@ -57,10 +57,10 @@ class _Journal:
 
 
 class _Vector:
-    __slots__ = ("at", "journal", "values")
+    __slots__ = ("at", "journal", "values", "version")
 
-    def __init__(self, values: NDArray[Any], journal: _Journal) -> None:
-        self.values, self.journal, self.at = values, journal, journal.clock
+    def __init__(self, values: NDArray[Any], journal: _Journal, version: Hashable) -> None:
+        self.values, self.journal, self.at, self.version = values, journal, journal.clock, version
 
 
 class HostIndex:
@@ -160,14 +160,17 @@ class HostIndex:
         *,
         is_fixed: bool = False,
         kind: type = np.float64,
+        version: Hashable = None,
     ) -> NDArray[Any]:
-        """A cached value for each row. `compute` is given the rows that changed since the last call."""
+        """A cached value for each row. `compute` is given the rows that changed, or all for a new version."""
         vector = self._vectors.get(key)
-        if vector is None:
+        if vector is None or vector.version != version:
+            self._vectors.pop(key, None)
             values: NDArray[Any] = np.array(compute(range(len(self))), kind)
             while len(self._vectors) >= min(_VECTORS, max(_CELLS // (len(self) + 1), 64)):
                 self._vectors.popitem(last=False)
-            self._vectors[key] = _Vector(values, self._record_change if is_fixed else self._any_change)
+            journal = self._record_change if is_fixed else self._any_change
+            self._vectors[key] = _Vector(values, journal, version)
             return values
         self._vectors.move_to_end(key)
         if vector.at != vector.journal.clock:

@@ -11,7 +11,7 @@ from earmark.search import counting, narrowing, shortlist
 from earmark.search.budget import Budget, out_of_steps
 from earmark.search.holdings import claim_at
 from earmark.search.index import HostIndex, Mask
-from earmark.search.ranking import ranking_named
+from earmark.search.policies import ranking_named
 from earmark.search.tree import fits
 from earmark.search.want import Want
 
@@ -112,7 +112,8 @@ class Placer:
         budget, fitted = Budget(_STEPS_FOR_A_HOST), False
         found = fits(fleet, site, want.demand, budget, credit=want.credit, roomy=ranking.roomy)
         try:
-            for fit in ranking.order(site, want.demand, found):
+            # Where a claim is already, the fits that keep the most of what it holds come first.
+            for fit in found if want.credit.host == site.uuid else ranking.order(site, want.demand, found):
                 fitted, mark = True, fleet.mark()
                 claim = claim_at(fleet, want, site, fit, self._new_uuid)
                 if take(fleet, [claim], waived=want.waived, unit=want.unit) is None:

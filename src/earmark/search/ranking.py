@@ -1,13 +1,20 @@
 """Which of the hosts that fit is best."""
 
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
 from earmark.model import Demand, Site
 from earmark.search import measures
 from earmark.search.index import Floats, HostIndex, Rows
+from earmark.search.stock import BANK, MEMORY, Largest, Stock
 from earmark.search.tree import Fit
+
+# With fewer rows than this, finding those that are alike costs more than it saves.
+_MANY_ROWS = 96
+# Enough to settle a tie, and no more.
+_MEMORY_WEIGHT = 0.001
 
 
 class Ranking:
@@ -21,7 +28,7 @@ class Ranking:
 
     @property
     def version(self) -> Hashable:
-        """Scores are cached for each demand until their host or this changes."""
+        """Scores are cached for each demand until their host or this changes. It is read before `scores`."""
         return None
 
     def observe(self, demand: Demand) -> None:
@@ -32,11 +39,16 @@ class Ranking:
         raise NotImplementedError
 
     def order(self, site: Site, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
-        """The fits on one host, the best first. None may be left out."""
+        """The fits on a host where the claim holds nothing yet, the best first. None may be left out."""
         return fits
 
-    def _left_over(self, demand: Demand, rows: Rows) -> Floats:
-        """The share of each demanded class, and of the cards, that would stay free, as a mean."""
+
+class Spread(Ranking):
+    """The host on which the largest share of each demanded class, and of the cards, stays free."""
+
+    roomy = True
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
         column = self.index.column
         shares = [
             (column(measures.free, resource)[rows] - amount)
@@ -47,35 +59,40 @@ class Ranking:
             shares.append(
                 column(measures.free_cards)[rows] / np.maximum(column(measures.card_count)[rows], 1)
             )
-        mean: Floats = np.maximum(sum(shares, np.zeros(len(rows))) / max(len(shares), 1), 0)
-        return mean
-
-    def _strands_cards(self, demand: Demand, rows: Rows) -> Floats:
-        """1 where a VM with no device would use CPUs and memory that free cards will need."""
-        if demand.devices:
-            return np.zeros(len(rows))
-        return (self.index.column(measures.free_cards)[rows] > 0).astype(np.float64)
-
-
-class Pack(Ranking):
-    def scores(self, demand: Demand, rows: Rows) -> Floats:
-        return (self._left_over(demand, rows) + self._strands_cards(demand, rows)) / 2
-
-
-class Spread(Ranking):
-    roomy = True
-
-    def scores(self, demand: Demand, rows: Rows) -> Floats:
-        return 1 - self._left_over(demand, rows)
+        scores: Floats = 1 - np.maximum(sum(shares, np.zeros(len(rows))) / max(len(shares), 1), 0)
+        return scores
 
 
 class BestFit(Ranking):
+    """The host with the least CPU and the fewest cards left, each as a share of the largest host's."""
+
+    def __init__(self, index: HostIndex) -> None:
+        super().__init__(index)
+        self.stock = index.companion(Stock)
+
+    @property
+    def version(self) -> Hashable:
+        self.stock.refresh()
+        return self.stock.largest
+
     def scores(self, demand: Demand, rows: Rows) -> Floats:
-        return self._left_over(demand, rows)
+        stock, table = self.stock, self.stock.table[rows]
+        cards = once_each(table[:, BANK, None], lambda at: [bank.free for bank in stock.banks_at(rows[at])])
+        return (table[:, : MEMORY + 1] @ weights_of(stock.largest) + cards / stock.largest.cards) / 3
 
 
-RANKINGS: dict[str, Callable[[HostIndex], Ranking]] = {"pack": Pack, "spread": Spread, "best-fit": BestFit}
+def weights_of(largest: Largest) -> Floats:
+    """What a free CPU and a free MB add to the room left on a host."""
+    return np.array([1 / largest.cpu, _MEMORY_WEIGHT / largest.memory])
 
 
-def ranking_named(index: HostIndex, name: str) -> Ranking:
-    return index.companion(RANKINGS[name])
+def once_each(keys: Floats, solve: Callable[[Rows | slice], Floats | list[Any]]) -> Floats:
+    """A value for each row of `keys`. `solve` is given the positions of rows that differ from each other."""
+    if len(keys) < _MANY_ROWS:
+        return np.asarray(solve(slice(None)))
+    order = np.lexsort(keys.T)
+    in_order = keys[order]
+    is_first = np.concatenate([[True], (in_order[1:] != in_order[:-1]).any(axis=1)])
+    places = np.empty(len(keys), np.intp)
+    places[order] = is_first.cumsum() - 1
+    return np.asarray(solve(order[is_first]))[places]

@@ -8,7 +8,7 @@ from earmark.model import HOST_SCOPE
 from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures, narrowing
 from earmark.search.index import Floats, HostIndex, Mask
-from earmark.search.ranking import ranking_named
+from earmark.search.policies import ranking_named
 from earmark.search.want import Want
 
 # A host's key is its score, from 0 to 1, plus these. Each outweighs all that those below it can add up to.
@@ -35,7 +35,7 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
         scores[passed] = ranking.scores(demand, rows[passed])
         return scores
 
-    return index.vector((demand, want.native, lent, want.ranking, ranking.version), compute)
+    return index.vector((demand, want.native, lent, want.ranking), compute, version=ranking.version)
 
 
 def note_misfit(index: HostIndex, want: Want, row: int) -> None:

@@ -1,0 +1,162 @@
+"""The default policy: place a request where it spoils the least for those to come."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.errors import SearchLimit
+from earmark.model import Demand, Site
+from earmark.rules.capacity import free
+from earmark.rules.cards import card_states
+from earmark.search.devices import Slice
+from earmark.search.index import Floats, HostIndex, Rows
+from earmark.search.mix import Mix
+from earmark.search.outlook import Memo, Outlook
+from earmark.search.ranking import BestFit, once_each, weights_of
+from earmark.search.stock import (
+    BANK,
+    MEMORY,
+    NOT_SHARES,
+    UNUSED,
+    Bank,
+    Piece,
+    Pool,
+    PoolState,
+    Shape,
+    shape_of,
+    share_of,
+)
+from earmark.search.tree import Fit
+
+# A host in an earlier tier always comes first. The last is for those whose cards seem to have no room.
+_FIRST, _UNUSED_HOST, _SPARE_CARDS, _NO_ROOM = range(4)
+_TIERS = 4
+# The weight of best-fit beside a loss: of one card, and on a host with no cards, of the request's own CPU.
+_FIT_WITH_CARDS, _FIT_WITHOUT = 0.01, 0.5
+# Cards that are worth less than this together are no reason to keep other VMs off their host.
+_CRUMBS = 0.01
+_ENDLESS = 1e18
+_ROUNDING = 1e-6
+_EARLIER_CLAIMS = 1024
+_FITS_COMPARED = 32
+
+
+class _Terms(NamedTuple):
+    """All that a bank adds to the score of its hosts, for one list of pieces."""
+
+    before: float
+    after: float
+    sample: int
+    has_no_cards: bool
+    fit_weight: float
+    extra: float
+    tier: int
+
+
+class Pack(BestFit):
+    """It starts from the claims that the fleet holds, so that a new process is not blind."""
+
+    def __init__(self, index: HostIndex) -> None:
+        super().__init__(index)
+        latest = deque(index.fleet.claims.values(), _EARLIER_CLAIMS)
+        self._mix = Mix(shape_of(claim.demand) for claim in latest if claim.demand is not None)
+        self._version: Hashable = None
+
+    @property
+    def version(self) -> Hashable:
+        self._keep_up()
+        return self._version
+
+    def observe(self, demand: Demand) -> None:
+        self._mix.observe(shape_of(demand), len(self.index))
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
+        if not len(rows):
+            return np.zeros(0)
+        shape, table = shape_of(demand), self.stock.table[rows]
+        return once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
+
+    def order(self, site: Site, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
+        pieces = shape_of(demand).pieces
+        if not pieces:
+            return fits
+        self.index.refresh()
+        self._keep_up()
+        terms = self._terms[self.stock.banks[self.index.rows[site.uuid]], pieces]
+        return self._best_first(site, fits, terms.before - terms.after)
+
+    def _keep_up(self) -> None:
+        self.stock.refresh()
+        if (version := (self.stock.largest, self._mix.version)) != self._version:
+            self._version, self._outlook = version, Outlook(self._mix.weights)
+            self._terms: Memo[tuple[Bank, tuple[Piece, ...]], _Terms] = Memo(self._work_out_terms)
+            self._fit_weights = weights_of(self.stock.largest)
+
+    def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
+        known, banks_at, pieces = self._terms, self.stock.banks_at, shape.pieces
+        terms = once_each(table[:, BANK, None], lambda at: [known[b, pieces] for b in banks_at(rows[at])])
+        sample, has_no_cards, fit_weight, extra, tier = terms.T[2:]
+        left, samples = table[:, : MEMORY + 1], self._outlook.samples[sample.astype(np.intp)]
+
+        # The axes are the host, before or after, and the request that stands for the mix.
+        both = left[:, None] - np.array([[0, 0], [shape.cpu, shape.memory]]) + _ROUNDING
+        fed = np.minimum(both[..., :1] * samples[:, :1], both[..., 1:] * samples[:, 1:2])
+        # Where there are no cards only whole VMs count, which is what keeps room for large ones.
+        np.floor(fed, out=fed, where=has_no_cards[:, None, None] != 0)
+        usable = np.minimum(fed * samples[:, 2:], terms[:, :2, None]).sum(axis=2)
+        loss = (usable[:, 0] - usable[:, 1]) / (np.maximum(has_no_cards * shape.cpu, 1) * fed.shape[2])
+
+        cost = loss + extra + left @ self._fit_weights * fit_weight
+        tier = tier + has_no_cards * table[:, UNUSED] * _UNUSED_HOST
+        scores: Floats = (tier + 0.5 + np.arctan(cost) / np.pi) / _TIERS
+        return scores
+
+    def _work_out_terms(self, key: tuple[Bank, tuple[Piece, ...]]) -> _Terms:
+        bank, outlook = key[0], self._outlook
+        # The others come from the root, or from a sharing provider.
+        pieces = tuple([piece for piece in key[1] if any(share_of(kind, piece) for kind in bank.kinds)])
+        cut = outlook.cut(bank, pieces)
+        if cut is None:
+            return _Terms(0, 0, outlook.sample_of[bank.kinds], False, 0, 0, _NO_ROOM)
+        if not pieces and cut.before < _CRUMBS:
+            return _Terms(_ENDLESS, _ENDLESS, outlook.sample_of[()], True, _FIT_WITHOUT, 0, _FIRST)
+        extra = cut.premium + _FIT_WITH_CARDS * bank.free / self.stock.largest.cards
+        tier = _FIRST if pieces else _SPARE_CARDS
+        return _Terms(
+            cut.before, cut.after, outlook.sample_of[bank.kinds], False, _FIT_WITH_CARDS, extra, tier
+        )
+
+    def _best_first(self, site: Site, fits: Iterator[Fit], least: float) -> Iterator[Fit]:
+        """Look on until a fit loses no more than the host's score reckoned with. Mostly that is the first."""
+        seen: list[tuple[float, int, Fit]] = []
+        try:
+            for fit in islice(fits, _FITS_COMPARED):
+                seen.append((round(self._loss(site, fit), 9), len(seen), fit))
+                if seen[-1][0] <= least + _ROUNDING:
+                    break
+        except SearchLimit:
+            yield from (fit for _, _, fit in sorted(seen))
+            raise
+        yield from (fit for _, _, fit in sorted(seen))
+        yield from fits
+
+    def _loss(self, site: Site, fit: Fit) -> float:
+        """The worth that the host's cards would lose."""
+        fleet, worth, loss = self.index.fleet, self._outlook.worth, 0.0
+        states = list(card_states(fleet, site))
+        for device in fit.devices:
+            if isinstance(device, Slice):
+                before = states[device.card]
+                states[device.card] = before.add(device.profile, device.start)
+                loss += worth[before] - worth[states[device.card]]
+        for uuid, amounts in fit.allocations.items():
+            provider = fleet.providers[uuid]
+            if provider.parent is not None and provider.root == site.uuid:
+                for resource in (resource for resource in amounts if resource not in NOT_SHARES):
+                    pool = Pool(resource, provider.inventories[resource].capacity)
+                    left = free(fleet, provider, resource)
+                    loss += worth[PoolState(pool, left)] - worth[PoolState(pool, left - amounts[resource])]
+        return loss
