@@ -1,0 +1,177 @@
+"""What the default policy does with what it has learnt, and where it has learnt nothing."""
+
+import random
+
+import numpy as np
+import pytest
+
+from earmark import NoFit
+from earmark.model import Claim, Demand, Fleet, Holding, Part
+from earmark.search import HostIndex, Want
+from earmark.search.packing import Pack
+from earmark.search.shortlist import shape_scores
+from tests.support.fleets import add_hosts, cards, host, vm
+
+SHARE = "CUSTOM_GPU_MILLI"
+
+
+def gpu_host(gpus, vcpu=64):
+    return host(vcpu, children={f"gpu{n}": {"resources": {SHARE: 1000}} for n in range(gpus)})
+
+
+def share(amount, vcpu=1, count=1, **fields):
+    return vm(vcpu, parts={f"gpu{n}": {"resources": {SHARE: amount}} for n in range(count)}, **fields)
+
+
+def teach(fleet, *specs, times=32):
+    """Have each asked for, and refused, so that the fleet stays as it is."""
+    for spec in specs * times:
+        with pytest.raises(NoFit):
+            fleet.claim("lesson", {**spec, "traits": ["CUSTOM_NOWHERE"]})
+
+
+def gpu_of(claim):
+    return next(name for name, amounts in claim.allocations.items() if SHARE in amounts)
+
+
+@pytest.mark.parametrize(
+    ("spec", "asked", "on_a_host"),
+    [
+        (host(16), vm(4), 4),
+        (gpu_host(2), share(250), 8),
+        (host(cards=cards(2)), vm(gpu="A100-10C"), 8),
+        (host(cards=cards(2, mode="mig")), vm(gpu="2g.10gb"), 6),
+    ],
+    ids=["cpu", "shares", "vgpu", "mig"],
+)
+def test_one_host_and_one_card_fill_before_the_next(fleet, spec, asked, on_a_host):
+    add_hosts(fleet, 3, spec)
+    claims = [fleet.claim(f"vm{n}", asked) for n in range(3 * on_a_host)]
+    assert [claim.host for claim in claims] == [f"h{n // on_a_host + 1}" for n in range(len(claims))]
+    places = [(*claim.allocations, *(device.card for device in claim.devices)) for claim in claims]
+    assert places == sorted(places, key=places.index)
+
+
+def test_a_used_host_comes_before_a_smaller_empty_one(fleet):
+    fleet.put_host("small", host(8))
+    fleet.put_host("large", host(128))
+    fleet.claim("first", vm(2, host="large"))
+    assert fleet.claim("second", vm(2)).host == "large"
+
+
+def test_a_used_card_comes_before_an_empty_one_on_a_fuller_host(fleet):
+    add_hosts(fleet, 2, gpu_host(4))
+    fleet.claim("three", share(1000, count=3, host="h1"))
+    fleet.claim("half", share(500, host="h2"))
+    teach(fleet, share(500), times=300)
+    assert fleet.claim("other half", share(500)).host == "h2"
+
+
+@pytest.mark.parametrize("pinned", [{}, {"host": "h1"}], ids=["free", "pinned"])
+def test_a_share_leaves_the_hole_that_the_mix_can_fill(fleet, pinned):
+    fleet.put_host("h1", gpu_host(2))
+    tight, loose = (gpu_of(fleet.claim(f"vm{n}", share(n, policy="best-fit"))) for n in (600, 500))
+    teach(fleet, share(400))
+    assert gpu_of(fleet.claim("small", share(100, **pinned))) == loose
+    assert gpu_of(fleet.claim("by best-fit", share(100, policy="best-fit"))) == tight
+
+
+@pytest.mark.parametrize(
+    ("usual", "card"), [("L40S-24Q", "tight"), ("L40S-4Q", "tight"), ("L40S-16Q", "loose")]
+)
+def test_a_vgpu_spares_the_slots_that_the_mix_wants(fleet, usual, card):
+    layout = {"slots": 48, "pooled": True, "profiles": {f"L40S-{n}Q": {"size": n} for n in (4, 16, 24, 32)}}
+    for name, held in (("tight", "L40S-32Q"), ("loose", "L40S-24Q")):
+        fleet.put_host(name, host(cards=cards(1, "pooled", mode="mixed", layout=layout)))
+        fleet.claim(name, vm(gpu=held, host=name))
+    teach(fleet, vm(gpu=usual))
+    assert fleet.claim("small", vm(gpu="L40S-4Q")).host == card
+
+
+def test_a_mig_slice_takes_the_slot_that_the_mix_cannot_use(fleet):
+    fleet.put_host("h1", host(cards=cards(1, mode="mig")))
+    teach(fleet, vm(gpu="2g.10gb"))
+    assert fleet.claim("small", vm(gpu="1g.5gb")).devices[0].start == 6
+    for n in range(3):
+        fleet.claim(f"usual{n}", vm(gpu="2g.10gb"))
+
+
+def test_cpus_are_left_beside_the_cards_that_will_need_them(fleet):
+    fleet.put_host("lean", host(16, cards=cards(2)))
+    fleet.put_host("rich", host(64, cards=cards(2)))
+    teach(fleet, vm(8, gpu="A100-40C"))
+    assert fleet.claim("no gpu", vm(12)).host == "rich"
+    assert fleet.claim("hungry", vm(16, gpu="A100-40C")).host == "rich"
+
+
+def test_a_vm_with_no_device_keeps_off_free_cards(fleet):
+    fleet.put_host("gpu", host(cards=cards(1)))
+    fleet.put_host("plain", host())
+    fleet.claim("first", vm(gpu="A100-20C"))
+    assert fleet.claim("second", vm()).host == "plain"
+
+
+def test_room_for_the_usual_large_vm_is_kept(fleet):
+    add_hosts(fleet, 2)
+    fleet.claim("half", vm(32, host="h1"))
+    fleet.claim("less", vm(24, host="h2"))
+    teach(fleet, vm(32))
+    assert fleet.claim("small", vm(8)).host == "h2"
+
+
+def test_a_new_process_learns_from_the_claims_that_are_there(fleet, memory):
+    add_hosts(fleet, 2)
+    fleet.claim("half", vm(32, host="h1"))
+    fleet.claim("less", vm(24, host="h2"))
+    memory.index = HostIndex(memory.fleet)
+    assert fleet.claim("small", vm(8)).host == "h2"
+
+
+def churned(fleet):
+    draws, names = random.Random(3), []
+    for n, spec in enumerate([host(), gpu_host(2), host(cards=cards(2, mode="mig"))] * 70):
+        fleet.put_host(f"h{n}", spec)
+    for n in range(500):
+        spec = draws.choice([vm(8, 8192), vm(2), share(300, 4), share(1000), vm(4, gpu="3g.20gb")])
+        names.append(fleet.claim(f"vm{n}", spec).name)
+        if draws.random() < 0.3:
+            fleet.release(names.pop(draws.randrange(len(names))))
+
+
+def test_cached_scores_are_those_of_each_host_scored_alone(fleet, memory):
+    churned(fleet)
+    index, pack = memory.index, memory.index.companion(Pack)
+    index.refresh()
+    for demand in {claim.demand for claim in memory.fleet.claims.values()}:
+        cached = shape_scores(index, Want(Claim("", Holding(None, {})), demand))
+        rows = np.flatnonzero(cached < np.inf)
+        assert len(rows) > 5
+        assert ((cached[rows] > 0) & (cached[rows] < 1)).all()
+        assert pack.scores(demand, rows) == pytest.approx(cached[rows], abs=1e-12)
+        assert [pack.scores(demand, np.array([row]))[0] for row in rows] == pytest.approx(
+            cached[rows], abs=1e-12
+        )
+
+
+def test_hosts_in_one_state_are_solved_once(fleet, memory, monkeypatch):
+    add_hosts(fleet, 300, gpu_host(2))
+    solved, solve = [], Pack._scores
+    monkeypatch.setattr(Pack, "_scores", lambda *given: solved.append(len(given[2])) or solve(*given))
+    fleet.claim("first", share(500))
+    assert solved == [1]
+
+
+def test_the_version_settles_on_a_steady_mix_and_follows_a_new_one():
+    pack, draws = HostIndex(Fleet()).companion(Pack), random.Random(4)
+
+    def versions(count, most):
+        seen = set()
+        for _ in range(count):
+            amounts = (("VCPU", draws.randint(1, 32)), (SHARE, draws.randint(1, most)))
+            pack.observe(Demand((Part("gpu", amounts),)))
+            seen.add(pack.version)
+        return len(seen)
+
+    assert versions(5000, 1000) < 16
+    assert versions(15_000, 1000) == 1
+    assert 1 < versions(8000, 100) < 9
