@@ -2,8 +2,11 @@
 
 import msgspec
 import pytest
+import yaml
 
 from earmark import Conflict, Forbidden, InvalidInput, NotFound
+from earmark.cli.app import run
+from earmark.cli.common import Exit, Where
 from earmark.model import Principal
 from tests.placement.face import consumer_body, groups, uid
 from tests.support.fleets import host
@@ -50,6 +53,20 @@ def test_one_request_cannot_overfill_a_card_f4(api):
     for names in api.offered("limit=500&group_policy=isolate" + groups(3, "VGPU:1")):
         assert {name.split("_")[1] for name in names} == {"41", "42"}
     assert api.claim("vm", {name: {"VGPU": 1} for name in VFS["41"][:3]}).status == 409
+
+
+def test_one_vgpu_more_than_eight_cards_hold_is_refused_by_counting_c26(api, fleet, steps):
+    api.add("big")
+    cards = []
+    for bus in range(8):
+        providers = [{"name": f"big_{bus}_{n}", "profile": "A100-20C"} for n in range(8)]
+        for provider in providers:
+            api.add(provider["name"], "big", VGPU=1)
+        cards.append({"address": str(bus), "model": "A100-40GB", "providers": providers})
+    fleet.put_bound_cards("big", {"cards": cards})
+    assert api.offered("group_policy=none" + groups(17, "VGPU:1")) == []
+    assert steps["all"] == 0
+    assert len(api.offered("limit=10&group_policy=none" + groups(16, "VGPU:1"))) == 10
 
 
 def test_a_vf_once_used_is_offered_first_and_still_takes_room(api):
@@ -154,3 +171,18 @@ def test_a_service_may_declare_and_a_reader_only_look(fleet, memory):
     assert len(fleet.get_bound_cards("h").cards) == 1
     with pytest.raises(Forbidden):
         fleet.delete_bound_cards("h")
+
+
+def test_the_commands_declare_show_and_remove(fleet, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(Where, "open", lambda *_, **__: fleet)
+    (file := tmp_path / "cards.yaml").write_text(yaml.safe_dump({"cards": [card("42", "A100-10C")]}))
+
+    def earmark(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            run(["bound-cards", *arguments])
+        return ended.value.code, capsys.readouterr().out
+
+    status, shown = earmark("set", "h", str(file))
+    assert (status, shown.splitlines()[-1]) == (0, "Available: A100-10C=4")
+    assert earmark("show", "h") == (0, shown)
+    assert [earmark("remove", "h")[0] for _ in range(2)] == [0, Exit.NOT_FOUND]

@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import Counter
 from functools import partial
 from math import factorial
 
@@ -26,19 +25,6 @@ def wide(api, name, children):
 
 def distinct(found, key=None):
     return len({json.dumps(each[key] if key else each, sort_keys=True) for each in found})
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """Counts the search's steps, which is how these tests speak of speed."""
-    spent, spend = Counter(), Budget.spend
-
-    def counting(budget, count=1):
-        spent["all"] += count
-        spend(budget, count)
-
-    monkeypatch.setattr(Budget, "spend", counting)
-    return spent
 
 
 def test_six_groups_on_eight_devices_give_every_mapping_c26(api):

@@ -63,7 +63,6 @@ def test_of_two_simultaneous_claims_on_one_unit_exactly_one_wins(replicas, secon
             by_status = {line.answer()[0]: name for name, line in lines.items()}
             assert by_status.keys() == {204, 409}
             assert one.send("DELETE", f"/allocations/{uid(unit + by_status[204])}").answer()[0] == 204
-            other.connection.close()
         assert one.used(unit) == 0
 
 

@@ -112,6 +112,19 @@ def test_an_over_capacity_host_can_be_drained_and_takes_no_more_c18(api):
     assert api.offered("resources=VCPU:1") == [["target"]]
 
 
+def test_a_held_amount_outlives_new_unit_limits_except_in_the_reshape_that_sets_them(api):
+    api.add("h", VCPU=8)
+    api.claim("vm", {"h": {"VCPU": 4}})
+    narrower = {"VCPU": {"total": 8, "max_unit": 2}}
+    body = {
+        "inventories": {uid("h"): {"resource_provider_generation": 2, "inventories": narrower}},
+        "allocations": {uid("vm"): consumer_body({"h": {"VCPU": 4}}, 1)},
+    }
+    assert "violate inventory constraints" in api.call("POST", "/reshaper", body).error["detail"]
+    api.set("h", "inventories", narrower)
+    assert [api.claim(name, {"h": {"VCPU": 4}}).status for name in ("vm", "new")] == [204, 409]
+
+
 def test_a_refused_reshape_changes_nothing(api, memory):
     api.add("h", VGPU=4)
     api.add("gpu", "h")

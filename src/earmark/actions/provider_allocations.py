@@ -10,6 +10,7 @@ from earmark.actions.turn import Turn
 from earmark.errors import Conflict
 from earmark.model import Claim, Holding, Inventory
 from earmark.rules import Breach
+from earmark.rules.capacity import unit_breach
 
 _NO_ROOM = "The requested amount would exceed the capacity."
 
@@ -35,6 +36,12 @@ def reshape(turn: Turn, inventories: Mapping[str, dict[str, Inventory]], claims:
     for uuid, wanted in inventories.items():
         if wanted:
             set_inventories(turn, providers[uuid], providers[uuid].inventories | wanted)
+    # Elsewhere an amount that is held stays valid. Here the caller sets the limits, so they must agree.
+    for claim in claims:
+        for uuid, amounts in claim.holding.allocations.items():
+            for resource, inventory in inventories.get(uuid, {}).items():
+                if resource in amounts and not inventory.allows(amounts[resource]):
+                    raise _refusal(unit_breach(providers[uuid], resource, amounts[resource]))
     allocate(turn, claims, relabel=True)
     for uuid, wanted in inventories.items():
         set_inventories(turn, providers[uuid], wanted)
@@ -42,8 +49,12 @@ def reshape(turn: Turn, inventories: Mapping[str, dict[str, Inventory]], claims:
 
 def _write(turn: Turn, claims: Sequence[Claim], relabel: bool) -> None:
     if (breach := write_consumers(turn, claims, relabel=relabel)) is not None:
-        # Never `placement.concurrent_update`: on that Nova asks again. On this it tries its next host.
-        raise Conflict(f"Unable to allocate inventory: {_in_placements_words(breach)} {breach.detail}")
+        raise _refusal(breach)
+
+
+def _refusal(breach: Breach) -> Conflict:
+    """Never `placement.concurrent_update`: on that Nova asks again. On this it tries its next host."""
+    return Conflict(f"Unable to allocate inventory: {_in_placements_words(breach)} {breach.detail}")
 
 
 def _in_placements_words(breach: Breach) -> str:

@@ -62,7 +62,7 @@ class TokenAuthenticator:
 
 
 class TrustingAuthenticator:
-    """Placement's noauth2: the token is USER or USER:PROJECT, and X-Roles is believed. For tests only."""
+    """Placement's noauth2: the token is USER or USER:PROJECT, and X-Roles and X-Project-Id are believed."""
 
     async def identify(self, headers: Headers) -> Identity:
         user, _, project = secret_in(headers).partition(":")
@@ -72,6 +72,5 @@ class TrustingAuthenticator:
             roles = ("admin",) if user == "admin" else ()
         role = native_role(roles)
         system = headers.get(b"openstack-system-scope", b"").decode("latin-1") or None
-        return Identity(
-            Principal(user, role) if role else None, user, roles, None if system else project or user, system
-        )
+        scope = headers.get(b"x-project-id", b"").decode("latin-1") or (None if system else project or user)
+        return Identity(Principal(user, role) if role else None, user, roles, scope, system)

@@ -69,6 +69,17 @@ class BoundSite:
                 counts[profile] = counts.get(profile, 0) + self._room(place, profile)
         return counts
 
+    def most(self, resource: str, offers: Mapping[str, int]) -> int:
+        """A bound on what some providers could give together, where each alone could give its `offers`."""
+        total, behind = 0, dict[tuple[int, str], int]()
+        for provider, amount in offers.items():
+            if (found := self.bindings.get((provider, resource))) is None:
+                total += amount
+            else:
+                key = (found[0], found[1].profile)
+                behind[key] = behind.get(key, 0) + amount
+        return total + sum(min(amount, self._room(*key)) for key, amount in behind.items())
+
     def _room(self, place: int, profile: str) -> int:
         idle = unmade = 0
         for (provider, resource), (card, binding) in self.bindings.items():

@@ -40,15 +40,20 @@ def capacity_breach(
             name = provider.name if provider else uuid
             return Breach("inventory", f"{name} has no inventory of {resource}.", uuid, resource)
         if not unchanged and not inventory.allows(amount):
-            detail = (
-                f"{provider.name} gives {resource} in steps of {inventory.step_size} from "
-                f"{inventory.min_unit} to {inventory.max_unit}, and not {amount}."
-            )
-            return Breach("unit", detail, uuid, resource)
+            return unit_breach(provider, resource, amount)
         if draw > (left := free(fleet, provider, resource)):
             detail = f"{provider.name} has {left} {resource} free, and {draw} is needed."
             return Breach("capacity", detail, uuid, resource)
     return None
+
+
+def unit_breach(provider: Provider, resource: str, amount: int) -> Breach:
+    inventory = provider.inventories[resource]
+    detail = (
+        f"{provider.name} gives {resource} in steps of {inventory.step_size} from "
+        f"{inventory.min_unit} to {inventory.max_unit}, and not {amount}."
+    )
+    return Breach("unit", detail, provider.uuid, resource)
 
 
 def _amounts(claims: Iterable[Claim]) -> Iterable[tuple[str, str, int]]:

@@ -124,13 +124,19 @@ class _Solver:
         for resource, asked in askers.items():
             if len(asked) > 1:
                 amounts, options = zip(*asked, strict=True)
-                if sum([self._supply.left[uuid, resource] for uuid in set().union(*options)]) < sum(amounts):
+                if self._most(resource, set().union(*options)) < sum(amounts):
                     return False
         named = [need.uuids for need in self._needs if need.part.name] if self._demand.isolate else []
         if len(set().union(*named)) < len(named):
             return False
         counts = self._alike_left
         return all(self._enough(at, 0) for at, left in enumerate(counts) if left > 1 and counts[at - 1] == 1)
+
+    def _most(self, resource: str, uuids: set[str]) -> int:
+        offers = {uuid: self._supply.left[uuid, resource] for uuid in uuids}
+        if self._bound is None or self._credit:
+            return sum(offers.values())
+        return self._bound.most(resource, offers)
 
     def solve(self, at: int, first: int) -> Iterator[Fit]:
         if at == len(self._needs):

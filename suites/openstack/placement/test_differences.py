@@ -1,0 +1,88 @@
+"""Each difference that docs/placement-api.md lists, shown on both services."""
+
+import pytest
+
+from earmark.model import SHARING_TRAIT
+from tests.placement.face import consumer_body, uid
+
+VM = f"/allocations/{uid('vm')}"
+
+
+@pytest.fixture
+def add(both):
+    def add(name, parent=None, *, pool=False, shares=False, **totals):
+        for service in both:
+            body = {"name": name, "uuid": uid(name), "parent_provider_uuid": parent and uid(parent)}
+            service.must("POST", "/resource_providers", body)
+            service.replace(uid(name), "inventories", {c: {"total": total} for c, total in totals.items()})
+            service.replace(uid(name), "aggregates", [uid("pool")] * (pool or shares))
+            service.replace(uid(name), "traits", [SHARING_TRAIT] * shares)
+
+    return add
+
+
+def statuses(both, *call):
+    """Stock's, then Earmark's."""
+    return [service.send(*call).status_code for service in both]
+
+
+def offered(both, query):
+    return [service.must("GET", f"/allocation_candidates?{query}")["allocation_requests"] for service in both]
+
+
+def test_every_host_is_offered_with_a_borrowed_unsuffixed_group(both, add):
+    add("disks", shares=True, DISK_GB=100)
+    for name in ("one", "other"):
+        add(name, pool=True, VCPU=4)
+    stock, earmark = offered(both, "resources=DISK_GB:1&resources1=VCPU:1")
+    assert len(stock) < len(earmark) == 2
+
+
+def test_a_sharing_provider_may_have_a_parent(both, add):
+    add("shelf")
+    add("disks", "shelf", shares=True, DISK_GB=100)
+    add("host", pool=True, VCPU=4)
+    query = "/allocation_candidates?resources=VCPU:1,DISK_GB:1"
+    assert statuses(both, "GET", query) == [500, 200]
+    assert len(both[1].must("GET", query)["allocation_requests"]) == 1
+
+
+def test_amounts_are_those_asked_for_when_two_groups_share_a_class(both, add):
+    add("host", VCPU=100)
+    add("node", "host", VCPU=100)
+    totals = [
+        {sum(entry["resources"]["VCPU"] for entry in each["allocations"].values()) for each in found}
+        for found in offered(both, "resources=VCPU:1&resources1=VCPU:2")
+    ]
+    assert totals[0] != totals[1] == {3}
+
+
+def test_an_unknown_class_is_an_error_even_in_a_hopeless_query(both):
+    assert statuses(both, "GET", "/allocation_candidates?resources=VCPU:1&resources1=COWS:1") == [200, 400]
+
+
+def test_an_amount_that_is_held_may_be_written_again_after_the_limits_change(both, add):
+    add("host", VCPU=8)
+    assert statuses(both, "PUT", VM, consumer_body({"host": {"VCPU": 4}})) == [204, 204]
+    for service in both:
+        service.replace(uid("host"), "inventories", {"VCPU": {"total": 8, "max_unit": 2}})
+    assert statuses(both, "PUT", VM, consumer_body({"host": {"VCPU": 4}}, 1)) == [409, 204]
+
+
+@pytest.mark.parametrize(("taken", "status"), [({}, 204), ({"unknown": {"VCPU": 1}}, 400)])
+def test_a_consumer_that_got_nothing_is_not_kept(both, add, taken, status):
+    add("host", VCPU=8)
+    path = f"/allocations/{uid(str(status))}"
+    assert statuses(both, "PUT", path, consumer_body(taken)) == [status, status]
+    assert statuses(both, "PUT", path, consumer_body({"host": {"VCPU": 1}})) == [409, 204]
+
+
+def test_a_uuid_in_capitals_is_the_same_provider(both, add):
+    add("host")
+    assert statuses(both, "GET", f"/resource_providers/{uid('host').upper()}") == [404, 200]
+
+
+def test_a_group_with_no_resources_and_no_requirement_matches_nothing_in_either(both, add):
+    add("host", VCPU=8)
+    query = "group_policy=none&resources_A=VCPU:1&required_B=!HW_NUMA_ROOT&same_subtree=_A,_B"
+    assert offered(both, query) == [[], []]
