@@ -61,7 +61,8 @@ def test_rules_bend_in_a_failure_only_if_allowed_and_are_mended_later_c10(fleet,
         fleet.move("db1", {"override": {"groups": ["db"], "reason": "h1 failed"}})
         fleet.confirm_move("db1")
     assert [violation.group for violation in fleet.violations()] == ["db"]
-    assert len(fleet.plan({"goal": "repair"}).stuck) == 1
+    (stuck,) = fleet.plan({"goal": "repair"}).stuck
+    assert "already has a member of anti-affinity group 'db'" in stuck.detail
 
     fleet.update_host("h1", state="up")
     assert [move.to for move in execute(fleet, fleet.plan({"goal": "repair"})).moves] == ["h1"]

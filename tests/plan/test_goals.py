@@ -65,6 +65,14 @@ def test_a_plan_that_stops_at_a_limit_says_so_and_never_says_no_room(fleet, monk
     assert (len(plan.moves), plan.complete, codes(plan)) == (2, False, {"c": "search_limit"})
 
 
+def test_a_search_that_gives_up_on_a_host_is_not_taken_for_no_room(fleet, monkeypatch):
+    add_hosts(fleet, 2, host(4))
+    place(fleet, h1={"a": 1}, h2={"b": 1})
+    monkeypatch.setattr("earmark.search.place._STEPS_FOR_A_HOST", 0)
+    assert codes(drain(fleet, "h1")) == {"a": "search_limit"}
+    assert codes(fleet.plan({"goal": "make-room", "claim": vm(4)})) == {None: "search_limit"}
+
+
 def test_novas_instances_are_planned_onto_novas_hosts_in_their_aggregate(fleet, memory):
     add_hosts(fleet, 1)
     for name, zone, trait in (("n1", "z1", "A"), ("n2", "z2", "A"), ("n3", "z1", "B"), ("n4", "z1", "A")):

@@ -50,7 +50,7 @@ def capacity(box: Sandbox, spec: CapacitySpec) -> Capacity:
     crossing = sum(s.group.policy == "anti-affinity" and s.group.scope != HOST_SCOPE for s in rules) > 1
     return Capacity(
         count=sum(counts.values()),
-        exact=counter.exact and not crossing,
+        exact=counter.exact and not crossing and not box.unsure,
         hosts=sum(count > 0 for count in counts.values()),
         limits=_limits(box, want, counts, stopped_by),
         displaced=displaced,

@@ -47,7 +47,7 @@ def _clear(need: Need, root: str, outlets: Mask, chained: bool) -> bool:
     box, elsewhere = need.box, outlets & ~need.box.rows_of([root])
     units = _units_in_the_way(need, root)
     if not chained:
-        units = [unit for unit in units if Need(box, box.want(unit[0]), elsewhere).would_fit()]
+        units = [unit for unit in units if box.can_move(unit[0], elsewhere)]
     for unit in sorted(_must_go(need, root, units), key=lambda unit: -box.size(unit[0])):
         if box.move(unit[0], elsewhere):
             continue

@@ -30,7 +30,7 @@ def evacuate(
     best = box.script_since(start)
     box.undo(start)
     try:
-        hopeless = {uuid for uuid in left if not _can_move(box, uuid, within)}
+        hopeless = {uuid for uuid in left if not box.can_move(uuid, within)}
         for turn in range(_REORDERINGS + 1):
             if len(left) <= len(hopeless):
                 break
@@ -77,11 +77,6 @@ def residents_of(box: Sandbox, roots: list[str]) -> list[str]:
 
 def _has_devices(box: Sandbox, uuid: str) -> bool:
     return bool(box.fleet.claims[uuid].holding.devices)
-
-
-def _can_move(box: Sandbox, uuid: str, within: Mask) -> bool:
-    with box.trial():
-        return box.move(uuid, within)
 
 
 def _joint_targets(box: Sandbox, order: list[str], hopeless: set[str], within: Mask) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Something that needs room: a new claim, or one that must move."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -28,9 +27,11 @@ class Need:
         if want.moves:
             return box.move(uuid, self.within) if root is None else box.move_to(uuid, root, self.within)
         box.spend()
-        with suppress(SearchLimit):
+        try:
             return Placer(box.index, box.turn.new_uuid).place([want], within={uuid: within}) is not None
-        return False
+        except SearchLimit:
+            box.unsure.add(uuid)
+            return False
 
     def would_fit(self, root: str | None = None) -> bool:
         with self.box.trial():

@@ -57,7 +57,7 @@ def _free_up(need: Need, most: int) -> str | None:
     search, code = Shortest(need, outlets, most), "search_limit"
     with box.allowance(_TRIES_TO_SHORTEN if best else _TRIES_TO_FIND):
         search.search()
-        code = "move_limit" if search.was_cut_short else "no_fit"
+        code = code if box.unsure else "move_limit" if search.was_cut_short else "no_fit"
     best = search.script or best
     if best is None:
         return code

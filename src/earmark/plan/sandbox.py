@@ -50,6 +50,8 @@ class Sandbox:
         self.turn = Turn(self.index, now, SYSTEM, lambda: f"planned-{next(serials)}")
         self.steps: list[list[Hop]] = []
         self.kept: set[str] = set()
+        # The claims for which some search gave up, so that it is not known where they fit.
+        self.unsure: set[str] = set()
         self.tries_left = limits.PLAN_TRIES
 
     def mark(self) -> Mark:
@@ -175,6 +177,10 @@ class Sandbox:
         """Move a claim to the best host of `within` that takes it."""
         return any(self.move_to(uuid, root, within) for root in self.destinations(uuid, within, ranking))
 
+    def can_move(self, uuid: str, within: Mask) -> bool:
+        with self.trial():
+            return self.move(uuid, within)
+
     def move_to(self, uuid: str, root: str, within: Mask) -> bool:
         """Add a step, if the claim fits there and every companion that it takes along lands `within`."""
         self.spend()
@@ -185,6 +191,7 @@ class Sandbox:
         try:
             moving = try_move(self.turn, leader)
         except SearchLimit:
+            self.unsure.add(uuid)
             return False
         hops = [Hop(c, c.holding.host, c.move.holding.host) for c in moving if c.move]  # type: ignore[arg-type]
         if not hops or any(h.claim.uuid in self.kept or not within[self.index.rows[h.target]] for h in hops):

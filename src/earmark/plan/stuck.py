@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace as with_fields
 
 from earmark.plan.sandbox import Sandbox
 from earmark.rules.groups import Unit
@@ -12,11 +13,12 @@ from earmark.wire.plans import Stuck
 
 # A refusal costs as much as a hundred moves, so only this many kinds of claim get a full one.
 _EXPLAINED_KINDS = 50
+_TRIES_TO_EXPLAIN = 100
 _WORDS = {
     "move_in_progress": "is being moved already. Confirm or revert that first.",
     "kept": "is to be kept where it is.",
     "host_silent": "may still be running on its host, which is silent. Once that is fenced, set it down.",
-    "search_limit": "was not reached before the search ran out of steps. Plan again after these moves.",
+    "search_limit": "found no host before the search ran out of steps. Plan again after these moves.",
     "move_limit": "was not reached within the limit of moves. Plan again after these moves.",
     "no_fit": "fits on no other host.",
 }
@@ -33,12 +35,17 @@ def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
     explained: dict[object, Stuck] = {}
     stuck = []
     for uuid in uuids:
-        entry = stuck_as(box, uuid, box.pinned_by(uuid) or "no_fit")
+        entry = stuck_as(
+            box, uuid, box.pinned_by(uuid) or ("search_limit" if uuid in box.unsure else "no_fit")
+        )
         if entry.code == "no_fit":
             want = box.want(uuid)
             kind = want.demand, want.claim.groups, want.claim.partitions, want.avoid
             if kind not in explained and len(explained) < _EXPLAINED_KINDS:
-                explained[kind] = entry = _explained(box, uuid, barred)
+                box.tries_left += _TRIES_TO_EXPLAIN
+                with box.allowance(_TRIES_TO_EXPLAIN), box.trial():
+                    entry = _explained(box, uuid, within, barred)
+                explained[kind] = entry
             elif kind in explained:
                 first = explained[kind]
                 entry.code, entry.reasons, entry.hint = first.code, first.reasons, first.hint
@@ -47,12 +54,19 @@ def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
     return stuck
 
 
-def _explained(box: Sandbox, uuid: str, barred: frozenset[str]) -> Stuck:
+def _explained(box: Sandbox, uuid: str, within: Mask, barred: frozenset[str]) -> Stuck:
     entry, members = stuck_as(box, uuid, "no_fit"), box.unit(uuid)
     for member in members:
         if code := box.pinned_by(member):
             entry.code = code
             entry.detail = f"{entry.claim!r} must stay with its group. {stuck_as(box, member, code).detail}"
+            return entry
+    # What keeps a claim that could move from doing so is a soft rule, so those are explained as hard ones.
+    if box.can_move(uuid, within):
+        for group in box.groups_of(uuid):
+            box.fleet.put(with_fields(group, hard=True))
+        if box.can_move(uuid, within):
+            entry.detail = f"{entry.claim!r} could move, but no move was found that would help."
             return entry
     wants = [box.want(member, unit=Unit(members, "probe")) for member in members]
     refusal = explain(box.index, [replace(w, avoid=w.avoid | barred) for w in wants], box.turn.new_uuid)
