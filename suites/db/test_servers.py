@@ -1,0 +1,171 @@
+"""What only a database server can do to a replica: cut a commit, freeze, hold a lock, be badly set up."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import earmark
+from earmark.store import Store, StoreError
+from earmark.store.backends import base
+from suites.db.relay import WAYS, Relay
+from tests.store.helpers import add, commit_of, opened
+from tests.support.databases import Postgres, wait_until
+from tests.support.fleets import add_hosts, vm
+from tests.support.servers import Server
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def server(request):
+    return request.getfixturevalue(request.param)
+
+
+def patiently(call):
+    def attempt():
+        try:
+            return [call()]
+        except earmark.Unavailable:
+            return None
+
+    return wait_until(attempt, "the call to be served")[0]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_commit_whose_connection_is_cut_is_made_once(server, way):
+    with Relay(server.port, b"the-vm") as relay, earmark.connect(relay.url(server.new_database())) as client:
+        add_hosts(client, 1)
+        ways = [way]
+        relay.way = lambda: ways.pop() if ways else None
+        claim = client.claim("the-vm", vm())
+        assert relay.cuts == {way: 1}
+        assert (list(client.claims()), len(client.history("the-vm"))) == ([claim], 1)
+
+
+def test_a_replica_that_stops_with_the_lock_loses_it(server):
+    url = server.new_database()
+    with opened(url) as paused, earmark.connect(url) as other:
+        head = paused.session.head()
+        assert paused.missed(head, lock=True).commits == []
+        add_hosts(other, 1)
+        with pytest.raises(StoreError):
+            paused.confirm(head, commit_of(head, "late"), [])
+        assert not paused.confirm(head, commit_of(head, "late"), []).stands
+
+
+def test_a_replica_that_stops_in_mid_sentence_loses_the_lock(server):
+    url = server.new_database()
+    with (
+        Relay(server.port, b"stuck") as relay,
+        opened(relay.url(url)) as stuck,
+        earmark.connect(url) as other,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        relay.stalls = True
+        writing = pool.submit(add, stuck, "stuck" * 30)
+        assert relay.stalled.wait(120)
+        patiently(lambda: add_hosts(other, 1))
+        assert isinstance(writing.exception(), StoreError)
+
+
+def test_a_slow_decision_gets_the_lock_for_longer(server):
+    with opened(server.new_database()) as slow:
+        head = slow.session.head()
+        slow.missed(head, lock=True, seconds=60)
+        server.sql(
+            f"SELECT {'pg_sleep' if server.scheme == 'postgresql' else 'sleep'}({base.IDLE_SECONDS + 1})"
+        )
+        assert slow.confirm(head, commit_of(head, "a"), []).stands
+
+
+def test_a_frozen_database_is_given_up_on(server, monkeypatch):
+    from earmark.store.backends import postgresql
+
+    monkeypatch.setattr(base, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(postgresql._Impatient, "silence_seconds", 2)
+    with earmark.connect(server.new_database()) as client:
+        patiently(lambda: add_hosts(client, 1))
+        server.signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(earmark.Unavailable):
+                client.get_host("h1")
+        finally:
+            server.signal(signal.SIGCONT)
+        assert patiently(lambda: client.get_host("h1")).name == "h1"
+
+
+def test_with_the_database_away_every_face_says_to_come_back(postgres):
+    with Server(postgres.new_database()) as replica, replica.http() as http:
+        postgres.kill()
+        try:
+            answers = [http.get(path) for path in ("/healthz", "/v1/hosts", "/resource_providers")]
+            answers.append(http.put("/v1/hosts/h1", json={"resources": {"VCPU": 1}}))
+        finally:
+            postgres.start()
+        assert [(a.status_code, "retry-after" in a.headers) for a in answers] == [(503, True)] * 4
+        assert (http.get("/healthz").status_code, http.get("/v1/hosts").json()["hosts"]) == (200, [])
+
+
+def test_nothing_is_acknowledged_that_the_standby_lacks(monkeypatch):
+    """Ending a session that waits for its standby makes the commit visible, and no safer."""
+    from earmark.store.backends import postgresql
+
+    with Postgres() as primary, Postgres(primary) as standby, opened(primary.new_database()) as store:
+        with pytest.raises(StoreError, match="read-only"):
+            Store.open(str(store.backend.address).replace(str(primary.port), str(standby.port)))
+        commit = commit_of(store.session.head(), "a")
+        standby.kill()
+        monkeypatch.setattr(postgresql._Impatient, "silence_seconds", 2)
+        with pytest.raises(StoreError) as raised:
+            store.confirm(commit.base, commit, [])
+        assert raised.value.code == "outcome_unknown"
+        primary.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+        wait_until(lambda: store.session.head() == commit.head, "the commit to show")
+        with pytest.raises(StoreError):
+            store.confirm(commit.base, commit, [], unsure=True)
+        standby.start()
+        assert patiently(lambda: store.confirm(commit.base, commit, [], unsure=True)).stands
+
+
+def test_a_read_on_another_galera_node_sees_every_acknowledged_commit(galera):
+    database = galera.new_database()
+    with opened(database) as writer, opened(galera.url(database, 1)) as reader:
+        for n in range(50):
+            assert add(writer, *(f"{n}-{m}" for m in range(100))).head == reader.session.head()
+
+
+def test_safe_settings_draw_no_warning(database):
+    with opened(database) as store:
+        assert store.risks() == []
+
+
+def test_start_up_warns_of_postgresql_settings_that_lose_commits():
+    with Postgres(fsync="off", full_page_writes="off", synchronous_commit="off") as careless:
+        url = careless.new_database()
+        with Server(url) as replica:
+            assert "fsync=off" in replica.log and "full_page_writes=off" in replica.log
+        with opened(url) as store, store.engine.connect() as connection:
+            assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+        with Postgres(careless), opened(url) as store:
+            careless.sql("ALTER SYSTEM RESET synchronous_standby_names")
+            careless.sql("SELECT pg_reload_conf()")
+            wait_until(lambda: "synchronous_standby_names is empty" in " ".join(store.risks()), "the warning")
+
+
+def test_mariadb_settings_that_lose_commits_or_serve_old_data(mariadb):
+    url = mariadb.new_database()
+    mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 2")
+    try:
+        with opened(url) as store:
+            assert "innodb_flush_log_at_trx_commit=2" in store.risks()[0]
+        mariadb.sql("SET GLOBAL read_only = ON")
+        with pytest.raises(StoreError, match="read-only"):
+            Store.open(url)
+    finally:
+        mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1, GLOBAL read_only = OFF")
+
+
+def test_a_database_that_is_not_there_is_named_without_its_password(server):
+    url = server.new_database().replace("@", ":secret@") + "_missing"
+    with pytest.raises(StoreError, match=r"Cannot open the database .*_missing") as raised:
+        Store.open(url)
+    assert "secret" not in raised.value.detail
