@@ -20,8 +20,6 @@ def fill(client):
     for place in (3, 4, 5):
         client.update_host(f"a100-05-0{place}", state="cordoned")
     client.update_host("l40s-15-21", state="down")
-    spec = racks(33)["hosts"][-1]
-    client.put_host("mig-02-07", {**spec, "name": None})
     for claim in list(client.claims(host="mig-02-07")):
         client.release(claim.name)
     shapes = {"llm": "7g.40gb", "rerank": "3g.20gb", "embed": "2g.10gb", "speech": "4g.20gb", "ocr": "1g.5gb"}
