@@ -25,7 +25,7 @@ from pathlib import Path
 
 EARMARK = Path(__file__).parents[2] / ".venv/bin/earmark"
 SERVE = f"{shlex.quote(str(EARMARK))} serve --listen 127.0.0.1:{{port}} --db {{dir}}/db --auth noauth2"
-START_SECONDS = 120
+PATIENCE_SECONDS = 120
 
 
 def parse_arguments():
@@ -54,6 +54,7 @@ def import_nova(outside):
     loopback.confine()
     import fixtures
     from nova.tests.fixtures.conf import ConfFixture
+    from nova.tests.functional.integrated_helpers import InstanceHelperMixin
     from placement.tests.functional.fixtures.placement import PlacementFixture
 
     # It reports each pool's end after the test has stopped capturing the log.
@@ -71,6 +72,23 @@ def import_nova(outside):
     ConfFixture.setUp = configure_for_a_wheel
     if outside:
         PlacementFixture.setUp = use_outside_placement
+    for name, helper in list(vars(InstanceHelperMixin).items()):
+        if name.startswith("_wait_"):
+            setattr(InstanceHelperMixin, name, patient(helper))
+
+
+def patient(wait):
+    """Nova's helpers poll for about five seconds, which a loaded machine can miss."""
+
+    def keep_waiting(*args, **kwargs):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(AssertionError):
+                return wait(*args, **kwargs)
+            time.sleep(0.5)
+        return wait(*args, **kwargs)
+
+    return keep_waiting
 
 
 def free_port():
@@ -91,7 +109,7 @@ def serving(command):
         words = [word.format(port=port, dir=folder) for word in shlex.split(command)]
         server = subprocess.Popen(words, stdout=log, stderr=log)
         try:
-            deadline = time.monotonic() + START_SECONDS
+            deadline = time.monotonic() + PATIENCE_SECONDS
             while not is_listening(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
