@@ -30,7 +30,10 @@ V = TypeVar("V")
 
 # A hole that only this share of the requests fits is worth half, as it will wait long for one.
 _RARE = 0.03
-# How far a card is judged by all of its profiles alike, and not by the mix: what is asked for changes.
+# Profiles nest, so small ones fill almost any hole, and it is the large ones that find no room. This is how
+# far a card with a geometry is judged by all the demand, and not only by the requests that fit it.
+_LARGE_PROFILES = 0.5
+# How far it is judged by all of its profiles alike, and not by the mix: what is asked for changes.
 _ANY_PROFILE = 0.1
 # Added for a card that nothing has touched, and for each card of a host on which none is touched.
 _UNTOUCHED_CARD, _UNTOUCHED_HOST = 0.02, 0.015
@@ -103,12 +106,15 @@ class Outlook:
     def _worth(self, state: State) -> float:
         """What one size would fill, as a mean over the requests that fit, and less if few of them do."""
         pieces, free = self._pieces[kind_of(state)], free_share(state)
-        fitting = filled = 0.0
-        for piece, share, chance in pieces:
-            if room := room_for(state, piece):
-                fitting, filled = fitting + chance, filled + chance * room * share
-        worth = filled * (1 + _RARE) / (fitting + _RARE) if pieces else free
+        fills = [(room_for(state, piece) * share, share, chance) for piece, share, chance in pieces]
+        worth = free
+        if fills:
+            fitting = sum([chance for fill, _, chance in fills if fill])
+            worth = sum([fill * chance for fill, _, chance in fills]) * (1 + _RARE) / (fitting + _RARE)
         if not isinstance(state, PoolState):
+            if demand := sum([share * chance for _, share, chance in fills]):
+                by_demand = sum([fill * share * chance for fill, share, chance in fills]) / demand
+                worth += _LARGE_PROFILES * (by_demand - worth)
             worth += _ANY_PROFILE * (state.worth - worth)
         return worth + (_UNTOUCHED_CARD if free == 1 else 0)
 

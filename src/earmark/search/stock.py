@@ -1,6 +1,7 @@
 """What each host has left, as packing sees it: CPU, memory, and a bank of cards."""
 
 import itertools
+from collections import Counter
 from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -109,14 +110,25 @@ _bank = lru_cache(maxsize=_CACHED)(Bank)
 _NO_CARDS = Bank(())
 
 
+class Largest(NamedTuple):
+    cpu: int
+    memory: int
+    cards: int
+
+
+_Size = tuple[int, int, int]
+
+
 class Stock:
-    """A row of `table` and a bank for each row of the index. `largest` is the most that any host has had."""
+    """A row of `table` and a bank for each row of the index. `largest` is the most that any host has."""
 
     def __init__(self, index: HostIndex) -> None:
         self._index, self._at = index, 0
         self.table: Floats = np.zeros((0, 4))
         self.banks: list[Bank] = []
         self.largest = Largest(1, 1, 1)
+        self._sizes: dict[int, _Size] = {}
+        self._hosts_of_size: Counter[_Size] = Counter([(1, 1, 1)])
 
     def refresh(self) -> None:
         index = self._index
@@ -126,15 +138,28 @@ class Stock:
             self.table = np.concatenate([self.table, np.zeros((more, 4))])
             self.banks += [_NO_CARDS] * more
         for row in index.changed_since(self._at):
-            if index.roots[row] is not None:
-                self._count(row, index.site(row))
+            size = (1, 1, 1) if index.roots[row] is None else self._count(row, index.site(row))
+            if size != self._sizes.get(row):
+                self._resize(row, size)
         self._at = index.clock
 
     def banks_at(self, rows: Rows) -> list[Bank]:
         banks = self.banks
         return [banks[row] for row in rows.tolist()]
 
-    def _count(self, row: int, site: Site) -> None:
+    def _resize(self, row: int, size: _Size) -> None:
+        hosts, old = self._hosts_of_size, self._sizes.get(row)
+        self._sizes[row] = size
+        hosts[size] += 1
+        self.largest = Largest(*map(max, self.largest, size))
+        if old is not None:
+            hosts[old] -= 1
+            if not hosts[old]:
+                del hosts[old]
+                self.largest = Largest(*map(max, zip(*hosts, strict=True)))
+
+    def _count(self, row: int, site: Site) -> _Size:
+        """Fill in the row, and return how large its host is."""
         fleet = self._index.fleet
         states: list[State] = [*card_states(fleet, site)]
         cpu = memory = all_cpu = all_memory = 0
@@ -152,15 +177,7 @@ class Stock:
         states.sort(key=_by_free)
         bank = self.banks[row] = _bank(tuple(states)) if states else _NO_CARDS
         self.table[row] = cpu, memory, bank.serial, cpu == all_cpu and memory == all_memory
-        most = self.largest
-        if all_cpu > most.cpu or all_memory > most.memory or len(states) > most.cards:
-            self.largest = Largest(*map(max, most, (all_cpu, all_memory, len(states))))
-
-
-class Largest(NamedTuple):
-    cpu: int
-    memory: int
-    cards: int
+        return all_cpu, all_memory, len(states)
 
 
 @lru_cache(maxsize=_CACHED)
