@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -63,7 +64,9 @@ class Deployment:
     def go_on(self, commits=60):
         """Wait for more commits, so that faults come at the pace of the work, however slow that is."""
         goal = wait_until(self._revision, "the database") + commits
-        wait_until(lambda: not self.is_verifying or (self._revision() or 0) >= goal, "commits to resume")
+        while self.is_verifying and (seen := wait_until(self._revision, "the database")) < goal:
+            wait_until(lambda: not self.is_verifying or (self._revision() or 0) > seen, "commits to resume")
+            time.sleep(0.05)
 
     def verdict(self, *, interrupt=True):
         if interrupt:

@@ -31,6 +31,15 @@ def crash_the_database(deployment, server):
     deployment.go_on()
 
 
+def kill_a_node(deployment, galera, node):
+    node.kill()
+    try:
+        deployment.go_on(150)
+    finally:
+        galera.rejoin(node)
+    deployment.go_on()
+
+
 def cut_commits(deployment, relay, each=3):
     goal = relay.cuts.total() + each * len(WAYS)
     relay.way = itertools.cycle([way for cut in WAYS for way in (cut, None, None)]).__next__

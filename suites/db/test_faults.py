@@ -49,12 +49,7 @@ def test_a_galera_node_is_killed_while_each_replica_writes_to_another(galera):
         deployment.verify()
         deployment.go_on(150)
         for node in galera.nodes[:ROUNDS]:
-            node.kill()
-            try:
-                deployment.go_on(150)
-            finally:
-                galera.rejoin(node)
-            deployment.go_on()
+            faults.kill_a_node(deployment, galera, node)
         deployment.finish()
 
 
