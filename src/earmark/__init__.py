@@ -20,6 +20,7 @@ from earmark.errors import (
 from earmark.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
 from earmark.wire.capacity import Capacity, CapacitySpec, Resilience, ResilienceSpec
 from earmark.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
+from earmark.wire.changes import ChangedView, CommitView
 from earmark.wire.claims import (
     ClaimSpec,
     ClaimView,
@@ -38,11 +39,12 @@ from earmark.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, Inventor
 from earmark.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 
 __all__ = [
-    "Applied", "ApplySpec", "Capacity", "CapacitySpec", "CardSpec", "ChildSpec", "ClaimSpec", "ClaimView",
-    "Client", "Conflict", "DeviceSpec", "DeviceView", "EarmarkError", "EventView", "ExpectSpec",
-    "FindingView", "Forbidden", "GroupSpec", "GroupView", "HostSpec", "HostView", "InvalidInput",
-    "InventorySpec", "LayoutSpec", "ModelSpec", "ModelView", "MoveSpec", "MoveView", "NamedClaimSpec",
-    "NamedGroupSpec", "NamedHostSpec", "NamedModelSpec", "NoFit", "NotFound", "OverrideSpec", "PartSpec",
-    "Plan", "PlanSpec", "PlannedMove", "ProfileSpec", "Reason", "Resilience", "ResilienceSpec", "SearchLimit",
-    "Stuck", "TooLarge", "Unauthorized", "Unavailable", "ViolationView", "connect",
+    "Applied", "ApplySpec", "Capacity", "CapacitySpec", "CardSpec", "ChangedView", "ChildSpec", "ClaimSpec",
+    "ClaimView", "Client", "CommitView", "Conflict", "DeviceSpec", "DeviceView", "EarmarkError", "EventView",
+    "ExpectSpec", "FindingView", "Forbidden", "GroupSpec", "GroupView", "HostSpec", "HostView",
+    "InvalidInput", "InventorySpec", "LayoutSpec", "ModelSpec", "ModelView", "MoveSpec", "MoveView",
+    "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec", "NamedModelSpec", "NoFit", "NotFound",
+    "OverrideSpec", "PartSpec", "Plan", "PlanSpec", "PlannedMove", "ProfileSpec", "Reason", "Resilience",
+    "ResilienceSpec", "SearchLimit", "Stuck", "TooLarge", "Unauthorized", "Unavailable", "ViolationView",
+    "connect",
 ]  # fmt: skip
