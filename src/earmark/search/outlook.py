@@ -5,12 +5,13 @@ what its cards are, as far as its CPU and memory can feed them. docs/replay.md g
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from earmark.search.index import Floats
+from earmark.search.memo import Memo
 from earmark.search.stock import (
     Bank,
     Kind,
@@ -26,7 +27,6 @@ from earmark.search.stock import (
 )
 
 K = TypeVar("K")
-V = TypeVar("V")
 
 # A hole that only this share of the requests fits is worth half, as it will wait long for one.
 _RARE = 0.03
@@ -42,20 +42,6 @@ _TOGETHER = 0.05
 # How many requests stand for the mix.
 _SAMPLES, _PIECE_SAMPLES = 32, 128
 _NO_NEED = 1e-12
-_REMEMBERED = 1 << 15
-
-
-class Memo(dict[K, V], Generic[K, V]):
-    """Works out a missing value, and starts afresh when it is full."""
-
-    def __init__(self, work_out: Callable[[K], V]) -> None:
-        self._work_out = work_out
-
-    def __missing__(self, key: K) -> V:
-        if len(self) >= _REMEMBERED:
-            self.clear()
-        value = self[key] = self._work_out(key)
-        return value
 
 
 class Cut(NamedTuple):

@@ -13,9 +13,10 @@ from earmark.rules.capacity import free
 from earmark.rules.cards import card_states
 from earmark.search.devices import Slice
 from earmark.search.index import Floats, HostIndex, Rows
+from earmark.search.memo import Bounded, Memo
 from earmark.search.mix import Mix
-from earmark.search.outlook import Memo, Outlook
-from earmark.search.ranking import BestFit, once_each, weights_of
+from earmark.search.outlook import Outlook
+from earmark.search.ranking import BestFit, once_each
 from earmark.search.stock import (
     BANK,
     MEMORY,
@@ -36,6 +37,8 @@ _FIRST, _UNUSED_HOST, _SPARE_CARDS, _NO_ROOM = range(4)
 _TIERS = 4
 # The weight of best-fit beside a loss: of one card, and on a host with no cards, of the request's own CPU.
 _FIT_WITH_CARDS, _FIT_WITHOUT = 0.01, 0.5
+# Beside CPU in that best-fit: enough to settle a tie, and no more.
+_MEMORY_WEIGHT = 0.001
 # Cards that are worth less than this together are no reason to keep other VMs off their host.
 _CRUMBS = 0.01
 _ENDLESS = 1e18
@@ -77,6 +80,11 @@ class Pack(BestFit):
         if not len(rows):
             return np.zeros(0)
         shape, table = shape_of(demand), self.stock.table[rows]
+        if len(rows) == 1:
+            # In a run of like requests one host changes at a time, through the states that the last one did.
+            if (key := (shape, table.tobytes())) not in self._alone:
+                self._alone.keep(key, self._scores(shape, rows, table))
+            return self._alone[key]
         return once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
 
     def order(self, site: Site, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
@@ -93,7 +101,8 @@ class Pack(BestFit):
         if (version := (self.stock.largest, self._mix.version)) != self._version:
             self._version, self._outlook = version, Outlook(self._mix.weights)
             self._terms: Memo[tuple[Bank, tuple[Piece, ...]], _Terms] = Memo(self._work_out_terms)
-            self._fit_weights = weights_of(self.stock.largest)
+            self._alone: Bounded[tuple[Shape, bytes], Floats] = Bounded()
+            self._fit_weights = np.array([1, _MEMORY_WEIGHT]) / self.stock.largest[: MEMORY + 1]
 
     def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
         known, banks_at, pieces = self._terms, self.stock.banks_at, shape.pieces

@@ -8,13 +8,11 @@ import numpy as np
 from earmark.model import Demand, Site
 from earmark.search import measures
 from earmark.search.index import Floats, HostIndex, Rows
-from earmark.search.stock import BANK, MEMORY, Largest, Stock
+from earmark.search.stock import BANK, CPU, MEMORY, Stock, shape_of
 from earmark.search.tree import Fit
 
 # With fewer rows than this, finding those that are alike costs more than it saves.
 _MANY_ROWS = 96
-# Enough to settle a tie, and no more.
-_MEMORY_WEIGHT = 0.001
 
 
 class Ranking:
@@ -78,12 +76,9 @@ class BestFit(Ranking):
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         stock, table = self.stock, self.stock.table[rows]
         cards = once_each(table[:, BANK, None], lambda at: [bank.free for bank in stock.banks_at(rows[at])])
-        return (table[:, : MEMORY + 1] @ weights_of(stock.largest) + cards / stock.largest.cards) / 3
-
-
-def weights_of(largest: Largest) -> Floats:
-    """What a free CPU and a free MB add to the room left on a host."""
-    return np.array([1 / largest.cpu, _MEMORY_WEIGHT / largest.memory])
+        # As in the published baseline, memory does not count. It stands in only where no CPU is asked for.
+        column, most = (CPU, stock.largest.cpu) if shape_of(demand).cpu else (MEMORY, stock.largest.memory)
+        return (table[:, column] / most + cards / stock.largest.cards) / 2
 
 
 def once_each(keys: Floats, solve: Callable[[Rows | slice], Floats | list[Any]]) -> Floats:
