@@ -3,12 +3,14 @@
 import importlib.util
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from bench._load import peak_megabytes
 from earmark.agent.install import install
@@ -30,17 +32,30 @@ A40 = Board(
 )
 
 
-def timed(command: list[str], stdin: str = "") -> tuple[float, str]:
+class Time(NamedTuple):
+    wall: float
+    cpu: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:.2f} s ({self.cpu:.2f} s of CPU)"
+
+
+def now() -> Time:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Time(time.perf_counter(), used.ru_utime + used.ru_stime)
+
+
+def timed(command: list[str], stdin: str = "") -> tuple[Time, str]:
     """The median time of a whole process, after one run that compiles it, and what it printed."""
     times = []
     for _ in range(1 + RUNS):
-        started = time.perf_counter()
+        started = now()
         printed = subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[1:]), printed
+        times.append(Time(now().wall - started.wall, now().cpu - started.cpu))
+    return statistics.median_low(times[1:]), printed
 
 
-def discovery_seconds(tree: Path, style: str) -> float:
+def discovery_seconds(tree: Path, style: str) -> Time:
     sysfs = FakeSysfs(tree)
     for card in range(CARDS):
         sysfs.add_gpu(f"{0x41 + card:02x}", A40, style, vfs=VFS)
@@ -49,7 +64,7 @@ def discovery_seconds(tree: Path, style: str) -> float:
     return seconds
 
 
-def idle_agent(scratch: Path, tree: Path, libvirt: str) -> tuple[float, float]:
+def idle_agent(scratch: Path, tree: Path, libvirt: str) -> tuple[float, Time]:
     """Its peak memory, and the time that the hook takes to prepare a start on its host."""
     settings = scratch / "agent.toml"
     with Server(scratch / "bench.db", auth="token") as server, server.client() as client:
@@ -78,11 +93,11 @@ def main() -> int:
     print(
         f"`earmark agent discover` on {CARDS} cards with {VFS} VFs each (target under {TARGET_SECONDS:g} s)"
     )
-    print(f"  mdev on VFs {seconds['sriov']:.2f} s, vendor VFIO {seconds['vendor']:.2f} s")
+    print(f"  mdev on VFs {seconds['sriov']}, vendor VFIO {seconds['vendor']}")
     loaded = "with" if libvirt else "without"
     print(f"Idle agent, {loaded} libvirt-python: {megabytes:.0f} MB (target under {TARGET_MEGABYTES})")
-    print(f"One call of the hook: {hook_seconds:.2f} s")
-    return int(max(seconds.values()) >= TARGET_SECONDS or megabytes >= TARGET_MEGABYTES)
+    print(f"One call of the hook: {hook_seconds}")
+    return int(max(seconds.values()).wall >= TARGET_SECONDS or megabytes >= TARGET_MEGABYTES)
 
 
 if __name__ == "__main__":
