@@ -163,14 +163,14 @@ def test_the_check_finds_an_overfilled_gpu(replay):
 
 
 def test_the_files_of_apply(replay):
-    hosts = "name,vcpu,memory,gpu,gpu_count,gpu_mode\nh1,32,128G,A100-40GB,2,mig\n"
+    hosts = "name,vcpu,memory,gpu,gpu_count,gpu_mode\ncpu1,32,128G,A100-40GB,2,mig\n"
     summary = replay(hosts, "name,vcpu,gpu\nwhole,4,7g.40gb\nhalf,4,3g.20gb\nlate,4,7g.40gb\n")
     assert (summary["granted"], summary["gpu_allocated_percent"], summary["cpu_allocated_percent"]) == (
         2,
         75,
         25,
     )
-    assert written()[1:] == ["whole,h1,0", "half,h1,1"]
+    assert written()[1:] == ["whole,cpu1,0", "half,cpu1,1"]
 
 
 def test_a_trace_that_a_spreadsheet_saved(replay):
@@ -196,6 +196,7 @@ def test_a_name_is_no_formula(replay):
         (NODES, PODS + "p,1,1,1,1001\n", [], "column gpu_milli: Expected at most 1000"),
         (NODES, PODS + "p,1,1,0,500\n", [], "makes no sense with 0 in num_gpu"),
         (NODES, PODS + "p,0,0,0,0\n", [], "requests.csv, line 2: A claim must ask"),
+        ("", PODS, ["--departures"], "hosts.csv: The file is empty"),
         (NODES, PODS, [], "There are no requests"),
         (NODES, "name,cpu_milli\np,1\n", [], "'memory_mib' is missing"),
         (

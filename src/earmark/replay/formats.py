@@ -1,6 +1,5 @@
 """Which format a pair of files is in. The columns of the hosts decide."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,8 +11,8 @@ from earmark.files.text import STANDARD_INPUT, Place, read_text
 from earmark.replay import gpu_shares, numa_groups
 from earmark.replay.trace import Request, Trace
 
-# Columns that no table of `earmark apply` has.
-_GPU_SHARES, _NUMA_GROUPS = {"sn", "cpu_milli"}, set(numa_groups.HOST_COLUMNS)
+_GPU_SHARES, _NUMA_GROUPS = set(gpu_shares.HOST_COLUMNS[:3]), set(numa_groups.HOST_COLUMNS)
+_LINES_SEARCHED = 64
 
 
 def read_trace(hosts: Path, requests: Path, racks: Path | None = None, *, timed: bool = False) -> Trace:
@@ -41,16 +40,18 @@ def read_trace(hosts: Path, requests: Path, racks: Path | None = None, *, timed:
 
 
 def _published_table(path: Path) -> Table | None:
-    """The hosts as a table, if they are in the format of one of the public traces."""
-    text, marks = read_text(path), _GPU_SHARES | _NUMA_GROUPS
-    top = text[:65536].split("\n")[:64]
-    for line in top:
-        with suppress(InvalidInput):
-            if len(parse_table(line, str(path), marks).headings) > 1:
-                break
-    else:
-        return None
-    return parse_table(text, str(path), (*gpu_shares.HOST_COLUMNS, *numa_groups.HOST_COLUMNS))
+    """The hosts as a table, if a line near the top has two of the columns of a public trace."""
+    text, file, marks = read_text(path), str(path), _GPU_SHARES | _NUMA_GROUPS
+    if not text.strip():
+        raise Place(file).error("The file is empty.")
+    for line in text.split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]:
+        try:
+            is_header = len(marks.intersection(parse_table(line, file, marks).headings)) > 1
+        except InvalidInput:
+            continue
+        if is_header:
+            return parse_table(text, file, (*gpu_shares.HOST_COLUMNS, *numa_groups.HOST_COLUMNS))
+    return None
 
 
 def _described(hosts: Path, requests: Path) -> Trace:

@@ -38,7 +38,7 @@ def plot(outcomes: Sequence[Outcome], path: Path) -> bytes:
         )
         demand, allocation = outcome.demand[shown], outcome.allocation[shown, main]
         colour, dashes = _STYLES[at % len(_STYLES)]
-        label = f"{outcome.policy}: {allocation[-1:].sum():.2f}%"
+        label = f"{outcome.policy}: {allocation[-1:].sum().round(3):.2f}%"
         for axes in (whole, detail):
             axes.plot(demand, allocation, color=colour, linestyle=dashes, label=label)
     peaks = [float(outcome.allocation[:, main].max(initial=1)) for outcome in outcomes]
