@@ -21,10 +21,7 @@ def seconds_to_return(postgres: Postgres, deployment: Deployment) -> float:
     postgres.start()
     returned = time.perf_counter()
     for n, http in enumerate(callers):
-        with http:
-            wait_until(
-                lambda n=n, http=http: http.put(f"/v1/claims/back-{n}", json=vm()).is_success, "a claim"
-            )
+        wait_until(lambda n=n, http=http: http.put(f"/v1/claims/back-{n}", json=vm()).is_success, "a claim")
     return time.perf_counter() - returned
 
 

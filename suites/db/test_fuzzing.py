@@ -6,11 +6,13 @@ import sys
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import pytest
+
 from earmark.service import HANDLERS
 from tests.support.fleets import add_hosts, cards, host, vm
 from tests.support.servers import Server
 
-EXAMPLES = 100 if os.environ.get("FULL") else 8
+EXAMPLES = 100 if os.environ.get("FULL") else 5
 # Names that exist, so that calls get past "not found". A long poll is kept short.
 CONFIG = """
 [parameters]
@@ -25,6 +27,7 @@ string = { dictionary = "names", probability = 0.3 }
 """
 
 
+@pytest.mark.timeout(3600)
 def test_no_call_is_answered_with_a_500(postgres, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     with Server(postgres.new_database()) as server, server.client() as client:

@@ -4,6 +4,7 @@
 """
 
 import os
+from copy import copy
 from unittest.mock import patch
 
 from earmark.ledger import Ledger
@@ -30,7 +31,7 @@ def _keep_what_lost(fleet, mark=None):
 def _answer_at_once(ledger, waiting, batch, now):
     events = _decide(ledger, waiting, batch, now)
     for operation in batch:
-        operation.answer()
+        copy(operation).answer()
     return events
 
 
