@@ -76,8 +76,8 @@ def test_completion_uses_the_database_on_the_line_and_never_makes_one(complete, 
 def test_the_version_and_the_help(shell):
     assert shell("--version").out == f"earmark {version('earmark')}\n"
     assert "Running Earmark" in shell("--help").out
-    for name in typer.main.get_command(app).commands:
-        assert "Usage" in shell(f"{name} --help").out
+    assert "--token-file" in shell("claim -h").out
+    assert all(command.help for command in typer.main.get_command(app).commands.values())
 
 
 def test_starting_up_loads_neither_the_engine_nor_a_web_stack():

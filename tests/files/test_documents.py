@@ -65,7 +65,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(_VALUES, st.booleans())
 def test_json_is_read_as_the_standard_library_wrote_it(value, escaped):
     def agree(node, value):

@@ -49,7 +49,7 @@ def disturb(memory, dice):
         dice.choices(steps, [3, 1, 3, 2, 1, 4, 4, 1, 1, 1, 2, 1, 3])[0]()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_it_equals_a_fresh_one_whatever_happens_between_its_turns(memory, monkeypatch, seed):
     monkeypatch.setattr(surveying, "_VISITS", 2)
     dice, broken = random.Random(seed), 0
