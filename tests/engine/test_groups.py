@@ -37,6 +37,14 @@ class TestTheRestOfTheGroupMustFit:
         }
         assert [claim.host for claim in fleet.apply(spec).claims] == ["large"] * 2
 
+    @pytest.mark.parametrize("groups", [("g", "gk", "k"), ("g", "gk", "gk")])
+    def test_in_one_file_through_a_shared_member(self, fleet, groups):
+        spec = {
+            "groups": [{"name": name, "policy": "affinity"} for name in "gk"],
+            "claims": [{"name": f"vm{n}", **vm(memory=8000, groups=[*own])} for n, own in enumerate(groups)],
+        }
+        assert [claim.host for claim in fleet.apply(spec).claims] == ["large"] * 3
+
     @pytest.mark.parametrize("hard", [True, False])
     @pytest.mark.parametrize("expect", [{"members": 2}, {"resources": {"MEMORY_MB": 30000}}])
     def test_by_a_declared_size_f3(self, fleet, expect, hard):

@@ -42,8 +42,7 @@ def apply(turn: Turn, spec: ApplySpec) -> Outcome:
         # Placed one by one, the first of an affinity group might go where the rest cannot follow.
         if family := families.get(claim.name):
             with suppress(EarmarkError):
-                wants = wants_of(turn, [(member.name, member) for member in family])
-                try_grant(turn, [want for want in wants if want.claim.uuid not in turn.fleet.claims])
+                try_grant(turn, wants_of(turn, [(member.name, member) for member in family]))
         with _located(f"claims[{at}]"):
             try:
                 claims += grant(turn, [(claim.name, claim)])[0]
@@ -73,14 +72,29 @@ def _refuse_repeats(field: str, specs: Sequence[_Named]) -> None:
 
 
 def _families(turn: Turn, claims: Sequence[NamedClaimSpec]) -> dict[str, list[NamedClaimSpec]]:
-    """The new members of each hard affinity group, under the name of the first."""
-    members: dict[str, list[NamedClaimSpec]] = {}
-    for claim in claims:
-        for group in map(turn.fleet.groups.get, dict.fromkeys(claim.groups)):
-            if group and group.policy == "affinity" and group.hard and not turn.fleet.claim_named(claim.name):
-                members.setdefault(group.name, []).append(claim)
-    largest_last = sorted(members.values(), key=len)
-    return {family[0].name: family for family in largest_last if len(family) > 1}
+    """The new claims that hard affinity ties together, directly or through each other, by their first."""
+    ties = [_ties(turn, claim) for claim in claims]
+    members: dict[str, list[int]] = {}
+    for at, names in enumerate(ties):
+        for name in names:
+            members.setdefault(name, []).append(at)
+    families = {}
+    for first, claim in enumerate(claims):
+        family, queue = {first}, [first]
+        while queue:
+            for name in ties[queue.pop()]:
+                queue += (more := set(members.pop(name, ())) - family)
+                family |= more
+        if len(family) > 1:
+            families[claim.name] = [claims[at] for at in sorted(family)]
+    return families
+
+
+def _ties(turn: Turn, claim: NamedClaimSpec) -> list[str]:
+    if turn.fleet.claim_named(claim.name):
+        return []
+    groups = filter(None, map(turn.fleet.groups.get, claim.groups))
+    return [group.name for group in groups if group.policy == "affinity" and group.hard]
 
 
 @contextmanager
