@@ -1,5 +1,6 @@
 """Cards, and the exact devices that claims cut from them."""
 
+import msgspec
 import pytest
 
 from earmark import InvalidInput, NoFit
@@ -147,6 +148,20 @@ def test_claims_on_a_card_that_vanished_stay_as_violations(fleet):
     assert [(violation.kind, violation.claims) for violation in fleet.violations()] == [("card", ["vm"])]
 
 
+@pytest.mark.parametrize("address", ["0000:AF:00.0", "00000000:AF:00.0", "af:00.0"])
+def test_a_card_is_not_sold_again_under_another_spelling(fleet, address):
+    fleet.put_host("h1", host(cards=[card("T4", address=address) | {"vfs": [f"{address[:-1]}4"]}]))
+    (device,) = fleet.claim("vm", vm(gpu="T4-16Q")).devices
+    assert (device.card, device.address) == ("0000:af:00.0", "0000:af:00.4")
+    assert fleet.put_host("h1", host(cards=[card("T4", 0xAF, vfs=1)])).available["T4-16Q"] == 0
+    assert fleet.violations() == []
+
+
+def test_a_card_is_read_back_with_its_mode(fleet):
+    sent = card(vfs=1, mode="equal")
+    assert msgspec.to_builtins(fleet.put_host("h1", host(cards=[sent])))["cards"] == [sent]
+
+
 def test_a_card_that_changed_mode_under_a_claim_offers_nothing(fleet):
     fleet.put_host("h1", host(cards=[card()]))
     fleet.claim("vm", vm(gpu="A100-4C"))
@@ -173,6 +188,8 @@ def test_cpus_and_gpu_share_a_numa_node(fleet):
         ([card("T4", mode="mig")], r"cards\[0\].mode: T4 has the modes equal"),
         ([card(caps={"A100-20Q": 1})], "Did you mean 'A100-20C'"),
         ([card(), card()], "0000:41:00.0 is given twice"),
+        ([card(bus=0xAF), card(address="AF:00.0")], "0000:af:00.0 is given twice"),
+        ([card(layout={"slots": 2000, "profiles": {"p": {"size": 1}}})], "over 1024 starts"),
         ([card(provider="n0")], "no child 'n0'"),
         ([card("CX6", mode="vf")], "needs the VFs' addresses"),
     ],

@@ -114,6 +114,18 @@ def test_a_sharing_provider_lends_to_its_aggregate(fleet):
     assert fleet.claim("b", spec).state == "held"
 
 
+def test_a_cordoned_pool_gives_nothing_new_and_lets_its_vms_move(fleet):
+    add_hosts(fleet, 2, host(aggregates=[POOL]))
+    fleet.put_host(
+        "nfs", {"resources": {"DISK_GB": 100}, "traits": ["MISC_SHARES_VIA_AGGREGATE"], "aggregates": [POOL]}
+    )
+    fleet.claim("a", {"resources": {"VCPU": 1, "DISK_GB": 6}, "host": "h1"})
+    fleet.update_host("nfs", state="cordoned")
+    with pytest.raises(NoFit):
+        fleet.move("a", {"resources": {"VCPU": 1, "DISK_GB": 7}})
+    assert fleet.move("a").move.allocations == {"h2": {"VCPU": 1}, "nfs": {"DISK_GB": 6}}
+
+
 def test_what_was_read_of_a_host_can_be_sent_back(memory, fleet):
     spec = host(
         cards=[card(vfs=2, provider="n0")], labels={"rack": "r1"}, children={"n0": {"resources": {"PCPU": 4}}}
@@ -132,6 +144,7 @@ def test_what_was_read_of_a_host_can_be_sent_back(memory, fleet):
         ({"resources": {"vcpu": 1}}, "in capitals"),
         ({"resources": {"VCPU": -1}}, ">= 0"),
         ({"resources": {"VCPU": True}}, "Expected int"),
+        (vm(traits=["|".join(f"T{n}" for n in range(257))]), "at most 256"),
         (vm(policy="dense"), "not one of"),
         (vm(same_subtree=[["gpu"]]), "no part 'gpu'"),
         (vm(override={"groups": ["g"], "reason": "x"}), "not in group 'g'"),

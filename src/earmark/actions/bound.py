@@ -7,6 +7,7 @@ from earmark.model import Binding, BoundCard, BoundCards, Card, Fleet, Site
 from earmark.rules.bound import with_made
 from earmark.rules.cards import card_geometry
 from earmark.wire.bound import BindingSpec, BoundCardsSpec
+from earmark.wire.geometry import as_sysfs_spells
 
 
 def bound_cards(fleet: Fleet, host: str) -> BoundCards:
@@ -26,7 +27,7 @@ def put_bound_cards(turn: Turn, site: Site, spec: BoundCardsSpec) -> None:
     cards, seen = [], set[str]()
     for at, given in enumerate(spec.cards):
         field = f"cards[{at}]"
-        _once(seen, f"The address {given.address}", field)
+        _once(seen, f"The address {as_sysfs_spells(given.address)}", field)
         if given.provider is not None:
             raise _invalid(f"{field}.provider", "List the card's providers under `providers`.")
         card, bindings = card_from(fleet, given, field), []

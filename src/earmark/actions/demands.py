@@ -18,6 +18,8 @@ def filter_of(tests: Collection[str]) -> Filter:
     if not tests:
         return ANYTHING
     tests = sorted(set(tests))
+    if sum(test.count("|") + 1 for test in tests) > limits.NAMES_IN_FILTER:
+        raise InvalidInput(f"A list of traits or aggregates names at most {limits.NAMES_IN_FILTER}.")
     required = tuple(tuple(sorted(set(test.split("|")))) for test in tests if not test.startswith("!"))
     return Filter(required, tuple(test[1:] for test in tests if test.startswith("!")))
 

@@ -11,6 +11,7 @@ from earmark.actions.moves import end_move
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict, InvalidInput, did_you_mean
 from earmark.model import Card, Host, HostState, Inventory, Provider, Site, Term
+from earmark.wire.geometry import as_sysfs_spells
 from earmark.wire.hosts import ChildSpec, HostPatch, HostSpec, InventorySpec
 
 _CUSTOM = "CUSTOM_"
@@ -111,7 +112,7 @@ def _cards(turn: Turn, spec: HostSpec, providers: Mapping[str, Provider]) -> tup
     cards, addresses = [], set[str]()
     for at, card in enumerate(spec.cards):
         field = f"cards[{at}]"
-        for address in (card.address, *(card.vfs or ())):
+        for address in map(as_sysfs_spells, (card.address, *(card.vfs or ()))):
             if address in addresses:
                 raise InvalidInput(f"{field}: The address {address} is given twice.", field=field)
             addresses.add(address)

@@ -23,10 +23,10 @@ class Need(NamedTuple):
 class Supply:
     """What each provider can still give one request. `credit` is what the request holds already."""
 
-    __slots__ = ("_credit", "_fleet", "left")
+    __slots__ = ("_fleet", "credit", "left")
 
     def __init__(self, fleet: Fleet, credit: Allocations) -> None:
-        self._fleet, self._credit = fleet, credit
+        self._fleet, self.credit = fleet, credit
         self.left: dict[tuple[str, str], int] = {}
 
     def covering(self, providers: list[Provider], amounts: Amounts) -> list[Provider]:
@@ -37,7 +37,7 @@ class Supply:
 
     def covers(self, provider: Provider, amounts: Amounts) -> bool:
         """Whether the provider could give these amounts if the request took nothing else from it."""
-        credit: Mapping[str, int] = self._credit.get(provider.uuid, {})
+        credit: Mapping[str, int] = self.credit.get(provider.uuid, {})
         for resource, amount in amounts:
             inventory, held = provider.inventories.get(resource), credit.get(resource, 0)
             if inventory is None or not (amount == held or inventory.allows(amount)):
@@ -61,19 +61,23 @@ class Supply:
             self.left[provider.uuid, resource] -= sign * amount
 
 
-def lenders(fleet: Fleet, site: Site) -> list[Provider]:
-    """The open sharing providers outside a tree that have an aggregate in common with it."""
+def lenders(fleet: Fleet, site: Site, held: Allocations) -> list[Provider]:
+    """The sharing providers outside a tree that have an aggregate in common with it.
+
+    One that is closed gives nothing new, and goes on lending what is `held` of it.
+    """
     if not fleet.sharers:
         return []
     aggregates = {aggregate for provider in site.providers for aggregate in provider.aggregates}
     sharers = (fleet.providers[uuid] for uuid in fleet.sharers)
     found = [p for p in sharers if p.root != site.uuid and not aggregates.isdisjoint(p.aggregates)]
-    return sorted([p for p in found if fleet.site(p.root).closed is None], key=lambda provider: provider.name)
+    lending = [p for p in found if p.uuid in held or fleet.site(p.root).closed is None]
+    return sorted(lending, key=lambda provider: provider.name)
 
 
 def needs_of(fleet: Fleet, site: Site, demand: Demand, supply: Supply) -> list[Need] | None:
     """The needs in the demand's order, or None if one has no option."""
-    providers = [*site.providers, *lenders(fleet, site)]
+    providers = [*site.providers, *lenders(fleet, site, supply.credit)]
     needs: list[Need] = []
     for part in demand.parts:
         if needs and part.name and _asks_the_same(part, needs[-1].part):

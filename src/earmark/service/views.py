@@ -25,7 +25,7 @@ from earmark.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
 from earmark.wire.claims import ClaimView, DeviceView, MoveView, OverrideSpec
 from earmark.wire.fields import DeviceSpec
 from earmark.wire.groups import ExpectSpec, GroupView
-from earmark.wire.hosts import AgentView, CardSpec, ChildSpec, HostView, InventorySpec, RemnantView
+from earmark.wire.hosts import AgentView, CardView, ChildSpec, HostView, InventorySpec, RemnantView
 
 
 def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
@@ -125,9 +125,9 @@ def _child_spec(site: Site, provider: Provider) -> ChildSpec:
     )
 
 
-def card_spec(fleet: Fleet, site: Site | None, card: Card) -> CardSpec:
+def card_spec(fleet: Fleet, site: Site | None, card: Card) -> CardView:
     vfs = card.vfs or (() if card.mode == "vf" else None)
-    return CardSpec(
+    return CardView(
         address=card.address,
         model=card.model,
         mode=card.mode,

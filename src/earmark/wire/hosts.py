@@ -69,6 +69,12 @@ class CardSpec(Body, kw_only=True):
     attach: Attach | None = None
 
 
+class CardView(CardSpec, kw_only=True):
+    """A card as it is read back. The `mode` is always there."""
+
+    mode: Mode
+
+
 class HostSpec(Body, kw_only=True):
     """Without `labels` or `state` a host keeps those that it has.
 
@@ -130,7 +136,7 @@ class HostView(View, kw_only=True):
     labels: dict[str, str]
     traits: list[str]
     aggregates: list[str]
-    cards: list[CardSpec]
+    cards: list[CardView]
     children: dict[str, ChildSpec]
     capacity: dict[str, int]
     used: dict[str, int]
