@@ -29,6 +29,22 @@ def test_an_affinity_group_moves_whole_or_not_at_all_c9(fleet):
     assert [(claim.host, claim.move) for claim in fleet.claims()] == [("h3", None)] * 2
 
 
+def test_the_hint_names_the_companion_that_holds_a_move_back(fleet):
+    fleet.put_host("h1", host(vcpu=9))
+    fleet.put_host("h2", host(vcpu=6))
+    fleet.put_group("g", {"policy": "affinity"})
+    fleet.claim_all({"name": name, **vm(4, groups=["g"])} for name in "ab")
+    with pytest.raises(NoFit) as refusal:
+        fleet.move("a")
+    assert refusal.value.hint.startswith("For 'b', which affinity makes move with 'a': Ask for 2 VCPU")
+    fleet.move("b", {"resources": {"VCPU": 2}})
+    with pytest.raises(NoFit) as refusal:
+        fleet.move("a")
+    assert refusal.value.hint.startswith("Confirm or revert the move of 'b'")
+    fleet.confirm_move("b")
+    assert fleet.move("a").move.companions == ["b"]
+
+
 def test_a_member_of_a_rack_group_moves_alone_within_the_rack_and_with_all_beyond(fleet):
     for name in ("r1a", "r1b", "r2a"):
         fleet.put_host(name, host(labels={"rack": name[:2]}))

@@ -6,7 +6,7 @@ from earmark.actions.claims import describe, describe_override, override_of, own
 from earmark.actions.demands import resized
 from earmark.actions.lifecycle import revised, vacate
 from earmark.actions.turn import Turn
-from earmark.errors import Conflict
+from earmark.errors import Conflict, NoFit
 from earmark.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Override, Site
 from earmark.rules.groups import Unit
 from earmark.search import Placer, Want, explain
@@ -37,11 +37,21 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
         override.groups if override else (), ranking=ranking,
     )  # fmt: skip
     if not try_move(turn, leader, override):
-        attempts = list(_attempts(turn, leader))
-        raise explain(
-            turn.index, attempts[min(1, len(attempts) - 1)] if leaves else attempts[0], turn.new_uuid
-        )
+        raise _refusal(turn, leader)
     return turn.fleet.claims[claim.uuid]
+
+
+def _refusal(turn: Turn, leader: Want) -> NoFit:
+    fleet, attempts = turn.fleet, list(_attempts(turn, leader))
+    refusal = explain(turn.index, attempts[min(1, len(attempts) - 1) if leader.avoid else 0], turn.new_uuid)
+    if any(reason.cause == "group" for reason in refusal.reasons):
+        groups = (fleet.groups[name] for name in leader.claim.groups if name not in leader.waived)
+        tied = (uuid for g in groups if g.policy == "affinity" and g.hard for uuid in fleet.members[g.name])
+        if busy := next((fleet.claims[uuid] for uuid in tied if fleet.claims[uuid].move), None):
+            refusal.hint = (
+                f"Confirm or revert the move of {busy.label!r}, so that it can follow. Or: {refusal.hint}"
+            )
+    return refusal
 
 
 def try_move(turn: Turn, leader: Want, override: Override | None = None) -> list[Claim]:

@@ -66,6 +66,10 @@ def _batch_refusal(index: HostIndex, wants: Sequence[Want], new_uuid: Callable[[
     refusal = _refusal(index, wants[placed], opening, new_uuid)
     if not wants[0].moves:
         refusal.hint = f"Ask for only the first {placed}. For {label!r} as well: {refusal.hint}"
+    elif placed:
+        refusal.hint = (
+            f"For {label!r}, which affinity makes move with {wants[0].claim.label!r}: {refusal.hint}"
+        )
     return refusal
 
 
