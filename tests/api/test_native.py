@@ -86,6 +86,7 @@ def test_pages_follow_their_links(http):
     while link:
         page = http.get(link).json()
         seen, link = seen + [claim["name"] for claim in page["claims"]], page["next"]
+        assert link is None or link.startswith(str(http.base_url.join("/v1/claims")))
     assert seen == sorted(names)
 
 

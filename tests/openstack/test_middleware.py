@@ -54,7 +54,7 @@ def test_the_next_page_stays_below_the_prefix(server):
     with server.client() as client, server.http() as http:
         add_hosts(client, 2)
         following = http.get("/placement/v1/hosts?limit=1").json()["next"]
-        assert following.startswith("/placement/v1/hosts?")
+        assert following.startswith(str(http.base_url.join("/placement/v1/hosts")) + "?")
         assert [host["name"] for host in http.get(following).json()["hosts"]] == ["h2"]
 
 

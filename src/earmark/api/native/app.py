@@ -71,7 +71,7 @@ class NativeApi:
         except Exception as error:
             await respond_problem(send, error, extra)
         else:
-            await respond(send, answer.status, _linked_below(scope.get("root_path"), answer.body))
+            await respond(send, answer.status, _linked(scope, headers.get(b"host"), answer.body))
 
     def _find(self, scope: Scope) -> tuple[_Node, list[str]]:
         # Split before decoding, so that an encoded slash is part of a name and cannot reach another route.
@@ -94,13 +94,14 @@ class NativeApi:
         return node, names
 
 
-def _linked_below(prefix: str | None, body: bytes) -> bytes:
-    """A listing ends with the path of its next page, which the service gives from the root."""
-    if prefix:
-        start, key, path = body.rpartition(b',"next":"/v1/')
-        if key and path.index(b'"') == len(path) - len(b'"}'):
-            return b'%s,"next":"%s/v1/%s' % (start, prefix.encode(), path)
-    return body
+def _linked(scope: Scope, host: bytes | None, body: bytes) -> bytes:
+    """A listing ends with the URL of its next page, of which the service gives only the path."""
+    start, key, path = body.rpartition(b',"next":"/v1/')
+    if not key or path.index(b'"') != len(path) - len(b'"}'):
+        return body
+    origin = f"{scope['scheme']}://{host.decode('latin-1')}" if host else ""
+    base = msgspec.json.encode(origin + scope.get("root_path", "")).removesuffix(b'"')
+    return b'%s,"next":%s/v1/%s' % (start, base, path)
 
 
 def _query(scope: Scope) -> dict[str, str]:
