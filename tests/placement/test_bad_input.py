@@ -143,3 +143,12 @@ def test_links_and_locations_carry_the_prefix(api):
 
 def test_the_routes_name_exactly_the_policys_rules():
     assert {route.rule for methods in routing._ROUTES.values() for route in methods.values()} == RULES
+
+
+def test_one_provider_under_two_spellings_loses_no_allocation(api, memory):
+    api.add("twice", VCPU=8, MEMORY_MB=1024)
+    body = consumer_body({"twice": {"VCPU": 1}})
+    body["allocations"][uid("twice").upper()] = {"resources": {"MEMORY_MB": 512}}
+    answer = api.call("PUT", f"/allocations/{uid('vm')}", body)
+    assert (answer.status, memory.fleet.claims) == (400, {})
+    assert "given twice" in answer.error["detail"]

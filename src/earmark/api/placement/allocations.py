@@ -101,6 +101,8 @@ def _allocations_from(fleet: Fleet, consumer: str, given: Any) -> Allocations:
         provider = lookup(fleet, uuid)
         if provider is None:
             raise InvalidInput(f"Allocation for resource provider '{uuid}' that does not exist.")
+        if provider.uuid in allocations:
+            raise InvalidInput(f"Provider {provider.uuid} is given twice, under two spellings of its uuid.")
         for name in entry["resources"].keys() - provider.inventories.keys():
             if not is_known(fleet, "class", name) and name not in fleet.usage(provider.uuid):
                 detail = (
