@@ -4,7 +4,9 @@ import pytest
 
 from earmark import Forbidden, InvalidInput, limits
 from earmark.errors import Conflict
-from earmark.model import Principal
+from earmark.model import Claim, Holding, Principal
+from earmark.transfer.books import books_of
+from earmark.transfer.importing import adopt
 from earmark.wire.nova import PUT_NOVA_INSTANCE
 from tests.support.fleets import host, vm
 
@@ -121,3 +123,24 @@ def test_bad_input_names_its_field(nova, fleet):
         nova.ask("a")
     with pytest.raises(InvalidInput, match="policy"):
         nova.filter("a", nova.group("apart"))
+
+
+def test_a_second_import_keeps_where_an_evacuated_member_lives(nova):
+    group = nova.group("affinity", "a", "b")
+    nova.boot("a", group, "h1")
+    assert nova.claim("a", "h1", "h2") is None
+    books = books_of(nova.fleet, "placement")
+    books.consumers = {
+        uuid: Claim(uuid, c.holding, consumer_type=None) for uuid, c in books.consumers.items()
+    }
+    nova.memory.run(lambda turn: adopt(turn, books, replacing=True))
+    assert nova.filter("b", group) == ["h2"]
+
+
+def test_a_known_member_that_an_import_places_counts_for_its_group(nova):
+    group, a = nova.group("anti-affinity", "a", "b"), nova.uuid("a")
+    nova.filter("a", group)
+    books = books_of(nova.fleet, "placement")
+    books.consumers[a] = Claim(a, Holding(None, {nova.uuid("h1"): {"VCPU": 1}}), consumer_type=None)
+    nova.memory.run(lambda turn: adopt(turn, books, replacing=True))
+    assert nova.filter("b", group) == ["h2", "h3"]

@@ -28,14 +28,14 @@ def with_groups(turn: Turn, claims: Sequence[Claim]) -> tuple[list[Claim], bool]
         source = fleet.claims.get(emptied.uuid)
         if source and not emptied.holding.allocations and filled.holding == source.holding:
             return [emptied, _handed_over(turn, source, filled)], True
-    return [_rewritten(fleet, claim) for claim in claims], False
+    return [rewritten(fleet, claim) for claim in claims], False
 
 
 def _handed_over(turn: Turn, source: Claim, target: Claim) -> Claim:
     fleet = turn.fleet
     # A migration is always a new consumer. One that was imported in mid-flight stands for nobody.
     if source.stands_for == target.uuid or target.uuid in fleet.claims or target.uuid in fleet.memberships:
-        return replace(_rewritten(fleet, target), stands_for=None, left=source.left)
+        return replace(rewritten(fleet, target), stands_for=None, left=source.left)
     # Kept for every instance, because the filter names its group only after this write.
     known = fleet.memberships.get(source.member)
     fleet.put(Membership(source.member, turn.now, known.group if known else None, target.uuid))
@@ -43,7 +43,7 @@ def _handed_over(turn: Turn, source: Claim, target: Claim) -> Claim:
     return replace(target, groups=source.groups, stands_for=source.member, left=source.left)
 
 
-def _rewritten(fleet: Fleet, claim: Claim) -> Claim:
+def rewritten(fleet: Fleet, claim: Claim) -> Claim:
     """A consumer keeps what is known of it, and is in the group that Nova has named."""
     old, membership = fleet.claims.get(claim.uuid), fleet.memberships.get(claim.uuid)
     if old is not None and claim.holding.allocations:

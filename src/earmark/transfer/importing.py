@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from earmark.actions import Turn
+from earmark.actions.consumer_groups import rewritten
 from earmark.actions.provider_terms import declare
 from earmark.errors import Conflict
 from earmark.ledger import Ledger
@@ -89,9 +90,7 @@ def _check_clashes(fleet: Fleet, books: Books, present: Books) -> None:
 
 
 def _merged(turn: Turn, consumer: Claim) -> Claim:
-    old = turn.fleet.claims.get(consumer.uuid)
-    if old is not None:
-        consumer = replace(consumer, groups=old.groups, partitions=old.partitions, stands_for=old.stands_for)
+    consumer = rewritten(turn.fleet, consumer)
     return replace(
         consumer, created_at=consumer.created_at or turn.now, updated_at=consumer.updated_at or turn.now
     )
