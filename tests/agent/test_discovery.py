@@ -10,6 +10,7 @@ import pynvml
 import pytest
 
 from earmark.agent.discovery import discover
+from earmark.agent.drivers.mdev import SriovMdev
 from earmark.agent.settings import Settings
 from earmark.agent.station import real_hardware
 from earmark.agent.sysfs import Sysfs
@@ -272,3 +273,12 @@ def test_an_outside_driver_is_found_by_its_entry_point(tmp_path, monkeypatch):
     del sys.modules["fpga_driver"]
     assert spec.available == {"FPGA-half": 2, "FPGA-whole": 1}
     assert ["Skipping the driver broken" in warning for warning in warnings] == [True]
+
+
+def test_a_card_that_its_driver_finds_before_any_of_its_functions_offers_nothing(new_host, monkeypatch):
+    host = new_host()
+    host.sysfs.add_gpu("41", A100, "sriov")
+    early = [msgspec.structs.replace(card, vfs=()) for card in host.hardware.survey({}).cards.values()]
+    monkeypatch.setattr(SriovMdev, "discover", lambda _: early)
+    assert found(host).available == {}
+    assert host.warnings == ["Skipping card 0000:41:00.0: none of its virtual functions has appeared."]

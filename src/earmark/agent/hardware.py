@@ -112,6 +112,10 @@ class Hardware:
         rule = self.context.settings.rule_for(card.address, card.pci_id)
         if rule.ignore or (rule.mode in ("passthrough", "vf") and rule.mode != card.mode):
             return None
+        # To the server, a card that lists no functions is one that needs none.
+        if card.vfs is not None and not card.vfs:
+            self.context.warn(f"Skipping card {card.address}: none of its virtual functions has appeared.")
+            return None
         # Sysfs does not show mixed-size mode, so without NVML the operator's word stands.
         described = any(known.size for known in card.types.values())
         if rule.mode == "mixed" and card.mode == "equal" and not described:
