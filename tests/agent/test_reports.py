@@ -320,3 +320,11 @@ def test_adoption_names_what_is_in_its_way(lived_in, new_host):
         adopted(lived_in, names=["wbe"])
     with pytest.raises(Conflict, match="Start its agent first"):
         adopted(new_host("h2"))
+
+
+def test_a_vm_whose_vf_has_lost_its_type_is_not_adopted_without_it(with_card):
+    host = with_card(A100, "vendor")
+    host.libvirt.define(definition("stopped", host.gpu.vfs[0]))
+    adoption = adopted(host)
+    assert adoption.claims == []
+    assert f"{host.gpu.vfs[0]} does not exist now" in adoption.skipped["stopped"]

@@ -38,7 +38,9 @@ def adopt(
     if orders.owner != "native":
         advice = "Start its agent first." if orders.owner is None else "OpenStack owns it."
         raise Conflict(f"{host} is not a native host. {advice}")
-    things = attachable(hardware.context, hardware.survey(memory))
+    survey = hardware.survey(memory)
+    things = attachable(hardware.context, survey)
+    functions = {vf for card in survey.cards.values() for vf in card.vfs or ()}
     claimed = {claim.uuid for claim in orders.claims}
     adoption = Adoption([], {})
     # Where two definitions name one device, it goes to the domain that runs.
@@ -47,7 +49,7 @@ def adopt(
             continue
         try:
             _check_unclaimed(client, guest)
-            [claim] = client.adopt(host, [_adoptee(guest, things, prefix)], dry_run=dry_run)
+            [claim] = client.adopt(host, [_adoptee(guest, things, functions, prefix)], dry_run=dry_run)
         except (Conflict, InvalidInput) as error:
             adoption.skipped[guest.domain.name] = error.detail
             continue
@@ -68,11 +70,11 @@ def _check_unclaimed(client: Client, guest: Guest) -> None:
         raise Conflict(f"Its claim {claim.name} is on {claim.host}.")
 
 
-def _adoptee(guest: Guest, things: dict[str, Present], prefix: str) -> Adoptee:
+def _adoptee(guest: Guest, things: dict[str, Present], functions: set[str], prefix: str) -> Adoptee:
     devices = []
     for source in guest.domain.sources:
         thing = things.get(source)
-        if thing is None and ":" in source:
+        if thing is None and ":" in source and source not in functions:
             # A function of no card that is offered, such as a NIC's.
             continue
         if thing is None or thing.profile is None:
