@@ -107,3 +107,12 @@ def test_what_libvirt_could_not_use_is_refused(fleet):
 def test_a_bad_definition_is_refused_with_the_cause(xml, cause):
     with pytest.raises(InvalidInput, match=cause):
         read_domain(xml)
+
+
+def test_a_function_that_was_adopted_as_an_interface_moves_as_one():
+    here, there = (Hostdev(source, "managed-pci", "NIC-VF") for source in ("0000:05:02.1", "0000:06:02.3"))
+    moved = merge(merge(DOMAIN, CLAIM, "a", [here]), CLAIM, "a", [there])
+    interface = ET.fromstring(moved).find("devices/interface")
+    assert interface.attrib == {"type": "hostdev"}
+    assert interface.find("source/address").get("type") == "pci"
+    assert read_domain(moved).sources == (OTHER, there.source)

@@ -209,7 +209,9 @@ def _claim(
 
 
 def _point(document: Document, node: Element, hostdev: Hostdev) -> Element:
-    """Make a `<hostdev>` name this device."""
+    """Make a `<hostdev>` name this device, or an `<interface>` that was adopted with its function."""
+    if node.tagName == "interface":
+        return _with_source(document, node, {"type": "pci", **_pci_address(hostdev.source)})
     mdev = hostdev.attach == "mdev"
     node.setAttribute("mode", "subsystem")
     node.setAttribute("type", "mdev" if mdev else "pci")
@@ -221,8 +223,16 @@ def _point(document: Document, node: Element, hostdev: Hostdev) -> Element:
     else:
         for key in filter(node.hasAttribute, ("model", "display", "ramfb")):
             node.removeAttribute(key)
-        numbers = re.split(r"[:.]", hostdev.source)
-        address = {field: f"0x{number}" for field, number in zip(_PCI_FIELDS, numbers, strict=True)}
+        address = _pci_address(hostdev.source)
+    return _with_source(document, node, address)
+
+
+def _pci_address(source: str) -> dict[str, str]:
+    numbers = re.split(r"[:.]", source)
+    return {field: f"0x{number}" for field, number in zip(_PCI_FIELDS, numbers, strict=True)}
+
+
+def _with_source(document: Document, node: Element, address: dict[str, str]) -> Element:
     source = document.createElement("source")
     source.appendChild(_element(document, "address", **address))
     old = next(_children(node, "source"), None)
