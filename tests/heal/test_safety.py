@@ -351,3 +351,59 @@ def test_a_port_that_someone_has_just_bound_keeps_that_binding(cloud, run, unbou
     assert run.heal(preferred=["bridge"]).code == 0
     assert cloud.ports[unbound[0]]["binding:profile"]["allocation"] == other
     assert cloud.held(*cloud.servers) == {"h1": BASE, "other": {BANDWIDTH: 10}}
+
+
+def test_a_failed_retry_does_not_settle_where_a_failed_live_migration_left_the_guest(cloud, run):
+    server = cloud.boot(cloud.host("h1"), on={cloud.host("h2"): BASE})
+    cloud.migration(server, "h1", "h2", "error", "live-migration")
+    cloud.migration(server, "h1", None, "error", "live-migration")
+    assert "either end" in doubts(run.audit(delete=True))[server]
+    assert cloud.writes == []
+
+
+def test_what_a_failed_move_holds_is_handed_back_after_a_failed_retry_too(cloud, run):
+    right = {"h1": BASE, cloud.provider("h1_0000:05:00.0", cloud.host("h1"), CUSTOM_NIC=2): {"CUSTOM_NIC": 1}}
+    server = cloud.boot("h1", {"pci_passthrough:alias": "nic:1"}, root={})
+    cloud.hold(cloud.migration(server, "h1", None, "error"), right)
+    cloud.migration(server, "h1", None, "error")
+    assert run.heal().code == 0
+    assert (cloud.held(server), list(cloud.consumers)) == (right, [server])
+
+
+def test_a_server_in_error_on_a_host_with_no_node_is_no_orphan(cloud, run):
+    cloud.update(cloud.boot(cloud.host("h1")), {STATE: "error", NODE: None})
+    assert (run.audit(delete=True).code, cloud.writes) == (0, [])
+
+
+def test_an_mdev_whose_parent_has_another_class_is_not_charged_to_the_only_other_gpu(cloud, run):
+    cloud.provider(gpu("h1", 1), cloud.host("h1", gpus=1), CUSTOM_VGPU_LARGE=1)
+    server = cloud.boot("h1", WANTS_VGPU)
+    cloud.devices[server].append(SeenDevice("mdev", cloud.uuid(), "0000:82:00.0"))
+    assert (run.heal(cloud.evidence("h1")).code, cloud.writes) == (8, [])
+
+
+def test_a_gpu_that_gets_its_inventory_during_the_run_is_not_ruled_out(cloud, run):
+    late = cloud.uuids[cloud.provider(gpu("h1", 1), cloud.host("h1", gpus=1))]
+    cloud.boot("h1", WANTS_VGPU)
+    once(
+        cloud,
+        lambda call: call.path == "/os-server-groups",
+        lambda: cloud.providers[late].update(inventories={"VGPU": {"total": 4}}),
+    )
+    assert (run.heal().code, cloud.writes) == (8, [])
+
+
+def test_a_migration_that_one_listing_missed_keeps_its_source(cloud, run):
+    cloud.host("h1")
+    server = cloud.boot(cloud.host("h2"))
+    cloud.hold(cloud.migration(server, "h1", "h2", "running", "live-migration"), {"h1": BASE})
+    # Nova leaves out in silence a cell that times out.
+    missed, cloud.migrations = cloud.migrations, []
+
+    def recover(call):
+        if "in_tree" in (call.query or {}):
+            cloud.migrations = missed
+
+    cloud.before = recover
+    run.audit(delete=True, provider="h1")
+    assert cloud.writes == []

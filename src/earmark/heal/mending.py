@@ -52,6 +52,7 @@ class Mender:
 
     def mend(self, verdicts: list[Verdict]) -> None:
         self.outcomes |= {verdict.uuid: as_found(verdict) for verdict in verdicts}
+        self._reader.forget()
         for done, verdict in enumerate(verdicts, 1):
             self._mend([verdict.uuid])
             self._reader.progress("Repairing", done, len(verdicts))

@@ -50,6 +50,7 @@ class Reader:
         self.failures: list[CloudError] = []
         self.warnings: list[str] = []
         self.providers: dict[str, Provider] = {}
+        self._current: set[str] = set()  # the providers that `tree` need not describe again
         self._disks = Disks(api, self.nova)
         self._evidence = list(evidence)
         self.preferred = frozenset(preferred)
@@ -106,6 +107,11 @@ class Reader:
         self._add_trees(cloud)
         cloud.gaps = self.gaps()
         return cloud
+
+    def forget(self) -> None:
+        """Read migrations and inventories anew, so that a second judgement owes nothing to the first."""
+        vars(self).pop("_migrations", None)
+        self._current.clear()
 
     def consumers_on(self, providers: Iterable[Provider]) -> dict[str, Consumer]:
         """What each consumer holds of these providers."""
@@ -262,11 +268,14 @@ class Reader:
                 cloud.providers |= {provider.uuid: provider for provider in self.tree(uuid)}
 
     def tree(self, uuid: str) -> list[Provider]:
-        """Which providers it has is read each time. Their inventories are read once in a run."""
+        """Which providers it has is read each time. Their inventories are kept until `forget`."""
         providers = self.placement.providers({"in_tree": uuid})
         for provider in providers:
-            if provider.uuid not in self.providers:
+            if provider.uuid not in self._current:
                 self.providers[provider.uuid] = self.placement.describe(provider, nested=len(providers) > 1)
+                # Nova makes a provider first, and gives it its inventory afterwards.
+                if self.providers[provider.uuid].inventories:
+                    self._current.add(provider.uuid)
         return [self.providers[provider.uuid] for provider in providers]
 
     def _root_named(self, node: str | None) -> str | None:

@@ -57,14 +57,13 @@ def seen_allocations(
     return summed(found)
 
 
-def uncounted_mdevs(atlas: Atlas, root: str, domain: SeenDomain | None) -> list[SeenDevice]:
-    """The mdevs whose parent has no provider."""
-    devices = present(domain) if domain else ()
-    return [
-        device
-        for device in devices
-        if device.kind == "mdev" and provider_of(atlas.trees[root], device) is None
-    ]
+def uncounted_mdevs(
+    atlas: Atlas, root: str, domain: SeenDomain | None, asked: dict[str, int]
+) -> list[SeenDevice]:
+    """The mdevs whose parent has no provider, or one with none of the classes asked for."""
+    mdevs = [device for device in present(domain) if device.kind == "mdev"] if domain else []
+    parents = ((device, provider_of(atlas.trees[root], device)) for device in mdevs)
+    return [device for device, parent in parents if not parent or asked.keys().isdisjoint(parent.inventories)]
 
 
 def attachment_findings(

@@ -1,6 +1,7 @@
 """Allocations that nothing uses: those of deleted servers, of finished moves, and on hosts that were left."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from earmark.model import Allocations
 from earmark.reconcile.atlas import Atlas
@@ -13,6 +14,7 @@ _NOVA_TYPES = frozenset({"INSTANCE", "MIGRATION"})
 _NOVA_CLASSES = CORE_CLASSES | {
     "VGPU", "MEM_ENCRYPTION_CONTEXT", "NET_BW_EGR_KILOBIT_PER_SEC", "NET_BW_IGR_KILOBIT_PER_SEC",
 }  # fmt: skip
+_UNDONE = frozenset({"cancelled", "error", "failed", "reverted"})
 FREE_IT = "`earmark audit --delete` frees it."
 
 
@@ -98,20 +100,25 @@ def holds_of(atlas: Atlas, server: Server) -> list[tuple[Migration, Consumer]]:
     return [(migration, hold) for migration, hold in pairs if hold.allocations and is_novas(hold)]
 
 
+def failed_moves(atlas: Atlas, server: Server) -> list[Migration]:
+    """Those since it last moved, the newest first. A retry that fails too settles nothing about the first."""
+    return list(takewhile(lambda move: move.status in _UNDONE, atlas.migrations.get(server.uuid, ())))
+
+
 def leak_doubt(atlas: Atlas, server: Server, home: str, freed: list[Allocations]) -> Doubt | None:
     """Why what the server seems to have left behind must stay for now."""
     roots = {root for allocations in freed for root in roots_of(atlas, allocations)} - {home}
     if doubt := running_on(atlas, server.uuid, sorted(roots)):
         return doubt
-    last = next(iter(atlas.migrations.get(server.uuid, ())), None)
-    if roots and last and (last.type, last.status) == ("live-migration", "error") and last.destination:
+    attempts = failed_moves(atlas, server)
+    if roots and any((m.type, m.status) == ("live-migration", "error") and m.destination for m in attempts):
         # The guest may have crossed over before the failure, while Nova still shows the source.
         domain = atlas.domains_of(server).get(home)
         if domain is None or not domain.running:
             needs = (
                 f"Run `earmark agent evidence` on {atlas.name(home)} now, and give its output to --evidence."
             )
-            return Doubt("allocation", "Its last live migration failed, so it may run at either end.", needs)
+            return Doubt("allocation", "Its live migration failed, so it may run at either end.", needs)
     return blindness(atlas)
 
 

@@ -15,7 +15,6 @@ from earmark.reconcile.findings import Doubt, Finding, Kind, Rebind, Repair, Ver
 from earmark.reconcile.needs import PORT_CLASS_PREFIX, need_of, port_part
 
 _BUSY_STATES = frozenset({"building", "resized", "soft-delete", "deleted"})
-_UNDONE = frozenset({"cancelled", "error", "failed", "reverted"})
 
 
 def judge_server(atlas: Atlas, server: Server) -> Verdict:
@@ -50,6 +49,8 @@ def why_skipped(atlas: Atlas, server: Server) -> str | None:
         return f"Its {moving.type} {moving.uuid} is {moving.status}."
     if server.flavor is None:
         return "The token may not see its host or its flavor's extra specs."
+    if server.host is not None and server.node is None:
+        return f"Nova shows it on {server.host}, and names no node."
     if consumers[0].type is not None and not leaks.is_novas(consumers[0]):
         return f"Its consumer has the type {consumers[0].type}, which is not Nova's."
     return None
@@ -93,10 +94,10 @@ class _Case:
         return reach + [provider for provider in sharers if provider.uuid not in theirs]
 
     def _stranded(self) -> Allocations:
-        """What the last move took from the server here, and did not give back when it was undone."""
-        for migration, hold in self.holds[:1]:
-            is_last = migration is self.atlas.migrations[self.server.uuid][0]
-            if is_last and migration.status in _UNDONE and migration.source == self.server.node:
+        """What a move took from the server here, and did not give back when it was undone."""
+        failed = leaks.failed_moves(self.atlas, self.server)
+        for migration, hold in self.holds:
+            if migration in failed and migration.source == self.server.node:
                 return hold.allocations
         return {}
 
@@ -156,9 +157,9 @@ class _Case:
         if self.need.blind is not None:
             return self.need.blind
         gained = beyond(right, self.books)
-        uncounted = uncounted_mdevs(self.atlas, self.root, self.domain)
+        uncounted = uncounted_mdevs(self.atlas, self.root, self.domain, self.asked)
         if uncounted and any("_pci_" in self.atlas.name(p) and p not in self.seen for p in gained):
-            why = f"No provider stands for its {describe(uncounted[0])}."
+            why = f"No provider stands for its {describe(uncounted[0])} with a class that it asks for."
             return Doubt("device", why, "Check [devices] in that host's nova.conf.")
         if self.away or self.holds:
             freed = [self.away, *(hold.allocations for _, hold in self.holds)]
