@@ -1,10 +1,11 @@
 """Placing one want, or several together."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from earmark import limits
 from earmark.errors import SearchLimit
-from earmark.model import HOST_SCOPE, Claim, Site
+from earmark.model import HOST_SCOPE, Claim, Group, Site
 from earmark.rules import take
 from earmark.rules.cards import card_states
 from earmark.search import counting, narrowing, shortlist
@@ -47,6 +48,7 @@ class Placer:
         self._wants, self._within = self._hardest_first(wants), within or {}
         self._budget.left += 2 * _STEPS_FOR_A_TRY * len(wants)
         self._dead_ends = [set() for _ in wants]
+        vars(self).pop("_concerns", None)
         mark = self._fleet.mark()
         try:
             found = self._backtrack()
@@ -144,20 +146,20 @@ class Placer:
                 mask = roomy if mask is None else mask & roomy
         return mask
 
+    @cached_property
+    def _concerns(self) -> tuple[set[str | None], list[Group], list[str]]:
+        """The hosts that the wants name, their groups, and the labels that either looks at."""
+        known, wants = self._fleet.groups, self._wants
+        named = {root for want in wants for root in (want.host, want.credit.host, *want.avoid)}
+        groups = [known[g] for g in dict.fromkeys(g for w in wants for g in w.claim.groups) if g in known]
+        keys = {group.scope for group in groups} | {key for group in groups for key, _ in group.labels}
+        return named, groups, sorted(keys | {key for want in wants for key, _ in want.demand.labels})
+
     def _look(self, site: Site) -> object:
         """All that this batch can tell of a host. Hosts that look the same lead to the same end."""
-        fleet, wants = self._fleet, self._wants
-        if site.bound or any(
-            site.uuid in (w.host, w.credit.host, *w.avoid) for w in wants if w.host or w.moves
-        ):
+        fleet, (named, groups, keys) = self._fleet, self._concerns
+        if site.bound or site.uuid in named:
             return site.uuid
-        groups = [
-            fleet.groups[g]
-            for g in dict.fromkeys(g for w in wants for g in w.claim.groups)
-            if g in fleet.groups
-        ]
-        keys = {group.scope for group in groups} | {key for group in groups for key, _ in group.labels}
-        keys |= {key for want in wants for key, _ in want.demand.labels}
         seats = tuple(
             tuple(sorted(c.partition_in(g.name) for c in fleet.census(g).seats.get(site.uuid, {}).values()))
             for g in groups
@@ -175,5 +177,5 @@ class Placer:
             cards,
             card_states(fleet, site),
             seats,
-            tuple(site.labels.get(key) for key in sorted(keys)),
+            tuple(site.labels.get(key) for key in keys),
         )
