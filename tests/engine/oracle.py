@@ -29,15 +29,17 @@ class Oracle:
             return
         parts, loose = spec.get("parts", {}), [pair for pair in spec["resources"].items() if pair[1]]
         seen = set()
-        for homes in itertools.product(providers, repeat=len(parts)):
+
+        def having(resources):
+            return [name for name, (has, _) in providers.items() if set(resources) <= set(has["resources"])]
+
+        for homes in itertools.product(*(having(part.get("resources", ())) for part in parts.values())):
             home = dict(zip(parts, homes, strict=True))
             if not self._arranged(spec, home, providers):
                 continue
-            for sources in itertools.product(providers, repeat=len(loose)):
+            for sources in itertools.product(*(having([resource]) for resource, _ in loose)):
                 draws = [(source, *pair) for source, pair in zip(sources, loose, strict=True)]
                 draws += [(home[p], *pair) for p in parts for pair in parts[p].get("resources", {}).items()]
-                if any(resource not in providers[source][0]["resources"] for source, resource, _ in draws):
-                    continue
                 amounts = Counter()
                 for source, resource, amount in draws:
                     amounts[source, resource] += amount
@@ -154,6 +156,8 @@ class Oracle:
         if not named_specs:
             return True
         (name, spec), *rest = named_specs
+        if rest and not self.can_add(world, rest):
+            return False
         for host in (host for host in self.hosts if self.state[host] == "up"):
             for end in self.ends_for(spec, host):
                 more = [*world, {"name": name, "spec": spec, "ends": [end], "move": None}]

@@ -1,4 +1,8 @@
-"""Random small fleets and histories, with every grant and every refusal held against the oracle."""
+"""Random small fleets and histories, with every grant and every refusal held against the oracle.
+
+Hypothesis gives only the seed. Its own draws favour the smallest values, so that groups seldom get a second
+member, and they take longer than the engine and the oracle together.
+"""
 
 import os
 from collections import Counter
@@ -37,82 +41,76 @@ LAYOUTS = {
 GROUPS = ("a", "b", "c")
 
 
-def sometimes(draw, one_in):
-    return draw(st.integers(1, one_in)) == one_in
+def sometimes(dice, one_in):
+    return dice.randint(1, one_in) == one_in
 
 
-@st.composite
-def hosts(draw, nested):
+def hosts(dice, nested):
     memory = {
-        "total": draw(st.integers(3, 8)),
+        "total": dice.randint(3, 8),
         "reserved": 1,
-        "allocation_ratio": draw(st.sampled_from([1.0, 1.5])),
+        "allocation_ratio": dice.choice([1.0, 1.5]),
     }
     host = {
-        "resources": {"VCPU": draw(st.integers(2, 6)), "MEMORY_MB": memory},
-        "traits": draw(st.sampled_from([["FAST"], []])),
-        "labels": draw(st.sampled_from([{"rack": "r1"}, {"rack": "r2"}, {"rack": "r1"}, {}])),
+        "resources": {"VCPU": dice.randint(2, 6), "MEMORY_MB": memory},
+        "traits": dice.choice([["FAST"], []]),
+        "labels": dice.choice([{"rack": "r1"}, {"rack": "r2"}, {"rack": "r1"}, {}]),
         "cards": [],
     }
     if nested:
         host["children"] = {
             f"n{n}": {
-                "resources": {"VCPU": draw(st.integers(1, 3))},
+                "resources": {"VCPU": dice.randint(1, 3)},
                 "traits": ["NUMA"],
                 "children": {
-                    f"n{n}nic{nic}": {"resources": {"CUSTOM_BW": draw(st.integers(2, 3))}}
-                    for nic in range(draw(st.integers(0, 2)))
+                    f"n{n}nic{nic}": {"resources": {"CUSTOM_BW": dice.randint(2, 3)}}
+                    for nic in range(dice.randint(0, 2))
                 },
             }
             for n in range(2)
         }
-    for n in range(draw(st.integers(0, 2))):
-        mode = draw(st.sampled_from(list(LAYOUTS)))
+    for n in range(dice.randint(0, 2)):
+        mode = dice.choice(list(LAYOUTS))
         card = {"address": f"c{n}", "model": "X", "mode": mode, "layout": LAYOUTS[mode]}
-        card["caps"] = {"s": 1} if sometimes(draw, 4) else {}
-        card |= {"vfs": [f"c{n}.1", f"c{n}.2"]} if sometimes(draw, 3) else {}
-        card |= {"provider": draw(st.sampled_from(["n0", "n1"]))} if nested else {}
+        card["caps"] = {"s": 1} if sometimes(dice, 4) else {}
+        card |= {"vfs": [f"c{n}.1", f"c{n}.2"]} if sometimes(dice, 3) else {}
+        card |= {"provider": dice.choice(["n0", "n1"])} if nested else {}
         host["cards"].append(card)
     return host
 
 
-@st.composite
-def groups(draw):
-    policy = draw(
-        st.sampled_from(
-            ["affinity", "anti-affinity"] * 3 + ["partition", "host-affinity", "host-anti-affinity"]
-        )
+def groups(dice):
+    policy = dice.choice(
+        ["affinity", "anti-affinity", "partition"] * 3 + ["host-affinity", "host-anti-affinity"]
     )
     group = {
         "policy": policy,
-        "hard": not sometimes(draw, 6),
-        "scope": draw(st.sampled_from(["host", "rack"])),
+        "hard": not sometimes(dice, 6),
+        "scope": dice.choice(["host", "rack"]),
     }
     if policy.startswith("host-"):
         group |= {"scope": "host", "labels": {"rack": "r1"}}
-    if policy == "affinity" and sometimes(draw, 3):
+    if policy == "affinity" and sometimes(dice, 3):
         group["expect"] = {"members": 3}
-    return group | ({"max_per_domain": draw(st.integers(1, 2))} if policy == "anti-affinity" else {})
+    return group | ({"max_per_domain": dice.randint(1, 2)} if policy == "anti-affinity" else {})
 
 
-@st.composite
-def sizes(draw):
-    profiles = draw(st.lists(st.sampled_from("sml"), max_size=2)) if sometimes(draw, 2) else []
+def sizes(dice):
+    profiles = dice.choices("sml", k=dice.randint(1, 2)) if sometimes(dice, 2) else []
     return {
-        "resources": {"VCPU": draw(st.integers(1, 3)), "MEMORY_MB": draw(st.integers(0, 3))},
+        "resources": {"VCPU": dice.randint(1, 3), "MEMORY_MB": dice.randint(0, 3)},
         "devices": [{"profile": profile, "count": count} for profile, count in Counter(profiles).items()],
     }
 
 
-@st.composite
-def claims(draw, oracle, nested):
-    spec = draw(sizes())
-    spec["groups"] = draw(st.lists(st.sampled_from(GROUPS), max_size=2, unique=True))
+def claims(dice, oracle, nested):
+    spec = sizes(dice)
+    spec["groups"] = dice.sample(GROUPS, dice.choice([0, 1, 1, 2]))
     split = [name for name in spec["groups"] if oracle.groups[name]["policy"] == "partition"]
-    spec["partitions"] = {name: draw(st.sampled_from("xy")) for name in split}
-    spec["traits"] = ["FAST"] if sometimes(draw, 8) else []
-    spec["host"] = draw(st.sampled_from(sorted(oracle.hosts))) if sometimes(draw, 8) else None
-    spec["policy"] = draw(st.sampled_from(["pack", "spread", "best-fit"]))
+    spec["partitions"] = {name: dice.choice("xy") for name in split}
+    spec["traits"] = ["FAST"] if sometimes(dice, 8) else []
+    spec["host"] = dice.choice(sorted(oracle.hosts)) if sometimes(dice, 8) else None
+    spec["policy"] = dice.choice(["pack", "spread", "best-fit"])
     if nested:
         kinds = [
             {"resources": {"VCPU": 1}},
@@ -121,26 +119,22 @@ def claims(draw, oracle, nested):
             {"resources": {"VCPU": 1}, "devices": [{"profile": "m", "count": 1}]},
             {"traits": ["NUMA"]},
         ]
-        spec["parts"] = {
-            f"p{n}": part for n, part in enumerate(draw(st.lists(st.sampled_from(kinds), max_size=3)))
-        }
-        spec["isolate"] = draw(st.booleans())
-        if len(spec["parts"]) > 1 and draw(st.booleans()):
-            spec["same_subtree"] = [
-                draw(st.lists(st.sampled_from(sorted(spec["parts"])), min_size=2, unique=True))
-            ]
+        spec["parts"] = {f"p{n}": part for n, part in enumerate(dice.choices(kinds, k=dice.randint(0, 3)))}
+        spec["isolate"] = sometimes(dice, 2)
+        if len(spec["parts"]) > 1 and sometimes(dice, 2):
+            spec["same_subtree"] = [dice.sample(sorted(spec["parts"]), dice.randint(2, len(spec["parts"])))]
     return spec
 
 
 class History:
     """Drives Earmark, and keeps the oracle's world from what Earmark's answers show."""
 
-    def __init__(self, data, nested):
-        self.draw, self.nested = data.draw, nested
-        count = self.draw(st.integers(1, 2) if nested else st.integers(2, 4))
+    def __init__(self, dice, nested):
+        self.dice, self.nested = dice, nested
+        count = self.dice.randint(1, 2) if nested else self.dice.randint(2, 4)
         self.oracle = Oracle(
-            {f"h{n}": self.draw(hosts(nested)) for n in range(count)},
-            {name: self.draw(groups()) for name in GROUPS},
+            {f"h{n}": hosts(self.dice, nested) for n in range(count)},
+            {name: groups(self.dice) for name in GROUPS},
         )
         self.client = MemoryLedger().client
         for name, spec in self.oracle.hosts.items():
@@ -150,11 +144,11 @@ class History:
         self.specs, self.resizes, self.world = {}, {}, []
 
     def step(self):
-        steps = [self.claim] * 3 + [self.close_host] * sometimes(self.draw, 3)
+        steps = [self.claim] * 3 + [self.close_host] * sometimes(self.dice, 3)
         steps += [self.release] if self.world else []
         steps += [self.move] * 2 if any(not vm["move"] for vm in self.world) else []
         steps += [self.end_move] if any(vm["move"] for vm in self.world) else []
-        self.draw(st.sampled_from(steps))()
+        self.dice.choice(steps)()
         views = list(self.client.claims())
         self.world = [self.vm_of(view) for view in views]
         assert self.oracle.faults(self.world) == []
@@ -187,10 +181,10 @@ class History:
         return end
 
     def claim(self):
-        batch = [self.draw(claims(self.oracle, self.nested))]
-        for _ in range(self.draw(st.sampled_from([0, 0, 1] if self.nested else [0, 0, 1, 2]))):
+        batch = [claims(self.dice, self.oracle, self.nested)]
+        for _ in range(self.dice.choice([0, 0, 1] if self.nested else [0, 0, 1, 2])):
             batch.append(
-                batch[-1] if self.draw(st.booleans()) else self.draw(claims(self.oracle, self.nested))
+                batch[-1] if sometimes(self.dice, 2) else claims(self.dice, self.oracle, self.nested)
             )
         named = [(f"vm{len(self.specs) + n}", spec) for n, spec in enumerate(batch)]
         self.specs.update(named)
@@ -205,12 +199,12 @@ class History:
                 assert spec["host"] in (None, view.host)
 
     def move(self):
-        vm = self.draw(st.sampled_from([vm for vm in self.world if not vm["move"]]))
-        size = self.draw(sizes()) if sometimes(self.draw, 3) else {}
+        vm = self.dice.choice([vm for vm in self.world if not vm["move"]])
+        size = sizes(self.dice) if sometimes(self.dice, 3) else {}
         spec = vm["spec"] | size
         resizes = spec != vm["spec"]
         targets = [host for host in self.oracle.hosts if resizes or host != vm["ends"][0]["host"]]
-        target = self.draw(st.sampled_from([None, None, *targets]))
+        target = self.dice.choice([None, None, *targets])
         try:
             view = self.client.move(vm["name"], {"host": target, **size})
         except NoFit as refusal:
@@ -224,21 +218,21 @@ class History:
             assert resizes or view.move.host != view.host
 
     def end_move(self):
-        move = self.draw(st.sampled_from(sorted({vm["move"] for vm in self.world if vm["move"]})))
-        names, confirm = [vm["name"] for vm in self.world if vm["move"] == move], self.draw(st.booleans())
-        (self.client.confirm_move if confirm else self.client.revert_move)(self.draw(st.sampled_from(names)))
+        move = self.dice.choice(sorted({vm["move"] for vm in self.world if vm["move"]}))
+        names, confirm = [vm["name"] for vm in self.world if vm["move"] == move], sometimes(self.dice, 2)
+        (self.client.confirm_move if confirm else self.client.revert_move)(self.dice.choice(names))
         for name in names:
             spec = self.resizes.pop(name, self.specs[name])
             self.specs[name] = spec if confirm else self.specs[name]
             assert self.client.get_claim(name).move is None
 
     def release(self):
-        self.client.release(self.draw(st.sampled_from(self.world))["name"])
+        self.client.release(self.dice.choice(self.world)["name"])
 
     def close_host(self):
-        host = self.draw(st.sampled_from(sorted(self.oracle.hosts)))
+        host = self.dice.choice(sorted(self.oracle.hosts))
         if self.oracle.state[host] != "down":
-            self.oracle.state[host] = self.draw(st.sampled_from(["cordoned", "down", "up"]))
+            self.oracle.state[host] = self.dice.choice(["cordoned", "down", "up"])
             self.client.update_host(host, state=self.oracle.state[host])
 
     def check_refusal(self, refusal):
@@ -249,8 +243,8 @@ class History:
 
 @pytest.mark.parametrize("nested", [False, True], ids=["flat", "nested"])
 @SEEDED
-@given(data=st.data())
-def test_grants_are_valid_and_refusals_are_true(nested, data):
-    history = History(data, nested)
+@given(dice=st.randoms(use_true_random=True))
+def test_grants_are_valid_and_refusals_are_true(nested, dice):
+    history = History(dice, nested)
     for _ in range(8 if nested else 14):
         history.step()
