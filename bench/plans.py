@@ -1,5 +1,6 @@
 """A drain plan for 100 VMs among 10,000 hosts with 100,000 claims, while 16 clients go on claiming."""
 
+import os
 import statistics
 import sys
 import tempfile
@@ -14,7 +15,8 @@ from earmark import Client
 from tests.support.fleets import vm
 from tests.support.servers import Server
 
-HOSTS, VMS, CLIENTS, PLANS = 10_000, 100, 16, 5
+HOSTS = int(os.environ.get("HOSTS", "10000"))
+VMS, CLIENTS, PLANS = 100, 16, 5
 TARGET_SECONDS, LONGEST_PAUSE_SECONDS = 2.0, 0.5
 _CLAIM = b'{"resources": {"VCPU": 1}, "labels": {"rack": "r1@1@"}}'
 
