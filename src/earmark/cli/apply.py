@@ -40,7 +40,7 @@ def apply(
                 progress.update(task, completed=done, total=total)
         spec = description.spec
         progress.add_task(f"Placing {plural(len(spec.claims), 'claim')}", total=None)
-        with where.open(create=True, timeout=_WAIT_SECONDS) as client:
+        with where.open_or_make(dry_run=dry_run, timeout=_WAIT_SECONDS) as client:
             try:
                 applied = client.apply(spec, dry_run=dry_run)
             except InvalidInput as error:

@@ -3,10 +3,12 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from functools import wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -119,12 +121,22 @@ class Where(NamedTuple):
         db = db or DEFAULT_DATABASE
         if db.startswith(_HTTP):
             raise InvalidInput("--db takes a database. Give a server's address with --url.")
-        if not create and "://" not in db and not Path(db).exists():
+        if not create and _missing_file(db):
             raise InvalidInput(
                 f"There is no database at {db}. Name one with --db, name a server with --url, "
                 "or start a fleet with `earmark apply`."
             )
         return connect(db)
+
+    @contextmanager
+    def open_or_make(self, *, dry_run: bool, timeout: float = 60.0) -> Iterator[Client]:
+        """A dry run makes no database. Where there is none yet, it works on an empty one that is not kept."""
+        db, url = self.resolved()
+        where, missing = self, _missing_file(db or DEFAULT_DATABASE) if dry_run and url is None else None
+        with ExitStack() as stack:
+            if missing and missing.parent.is_dir():
+                where = Where(str(Path(stack.enter_context(TemporaryDirectory()), DEFAULT_DATABASE)))
+            yield stack.enter_context(where.open(create=True, timeout=timeout))
 
     def token(self) -> str:
         if self.token_file is None:
@@ -133,6 +145,14 @@ class Where(NamedTuple):
             return Path(self.token_file).read_text(encoding="utf-8-sig").strip()
         except (OSError, UnicodeError) as error:
             raise InvalidInput(f"Cannot read the token file {self.token_file}: {error}") from None
+
+
+def _missing_file(db: str) -> Path | None:
+    """The file that `db` names, however that is spelt, if it does not exist."""
+    from earmark.store.backends.address import address_of
+
+    address = None if db.startswith(_HTTP) else address_of(db)
+    return Path(address.name) if address and address.is_missing_file() else None
 
 
 def open_client(db: str | None, url: str | None, token_file: Path | None, ca_file: str | None) -> Client:

@@ -80,7 +80,7 @@ def add(
     )
     if "policy" not in body:
         raise InvalidInput(f"Give the group's policy: {', '.join(get_args(Policy))}.")
-    with where.open(create=True) as client:
+    with where.open_or_make(dry_run=dry_run) as client:
         if not replace:
             flags.refuse_known(client.get_group, "group", name)
         added = client.put_group(name, body, dry_run=dry_run)

@@ -16,8 +16,8 @@ from earmark.cli.common import (
     Db,
     TokenFile,
     Url,
+    Where,
     err,
-    open_client,
     out,
     print_json,
 )
@@ -196,9 +196,7 @@ def _audit_fleet(
 ) -> int:
     from earmark.heal.show import show_findings
 
-    if db is not None and "://" not in db and not Path(db).exists():
-        raise InvalidInput(f"There is no database {db}.")
-    with open_client(db, url, token_file, ca_file) as client:
+    with Where(db, url, token_file, ca_file).open() as client:
         findings = client.findings()
     if as_json:
         print_json({"findings": findings})

@@ -93,7 +93,7 @@ def add(
     )
     if "resources" not in body:
         raise InvalidInput("Say what the host has: --vcpu, --memory, --resource or --spec.")
-    with where.open(create=True) as client:
+    with where.open_or_make(dry_run=dry_run) as client:
         if not replace:
             flags.refuse_known(client.get_host, "host", name)
         _print_changed([client.put_host(name, body, dry_run=dry_run)], as_json, dry_run)

@@ -48,7 +48,7 @@ def add(
 ) -> None:
     """Add a card model, or replace one."""
     body = flags.body_from(file, ModelSpec)
-    with where.open(create=True) as client:
+    with where.open_or_make(dry_run=dry_run) as client:
         _print_model(client.put_model(name, body, dry_run=dry_run), as_json)
     note_dry_run(dry_run)
 

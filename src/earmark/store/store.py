@@ -1,7 +1,5 @@
 """One database, opened."""
 
-from pathlib import Path
-
 from earmark.errors import NotFound
 from earmark.store.archive import Archive
 from earmark.store.backends import Backend, backend_for
@@ -27,7 +25,7 @@ class Store(Journal):
         try:
             if create:
                 upgrade(backend)
-            elif (address.kind == "sqlite" and not Path(address.name).exists()) or not is_current(backend):
+            elif address.is_missing_file() or not is_current(backend):
                 raise NotFound(f"There is no Earmark database at {address}.")
         except BaseException as error:
             backend.engine.dispose()

@@ -1,5 +1,6 @@
 """Reading `--db`. No error or name made here shows a password."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +30,12 @@ class Address(NamedTuple):
     user: str | None = None
     password: str | None = None
     options: tuple[tuple[str, str], ...] = ()
+
+    def is_missing_file(self) -> bool:
+        try:
+            return self.kind == "sqlite" and not Path(self.name).exists()
+        except OSError as error:
+            raise InvalidInput(f"Cannot open the database {self}: {error.strerror}.") from None
 
     def __repr__(self) -> str:
         if self.kind == "sqlite":
@@ -66,7 +73,8 @@ def address_of(database: str) -> Address:
 def _file(name: str) -> Address:
     if name in ("", ":memory:"):
         raise InvalidInput("A database needs a file, as nothing that Earmark acknowledges may be lost.")
-    return Address("sqlite", str(Path(name).expanduser().absolute()))
+    # Path.expanduser raises for a user that does not exist.
+    return Address("sqlite", str(Path(os.path.expanduser(name)).absolute()))  # noqa: PTH111
 
 
 def _host(text: str) -> tuple[str, int | None]:

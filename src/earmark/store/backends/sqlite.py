@@ -18,7 +18,8 @@ _BUSY_SECONDS = 30.0
 class SQLite(Backend):
     def __init__(self, address: Address) -> None:
         path = Path(address.name)
-        if path.is_dir() or not path.parent.is_dir():
+        usable = path.parent.is_dir() if address.is_missing_file() else not path.is_dir()
+        if not usable:
             raise InvalidInput(
                 f"Cannot keep a database at {path}: it must be a file, in a directory that exists."
             )
