@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,6 +21,27 @@ def test_a_mistyped_database_is_an_error_and_not_an_empty_fleet(shell):
     assert list(Path().iterdir()) == []
 
 
+def test_a_database_is_missing_or_there_however_its_path_is_spelt(shell, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for db in ("~/a.db", "sqlite:///a.db", "~no-such-user/a.db"):
+        assert "There is no database" in shell(f"claims --db {db}", code=2).err
+    for command in ("claims", "host add h --vcpu 4"):
+        assert "Cannot open the database" in shell(f"{command} --db {'a' * 300}", code=2).err
+    monkeypatch.setenv("EARMARK_DB", "~/a.db")
+    assert "There is no database" in shell("audit", code=127).err
+    assert list(Path().iterdir()) == []
+    shell("host add h --vcpu 4")
+    assert shell("host list").rows[1][0] == "h"
+
+
+def test_a_dry_run_makes_no_database(shell):
+    Path("hosts.csv").write_text("name,vcpu\nh,4\n")
+    for command in ("apply hosts.csv", "host add h --vcpu 4", "group add db affinity"):
+        assert "dry run" in shell(f"{command} --dry-run").err
+    shell("apply hosts.csv --dry-run --db nowhere/a.db", code=2)
+    assert list(Path().iterdir()) == [Path("hosts.csv")]
+
+
 def test_history_and_watch_on_the_default_database(shell):
     shell("host add h --vcpu 4")
     cursor = shell("watch --once").err.split()[-1]
@@ -29,6 +52,23 @@ def test_history_and_watch_on_the_default_database(shell):
     assert "claim a released by local" in watched.out
     commits = [json.loads(line) for line in shell(f"watch --once --after {cursor} --json").out.splitlines()]
     assert watched.err.split()[-1] == commits[-1]["cursor"]
+
+
+def test_some_other_web_server_is_an_error_and_not_a_traceback(shell):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"<html>Please sign in</html>")
+
+    with HTTPServer(("127.0.0.1", 0), Page) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            for command in ("claims", "verify --clean"):
+                ended = shell(f"{command} --url http://127.0.0.1:{server.server_port}", code=6)
+                assert "Is the URL right?" in ended.err
+        finally:
+            server.shutdown()
 
 
 def test_a_server_with_tokens(shell, monkeypatch, tmp_path):

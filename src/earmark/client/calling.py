@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, Unavailable
 from earmark.wire.route import Answer, Request, Route
 
 T = TypeVar("T")
@@ -46,7 +46,13 @@ class Calls:
             raise InvalidInput(f"The body cannot be written as JSON: {error}") from None
         key = str(uuid.uuid4()) if route.writes else None
         answer = self._transport.send(Request(route, path, texts, encoded, key))
-        return msgspec.json.decode(answer.body or b"null", type=route.result)
+        try:
+            return msgspec.json.decode(answer.body or b"null", type=route.result)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise Unavailable(
+                f"The server answered {answer.status}, and not as Earmark does: {error}. Is the URL right?",
+                code="outcome_unknown" if route.writes else "unreachable",
+            ) from None
 
     def _pages(self, route: Route[T], query: Mapping[str, object]) -> Iterator[T]:
         while True:

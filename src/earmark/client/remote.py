@@ -51,7 +51,7 @@ class RemoteTransport(Failover):
             raise InvalidInput(f"{url} is not a usable URL: {error}") from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
             raise Unheard(f"Cannot reach Earmark at {url}: {error}") from None
-        except httpx.TransportError as error:
+        except (httpx.TransportError, httpx.DecodingError) as error:
             raise Unanswered(f"Earmark at {url} gave no answer: {error}") from None
         if response.is_success:
             return Answer(response.status_code, response.content)

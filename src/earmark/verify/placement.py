@@ -15,6 +15,7 @@ from earmark.verify.workload import CLASS, PREFIX, Cell
 _VERSION = "placement 1.28"
 _NAMESPACE = uuid.UUID("5d1c1b0e-6f0a-4a55-9a8e-3f1f4f0c9e21")
 _OWNER = {"project_id": "earmark-verify", "user_id": "earmark-verify"}
+_DESCRIPTION = "/v1/openapi.json"
 _CONTENDED = "placement.concurrent_update"
 
 
@@ -77,7 +78,7 @@ class PlacementTarget:
         self._http.close()
 
     def _describes_itself(self) -> bool:
-        response = self._send("GET", "/v1/openapi.json", None, *range(300, 500))
+        response = self._send("GET", _DESCRIPTION, None, *range(300, 500))
         return response.is_success and b'"/v1/claims"' in response.content
 
     def _perform(self, call: Call, path: str) -> Answer:
@@ -124,6 +125,12 @@ class PlacementTarget:
         except httpx.TransportError as error:
             self._urls.append(self._urls.pop(0))
             raise Unavailable(f"{method} {url}{path} failed: {error}.") from None
+        if (
+            response.status_code == 200
+            and path != _DESCRIPTION
+            and not response.text.lstrip().startswith("{")
+        ):
+            raise EarmarkError(f"{method} {url}{path} answered, and not as Placement does. Is the URL right?")
         if response.is_success or response.status_code in expected:
             return response
         kind = {401: Unauthorized, 403: Forbidden}.get(response.status_code, EarmarkError)
