@@ -110,6 +110,23 @@ def test_a_bad_command_changes_nothing(call, embedded, command):
     assert embedded.get_host("h1").state == "up"
 
 
+def test_a_mistyped_host_or_kept_claim_changes_nothing(call, folder, embedded):
+    for words in (["--keep", "bgi"], ["h9"]):
+        assert call("plan", "drain", "h1", *words)[0] == 3
+        assert call(*drain(folder), *words)[0] == 3
+    assert (log(folder), embedded.get_host("h1").state) == ([], "up")
+
+
+@pytest.mark.parametrize("kept", ["big", AWKWARD])
+def test_an_open_move_is_not_resumed_if_any_of_its_claims_is_kept(call, folder, embedded, kept):
+    embedded.put_group("pair", {"policy": "affinity"})
+    for name in ("big", AWKWARD):
+        embedded.join(name, "pair")
+    embedded.move("big", {"host": "h2"})
+    assert call(*drain(folder), "--keep", kept)[0] == 1
+    assert (log(folder), len(moving(embedded))) == ([], 2)
+
+
 def test_plans_and_capacity_are_printed(call, embedded):
     assert call("plan", "balance")[1].split()[:5] == ["STEP", "CLAIM", "FROM", "TO", "1"]
     assert call("capacity", "--vcpu", "4", "--add-like", "h1=2")[1].startswith("14 more fit, on 4 hosts.")

@@ -104,8 +104,9 @@ class Drain:
 
     def run(self, keep: list[str]) -> Plan:
         """Returns a plan for what is left."""
-        self._kept += keep
-        for host in map(self._client.get_host, self._hosts):
+        # Every name first, so that a mistyped one stops the drain before it has changed anything.
+        self._kept += [self._client.get_claim(name).uuid for name in keep]
+        for host in [self._client.get_host(name) for name in self._hosts]:
             if host.state == "up" and host.owner == "native":
                 self._client.update_host(host.name, state="cordoned")
         self._resume()
@@ -125,7 +126,8 @@ class Drain:
         for claim in leaving.values():
             assert claim.move is not None
             resizes = claim.move.resources != claim.resources
-            if not (resizes or self._command.interrupted or {claim.name, claim.uuid} & {*self._kept}):
+            members = [claim, *map(self._client.get_claim, claim.move.companions)]
+            if not (resizes or self._command.interrupted or any(c.uuid in self._kept for c in members)):
                 self._migrate(claim, resumed=True)
 
     def _take_step(self, move: PlannedMove) -> bool:

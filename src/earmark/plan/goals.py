@@ -1,6 +1,9 @@
 """From a goal to its plan."""
 
-from earmark.errors import InvalidInput
+import re
+from collections.abc import Iterator
+
+from earmark.errors import InvalidInput, NotFound
 from earmark.plan.balance import balance
 from earmark.plan.clearing import clear_for
 from earmark.plan.consolidate import consolidate
@@ -14,6 +17,7 @@ from earmark.search.index import Mask
 from earmark.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 
 _TRIES_TO_DISPLACE = 4000
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LIMITS = ("search_limit", "move_limit")
 
 
@@ -30,7 +34,7 @@ def check(spec: PlanSpec) -> None:
 def plan(box: Sandbox, spec: PlanSpec) -> Plan:
     check(spec)
     roots = list(dict.fromkeys(box.turn.site(name, field="hosts").uuid for name in spec.hosts))
-    box.kept.update(claim.uuid for claim in map(box.fleet.claim_named, spec.keep) if claim is not None)
+    box.kept.update(_kept(box, spec.keep))
     scope = box.rows_of(roots) if roots else box.every_row()
     result = Plan(moves=[], stuck=[], complete=True)
     try:
@@ -56,6 +60,15 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
             )  # fmt: skip
     result.complete &= not any(entry.code in _LIMITS for entry in result.stuck)
     return result
+
+
+def _kept(box: Sandbox, names: list[str]) -> Iterator[str]:
+    """A mistyped name would let its claim be moved. A uuid may be that of a claim that has been released."""
+    for name in names:
+        if claim := box.fleet.claim_named(name):
+            yield claim.uuid
+        elif not _UUID.fullmatch(name):
+            raise NotFound(f"There is no claim {name!r} to keep.", field="keep")
 
 
 def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result: Plan) -> None:
