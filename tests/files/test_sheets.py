@@ -96,3 +96,16 @@ def test_the_kind_comes_from_the_columns_then_the_name_and_is_never_guessed(read
 )  # fmt: skip
 def test_an_error_says_where_and_why(refusal, text, detail):
     assert detail in refusal("hosts.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("name,vcpu\na,4\n\nname,vcpu,memory\nb,4,8G\n", "line 4: A table has begun on line 1"),
+        ("name,vcpu\na,4\n#b,4\n", "line 3, column name: This may be a name or a comment"),
+        ("name,vcpu\na,4\nNew racks\nb,4\n", "line 3: This row gives a host no vcpu"),
+        ("name,rack\na,r1\n", "line 2: This row gives a host no vcpu"),
+    ],
+)
+def test_no_row_is_dropped_or_made_a_host_in_silence(refusal, text, complaint):
+    assert complaint in refusal("hosts.csv", text)

@@ -109,8 +109,14 @@ class _Line:
             "labels": self._node("labels", self._labels()),
             "traits": self._list("traits", r"[\s,;]+" if kind == "claims" else r"[\s,;|]+"),
         }
+        if self._text("name").startswith("#"):
+            detail = "This may be a name or a comment. Put a space after the # to leave the row out."
+            raise self._row.error(self._columns["name"], detail)
         if kind == "hosts":
             fields["cards"] = self._node("gpu", self._cards())
+            # It is a subheading or a cut row, and would strip a known host of its hardware.
+            if not (fields["resources"].value or fields["cards"].value):
+                raise self._row.error("", "This row gives a host no vcpu, memory, other resource or GPU.")
         else:
             fields["devices"] = self._node("gpu", self._devices())
             fields["groups"] = self._list("groups")

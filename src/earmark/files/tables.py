@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -85,6 +85,7 @@ def read_table(path: Path, known: Collection[str]) -> Table:
 
 def parse_table(text: str, file: str, known: Collection[str]) -> Table:
     delimiter, header_line = _find_header(text, file, known)
+    _check_above_header(text, delimiter, Place(file, header_line), known)
     records = (record for record in _records(text, delimiter, file) if record[0] >= header_line)
     header, written = Place(file, header_line), next(records)[1]
     spellings = {name.replace("_", ""): name for name in known}
@@ -118,6 +119,16 @@ def _find_header(text: str, file: str, known: Collection[str]) -> tuple[str, int
         some = ", ".join(islice(known, 6))
         raise Place(file).error(f"No header row was found. Expected one with columns such as {some}.")
     return found
+
+
+def _check_above_header(text: str, delimiter: str, header: Place, known: Collection[str]) -> None:
+    """A title is passed over. An earlier table, which has fewer of the known columns, must not be."""
+    wanted = {name.replace("_", "") for name in known}
+    records = _records(text[:65536], delimiter, header.file, strict=False)
+    above = [r for r in takewhile(lambda r: r[0] < header.line, records) if not _is_comment(r[1])]
+    for line, cells in above[:-1]:
+        if len(wanted.intersection(column_name(cell).replace("_", "") for cell in cells)) > 1:
+            raise header.error(f"A table has begun on line {line} already. Give each a file of its own.")
 
 
 def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
