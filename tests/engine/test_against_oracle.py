@@ -29,11 +29,12 @@ LAYOUTS = {
         "slots": 4,
         "profiles": {"s": {"size": 1, "starts": [0, 1, 2]}, "m": {"size": 2, "starts": [0, 2]}},
     },
+    # The lowest start is not always right: an l at 0 leaves no room for an m.
     "mixed": {
         "slots": 6,
         "profiles": {
             "s": {"size": 1, "starts": [0, 2, 3, 5], "max": 3},
-            "m": {"size": 2, "starts": [0, 1, 4]},
+            "m": {"size": 2, "starts": [0, 1, 2]},
             "l": {"size": 3, "starts": [0, 3]},
         },
     },
