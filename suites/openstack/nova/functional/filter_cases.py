@@ -119,6 +119,7 @@ class Flows(WithFilter, GroupCase):
         self.act(servers[1], "os-migrateLive", {"host": "c", "block_migration": "auto"})
         self.assertEqual(("ACTIVE", "c"), self.placed(servers[1]))
         self.assertEqual(("ACTIVE", "c"), force(servers[0], "c"))
+        self.live_migrations_end()
 
     def test_an_affinity_group_follows_its_evacuated_member(self):
         self.plain_hosts(a=4096, b=4096)

@@ -134,6 +134,11 @@ class GpuCase(base.ServersTestBase):
 
         return wait_for(quiet, f"server {server['id']} to be {status or 'settled'}")
 
+    def live_migrations_end(self):
+        """The source goes on cleaning up after the server has settled."""
+        ended = {"completed", "error"}
+        wait_for(lambda: {row["status"] for row in self.api.get_migrations()} <= ended, "the migrations")
+
     def delete(self, server):
         self.api.delete_server(server["id"])
         wait_for(lambda: not self._get_allocations_by_server_uuid(server["id"]), "the delete")

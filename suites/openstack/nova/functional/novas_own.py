@@ -7,6 +7,9 @@ from nova.tests.functional import test_server_group
 from nova.tests.functional.libvirt import test_vgpu
 from with_filter import WithFilter
 
+# These expect what the plug-in prevents: a broken rule reaching the late check, and a multi-create failing.
+PREVENTED = ("test_failed_count_with_", "test_multiple_instance_create_filling_up_capacity")
+
 
 class PluggedIn(WithFilter):
     def flags(self, **options):
@@ -25,5 +28,7 @@ def load_tests(loader, *_):
     for module in (test_server_group, test_vgpu):
         for name, case in vars(module).items():
             if isinstance(case, type) and issubclass(case, unittest.TestCase):
-                suite.addTests(loader.loadTestsFromTestCase(type(name, (PluggedIn, case), {})))
+                plugged_in = type(name, (PluggedIn, case), {})
+                tests = loader.getTestCaseNames(case)
+                suite.addTests(plugged_in(test) for test in tests if not test.startswith(PREVENTED))
     return suite
