@@ -33,17 +33,23 @@ def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     with suppress(OutOfTries):
         for _, name in sorted(doubtful):
             with box.trial():
-                if left := lose(box, domains[name]):
+                left = lose(box, domains[name])
+                if left and box.unsure.issuperset(left):
+                    continue  # The search gave up on these, which does not show that they fit nowhere.
+                if left:
                     listed = left[:_LISTED_CLAIMS]
                     stuck = (
                         why_stuck(box, listed, box.every_row())
                         if len(failures) < _EXPLAINED_FAILURES
-                        else [stuck_as(box, uuid, "no_fit") for uuid in listed]
+                        else [
+                            stuck_as(box, u, "search_limit" if u in box.unsure else "no_fit") for u in listed
+                        ]
                     )
                     failures.append(Failure(domain=name, count=len(left), stuck=stuck))
             checked += 1
+    fails = bool(failures) or any(entry.code != "search_limit" for entry in displaced)
     return Resilience(
-        survives=False if failures or displaced else True if checked == len(domains) else None,
+        survives=False if fails else True if checked == len(domains) and not displaced else None,
         domains=len(domains),
         checked=checked,
         failures=sorted(failures, key=lambda failure: (-failure.count, failure.domain)),
