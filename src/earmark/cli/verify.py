@@ -113,4 +113,6 @@ def _report(verdict: "Verdict", api: str, history: Path | None, as_json: bool) -
             history.write_bytes(msgspec.json.Encoder().encode_lines(lines))
         except OSError as error:
             say(f"Cannot write {history}: {error.strerror}.", "red", err)
-    raise typer.Exit(Exit.REFUSED if verdict.faults else Exit.DONE)
+    # A history that the checker could not decide shows no broken promise, and no kept one either.
+    broken = any(not why.startswith("undecided:") for _, why in verdict.faults)
+    raise typer.Exit(Exit.REFUSED if broken else Exit.FAILED if verdict.faults else Exit.DONE)
