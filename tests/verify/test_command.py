@@ -61,3 +61,14 @@ def test_no_real_request_lands_on_a_scratch_host(fleet):
 def test_a_wrong_token_is_not_taken_for_an_outage(server, capsys, monkeypatch):
     monkeypatch.setenv("EARMARK_TOKEN", "wrong")
     assert command(capsys, "verify", "--url", server.url)[0] == 5
+
+
+def test_an_answer_that_no_call_should_get_is_a_fault(server, capsys, monkeypatch):
+    def fail(*_):
+        raise earmark.EarmarkError("The call failed.")
+
+    before = books(server)
+    monkeypatch.setattr(earmark.Client, "move", fail)
+    code, found = command(capsys, "verify", "--url", server.url, "--calls", 5000)
+    assert (code, found["faults"][0]["why"]) == (1, "wrong answer: internal_error: The call failed")
+    assert books(server) == before

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from earmark.errors import EarmarkError, Forbidden, InvalidInput, Unauthorized, Unavailable
+from earmark.errors import Conflict, EarmarkError, Forbidden, InvalidInput, Unauthorized, Unavailable
 from earmark.verify.model import UNITS, Answer, Call, Held, Seat
 from earmark.verify.workload import CLASS, PREFIX, Cell
 
@@ -16,6 +16,7 @@ _VERSION = "placement 1.28"
 _NAMESPACE = uuid.UUID("5d1c1b0e-6f0a-4a55-9a8e-3f1f4f0c9e21")
 _OWNER = {"project_id": "earmark-verify", "user_id": "earmark-verify"}
 _DESCRIPTION = "/v1/openapi.json"
+_ERRORS: dict[int, type[EarmarkError]] = {401: Unauthorized, 403: Forbidden, 409: Conflict}
 _CONTENDED = "placement.concurrent_update"
 
 
@@ -133,7 +134,7 @@ class PlacementTarget:
             raise EarmarkError(f"{method} {url}{path} answered, and not as Placement does. Is the URL right?")
         if response.is_success or response.status_code in expected:
             return response
-        kind = {401: Unauthorized, 403: Forbidden}.get(response.status_code, EarmarkError)
+        kind = _ERRORS.get(response.status_code, EarmarkError)
         raise kind(f"{method} {url}{path} answered {response.status_code}: {response.text[:300]}")
 
 

@@ -9,12 +9,12 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol, TypeVar
 
-from earmark.errors import Unavailable
+from earmark.errors import Conflict, EarmarkError, Forbidden, Unauthorized, Unavailable
 from earmark.verify.checker import Fault, Step, first_fault
 from earmark.verify.model import Answer, Call
 from earmark.verify.workload import PREFIX, Cell
@@ -30,12 +30,13 @@ _PAUSE_SECONDS = 0.5
 
 
 class Target(Protocol):
-    """One caller's way to an API. Any error but Unavailable ends the run."""
+    """One caller's way to an API."""
 
     def set_up(self, cell: Cell) -> None:
         """Make the cell's hosts. Doing so again is harmless."""
 
-    def perform(self, cell: Cell, call: Call) -> Answer: ...
+    def perform(self, cell: Cell, call: Call) -> Answer:
+        """Raises an EarmarkError for an answer that the model has no word for."""
 
     def clean_up(self, prefix: str = PREFIX) -> int:
         """Remove the scratch hosts whose names begin so, and all that is on them. Returns how many."""
@@ -76,7 +77,7 @@ class Race:
             try:
                 self._together([(self._callers + lane) // lanes for lane in range(lanes)], self._lane)
             finally:
-                _patiently(lambda: target.clean_up(PREFIX + self._name))
+                self._clean_up(target, PREFIX + self._name)
         return self.verdict
 
     def _together(self, each: list[T], work: Callable[[T], None]) -> None:
@@ -117,35 +118,54 @@ class Race:
                 unknowns[self._perform(target, cell, call).code == "unknown"] += 1
 
         def look(call: Call) -> None:
-            if self._perform(first, cell, call).code == "unknown":
+            if not self.verdict.faults and self._perform(first, cell, call).code == "unknown":
                 raise Unavailable("The service does not answer, so the history cannot be finished.")
 
         _patiently(lambda: first.set_up(cell))
         self._together(targets, race)
         for call in cell.last_calls():
             _patiently(partial(look, call))
-        if (fault := first_fault(cell.hosts, cell.history)) is not None:
-            self.verdict.faults.append(fault)
-            self.verdict.histories.append(cell.history)
-            self.stop.set()
-        _patiently(lambda: first.clean_up(f"{cell.name}-"))
+        if not self.verdict.faults and (fault := first_fault(cell.hosts, cell.history)) is not None:
+            self._found(fault, cell)
+        self._clean_up(first, f"{cell.name}-")
 
     def _perform(self, target: Target, cell: Cell, call: Call) -> Answer:
-        began = time.monotonic()
-        answer = target.perform(cell, call)
+        began, why = time.monotonic(), None
+        try:
+            answer = target.perform(cell, call)
+        except (Unauthorized, Forbidden):
+            raise
+        except EarmarkError as error:
+            answer, why = Answer("unknown"), f"wrong answer: {error.code}: {error.detail.rstrip('.')}"
         step = Step(call, answer, began, time.monotonic())
         with self._lock:
             cell.record(step)
             self.verdict.answers[answer.code] += 1
+            if why is not None and not self.verdict.faults:
+                self._found(Fault(step, why), cell)
         return answer
 
+    def _found(self, fault: Fault, cell: Cell) -> None:
+        self.verdict.faults.append(fault)
+        self.verdict.histories.append(cell.history)
+        self.stop.set()
 
-def _patiently(work: Callable[[], T]) -> T:
+    def _clean_up(self, target: Target, prefix: str) -> None:
+        """A service that has broken a promise may fail at this too, which must not hide the fault."""
+        if self.verdict.faults:
+            with suppress(EarmarkError):
+                target.clean_up(prefix)
+        else:
+            # A claim whose outcome was unknown may land while its host is being removed.
+            _patiently(partial(target.clean_up, prefix), Conflict)
+
+
+def _patiently(work: Callable[[], T], also: type[EarmarkError] = Unavailable) -> T:
     deadline = time.monotonic() + _OUTAGE_SECONDS
     while True:
         try:
             return work()
-        except Unavailable:
+        except (Unavailable, also):
             if time.monotonic() > deadline:
                 raise
             time.sleep(_PAUSE_SECONDS)
