@@ -64,9 +64,7 @@ def main() -> int:
             )
             assert all(len(plan.moves) >= VMS and not plan.stuck for _, plan in runs), runs[0][1].stuck[:1]
             seconds = statistics.median(seconds for seconds, _ in runs)
-            print(
-                f"Drain of {len(runs[0][1].moves)} VMs: {seconds:.2f} s (target {TARGET_SECONDS})"
-            )
+            print(f"Drain of {len(runs[0][1].moves)} VMs: {seconds:.2f} s (target {TARGET_SECONDS})")
             print(
                 f"  the first {runs[0][0]:.2f} s; claims meanwhile {rate:.0f}/s, and otherwise {usual:.0f}/s"
             )
