@@ -189,7 +189,9 @@ class World(Scheduler):
             return error.detail
         for name, agent in agents.items():
             booked = {r.address for r in agent.remnants if r.state == "foreign" and self.went_back}
-            if agent.silent or agent.reconciling or len(booked) < len(agent.remnants):
+            # A device that a restore brought back cannot be tried while a forgotten one is in its way.
+            blocked = [r for r in agent.remnants if r.state == "quarantined" and booked]
+            if agent.silent or agent.reconciling or len(booked) + len(blocked) < len(agent.remnants):
                 return f"{name} is {agent}"
             if booked != set(self.machines[name].devices):
                 return f"{name} has the devices {self.machines[name].devices}, and the books {booked}"

@@ -88,6 +88,7 @@ CASES = {
         claim(FULL_B),
         [do("release", "fa"), claim(X, "no_fit")],
     ),
+    "an unknown claim is released": (None, claim(X, "unknown"), do("release", "x")),
     "an unknown claim never lands": (None, claim(X, "unknown"), do("read", "x", "absent")),
     "an unknown claim lands late": (
         None,

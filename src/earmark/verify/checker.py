@@ -13,7 +13,8 @@ from typing import NamedTuple
 from earmark.verify.model import Answer, Call, Seat, State, after, changes_nothing, possible
 
 _MOST_GUESSES = 200_000
-_BEGINS, _ENDS = 0, 1
+# In this order at one instant: an unknown call may explain the very answer that ends its time.
+_BEGINS, _ENDS, _LAPSES = 0, 1, 2
 
 # A state, and the calls still under way that have already taken effect in it.
 Guess = tuple[State, frozenset[int]]
@@ -43,7 +44,9 @@ def first_fault(hosts: tuple[str, ...], history: Sequence[Step]) -> Fault | None
         if step.answer.code != "unknown" or step.call.kind not in ("read", "list")
     ]
     moments = [(step.began, _BEGINS, at) for at, step in enumerate(steps)]
-    moments += [(step.ended, _ENDS, at) for at, step in enumerate(steps) if step.ended < math.inf]
+    for at, step in enumerate(steps):
+        if step.ended < math.inf:
+            moments.append((step.ended, _LAPSES if step.answer.code == "unknown" else _ENDS, at))
     sweep = _Sweep(hosts, steps)
     for _, what, at in sorted(moments):
         if what == _BEGINS:
