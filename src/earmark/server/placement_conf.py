@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,10 +45,10 @@ def read_conf(files: Sequence[Path]) -> PlacementConf:
         conf.register_opts(options, group=group)
     paths = [path for file in files for path in (file, *sorted(Path(f"{file}.d").glob("*.conf")))]
     with tempfile.TemporaryDirectory() as folder:
-        # oslo.config reads only plain UTF-8, so it is given copies.
+        # oslo.config reads only the locale's encoding, so it is given copies.
         copies = [Path(folder, f"{number}.conf") for number in range(len(paths))]
         for path, copy in zip(paths, copies, strict=True):
-            copy.write_text(_text_of(path), encoding="utf-8")
+            _write_copy(path, copy)
         try:
             conf([], "placement", default_config_files=list(map(str, copies)), default_config_dirs=[])
             _anchor_policy(conf, [file.absolute().parent for file in reversed(files)])
@@ -111,6 +112,13 @@ def _anchor_policy(conf: "cfg.ConfigOpts", folders: list[Path]) -> None:
         raise InvalidInput(f"[oslo_policy] policy_file: There is no file {file}.")
     conf.set_override("policy_file", file, "oslo_policy")
     conf.set_override("policy_dirs", list(map(anchored, conf.oslo_policy.policy_dirs)), "oslo_policy")
+
+
+def _write_copy(path: Path, copy: Path) -> None:
+    try:
+        copy.write_text(re.sub(r"(?m)^[#;].*", "#", _text_of(path)))
+    except UnicodeError:
+        raise InvalidInput(f"{path} has a value that this locale cannot hold. Set LANG=C.UTF-8.") from None
 
 
 def _text_of(path: Path) -> str:
