@@ -60,7 +60,8 @@ class Agent:
             book.orders = orders
             report = self._inspect(Workbench(station, book), guests, asked_at)
             owed = list(book.owed)
-        self._send(report)
+        # The books can return to a state that was reported on, as after a restore, and need the answer again.
+        self._send(report, again=orders.reconciling or orders.silent or bool(report.cleaned))
         for claim in owed:
             station.pay(claim)
         return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
@@ -127,12 +128,12 @@ class Agent:
             return f"These domains still run, though their claims have left the host: {', '.join(names)}."
         return ""
 
-    def _send(self, report: Report) -> None:
+    def _send(self, report: Report, *, again: bool) -> None:
         """The poll is the heartbeat, so a report that says nothing new is not sent."""
         undated = replace(
             report, evidence=report.evidence and replace(report.evidence, sequence=0, taken_at=0)
         )
-        if undated == self._reported:
+        if undated == self._reported and not again:
             return
         self._reported, client, host = None, self._station.client, self._station.settings.host
         self._sequence = max(self._sequence + 1, int(self._station.clock.uptime() * 1_000_000))
