@@ -124,6 +124,18 @@ class Fleet(Tables):
             fleet.install(record.kind, record.key, record)
         return fleet
 
+    def copy(self) -> "Fleet":
+        """Far faster than `Fleet.of`, but it must run at a turn, as it reads the indexes."""
+        twin = Fleet()
+        for kind, table in self._tables.items():
+            twin._tables[kind].update(table)
+        for name in ("trees", "holders", "members", "enrolled", "projects", "moves", "used", "devices"):
+            setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
+        twin.provider_names.uuids = self.provider_names.uuids.copy()
+        twin.claim_names.uuids = self.claim_names.uuids.copy()
+        twin.sharers, twin.expiries = self.sharers.copy(), self.expiries.copy()
+        return twin
+
     def _reindex(self, kind: str, old: Any, new: Any) -> None:
         reindex = _REINDEX.get(kind)
         if reindex is not None:

@@ -11,7 +11,7 @@ from earmark import limits
 from earmark.actions import SYSTEM, Turn
 from earmark.actions.moves import PINNED_RANKING, end_move, is_unreachable, try_move
 from earmark.errors import SearchLimit
-from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Record, Site
+from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Site
 from earmark.plan import consumers, sizes
 from earmark.rules.bound import with_made
 from earmark.rules.groups import Unit
@@ -43,8 +43,8 @@ class Mark(NamedTuple):
 class Sandbox:
     """Claims are named by uuid, as their records change with each move. `steps` is the plan so far."""
 
-    def __init__(self, records: list[Record], now: float) -> None:
-        self.fleet = Fleet.of(records)
+    def __init__(self, copy: Fleet, now: float) -> None:
+        self.fleet = copy
         self.index = HostIndex(self.fleet)
         serials = itertools.count()
         self.turn = Turn(self.index, now, SYSTEM, lambda: f"planned-{next(serials)}")

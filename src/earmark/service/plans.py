@@ -32,8 +32,8 @@ async def _on_a_copy(ledger: Ledger, call: Call, answer: Callable[[plan.Sandbox,
     desk.askers += 1
     try:
         async with desk.lock:
-            records, now = await ledger.submit(lambda turn: (turn.fleet.records(), turn.now), call.actor)
-            return await ledger.around.aside(lambda: answer(plan.Sandbox(records, now), call.body))
+            copy, now = await ledger.submit(lambda turn: (turn.fleet.copy(), turn.now), call.actor)
+            return await ledger.around.aside(lambda: answer(plan.Sandbox(copy, now), call.body))
     finally:
         desk.askers -= 1
 
