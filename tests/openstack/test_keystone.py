@@ -21,7 +21,7 @@ def get(keystone, tmp_path_factory):
     (folder / "policy.yaml").write_text('"placement:traits:list": "role:auditor"')
     with (
         Server(folder / "db", "--config-file", folder / "placement.conf", auth="keystone") as server,
-        httpx.Client(base_url=server.url, timeout=300) as http,
+        httpx.Client(base_url=server.url, timeout=300, headers={"Connection": "close"}) as http,
     ):
 
         def call(token, path="/v1/hosts", method="GET", body=None, **headers):

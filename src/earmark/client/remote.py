@@ -7,6 +7,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from earmark.client.connections import Connections
 from earmark.client.failover import Failover, Unanswered, Unheard
 from earmark.errors import InvalidInput, Problem, error_from
 from earmark.wire.decoding import check_path
@@ -31,7 +32,7 @@ class RemoteTransport(Failover):
                 verify = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             raise InvalidInput(f"Cannot read the CA file {ca_file}: {error}") from None
-        self._http = httpx.Client(headers=headers, verify=verify)
+        self._http = Connections(headers=headers, verify=verify)
 
     def close(self) -> None:
         self._http.close()

@@ -10,6 +10,7 @@ import httpx
 from msgspec.structs import replace
 
 from earmark.api.placement.usages import UNTYPED
+from earmark.client.connections import Connections
 from earmark.errors import EarmarkError, Forbidden, InvalidInput, Unauthorized, Unavailable
 from earmark.model import Claim, Holding, Inventory, Provider
 from earmark.transfer.books import Books
@@ -50,7 +51,7 @@ class Service:
         try:
             verify = credentials.verify
             trust = ssl.create_default_context(cafile=verify) if isinstance(verify, str) else verify
-            self._http = httpx.Client(base_url=url, verify=trust, timeout=_TIMEOUT_SECONDS)
+            self._http = Connections(base_url=url, verify=trust, timeout=_TIMEOUT_SECONDS)
         except (OSError, httpx.InvalidURL) as error:
             raise InvalidInput(f"Cannot use the service's address or CA file: {error}") from None
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")

@@ -39,7 +39,9 @@ class Cloud:
         self.earmark_url = f"http://127.0.0.1:{self.ports['placement']}"
         self.nova_url = f"http://127.0.0.1:{self.ports['api']}/v2.1"
         version = {"OpenStack-API-Version": "compute 2.79"}
-        self.nova = httpx.Client(base_url=self.nova_url, headers=version, timeout=300, trust_env=False)
+        # Threads share this client, and httpx cannot safely share kept connections among them.
+        headers = {**version, "Connection": "close"}
+        self.nova = httpx.Client(base_url=self.nova_url, headers=headers, timeout=300, trust_env=False)
         self._filtering = None
 
     def start(self):
