@@ -68,7 +68,8 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     old = site.agent if site else None
     if old is not None and old.boot_id == report.boot_id and report.sequence <= old.sequence:
         return
-    current, mark = report.version == orders_for(fleet, name).version, fleet.mark()
+    in_doubt = old is None or old.reconciling or old.boot_id != report.boot_id
+    unsure, mark = in_doubt and report.version != orders_for(fleet, name).version, fleet.mark()
     _store_evidence(fleet, name, report.evidence)
     if site is not None and not site.host.native:
         _count_made(fleet, site, report.evidence)
@@ -78,8 +79,7 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     # An agent that only gives evidence says nothing of hardware, and never becomes the host's agent.
     if site is None or (report.hardware is None and not report.waiting):
         return
-    in_doubt = old is None or old.reconciling or old.boot_id != report.boot_id
-    reconciling = bool(report.waiting) or site.host.state == "down" or (in_doubt and not current)
+    reconciling = bool(report.waiting) or site.host.state == "down" or unsure
     remnants = (*_released(old, report), *_foreign(fleet, site, report))
     agent = Agent(site.uuid, report.boot_id, False, reconciling, remnants, report.sequence, report.waiting)
     if old is None or fleet.mark() > mark or replace(agent, sequence=old.sequence) != old:

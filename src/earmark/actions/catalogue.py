@@ -39,8 +39,7 @@ def delete_model(turn: Turn, model: CardModel) -> None:
         fleet.put(built_in_models()[model.name])
         return
     for site in fleet.sites():
-        cards = [*site.cards, *(bound.card for bound in (site.bound.cards if site.bound else ()))]
-        if any(card.model == model.name for card in cards):
+        if any(card.model == model.name for card in site.all_cards):
             raise Conflict(f"{site.name} has a card of model {model.name}.", code="model_in_use")
     fleet.remove(model)
 

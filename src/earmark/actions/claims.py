@@ -9,6 +9,7 @@ from earmark.actions.demands import demand_of
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict, InvalidInput
 from earmark.model import Claim, Fleet, Holding, Override
+from earmark.model.demand import summed
 from earmark.search import Want, explain, place_expecting
 from earmark.search.policies import ranking_named
 from earmark.search.want import DEFAULT_RANKING
@@ -134,11 +135,7 @@ def native_claim(turn: Turn, name: str) -> Claim:
 
 def describe(fleet: Fleet, holding: Holding) -> str:
     """A holding, for a claim's history."""
-    totals: dict[str, int] = {}
-    for amounts in holding.allocations.values():
-        for resource, amount in amounts.items():
-            totals[resource] = totals.get(resource, 0) + amount
-    things = [f"{amount} {resource}" for resource, amount in totals.items()]
+    things = [f"{amount} {resource}" for resource, amount in summed(holding.allocations.values()).items()]
     things += [f"{device.profile} at {device.address or device.card}" for device in holding.devices]
     roots = [holding.host] if holding.host else [fleet.providers[uuid].root for uuid in holding.allocations]
     return f"{', '.join(things)} on {', '.join(fleet.providers[root].name for root in dict.fromkeys(roots))}"

@@ -26,8 +26,10 @@ def forget_stale(bench: Workbench, guests: list[Guest] | None, asked_at: float) 
         d.address for c in book.orders.claims if c.state == "active" for d in c.home or () if d.address
     }
     for key, made in list(book.made.items()):
+        if made.device in booked:
+            continue
         exists = bench.survey.traces(made.device) or user_of(bench, [], made.device)
-        if made.device not in booked and (not exists or made.device.address in adopted):
+        if not exists or made.device.address in adopted:
             del book.made[key]
 
 

@@ -15,6 +15,11 @@ JSON = b"application/json"
 _log = logging.getLogger("earmark.http")
 
 
+class WrongMethod(EarmarkError):
+    status = 405
+    code = "method_not_allowed"
+
+
 def headers_of(scope: Scope) -> Headers:
     """By name, in lower case."""
     return dict(scope["headers"])
@@ -50,16 +55,22 @@ async def respond(
     await send({"type": "http.response.body", "body": body})
 
 
-async def respond_problem(send: Send, error: Exception, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
-    """An RFC 9457 document. An error that was not raised on purpose is logged, and its text kept back."""
-    if not isinstance(error, EarmarkError):
-        _log.error("A call failed", exc_info=error)
-        error = EarmarkError("The call failed, and changed nothing. The server's log has the cause.")
-    fields = list(headers)
+def explained(error: Exception) -> EarmarkError:
+    """An error that was not raised on purpose is logged, and its text kept back."""
+    if isinstance(error, EarmarkError):
+        return error
+    _log.error("A call failed", exc_info=error)
+    return EarmarkError("The call failed, and changed nothing. The server's log has the cause.")
+
+
+def error_fields(error: EarmarkError) -> list[tuple[bytes, bytes]]:
     if error.status == HTTPStatus.UNAUTHORIZED:
-        fields.append((b"www-authenticate", b'Bearer realm="earmark"'))
-    elif error.status == HTTPStatus.SERVICE_UNAVAILABLE:
-        fields.append((b"retry-after", b"1"))
-    await respond(
-        send, error.status, msgspec.json.encode(error.problem()), b"application/problem+json", fields
-    )
+        return [(b"www-authenticate", b'Bearer realm="earmark"')]
+    return [(b"retry-after", b"1")] if error.status == HTTPStatus.SERVICE_UNAVAILABLE else []
+
+
+async def respond_problem(send: Send, error: Exception, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
+    """An RFC 9457 document."""
+    error = explained(error)
+    body = msgspec.json.encode(error.problem())
+    await respond(send, error.status, body, b"application/problem+json", [*headers, *error_fields(error)])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, err, open_client, print_json
+from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
 from earmark.errors import InvalidInput
 from earmark.wire.hosts import CardSpec, HostSpec, InventorySpec
@@ -102,7 +102,7 @@ def adopt(
     settings = _settings(config, url=url, ca_file=ca_file)
     if settings.url is None:
         raise InvalidInput("Give the server's address, with --url or in the agent's settings.")
-    with open_client(None, settings.url, token_file, settings.ca_file) as client:
+    with Where(None, settings.url, token_file, settings.ca_file).open() as client:
         claims, skipped = adopting.adopt(
             client,
             *_hardware(settings),

@@ -155,10 +155,6 @@ def _missing_file(db: str) -> Path | None:
     return Path(address.name) if address and address.is_missing_file() else None
 
 
-def open_client(db: str | None, url: str | None, token_file: Path | None, ca_file: str | None) -> Client:
-    return Where(db, url, token_file, ca_file).open(create=True)
-
-
 def connected(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the connection flags. It gets them as a `Where`, in its first parameter."""
     own = list(inspect.signature(command).parameters.values())[1:]

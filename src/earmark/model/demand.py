@@ -1,6 +1,6 @@
 """What a request asks of one host. A demand is hashable, so work is cached by its shape."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from earmark.model.record import Value
@@ -78,7 +78,12 @@ def _totals(demand: Demand) -> tuple[dict[str, int], dict[str, int]]:
     return _sum(part.resources for part in demand.parts), _sum(part.devices for part in demand.parts)
 
 
-def _sum(lists: Iterable[Amounts]) -> dict[str, int]:
+def summed(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """The total under each name, in the order in which the names first come."""
+    return _sum(some.items() for some in amounts)
+
+
+def _sum(lists: Iterable[Iterable[tuple[str, int]]]) -> dict[str, int]:
     totals: dict[str, int] = {}
     for amounts in lists:
         for name, amount in amounts:

@@ -40,6 +40,11 @@ class Site:
         return self.host.cards
 
     @property
+    def all_cards(self) -> tuple[Card, ...]:
+        """Its own cards, and then those declared over Nova's providers."""
+        return (*self.cards, *(bound.card for bound in self.bound.cards)) if self.bound else self.cards
+
+    @property
     def remnants(self) -> tuple[Device, ...]:
         return tuple(remnant.device for remnant in self.agent.remnants) if self.agent else ()
 

@@ -14,10 +14,10 @@ from earmark.plan.room import make_room
 from earmark.plan.sandbox import OutOfTries, Sandbox
 from earmark.plan.stuck import stuck_as, why_stuck
 from earmark.search.index import Mask
+from earmark.wire.fields import UUID_PATTERN
 from earmark.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 
 _TRIES_TO_DISPLACE = 4000
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LIMITS = ("search_limit", "move_limit")
 
 
@@ -67,7 +67,7 @@ def _kept(box: Sandbox, names: list[str]) -> Iterator[str]:
     for name in names:
         if claim := box.fleet.claim_named(name):
             yield claim.uuid
-        elif not _UUID.fullmatch(name):
+        elif not re.match(UUID_PATTERN, name):
             raise NotFound(f"There is no claim {name!r} to keep.", field="keep")
 
 

@@ -64,7 +64,6 @@ class Doubt(Exception):
     ) -> None:
         super().__init__(f"{why} {needs}")
         self.about = about
-        self.why = why
         self.needs = needs
 
 

@@ -9,7 +9,7 @@ from earmark.model import HOST_SCOPE
 from earmark.search import measures, narrowing
 from earmark.search.index import Floats, HostIndex, Mask
 from earmark.search.shortlist import host_keys
-from earmark.search.want import Want
+from earmark.search.want import Want, by_kind
 
 _PLENTY = 1e9
 _SIZES_COUNTED = 32
@@ -71,10 +71,7 @@ def holding_totals(
 
 
 def _by_kind(wants: Iterable[Want]) -> Iterable[tuple[Want, int]]:
-    kinds: dict[object, list[Want]] = {}
-    for want in wants:
-        kinds.setdefault(want.kind, []).append(want)
-    return [(alike[0], len(alike)) for alike in kinds.values()]
+    return [(alike[0], len(alike)) for alike in by_kind(wants)]
 
 
 def _totals(index: HostIndex, wants: Sequence[Want]) -> list[tuple[Floats, int]]:

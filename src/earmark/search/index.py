@@ -81,13 +81,8 @@ class HostIndex:
         return len(self.roots)
 
     @property
-    def stamps(self) -> NDArray[np.int64]:
-        """For each row, a number that grows whenever anything about its host changes."""
-        return self._any_change.stamps
-
-    @property
     def clock(self) -> int:
-        """The greatest of `stamps`."""
+        """A number that grows whenever anything about any host changes."""
         return self._any_change.clock
 
     def changed_since(self, clock: int) -> list[int]:

@@ -14,7 +14,7 @@ from earmark.search.holdings import claim_at
 from earmark.search.index import HostIndex, Mask
 from earmark.search.policies import ranking_named
 from earmark.search.tree import fits
-from earmark.search.want import Want
+from earmark.search.want import Want, by_kind
 
 # One awkward host must not use up the steps that the next, easy one needs.
 _STEPS_FOR_A_HOST = limits.SEARCH_STEPS // 8
@@ -48,7 +48,6 @@ class Placer:
         self._wants, self._within = self._hardest_first(wants), within or {}
         self._budget.left += 2 * _STEPS_FOR_A_TRY * len(wants)
         self._dead_ends = [set() for _ in wants]
-        vars(self).pop("_concerns", None)
         mark = self._fleet.mark()
         try:
             found = self._backtrack()
@@ -63,9 +62,6 @@ class Placer:
         """Pinned wants, then large ones. Those alike stay together, and a move's leader stays first."""
         if len(wants) == 1:
             return list(wants)
-        kinds: dict[object, list[Want]] = {}
-        for want in wants:
-            kinds.setdefault(want.kind, []).append(want)
         most: dict[str, int] = {}
         for want in wants:
             for name, amount in (want.demand.resources | want.demand.devices).items():
@@ -76,7 +72,7 @@ class Placer:
             size = sum(n / most[name] for name, n in (want.demand.resources | want.demand.devices).items())
             return want.moves and want is not wants[0], want.host is None, -size
 
-        return [want for alike in sorted(kinds.values(), key=ease) for want in alike]
+        return [want for alike in sorted(by_kind(wants), key=ease) for want in alike]
 
     def _backtrack(self) -> bool:
         # A stack and not recursion, as a batch may be deeper than Python's.

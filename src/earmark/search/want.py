@@ -1,5 +1,6 @@
 """One claim to place, or to move."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from earmark.model import Claim, Demand, Holding
@@ -39,3 +40,10 @@ class Want:
         if self.moves:
             return self.claim.uuid
         return self.demand, self.host, self.avoid, self.waived, self.claim.groups, self.claim.partitions
+
+
+def by_kind(wants: Iterable[Want]) -> list[list[Want]]:
+    kinds: dict[object, list[Want]] = {}
+    for want in wants:
+        kinds.setdefault(want.kind, []).append(want)
+    return list(kinds.values())

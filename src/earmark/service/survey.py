@@ -192,7 +192,7 @@ def _tile(fleet: Fleet, site: Site, seen: int) -> Tile:
         if (claim.holding.host or next((s.uuid for s in fleet.sites_of(claim)), None)) == site.uuid:
             state = "moving" if claim.move else claim.state
             states[state] = states.get(state, 0) + 1
-    cards = [*site.cards, *(bound.card for bound in site.bound.cards)] if site.bound else site.cards
+    cards = site.all_cards
     return Tile(
         seen, site.name, site.closed or "up", site.labels, tuple(amounts.values()),
         card_states(fleet, site) + bound_states(fleet, site), tuple([card.model for card in cards]),

@@ -1,7 +1,5 @@
 """Records as callers see them."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import asdict
 
 from earmark.actions.demands import tests_of
@@ -19,6 +17,7 @@ from earmark.model import (
     Provider,
     Site,
 )
+from earmark.model.demand import summed
 from earmark.rules.bound import BoundSite
 from earmark.rules.cards import available, card_states
 from earmark.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
@@ -37,7 +36,7 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         owner="native" if claim.native else "placement",
         state=claim.state,
         host=home.name if home else None,
-        resources=_totals(claim.holding.allocations.values()),
+        resources=summed(claim.holding.allocations.values()),
         groups=list(claim.groups),
         partitions=dict(claim.partitions),
         devices=[device_view(device) for device in claim.holding.devices],
@@ -61,7 +60,7 @@ def _move_view(fleet: Fleet, claim: Claim) -> MoveView | None:
     return MoveView(
         id=claim.move.id,
         host=fleet.providers[holding.host or ""].name,
-        resources=_totals(holding.allocations.values()),
+        resources=summed(holding.allocations.values()),
         devices=[device_view(device) for device in holding.devices],
         allocations=_by_name(fleet, holding.allocations),
         companions=sorted(
@@ -74,21 +73,12 @@ def _by_name(fleet: Fleet, allocations: Allocations) -> Allocations:
     return {fleet.providers[uuid].name: amounts for uuid, amounts in allocations.items()}
 
 
-def _totals(amounts: Iterable[dict[str, int]]) -> dict[str, int]:
-    totals: dict[str, int] = {}
-    for some in amounts:
-        for resource, amount in some.items():
-            totals[resource] = totals.get(resource, 0) + amount
-    return totals
-
-
 def host_view(fleet: Fleet, site: Site) -> HostView:
     top = _child_spec(site, site.root)
-    capacity = _totals(
+    capacity = summed(
         {c: inventory.capacity for c, inventory in p.inventories.items()} for p in site.providers
     )
     room = available(card_states(fleet, site)) | (BoundSite(fleet, site).available() if site.bound else {})
-    cards = [*site.cards, *(bound.card for bound in (site.bound.cards if site.bound else ()))]
     return HostView(
         name=site.name,
         uuid=site.uuid,
@@ -98,10 +88,10 @@ def host_view(fleet: Fleet, site: Site) -> HostView:
         labels=site.labels,
         traits=top.traits,
         aggregates=top.aggregates,
-        cards=[card_spec(fleet, site, card) for card in cards],
+        cards=[card_spec(fleet, site, card) for card in site.all_cards],
         children=top.children,
         capacity=capacity,
-        used=dict.fromkeys(capacity, 0) | _totals(dict(fleet.usage(p.uuid)) for p in site.providers),
+        used=dict.fromkeys(capacity, 0) | summed(dict(fleet.usage(p.uuid)) for p in site.providers),
         available=room if site.closed is None else dict.fromkeys(room, 0),
         agent=_agent_view(site.agent) if site.agent else None,
     )

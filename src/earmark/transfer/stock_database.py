@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Row, inspect, text
@@ -25,7 +24,7 @@ _Rows = dict[str, Sequence[Row[Any]]]
 
 def read_database(database: str) -> Books:
     backend = backend_for(database)
-    if backend.address.kind == "sqlite" and not Path(backend.address.name).exists():
+    if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
     try:
         with backend.transaction(writing=False, lengthy=True) as connection:

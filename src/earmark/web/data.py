@@ -100,11 +100,12 @@ async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
         view = host_view(fleet, site)
         claims = sorted(fleet.claims_on(site.uuid), key=lambda claim: claim.label)
         states = (*card_states(fleet, site), *bound_states(fleet, site))
+        devices = list(_devices(fleet, site))
         cards = [
             {
                 "address": card.address, "model": card.model, "mode": card.mode,
                 "slots": state.geometry.slots, "free": state.free, "blocked": state.blocked,
-                "devices": _laid_out(state, [d for d in _devices(fleet, site) if d["card"] == card.address]),
+                "devices": _laid_out(state, [d for d in devices if d["card"] == card.address]),
                 "room": {profile: room for profile in state.geometry.cuts if (room := state.room(profile))},
             }
             for card, state in zip(view.cards, states, strict=True)

@@ -3,17 +3,12 @@
 from starlette.types import Scope
 
 from earmark.api.auth import Authenticator
-from earmark.api.http import headers_of
-from earmark.errors import EarmarkError, Forbidden
+from earmark.api.http import WrongMethod, headers_of
+from earmark.errors import Forbidden
 from earmark.model import Principal
 from earmark.wire.route import READERS
 
 ALLOW = [(b"allow", b"GET, HEAD")]
-
-
-class WrongMethod(EarmarkError):
-    status = 405
-    code = "method_not_allowed"
 
 
 def check_method(scope: Scope) -> None:

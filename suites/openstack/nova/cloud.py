@@ -15,8 +15,9 @@ from pathlib import Path
 import httpx
 
 from suites.openstack.nova.neighbours import Neighbours
-from suites.openstack.nova.processes import Processes, free_ports, is_listening
-from suites.openstack.nova_functional import SERVE
+from suites.openstack.nova.processes import Processes
+from suites.openstack.nova_functional import SERVE, is_listening
+from tests.support.databases import free_port
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
@@ -34,7 +35,7 @@ class Cloud:
     def __init__(self, folder):
         self.folder, self.processes = folder, Processes(folder)
         names = ("postgres", "rabbit", "epmd", "erlang", "placement", "api", "neighbours")
-        self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.ports = {name: free_port() for name in names}
         self.database = f"postgresql://nova@127.0.0.1:{self.ports['postgres']}"
         self.earmark_url = f"http://127.0.0.1:{self.ports['placement']}"
         self.nova_url = f"http://127.0.0.1:{self.ports['api']}/v2.1"

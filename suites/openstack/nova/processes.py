@@ -2,31 +2,12 @@
 
 import contextlib
 import os
-import random
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
 
 PATIENCE_SECONDS = 400
-
-
-def free_ports(count):
-    """From below the ephemeral range, where no client's connection can take one before its server starts."""
-    ports = []
-    for port in random.sample(range(20000, 30000), 1000):
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            ports.append(port)
-        if len(ports) == count:
-            return ports
-    raise OSError("No free ports")
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Processes:

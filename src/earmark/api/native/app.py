@@ -7,19 +7,14 @@ import msgspec
 from starlette.types import Receive, Scope, Send
 
 from earmark.api.auth import Authenticator
-from earmark.api.http import headers_of, read_body, respond, respond_problem
+from earmark.api.http import WrongMethod, headers_of, read_body, respond, respond_problem
 from earmark.api.native.openapi import document
-from earmark.errors import EarmarkError, Forbidden, InvalidInput, NotFound, did_you_mean
+from earmark.errors import Forbidden, InvalidInput, NotFound, did_you_mean
 from earmark.ledger import Ledger
 from earmark.service import HANDLERS, dispatch
 from earmark.wire.route import Request, Route
 
 OPENAPI_PATH = "/v1/openapi.json"
-
-
-class _WrongMethod(EarmarkError):
-    status = 405
-    code = "method_not_allowed"
 
 
 class _Node:
@@ -53,7 +48,7 @@ class NativeApi:
             node, names = self._find(scope)
             if scope["method"] not in node.routes:
                 extra.append((b"allow", ", ".join(node.routes).encode()))
-                raise _WrongMethod(f"This path takes {', '.join(node.routes)}.")
+                raise WrongMethod(f"This path takes {', '.join(node.routes)}.")
             route, fields = node.routes[scope["method"]]
             scope["route"] = route.path
             key = headers.get(b"idempotency-key")

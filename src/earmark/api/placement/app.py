@@ -2,13 +2,12 @@
 
 import time
 from email.utils import formatdate
-from http import HTTPStatus
 from urllib.parse import quote
 
 from starlette.types import Receive, Scope, Send
 
 from earmark.api.auth import Authenticator, Identity
-from earmark.api.http import JSON, Headers, headers_of, read_body, respond
+from earmark.api.http import JSON, Headers, error_fields, explained, headers_of, read_body, respond
 from earmark.api.placement import (  # noqa: F401  Importing these registers their routes.
     allocations,
     candidates,
@@ -18,7 +17,7 @@ from earmark.api.placement import (  # noqa: F401  Importing these registers the
     usages,
     versions,
 )
-from earmark.api.placement.faults import NotAcceptable, UnsupportedMediaType, explained, fault, quality
+from earmark.api.placement.faults import NotAcceptable, UnsupportedMediaType, fault, quality
 from earmark.api.placement.policy import PROJECT_USAGES, Policy
 from earmark.api.placement.routing import (
     Call,
@@ -130,6 +129,4 @@ def _fields(scope: Scope, response: Response, version: int) -> Fields:
 def _error_fields(error: EarmarkError) -> Fields:
     if isinstance(error, MethodNotAllowed):
         return [(b"allow", ", ".join(error.allowed).encode())]
-    if error.status == HTTPStatus.UNAUTHORIZED:
-        return [(b"www-authenticate", b'Bearer realm="earmark"')]
-    return [(b"retry-after", b"1")] if error.status == HTTPStatus.SERVICE_UNAVAILABLE else []
+    return error_fields(error)

@@ -1,7 +1,6 @@
 """Errors in Placement's form, and the choice of a media type."""
 
 import html
-import logging
 from functools import lru_cache
 from http import HTTPStatus
 
@@ -11,7 +10,6 @@ from earmark.api.http import JSON
 from earmark.api.placement import versions
 from earmark.errors import EarmarkError
 
-_log = logging.getLogger("earmark.placement")
 _HTML, _TEXT = b"text/html", b"text/plain"
 # An error may quote the body, which may be megabytes long.
 _DETAIL_LENGTH = 8000
@@ -40,14 +38,6 @@ def quality(accept: bytes, media_type: bytes) -> float:
     return next(
         (ranges[n] for n in (media_type, media_type.split(b"/")[0] + b"/*", b"*/*") if n in ranges), 0.0
     )
-
-
-def explained(error: Exception) -> EarmarkError:
-    """An error that was not raised on purpose is logged, and its text kept back."""
-    if isinstance(error, EarmarkError):
-        return error
-    _log.error("A call failed", exc_info=error)
-    return EarmarkError("The call failed, and changed nothing. The server's log has the cause.")
 
 
 def fault(

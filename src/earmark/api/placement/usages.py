@@ -1,6 +1,5 @@
 """What is in use, by provider and by project."""
 
-from collections import Counter
 from functools import cache
 
 from earmark.actions import Turn
@@ -9,6 +8,7 @@ from earmark.api.placement.providers import provider_in
 from earmark.api.placement.routing import Call, Response, document, route
 from earmark.api.placement.shapes import IDENTIFIER, Shape, record, since, text
 from earmark.model import Claim
+from earmark.model.demand import summed
 
 UNTYPED = "unknown"
 _EVERY_TYPE = "all"
@@ -45,8 +45,4 @@ def project_usages(turn: Turn, call: Call) -> Response:
 
 
 def _totals(claims: list[Claim]) -> dict[str, int]:
-    totals = Counter[str]()
-    for claim in claims:
-        for amounts in claim.charges.values():
-            totals.update(amounts)
-    return dict(totals)
+    return summed(amounts for claim in claims for amounts in claim.charges.values())
