@@ -35,7 +35,10 @@ _READ_RECEIPTS = select(receipts.c.key, receipts.c.request, receipts.c.status, r
     receipts.c.key.in_(bindparam("keys", expanding=True))
 )
 _READ_RECORDS = select(records.c.kind, records.c.body)
-_DELETE_RECORD = delete(records).where(records.c.kind == bindparam("k"), records.c.key == bindparam("y"))
+_DELETE_RECORDS = delete(records).where(
+    records.c.kind == bindparam("of_kind"), records.c.key.in_(bindparam("keys", expanding=True))
+)
+_KEYS_AT_ONCE = 100
 _INSERT_LOG, _INSERT_HISTORY, _INSERT_RECEIPTS = insert(log), insert(history), insert(receipts)
 
 
@@ -123,27 +126,30 @@ class SqlSession:
 
     def write(self, commit: Commit) -> None:
         revision, at = commit.head.revision, commit.at
-        entry = {"revision": revision, "previous": commit.base.hash, "hash": commit.head.hash, "at": at}
+        entry = (revision, commit.base.hash, commit.head.hash, at, commit.entry)
+        kept = [row for row in commit.rows if row[2] != REMOVED]
         events = [
-            {"revision": revision, "position": position, "claim": e.claim, "name": e.name, "at": e.at,
-             "actor": e.actor, "action": e.action, "detail": e.detail}
+            (revision, position, e.claim, e.name, e.at, e.actor, e.action, e.detail)
             for position, e in enumerate(commit.events)
-        ]  # fmt: skip
-        kept = [
-            {"kind": kind, "key": key, "body": body} for kind, key, body in commit.rows if body != REMOVED
         ]
-        removed = [{"k": kind, "y": key} for kind, key, body in commit.rows if body == REMOVED]
-        answers = [r._asdict() | {"body": packed(r.body), "at": at} for r in commit.receipts]
+        answers = [(r.key, r.request, r.status, packed(r.body), at) for r in commit.receipts]
+        removed: dict[str, list[str]] = {}
+        for kind, key, body in commit.rows:
+            if body == REMOVED:
+                removed.setdefault(kind, []).append(key)
         with self._connected() as connection:
             for statement, rows in (
-                (_INSERT_LOG, [entry | {"changes": commit.entry}]),
+                (_INSERT_LOG, [entry]),
                 (self._upsert_record, kept),
-                (_DELETE_RECORD, removed),
                 (_INSERT_HISTORY, events),
                 (_INSERT_RECEIPTS, answers),
             ):
                 if rows:
-                    connection.execute(statement, rows)
+                    self._backend.insert_rows(connection, statement, rows)
+            for kind, keys in removed.items():
+                for first in range(0, len(keys), _KEYS_AT_ONCE):
+                    some = keys[first : first + _KEYS_AT_ONCE]
+                    connection.execute(_DELETE_RECORDS, {"of_kind": kind, "keys": some})
 
     def commit(self) -> None:
         with self._connected() as connection, self._backend.translated(committing=True):

@@ -1,6 +1,6 @@
 """The contract of a backend, and the time limits that all the database servers are given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import ClassVar
 
@@ -17,6 +17,8 @@ LOCK_WAIT_SECONDS = 4
 # A server that says nothing for this long is given up on.
 SILENCE_SECONDS = 10
 _LENGTHY_SECONDS = 120
+
+Rows = Sequence[tuple[object, ...]]
 
 
 class Backend:
@@ -37,6 +39,11 @@ class Backend:
     def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
         """An insert that replaces one column of a row that is there already."""
         raise NotImplementedError
+
+    def insert_rows(self, connection: Connection, statement: Insert, rows: Rows) -> None:
+        """Each row has a value for every column of the table, in their order."""
+        names = statement.table.columns.keys()
+        connection.execute(statement, [dict(zip(names, row, strict=True)) for row in rows])
 
     def risks(self, connection: Connection) -> Iterator[str]:
         """A sentence for each setting under which an acknowledged commit could be lost, or a call fail."""

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ from sqlalchemy.dialects import sqlite
 
 from earmark.errors import InvalidInput
 from earmark.store.backends.address import Address
-from earmark.store.backends.base import Backend
+from earmark.store.backends.base import Backend, Rows
 
 _BUSY_SECONDS = 30.0
+_ROWS_AT_ONCE = 64
+# Enough for every number of rows, in each statement of a commit.
+_PREPARED = 8 * _ROWS_AT_ONCE
 
 
 class SQLite(Backend):
@@ -25,10 +29,15 @@ class SQLite(Backend):
             )
         engine = create_engine(
             URL.create("sqlite", database=address.name),
-            connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False},
+            connect_args={
+                "timeout": _BUSY_SECONDS,
+                "check_same_thread": False,
+                "cached_statements": _PREPARED,
+            },
         )
         event.listen(engine, "connect", _prepare)
         super().__init__(address, engine)
+        self._texts: dict[Insert, str] = {}
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
@@ -39,6 +48,16 @@ class SQLite(Backend):
         return statement.on_conflict_do_update(
             list(table.primary_key), set_={column: new}, where=table.c[column] < new if only_higher else None
         )
+
+    def insert_rows(self, connection: Connection, statement: Insert, rows: Rows) -> None:
+        """Many to a statement: at each step the driver gives up the interpreter, and then waits for it."""
+        marks = f"({', '.join('?' * len(rows[0]))})"
+        if statement not in self._texts:
+            self._texts[statement] = str(statement.compile(self.engine))
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[first : first + _ROWS_AT_ONCE]
+            text = self._texts[statement].replace(marks, ", ".join([marks] * len(some)))
+            connection.exec_driver_sql(text, tuple(chain.from_iterable(some)))
 
     def surely_failed(self, cause: BaseException) -> bool:
         return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
