@@ -1,13 +1,31 @@
 """All that the loop takes from the world, apart from the store."""
 
 import asyncio
+import os
 import time
-import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+_RANDOM_BYTES = 4096
+_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
+
+
+class RandomUuids:
+    """Gives UUIDs of version 4, to any thread. `uuid.uuid4` would call the kernel for each."""
+
+    def __init__(self) -> None:
+        self._ready: list[str] = []
+
+    def __call__(self) -> str:
+        while True:
+            try:
+                one = self._ready.pop()
+            except IndexError:
+                self._ready = os.urandom(_RANDOM_BYTES).hex(" ", 16).split()
+            else:
+                return f"{one[:8]}-{one[8:12]}-4{one[13:16]}-{_VARIANTS[one[16]]}{one[17:20]}-{one[20:]}"
 
 
 class Surroundings:
@@ -15,6 +33,7 @@ class Surroundings:
 
     def __init__(self) -> None:
         self._store_thread = ThreadPoolExecutor(1, "earmark-store")
+        self._new_uuid = RandomUuids()
 
     def now(self) -> float:
         return time.time()
@@ -23,7 +42,7 @@ class Surroundings:
         return time.perf_counter()
 
     def new_uuid(self) -> str:
-        return str(uuid.uuid4())
+        return self._new_uuid()
 
     async def in_order(self, work: Callable[[], T]) -> T:
         """Run a call of the loop's own on the store."""

@@ -1,5 +1,7 @@
 """Which face serves which path."""
 
+from collections.abc import Awaitable
+
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark.actions import SYSTEM
@@ -38,7 +40,7 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
         "ui": Page(ledger, authenticator),
     }
 
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
+    def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
 
     return with_middleware(observed(app, metrics, faces, options.log_requests), access, options)

@@ -1,12 +1,16 @@
-"""What happens to every request before a face sees it: request ids, the URL prefix, proxies and CORS."""
+"""What happens to every request before a face sees it: request ids, the URL prefix, proxies and CORS.
+
+A layer with nothing to do afterwards returns what the next one returns, which saves a coroutine.
+"""
 
 import re
-import uuid
+from collections.abc import Awaitable
 from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from earmark.api.http import Headers, headers_of, respond
+from earmark.ledger.surroundings import RandomUuids
 
 Fields = list[tuple[bytes, bytes]]
 REQUEST_ID = b"x-openstack-request-id"
@@ -38,23 +42,25 @@ class Cors:
 
 
 def with_request_ids(app: ASGIApp) -> ASGIApp:
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        request_id = scope["request_id"] = f"req-{uuid.uuid4()}"
-        await app(scope, receive, _adding(send, [(REQUEST_ID, request_id.encode())]))
+    new_uuid = RandomUuids()
+
+    def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        request_id = scope["request_id"] = f"req-{new_uuid()}"
+        return app(scope, receive, _adding(send, [(REQUEST_ID, request_id.encode())]))
 
     return wrapped
 
 
 def under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
     """Serve below `prefix` as well as at the root. Faces see the rest as `path`, and it as `root_path`."""
-    below = prefix + "/"
+    below = prefix.encode() + b"/"
 
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+    def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         raw = scope.get("raw_path") or scope["path"].encode()
-        if (raw + b"/").startswith(below.encode()):
+        if (raw + b"/").startswith(below):
             scope["root_path"] = scope.get("root_path", "") + prefix
             scope["path"], scope["raw_path"] = scope["path"][len(prefix) :] or "/", raw[len(prefix) :] or b"/"
-        await app(scope, receive, send)
+        return app(scope, receive, send)
 
     return wrapped
 
@@ -62,7 +68,7 @@ def under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
 def behind_proxy(app: ASGIApp) -> ASGIApp:
     """Believe Forwarded and X-Forwarded-* about the client's URL, where they are well formed."""
 
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+    def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         said = _forwarded(scope["headers"])
         if said.get("proto", "").lower() in ("http", "https"):
             scope["scheme"] = said["proto"].lower()
@@ -71,7 +77,7 @@ def behind_proxy(app: ASGIApp) -> ASGIApp:
             scope["headers"] = [*others, (b"host", said["host"].encode())]
         if PREFIX.fullmatch(prefix := said.get("prefix", "").rstrip("/")):
             scope["root_path"] = prefix
-        await app(scope, receive, send)
+        return app(scope, receive, send)
 
     return wrapped
 
@@ -97,12 +103,14 @@ def with_cors(app: ASGIApp, cors: Cors) -> ASGIApp:
 def _adding(send: Send, fields: Fields) -> Send:
     """Add fields to the answer. One that a face set stands, except that Vary is a list."""
 
-    async def sending(message: Message) -> None:
+    def sending(message: Message) -> Awaitable[None]:
         if message["type"] == "http.response.start":
-            present = dict(message.get("headers", ()))
-            added = (field for field in fields if field[0] not in present or field[0] == b"vary")
-            message["headers"] = [*message.get("headers", ()), *added]
-        await send(message)
+            headers = message["headers"] = list(message.get("headers", ()))
+            present = dict(headers)
+            for field in fields:
+                if field[0] not in present or field[0] == b"vary":
+                    headers.append(field)
+        return send(message)
 
     return sending
 

@@ -15,6 +15,7 @@ from earmark.server.collector import keep_collections_short
 from earmark.server.first_token import default_token_file, ensure_first_token
 from earmark.server.logs import start_logging
 from earmark.server.options import Options
+from earmark.server.protocol import Http
 from earmark.service.agents import watch_for_silence
 from earmark.store import Store
 from earmark.store.archive import Retention
@@ -33,8 +34,8 @@ class _Server(uvicorn.Server):
 
     def __init__(self, ledger: Ledger, options: Options) -> None:
         config = uvicorn.Config(
-            build_app(ledger, options), interface="asgi3", lifespan="off", ws="none", log_config=None,
-            access_log=False, server_header=False, proxy_headers=False, backlog=_BACKLOG,
+            build_app(ledger, options), interface="asgi3", http=Http, lifespan="off", ws="none",
+            log_config=None, access_log=False, server_header=False, proxy_headers=False, backlog=_BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key,
         )  # fmt: skip
