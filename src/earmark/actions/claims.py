@@ -8,14 +8,12 @@ import msgspec
 from earmark.actions.demands import demand_of
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict, InvalidInput
-from earmark.model import Claim, Fleet, Holding, Override
+from earmark.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.model.demand import summed
 from earmark.search import Want, explain, place_expecting
 from earmark.search.policies import ranking_named
 from earmark.search.want import DEFAULT_RANKING
 from earmark.wire.claims import ClaimSpec, OverrideSpec
-
-_NOWHERE = Holding(None, {})
 
 
 def grant(
@@ -81,7 +79,7 @@ def _want(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> Want:
     if site is not None and native and not site.host.native:
         raise owned_by_placement(f"Host {site.name!r}")
     claim = Claim(
-        turn.new_uuid(), _NOWHERE, name, "held", demand, groups=groups, partitions=partitions,
+        turn.new_uuid(), NOWHERE, name, "held", demand, groups=groups, partitions=partitions,
         override=override, project=spec.project, user=spec.user, created_at=turn.now, updated_at=turn.now,
         fingerprint=fingerprint, expires_at=None if spec.ttl is None else turn.now + spec.ttl,
     )  # fmt: skip

@@ -17,6 +17,7 @@ from earmark.model.census import Census, domain_of
 from earmark.model.claims import (
     LIFECYCLE,
     NATIVE_TYPE,
+    NOWHERE,
     Allocations,
     Claim,
     Event,
@@ -39,10 +40,10 @@ from earmark.model.site import Site
 from earmark.model.tables import Change
 
 __all__ = [
-    "ANYTHING", "HOST_SCOPE", "KINDS", "LIFECYCLE", "NATIVE_TYPE", "SHARING_TRAIT", "Agent", "Allocations",
-    "Amounts", "Binding", "BoundCard", "BoundCards", "Card", "CardModel", "Census", "Change", "Claim",
-    "Demand", "Device", "Event", "Evidence", "Expectation", "Filter", "Fleet", "Group", "Holding", "Host",
-    "HostState", "Inventory", "Layout", "Lock", "Membership", "Mode", "Move", "Override", "Part", "Policy",
-    "Principal", "Profile", "Provider", "Record", "Remnant", "Role", "SeenDevice", "SeenDomain", "Site",
-    "State", "Step", "Suggestion", "Term", "Token", "Value", "domain_of",
+    "ANYTHING", "HOST_SCOPE", "KINDS", "LIFECYCLE", "NATIVE_TYPE", "NOWHERE", "SHARING_TRAIT", "Agent",
+    "Allocations", "Amounts", "Binding", "BoundCard", "BoundCards", "Card", "CardModel", "Census", "Change",
+    "Claim", "Demand", "Device", "Event", "Evidence", "Expectation", "Filter", "Fleet", "Group", "Holding",
+    "Host", "HostState", "Inventory", "Layout", "Lock", "Membership", "Mode", "Move", "Override", "Part",
+    "Policy", "Principal", "Profile", "Provider", "Record", "Remnant", "Role", "SeenDevice", "SeenDomain",
+    "Site", "State", "Step", "Suggestion", "Term", "Token", "Value", "domain_of",
 ]  # fmt: skip

@@ -38,6 +38,9 @@ class Holding(Value, frozen=True):
     devices: tuple[Device, ...] = ()
 
 
+NOWHERE = Holding(None, {})
+
+
 class Move(Value, frozen=True):
     """The other end of a claim. Claims whose moves have one `id` confirm and revert together."""
 

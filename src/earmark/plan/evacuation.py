@@ -1,7 +1,8 @@
 """Getting claims off hosts, when no other claim moves."""
 
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from earmark.errors import SearchLimit
 from earmark.plan import sizes

@@ -1,9 +1,7 @@
 """Something that needs room: a new claim, or one that must move."""
 
-from dataclasses import replace
-
 import numpy as np
-from msgspec.structs import replace as with_fields
+from msgspec.structs import replace
 
 from earmark.errors import SearchLimit
 from earmark.model import Demand, Site
@@ -40,7 +38,7 @@ class Need:
     def another(self, *, groups: bool = True) -> "Need":
         """For one more claim like this one."""
         uuid, claim = self.box.turn.new_uuid(), self.want.claim
-        claim = with_fields(
+        claim = replace(
             claim, uuid=uuid, name=self.box.unused_name(uuid), groups=claim.groups if groups else ()
         )
         return Need(self.box, replace(self.want, claim=claim), self.within)

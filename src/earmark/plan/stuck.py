@@ -1,9 +1,7 @@
 """Why a claim stays where it is."""
 
-from dataclasses import replace
-
 import numpy as np
-from msgspec.structs import replace as with_fields
+from msgspec.structs import replace
 
 from earmark.plan.sandbox import Sandbox
 from earmark.rules.groups import Unit
@@ -64,7 +62,7 @@ def _explained(box: Sandbox, uuid: str, within: Mask, barred: frozenset[str]) ->
     # What keeps a claim that could move from doing so is a soft rule, so those are explained as hard ones.
     if box.can_move(uuid, within):
         for group in box.groups_of(uuid):
-            box.fleet.put(with_fields(group, hard=True))
+            box.fleet.put(replace(group, hard=True))
         if box.can_move(uuid, within):
             entry.detail = f"{entry.claim!r} could move, but no move was found that would help."
             return entry

@@ -10,7 +10,8 @@ def free(fleet: Fleet, provider: Provider, resource: str) -> int:
     inventory = provider.inventories.get(resource)
     if inventory is None:
         return 0
-    return max(inventory.capacity - fleet.usage(provider.uuid).get(resource, 0), 0)
+    left = inventory.capacity - fleet.usage(provider.uuid).get(resource, 0)
+    return left if left > 0 else 0
 
 
 def net_draws(olds: Iterable[Claim], news: Iterable[Claim]) -> dict[tuple[str, str], int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
@@ -58,12 +57,12 @@ def _the_rest(
             index, group.scope, dict(group.expect.resources), dict(group.expect.devices)
         )
         if group.expect.members > len(members):
-            like = changed(founder, host=None)
+            like = replace(founder, host=None)
             bound = narrowing.domain_totals(index, group.scope, counting.copies(index, like))
             mask &= bound >= group.expect.members - sum(want.kind != founder.kind for want in members)
             if group.hard:
                 coming = range(min(group.expect.members - len(members), _STAND_INS))
-                stand_ins += [changed(like, claim=_stand_in(founder.claim, new_uuid())) for _ in coming]
+                stand_ins += [replace(like, claim=_stand_in(founder.claim, new_uuid())) for _ in coming]
         for member in members:
             uuid = member.claim.uuid
             within[uuid] = within[uuid] & mask if uuid in within else mask

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace as changed
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +38,7 @@ def hint(index: HostIndex, want: Want, tests: list[Test], hosts: Mask, new_uuid:
             fleet.put(replace(site.host, state="up"))
             if site.agent is not None:
                 fleet.put(replace(site.agent, silent=False, reconciling=False))
-        pinned = changed(changed_want, host=site.uuid if site else None)
+        pinned = replace(changed_want, host=site.uuid if site else None)
         try:
             with suppress(SearchLimit):
                 return Placer(index, new_uuid, _STEPS).place([pinned]) is not None
@@ -101,7 +100,7 @@ def _proposals(index: HostIndex, want: Want, tests: list[Test], row: int) -> Ite
         steps.append(words)
     yield _Change(" and ".join(steps), want)
     for words, demand in _looser(index, site, want.demand):
-        yield _Change(" and ".join([*steps, words]), changed(want, demand=demand))
+        yield _Change(" and ".join([*steps, words]), replace(want, demand=demand))
 
 
 def _mended(index: HostIndex, want: Want, test: Test, row: int) -> _Change:
@@ -109,7 +108,7 @@ def _mended(index: HostIndex, want: Want, test: Test, row: int) -> _Change:
     if test.cause == "closed":
         return _Change(f"bring {site.name} back into service", want)
     if test.cause == "group":
-        return _Change(f"override group {subject!r}", changed(want, waived=(*want.waived, subject)))
+        return _Change(f"override group {subject!r}", replace(want, waived=(*want.waived, subject)))
     if test.cause == "label":
         labels = tuple(pair for pair in demand.labels if pair[0] != subject)
         words, demand = f"drop the label {subject}", replace(demand, labels=labels)
@@ -123,7 +122,7 @@ def _mended(index: HostIndex, want: Want, test: Test, row: int) -> _Change:
         forbidden = tuple(trait for trait in demand.traits.forbidden if trait != test.subject)
         named = f"!{subject}" if test.cause == "forbidden_trait" else "|".join(test.subject)
         words, demand = f"drop the trait {named}", replace(demand, traits=Filter(required, forbidden))
-    return _Change(words, changed(want, demand=demand))
+    return _Change(words, replace(want, demand=demand))
 
 
 def _fewer_devices(

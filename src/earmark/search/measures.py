@@ -38,8 +38,11 @@ def capacity(index: HostIndex, site: Site, resource: str) -> float:
 
 
 def free(index: HostIndex, site: Site, resource: str) -> float:
-    fleet = index.fleet
-    return sum([capacity_rule.free(fleet, p, resource) for p in site.providers if resource in p.inventories])
+    total = 0
+    for provider in site.providers:
+        if resource in provider.inventories:
+            total += capacity_rule.free(index.fleet, provider, resource)
+    return total
 
 
 def room(index: HostIndex, site: Site, profile: str) -> float:

@@ -1,22 +1,21 @@
 """Tests that rule hosts out cheaply. A host that passes them all may still not fit; one that fails cannot."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from earmark.model import HOST_SCOPE, Demand, Filter, Fleet
 from earmark.rules.capacity import free
 from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures
-from earmark.search.index import Floats, HostIndex, Mask, Rows
+from earmark.search.index import Floats, HostIndex, Mask, Selection
 from earmark.search.want import Want
 
-Selection = Rows | slice
 EVERY_ROW = slice(None)
 
 
-class Test(NamedTuple):
+class Test(msgspec.Struct, frozen=True):
     """`passed` is for the rows that were asked about. `subject` is what the demand says under `cause`."""
 
     cause: str
@@ -37,9 +36,9 @@ def host_tests(
     index: HostIndex, traits: Filter, labels: Iterable[tuple[str, str]], rows: Selection
 ) -> Iterator[Test]:
     for choice in traits.required:
-        yield Test("trait", choice, sum(index.column(measures.has_trait, t)[rows] for t in choice) != 0)  # type: ignore[arg-type]
+        yield Test("trait", choice, sum(index.read(rows, measures.has_trait, t) for t in choice) != 0)  # type: ignore[arg-type]
     for trait in traits.forbidden:
-        yield Test("forbidden_trait", trait, index.column(measures.has_trait, trait)[rows] == 0)
+        yield Test("forbidden_trait", trait, index.read(rows, measures.has_trait, trait) == 0)
     for key, value in labels:
         yield Test("label", key, index.label_codes(key)[rows] == index.label_code(value))
 
@@ -47,9 +46,9 @@ def host_tests(
 def amount_tests(index: HostIndex, demand: Demand, lent: Iterable[str], rows: Selection) -> Iterator[Test]:
     for resource, amount in demand.resources.items():
         if resource not in lent:
-            yield Test("resource", resource, index.column(measures.free, resource)[rows] >= amount)
+            yield Test("resource", resource, index.read(rows, measures.free, resource) >= amount)
     for profile, count in demand.devices.items():
-        yield Test("device", profile, index.column(measures.room, profile)[rows] >= count)
+        yield Test("device", profile, index.read(rows, measures.room, profile) >= count)
 
 
 def standings(fleet: Fleet, want: Want) -> list[Standing]:

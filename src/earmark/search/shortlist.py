@@ -7,7 +7,7 @@ import numpy as np
 from earmark.model import HOST_SCOPE
 from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures, narrowing
-from earmark.search.index import Floats, HostIndex, Mask
+from earmark.search.index import Floats, HostIndex, Mask, Selection
 from earmark.search.policies import ranking_named
 from earmark.search.want import Want
 
@@ -24,14 +24,20 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
     demand, ranking = want.demand, ranking_named(index, want.ranking)
     lent = narrowing.lent_classes(index.fleet, demand)
 
-    def compute(changed: Sequence[int]) -> Floats:
-        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
-        passed = index.column(measures.takes_claims, want.native)[rows] != 0
+    def passing(rows: Selection) -> Mask:
+        passed: Mask = index.read(rows, measures.takes_claims, want.native) != 0
         for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
             passed &= test.passed
         for test in narrowing.amount_tests(index, demand, lent, rows):
             passed &= test.passed
-        scores = np.full(len(rows), np.inf)
+        return passed
+
+    def compute(changed: Sequence[int]) -> Floats:
+        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
+        if len(rows) == 1:
+            # As in a run of like requests. Numbers are much quicker than arrays of one.
+            return ranking.scores(demand, rows) if passing(changed[0]) else np.array([np.inf])
+        passed, scores = passing(rows), np.full(len(rows), np.inf)
         scores[passed] = ranking.scores(demand, rows[passed])
         return scores
 

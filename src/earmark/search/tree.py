@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from earmark.model import Allocations, Demand, Device, Fleet, Holding, Part, Provider, Site
+from earmark.model import NOWHERE, Allocations, Demand, Device, Fleet, Holding, Part, Provider, Site
 from earmark.rules.bound import BoundSite
 from earmark.search.budget import Budget
 from earmark.search.devices import Slice, has_room, slicings
 from earmark.search.likeness import Likeness
 from earmark.search.needs import Need, Supply, lineage, needs_of
-
-_NOTHING_HELD = Holding(None, {})
 
 
 class Fit(NamedTuple):
@@ -41,7 +39,7 @@ def fits(
     demand: Demand,
     budget: Budget,
     *,
-    credit: Holding = _NOTHING_HELD,
+    credit: Holding = NOWHERE,
     variety: Variety = Variety.OUTCOMES,
     roomy: bool | None = False,
     nested: bool = True,
@@ -52,18 +50,41 @@ def fits(
     Unless `nested`, a fit takes from at most one provider of any tree.
     The fleet may be written between two fits, if it is put back before the next is asked for.
     """
-    if not demand.traits.accepts(site.root.traits) or any(site.labels.get(k) != v for k, v in demand.labels):
+    if demand.traits and not demand.traits.accepts(site.root.traits):
+        return iter(())
+    if demand.labels and any(site.labels.get(key) != value for key, value in demand.labels):
         return iter(())
     kept = credit.devices if credit.host == site.uuid else ()
-    if not has_room(fleet, site, demand, kept):
+    if demand.devices and not has_room(fleet, site, demand, kept):
         return iter(())
     supply = Supply(fleet, credit.allocations)
+    if len(site.providers) == 1 and site.bound is None and not fleet.sharers and _is_plain(demand):
+        return _from_root(fleet, site, demand, budget, supply, kept)
     needs = needs_of(fleet, site, demand, supply)
     if needs is None:
         return iter(())
     solver = _Solver(fleet, site, demand, budget, supply, variety, kept, nested)
     solver.arrange(needs, credit.allocations, roomy)
     return solver.solve(0, 0) if solver.adds_up() else iter(())
+
+
+@lru_cache(maxsize=1024)
+def _is_plain(demand: Demand) -> bool:
+    """Whether it asks only for amounts and devices, from no provider in particular."""
+    return len(demand.parts) == 1 and (part := demand.parts[0]) == Part("", part.resources, part.devices)
+
+
+def _from_root(
+    fleet: Fleet, site: Site, demand: Demand, budget: Budget, supply: Supply, kept: tuple[Device, ...]
+) -> Iterator[Fit]:
+    """With one provider to take from, there is nothing to choose but the devices."""
+    amounts = demand.parts[0].resources
+    budget.spend(len(amounts))
+    if supply.covers(site.root, amounts):
+        allocations = {site.uuid: dict(amounts)} if amounts else {}
+        mappings = {"": [site.uuid]} if amounts else {}
+        for devices in slicings(fleet, site, demand, mappings, kept, budget):
+            yield Fit(allocations, mappings, devices)
 
 
 class _Solver:

@@ -1,16 +1,16 @@
 """One claim to place, or to move."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from earmark.model import Claim, Demand, Holding
+import msgspec
+
+from earmark.model import NOWHERE, Claim, Demand, Holding
 from earmark.rules.groups import ALONE, Unit
 
 DEFAULT_RANKING = "pack"
 
 
-@dataclass(frozen=True, slots=True)
-class Want:
+class Want(msgspec.Struct, frozen=True):
     """`claim` is the record to write, less its new place. With a `unit`, that place is a move's destination.
 
     `host` and `avoid` are roots. A move keeps to its own host where it can, unless it avoids it.
@@ -32,7 +32,7 @@ class Want:
 
     @property
     def credit(self) -> Holding:
-        return self.claim.holding if self.moves else Holding(None, {})
+        return self.claim.holding if self.moves else NOWHERE
 
     @property
     def kind(self) -> object:
