@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from tests.support.databases import Galera, MariaDB, Postgres
+from tests.support.databases import Galera, MariaDB, MySQL, Postgres
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +13,7 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def mariadb():
-    with MariaDB() as server:
+    with MySQL() if "MYSQLD" in os.environ else MariaDB() as server:
         yield server
 
 

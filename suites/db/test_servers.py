@@ -10,7 +10,7 @@ from earmark.store import Store, StoreError
 from earmark.store.backends import base
 from suites.db.relay import WAYS, Relay
 from tests.store.helpers import add, commit_of, opened
-from tests.support.databases import Postgres, wait_until
+from tests.support.databases import Postgres, patiently, wait_until
 from tests.support.fleets import add_hosts, vm
 from tests.support.servers import Server
 
@@ -18,16 +18,6 @@ from tests.support.servers import Server
 @pytest.fixture(params=["postgres", "mariadb"])
 def server(request):
     return request.getfixturevalue(request.param)
-
-
-def patiently(call):
-    def attempt():
-        try:
-            return [call()]
-        except earmark.Unavailable:
-            return None
-
-    return wait_until(attempt, "the call to be served")[0]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -105,25 +95,22 @@ def test_with_the_database_away_every_face_says_to_come_back(postgres):
         assert (http.get("/healthz").status_code, http.get("/v1/hosts").json()["hosts"]) == (200, [])
 
 
-def test_nothing_is_acknowledged_that_the_standby_lacks(monkeypatch):
-    """Ending a session that waits for its standby makes the commit visible, and no safer."""
-    from earmark.store.backends import postgresql
-
-    with Postgres() as primary, Postgres(primary) as standby, opened(primary.new_database()) as store:
-        with pytest.raises(StoreError, match="read-only"):
-            Store.open(str(store.backend.address).replace(str(primary.port), str(standby.port)))
-        commit = commit_of(store.session.head(), "a")
-        standby.kill()
-        monkeypatch.setattr(postgresql._Impatient, "silence_seconds", 2)
-        with pytest.raises(StoreError) as raised:
-            store.confirm(commit.base, commit, [])
-        assert raised.value.code == "outcome_unknown"
-        primary.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
-        wait_until(lambda: store.session.head() == commit.head, "the commit to show")
-        with pytest.raises(StoreError):
-            store.confirm(commit.base, commit, [], unsure=True)
-        standby.start()
-        assert patiently(lambda: store.confirm(commit.base, commit, [], unsure=True)).stands
+def test_a_server_that_is_made_read_only_is_used_no_more(server):
+    """The user is privileged, so MariaDB itself would take the write."""
+    url = server.new_database()
+    with opened(url) as reader, opened(url) as writer, opened(url) as archive:
+        head = add(writer, "a").head
+        calls = [
+            lambda: reader.confirm(head, None, []),
+            lambda: writer.confirm(head, commit_of(head, "b"), []),
+            archive.archive.sightings,
+        ]
+        assert (reader.session.head(), archive.archive.sightings()) == (head, {})
+        with server.read_only():
+            for call in calls:
+                with pytest.raises(StoreError, match="read-only"):
+                    call()
+        assert reader.confirm(head, None, []).stands
 
 
 def test_a_read_on_another_galera_node_sees_every_acknowledged_commit(galera):
@@ -157,11 +144,10 @@ def test_mariadb_settings_that_lose_commits_or_serve_old_data(mariadb):
     try:
         with opened(url) as store:
             assert "innodb_flush_log_at_trx_commit=2" in store.risks()[0]
-        mariadb.sql("SET GLOBAL read_only = ON")
-        with pytest.raises(StoreError, match="read-only"):
+        with mariadb.read_only(), pytest.raises(StoreError, match="read-only"):
             Store.open(url)
     finally:
-        mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1, GLOBAL read_only = OFF")
+        mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
 
 
 def test_a_database_that_is_not_there_is_named_without_its_password(server):

@@ -2,15 +2,17 @@
 
 import gzip
 import threading
+from pathlib import Path
 
 import msgspec
 import pytest
 from msgspec.structs import replace
-from sqlalchemy import delete, insert, update
+from sqlalchemy import delete, insert, inspect, text, update
 
 import earmark
 from earmark.model import Agent, Claim
 from earmark.store import schema
+from earmark.store.backends import backend_for
 from earmark.store.schema import records
 from earmark.wire.claims import RELEASE_CLAIM
 from earmark.wire.route import Request
@@ -133,6 +135,30 @@ def test_a_mistyped_database_is_not_backed_up_as_an_empty_one(database, tmp_path
     assert command(capsys, "backup", tmp_path / "backup", "--db", database)[0] == 3
     assert command(capsys, "check", "--db", database)[0] == 3
     assert list(tmp_path.iterdir()) == []
+
+
+def test_commands_that_only_read_leave_an_empty_database_empty(database, tmp_path, capsys):
+    if "://" not in database:
+        Path(database).touch()
+    for line, exit_code in (
+        (["backup", tmp_path / "backup"], 3),
+        (["check"], 3),
+        (["claims"], 2),
+        (["host", "list"], 2),
+    ):
+        code, problem = command(capsys, *line, "--db", database)
+        assert (code, "There is no Earmark database" in problem["detail"]) == (exit_code, True), problem
+    (tmp_path / "fleet.yaml").write_text("hosts: [{name: h1, resources: {VCPU: 1}}]")
+    assert command(capsys, "apply", tmp_path / "fleet.yaml", "--dry-run", "--db", database)[0] == 0
+    with backend_for(database).transaction(writing=False, lengthy=True) as connection:
+        assert inspect(connection).get_table_names() == []
+    assert "://" in database or Path(database).read_bytes() == b""
+
+
+def test_a_database_that_awaits_its_migration_is_not_called_missing(client, database, capsys):
+    execute(database, text(f"DELETE FROM {schema.VERSION_TABLE}"))
+    assert "has not been migrated" in command(capsys, "check", "--db", database)[1]["detail"]
+    assert command(capsys, "claims", "--db", database)[0] == 0
 
 
 def rewrite(claim, **fields):

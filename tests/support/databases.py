@@ -15,11 +15,13 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import pymysql
+
+from earmark import Unavailable
 
 _WAIT_SECONDS = 180
 _serials = itertools.count(1)
@@ -41,6 +43,32 @@ def wait_until(condition, what, seconds=_WAIT_SECONDS):
             raise TimeoutError(f"Gave up waiting for {what}")
         time.sleep(0.05)
     return result
+
+
+def patiently(call):
+    def attempt():
+        try:
+            return [call()]
+        except Unavailable:
+            return None
+
+    return wait_until(attempt, "the call to be served")[0]
+
+
+def _send(pid, number):
+    """A process is stopped only once one of its threads has run, and told the others."""
+
+    def is_stopped():
+        states = (
+            stat.read_text().rpartition(") ")[2][0] for stat in Path(f"/proc/{pid}/task").glob("*/stat")
+        )
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return all(state in "TZ" for state in states)
+
+    with suppress(ProcessLookupError):
+        os.kill(pid, number)
+    if number == signal.SIGSTOP:
+        wait_until(is_stopped, f"process {pid} to stop")
 
 
 class _Database:
@@ -79,10 +107,9 @@ class _Database:
         """To the server and its children, as PostgreSQL has one for each connection."""
         pid = self.process.pid
         children = Path(f"/proc/{pid}/task/{pid}/children")
-        os.kill(pid, signal.SIGSTOP)
+        _send(pid, signal.SIGSTOP)
         for target in (*map(int, children.read_text().split()), pid):
-            with suppress(ProcessLookupError):
-                os.kill(target, number)
+            _send(target, number)
 
     def kill(self):
         if self.process is not None and self.process.poll() is None:
@@ -139,6 +166,19 @@ class Postgres(_Database):
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    @contextmanager
+    def read_only(self):
+        self._set_read_only("on")
+        try:
+            yield
+        finally:
+            self._set_read_only("off")
+
+    def _set_read_only(self, value):
+        self.sql(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        self.sql("SELECT pg_reload_conf()")
+        wait_until(lambda: self.sql("SHOW default_transaction_read_only") == [(value,)], "the new setting")
+
     def promote(self):
         self.sql("SELECT pg_promote(true, 120)")
 
@@ -187,6 +227,14 @@ class MariaDB(_Database):
             cursor.execute(statement)
             return list(cursor.fetchall())
 
+    @contextmanager
+    def read_only(self):
+        self.sql("SET GLOBAL read_only = ON")
+        try:
+            yield
+        finally:
+            self.sql("SET GLOBAL read_only = OFF")
+
     def stop(self):
         self.process.terminate()
         self.process.wait(_WAIT_SECONDS)
@@ -207,6 +255,22 @@ class MariaDB(_Database):
             "--bind-address=127.0.0.1", "--skip-name-resolve", f"--socket={self.home}/socket",
             *(f"--{name}={value}" for name, value in self.settings.items()),
         ]  # fmt: skip
+
+
+class MySQL(MariaDB):
+    """Oracle's server, which Debian does not package. The variable MYSQLD names its `mysqld`."""
+
+    def _create(self, copy_of):
+        self.settings = {"mysqlx": "OFF"}
+        self._run(os.environ["MYSQLD"], "--no-defaults", "--initialize-insecure", f"--datadir={self.data}")
+        self.start()
+
+    def _command(self):
+        # Its first account is root@localhost, which needs the name of 127.0.0.1.
+        return [
+            os.environ["MYSQLD"],
+            *(flag for flag in super()._command()[1:] if flag != "--skip-name-resolve"),
+        ]
 
 
 class Galera:

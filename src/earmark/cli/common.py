@@ -121,9 +121,9 @@ class Where(NamedTuple):
         db = db or DEFAULT_DATABASE
         if db.startswith(_HTTP):
             raise InvalidInput("--db takes a database. Give a server's address with --url.")
-        if not create and _missing_file(db):
+        if not create and (absence := _absence(db)):
             raise InvalidInput(
-                f"There is no database at {db}. Name one with --db, name a server with --url, "
+                f"{absence} Name one with --db, name a server with --url, "
                 "or start a fleet with `earmark apply`."
             )
         return connect(db)
@@ -132,9 +132,9 @@ class Where(NamedTuple):
     def open_or_make(self, *, dry_run: bool, timeout: float = 60.0) -> Iterator[Client]:
         """A dry run makes no database. Where there is none yet, it works on an empty one that is not kept."""
         db, url = self.resolved()
-        where, missing = self, _missing_file(db or DEFAULT_DATABASE) if dry_run and url is None else None
+        where = self
         with ExitStack() as stack:
-            if missing and missing.parent.is_dir():
+            if dry_run and url is None and _would_be_made(db or DEFAULT_DATABASE):
                 where = Where(str(Path(stack.enter_context(TemporaryDirectory()), DEFAULT_DATABASE)))
             yield stack.enter_context(where.open(create=True, timeout=timeout))
 
@@ -147,12 +147,24 @@ class Where(NamedTuple):
             raise InvalidInput(f"Cannot read the token file {self.token_file}: {error}") from None
 
 
-def _missing_file(db: str) -> Path | None:
-    """The file that `db` names, however that is spelt, if it does not exist."""
+def _absence(db: str) -> str | None:
+    """A sentence, if `db` holds no fleet."""
     from earmark.store.backends.address import address_of
 
-    address = None if db.startswith(_HTTP) else address_of(db)
-    return Path(address.name) if address and address.is_missing_file() else None
+    address = address_of(db)
+    if address.is_missing_file():
+        return f"There is no database at {db}."
+    return (
+        f"There is no Earmark database at {address}: it has none of Earmark's tables."
+        if _would_be_made(db)
+        else None
+    )
+
+
+def _would_be_made(db: str) -> bool:
+    from earmark.store import Store
+
+    return not db.startswith(_HTTP) and not Store.exists(db)
 
 
 def connected(command: Callable[..., None]) -> Callable[..., None]:

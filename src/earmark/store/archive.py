@@ -56,8 +56,10 @@ class Archive:
             .order_by(c.revision.desc(), c.position.desc())
             .limit(_EVENTS_SHOWN)
         )
-        with self._backend.transaction(writing=False) as connection:
-            return [Event(*row) for row in reversed(connection.execute(query).all())]
+        with self._backend.translated(), self._backend.engine.connect() as connection:
+            rows = connection.execute(query).all()
+            self._backend.secure(connection)
+        return [Event(*row) for row in reversed(rows)]
 
     def commits_after(self, revision: int, most: int) -> list[Logged]:
         """The next commits that the log still has, from one snapshot.

@@ -28,11 +28,14 @@ class Journal:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._locked = False
+        # A head that was only seen. A standby may lack it, so no answer rests on it until it is secured.
+        self._unsecured: Head | None = None
 
     def load(self) -> tuple[Head, list[Record]]:
         """The head and every record, from one snapshot."""
         self.unlock()
         at, rows = self.session.snapshot()
+        self._unsecured = at
         return at, [record for kind, body in rows if (record := decode_record(kind, body)) is not None]
 
     def missed(self, known: Head, *, lock: bool = False, seconds: float = 0.0) -> Missed:
@@ -46,6 +49,10 @@ class Journal:
         at = self.session.head(lock=lock)
         entries = self.session.log(known.revision + 1, at.revision) if at.revision > known.revision else []
         self._locked = lock
+        if at != known:
+            self._unsecured = at
+        if not lock:
+            self._secure()
         if at.revision <= known.revision:
             return Missed([]) if at == known else Missed(None, diverged=True)
         if entries and entries[0].revision == known.revision + 1 and entries[0].previous != known.hash:
@@ -74,8 +81,10 @@ class Journal:
         session = self.session
         if commit is None:
             self.unlock()
+            base = base or self._unsecured
             if base is not None and session.head() != base:
                 return Confirmation(False)
+            self._secure()
         else:
             was_locked, self._locked = self._locked, False
             if not was_locked:
@@ -91,7 +100,14 @@ class Journal:
         if commit is not None:
             session.write(commit)
             session.commit()
+            self._unsecured = None
         return Confirmation(True)
+
+    def _secure(self) -> None:
+        """Call it just after reading the head, so that both are done on one server."""
+        if self._unsecured is not None:
+            self.session.secure()
+            self._unsecured = None
 
     def _landed(self, commit: Commit) -> bool:
         revision = commit.head.revision

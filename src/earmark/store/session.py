@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, literal_column, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from earmark.store import schema
-from earmark.store.backends.base import IDLE_SECONDS, Backend, discard
+from earmark.store.backends.base import IDLE_SECONDS, Backend, discard, refuse_if_demoted
 from earmark.store.entries import REMOVED, Commit, Head, Receipt, StoreError, packed, unpacked
 from earmark.store.schema import head, history, log, receipts, records
 from earmark.store.upgrading import newer_format
@@ -25,7 +25,6 @@ _MOVE_HEAD = (
     )
     .values(revision=bindparam("next"), hash=bindparam("next_hash"))
 )
-_TOUCH_HEAD = update(head).values(revision=head.c.revision)
 _READ_LOG = (
     select(log.c.revision, log.c.previous, log.c.hash, log.c.changes)
     .where(log.c.revision.between(bindparam("first"), bindparam("last")))
@@ -79,7 +78,7 @@ class Session(Protocol):
     def rollback(self) -> None: ...
 
     def secure(self) -> None:
-        """Return once all that can be seen is as safe as an acknowledged commit."""
+        """Outside a transaction, return once all that can be seen is as safe as an acknowledged commit."""
 
     def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
         """The head, with the kind and the body of every record."""
@@ -93,6 +92,8 @@ class SqlSession:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._upsert_record = backend.upsert(records, "body")
+        self._read_head = _READ_HEAD.add_columns(literal_column(backend.is_demoted).label("is_demoted"))
+        self._lock_head = self._read_head.with_for_update()
         self._connection: Connection | None = None
         self._unhurried = False
 
@@ -107,7 +108,9 @@ class SqlSession:
 
     def head(self, *, lock: bool = False) -> Head:
         with self._connected() as connection:
-            return read_head(connection, lock=lock)
+            row = connection.execute(self._lock_head if lock else self._read_head).one()
+            refuse_if_demoted(row.is_demoted)
+            return _head_of(row)
 
     def move_head(self, commit: Commit) -> bool:
         (base, base_hash), (revision, digest) = commit.base, commit.head
@@ -161,10 +164,8 @@ class SqlSession:
                 connection.rollback()
 
     def secure(self) -> None:
-        if self._backend.shows_commits_early:
-            # Logs are written in order, so waiting for one more commit waits for all before it.
-            with self._connected() as connection:
-                connection.execute(_TOUCH_HEAD)
+        with self._connected() as connection:
+            self._backend.secure(connection)
 
     def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
         with self._backend.transaction(writing=False, lengthy=True) as connection:
@@ -195,7 +196,10 @@ class SqlSession:
 
 
 def read_head(connection: Connection, *, lock: bool = False) -> Head:
-    row = connection.execute(_LOCK_HEAD if lock else _READ_HEAD).one()
+    return _head_of(connection.execute(_LOCK_HEAD if lock else _READ_HEAD).one())
+
+
+def _head_of(row: Row[Any, Any, Any]) -> Head:
     if row.format > schema.FORMAT:
         raise StoreError(newer_format(row.format), code="newer_format")
     return Head(row.revision, row.hash)

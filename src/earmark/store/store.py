@@ -1,12 +1,15 @@
 """One database, opened."""
 
-from earmark.errors import NotFound
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from earmark.errors import Conflict, NotFound
 from earmark.store.archive import Archive
 from earmark.store.backends import Backend, backend_for
 from earmark.store.entries import StoreError
 from earmark.store.journal import Journal
 from earmark.store.session import SqlSession
-from earmark.store.upgrading import is_current, upgrade
+from earmark.store.upgrading import is_current, is_made, upgrade
 
 
 class Store(Journal):
@@ -20,19 +23,25 @@ class Store(Journal):
     @classmethod
     def open(cls, database: str, *, create: bool = True) -> "Store":
         """Open a path or a URL. Without `create`, no file is made and no table is made or migrated."""
-        backend = backend_for(database)
-        address = backend.address
-        try:
+        with _opening(database) as backend:
             if create:
                 upgrade(backend)
-            elif address.is_missing_file() or not is_current(backend):
-                raise NotFound(f"There is no Earmark database at {address}.")
-        except BaseException as error:
-            backend.engine.dispose()
-            if isinstance(error, StoreError):
-                raise StoreError(f"Cannot open the database {address}: {error.cause}") from error
-            raise
+            elif not is_made(backend):
+                raise NotFound(f"There is no Earmark database at {backend.address}.")
+            elif not is_current(backend):
+                raise Conflict(
+                    f"The database {backend.address} has not been migrated to this release. "
+                    "Use the release that wrote it, or run `earmark serve` on it first."
+                )
         return cls(backend)
+
+    @staticmethod
+    def exists(database: str) -> bool:
+        """Whether `open` would find Earmark's tables, and not have to make them. It changes nothing."""
+        with _opening(database) as backend:
+            made = is_made(backend)
+        backend.engine.dispose()
+        return made
 
     def risks(self) -> list[str]:
         """The server's settings under which an acknowledged commit could be lost."""
@@ -42,3 +51,15 @@ class Store(Journal):
     def close(self) -> None:
         self.session.close()
         self.engine.dispose()
+
+
+@contextmanager
+def _opening(database: str) -> Iterator[Backend]:
+    backend = backend_for(database)
+    try:
+        yield backend
+    except BaseException as error:
+        backend.engine.dispose()
+        if isinstance(error, StoreError):
+            raise StoreError(f"Cannot open the database {backend.address}: {error.cause}") from error
+        raise

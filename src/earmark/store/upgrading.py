@@ -23,9 +23,19 @@ def is_current(backend: Backend) -> bool:
         return _is_current(connection)
 
 
+def is_made(backend: Backend) -> bool:
+    """Whether Earmark's tables are there, in any format that this release can open."""
+    if backend.address.is_missing_file():
+        return False
+    with backend.transaction(writing=False, lengthy=True) as connection:
+        return _is_current(connection) or inspect(connection).has_table(schema.head.name)
+
+
 def upgrade(backend: Backend) -> None:
     """Any number of processes may do this at once."""
-    if is_current(backend):
+    current = is_current(backend)
+    backend.adopt()
+    if current:
         return
     # With no lock to take, two that migrate together trip over each other's tables, and go on from there.
     for _ in range(0 if backend.has_transactional_ddl else _TRIES):

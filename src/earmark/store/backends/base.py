@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from sqlalchemy import Connection, Engine, Insert, Table
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy import Connection, Engine, Insert, Table, event
+from sqlalchemy.exc import DBAPIError, DisconnectionError, InvalidatePoolError, SQLAlchemyError
 
 from earmark.store.backends.address import Address
 from earmark.store.entries import StoreError
@@ -17,6 +17,7 @@ LOCK_WAIT_SECONDS = 4
 # A server that says nothing for this long is given up on.
 SILENCE_SECONDS = 10
 _LENGTHY_SECONDS = 120
+DEMOTED = "it is read-only, so its answers may be out of date"
 
 Rows = Sequence[tuple[object, ...]]
 
@@ -24,13 +25,18 @@ Rows = Sequence[tuple[object, ...]]
 class Backend:
     """Connections commit each statement by itself until `begin` is called."""
 
-    # Whether a commit can be seen by others before it is as safe as an acknowledged one.
-    shows_commits_early: ClassVar[bool] = False
+    # SQL for whether the server has been made read-only, which ends no connection.
+    is_demoted: ClassVar[str] = "0"
     # Whether a failed migration leaves nothing behind.
     has_transactional_ddl: ClassVar[bool] = True
 
     def __init__(self, address: Address, engine: Engine) -> None:
         self.address, self.engine = address, engine
+        if address.kind != "sqlite":
+            event.listen(engine, "checkout", self._check_pooled)
+
+    def adopt(self) -> None:
+        """Make any lasting setting that a database of Earmark's own needs."""
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         """A transaction that only reads sees one snapshot. One that writes sees all up to its first lock."""
@@ -48,6 +54,9 @@ class Backend:
     def risks(self, connection: Connection) -> Iterator[str]:
         """A sentence for each setting under which an acknowledged commit could be lost, or a call fail."""
         yield from ()
+
+    def secure(self, connection: Connection) -> None:
+        """Outside a transaction, return once all that can be seen is as safe as an acknowledged commit."""
 
     def lock_schema(self, connection: Connection) -> None:
         """Keep other processes from migrating until this transaction ends, if the database can."""
@@ -98,6 +107,20 @@ class Backend:
             finally:
                 if lengthy:
                     discard(connection)
+
+    def _check_pooled(self, driver: Any, *_: object) -> None:
+        """The pool answers an error of this kind by connecting again."""
+        try:
+            cursor = driver.cursor()
+            cursor.execute(f"SELECT {self.is_demoted}")
+            refuse_if_demoted(cursor.fetchone()[0])
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            raise InvalidatePoolError(str(error)) from error
+
+
+def refuse_if_demoted(is_demoted: object) -> None:
+    if is_demoted:
+        raise DisconnectionError(DEMOTED)
 
 
 def discard(connection: Connection) -> None:

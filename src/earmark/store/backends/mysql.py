@@ -41,18 +41,22 @@ _OPTIONS: dict[str, Callable[[str], object]] = {
 
 class MySQL(base.Backend):
     has_transactional_ddl = False
+    # A number on some versions, and a word on others.
+    is_demoted = "CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')"
 
     def __init__(self, address: Address) -> None:
         self._options: dict[str, Any] = {
             "charset": "utf8mb4",
             "connect_timeout": base.CONNECT_SECONDS,
         } | _options(address)
-        engine = create_engine(
-            "mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_pre_ping=True
-        )
+        engine = create_engine("mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT")
         super().__init__(address, engine)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
+        if writing:
+            # The server lets a privileged user write all the same. As a condition of the head's update,
+            # this would be judged again, and otherwise, by a replica that replays statements.
+            base.refuse_if_demoted(connection.exec_driver_sql(f"SELECT {self.is_demoted}").scalar())
         connection.exec_driver_sql("BEGIN" if writing else "START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
     def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
@@ -134,7 +138,7 @@ def _options(address: Address) -> dict[str, Any]:
 def _prepare(connection: Any) -> None:
     settings, cursor = _variables(connection), connection.cursor()
     if settings["read_only"] != "OFF":
-        raise pymysql.OperationalError(_CANNOT_CONNECT, "it is read-only, so its answers may be out of date")
+        raise pymysql.OperationalError(_CANNOT_CONNECT, base.DEMOTED)
     cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     cursor.execute(
         f"SET innodb_lock_wait_timeout = {base.LOCK_WAIT_SECONDS}, default_storage_engine = InnoDB, "

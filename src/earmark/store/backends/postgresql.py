@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import SQLAlchemyError
 
 from earmark.errors import InvalidInput
+from earmark.store import schema
 from earmark.store.backends import base
 from earmark.store.backends.address import Address
 
@@ -30,7 +31,13 @@ _SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '{base.IDLE_SECONDS}s';
     SET lock_timeout = '{base.LOCK_WAIT_SECONDS}s';
     SET default_transaction_isolation = 'read committed';
+    SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+# Locking a row is written to the WAL, so this commit waits for the standby, and thus for all before it.
+# The row is not the head's, which writers need. With the standby away, its lock lets only one wait.
+_SECURE = f"""
+    SELECT FROM {schema.VERSION_TABLE} WHERE current_setting('synchronous_standby_names') <> '' FOR UPDATE
 """
 _RISKS = """
     SELECT current_setting('fsync'), current_setting('full_page_writes'),
@@ -40,8 +47,7 @@ _RISKS = """
 
 
 class PostgreSQL(base.Backend):
-    # A commit that was waiting for a standby shows as soon as its session is ended, or the server restarts.
-    shows_commits_early = True
+    is_demoted = "current_setting('default_transaction_read_only') = 'on'"
 
     def __init__(self, address: Address) -> None:
         given = {
@@ -60,9 +66,11 @@ class PostgreSQL(base.Backend):
         except psycopg.ProgrammingError as error:
             raise InvalidInput(f"The database's URL has an {str(error).strip()}.") from None
         engine = create_engine(
-            "postgresql+psycopg://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_pre_ping=True,
+            "postgresql+psycopg://",
+            creator=self._connect,
+            isolation_level="AUTOCOMMIT",
             use_native_hstore=False,
-        )  # fmt: skip
+        )
         super().__init__(address, engine)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
@@ -94,6 +102,10 @@ class PostgreSQL(base.Backend):
                 "promoting it can lose acknowledged claims."
             )
 
+    def secure(self, connection: Connection) -> None:
+        # A commit that was waiting for a standby shows as soon as its wait is ended, or the server restarts.
+        connection.exec_driver_sql(_SECURE)
+
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
 
@@ -115,6 +127,7 @@ class PostgreSQL(base.Backend):
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = _Impatient.connect(self._conninfo, autocommit=True)
+        connection.add_notice_handler(connection.heed)
         connection.execute(_SETTINGS)
         return connection
 
@@ -123,9 +136,18 @@ class _Impatient(psycopg.Connection[Any]):
     """libpq would wait for ever on a server that has frozen, or that waits for a standby which is gone."""
 
     silence_seconds: float = base.SILENCE_SECONDS
+    _wait_was_cancelled = False
+
+    def heed(self, notice: psycopg.errors.Diagnostic) -> None:
+        """A commit whose wait for the standby is cancelled succeeds, with a warning that has no code."""
+        self._wait_was_cancelled |= notice.source_function == "SyncRepWaitForLSN"
 
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
-        return super().wait(self._until_silent(gen), *args, **options)
+        result = super().wait(self._until_silent(gen), *args, **options)
+        if self._wait_was_cancelled:
+            self.pgconn.finish()
+            raise psycopg.OperationalError("the wait for the synchronous standby was cancelled")
+        return result
 
     def _until_silent(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         heard = time.monotonic()

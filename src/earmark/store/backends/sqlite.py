@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Insert, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import OperationalError
 
 from earmark.errors import InvalidInput
 from earmark.store.backends.address import Address
@@ -39,6 +40,20 @@ class SQLite(Backend):
         super().__init__(address, engine)
         self._texts: dict[Insert, str] = {}
 
+    def adopt(self) -> None:
+        # The journal's mode stays in the file. SQLite does not wait for the lock that changing it needs.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        with self.translated(), self.engine.connect() as connection:
+            while True:
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL").all()
+                    return
+                except OperationalError as error:
+                    code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+                    if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
     def begin(self, connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
@@ -66,17 +81,5 @@ class SQLite(Backend):
 def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     # Transactions are begun by `begin`, as the driver would begin them too late.
     connection.isolation_level = None
-    # SQLite does not wait for the lock that a change of journal needs.
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            # The journal's mode stays in the file, and OpenStack Placement's is only ever read.
-            if not connection.execute("PRAGMA table_info(resource_providers)").fetchall():
-                connection.execute("PRAGMA journal_mode=WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA cache_size=-32768")
