@@ -42,6 +42,16 @@ def test_a_build_that_dies_holds_nothing_for_ever_c13(memory, fleet):
             late("abandoned")
 
 
+def test_claims_that_are_gone_do_not_wait_in_memory_for_their_ttl(memory, fleet):
+    add_hosts(fleet, 1)
+    fleet.claim("abandoned", vm(ttl=60))
+    for _ in range(600):
+        fleet.claim("tried", vm(ttl=10**7), dry_run=True)
+    assert len(memory.fleet.expiries) < 300
+    memory.wait(61)
+    assert list(fleet.claims()) == []
+
+
 def test_silence_frees_nothing_that_may_be_running(memory, fleet):
     add_hosts(fleet, 1)
     fleet.claim("no-ttl", vm())

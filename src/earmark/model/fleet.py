@@ -22,6 +22,7 @@ from earmark.model.tables import Tables
 # Dicts stand in for sets wherever order could reach a decision, so that a seed replays exactly.
 Index = dict[str, dict[str, None]]
 _NOTHING: Mapping[str, Any] = {}
+_STALE_EXPIRIES = 256
 
 
 class Fleet(Tables):
@@ -155,7 +156,14 @@ class Fleet(Tables):
                 if group in self._censuses:
                     self._censuses[group].add(new, self.sites_of(new))
             if new.expires_at is not None:
-                heapq.heappush(self.expiries, (new.expires_at, new.uuid))
+                self._expect_expiry(new.expires_at, new.uuid)
+
+    def _expect_expiry(self, due: float, uuid: str) -> None:
+        heapq.heappush(self.expiries, (due, uuid))
+        # A claim that was started, released or only tried leaves its entry, which may not be due for a year.
+        if len(self.expiries) > 2 * len(self.claims) + _STALE_EXPIRIES:
+            claims = self.claims.values()
+            self.expiries = sorted((c.expires_at, c.uuid) for c in claims if c.expires_at is not None)
 
     def _count(self, claim: Claim, sign: int, link: Callable[[Index, str, str], None]) -> None:
         uuid = claim.uuid
