@@ -39,20 +39,10 @@ class Deployment:
         self.replicas[at].kill()
         self.replicas[at] = self._start(at)
 
-    def verify(self, *flags):
+    def verify(self, *flags, module="earmark"):
         """It runs until `verdict`, unless the flags end it sooner."""
         self._said = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        command = [
-            sys.executable,
-            "-m",
-            "earmark",
-            "verify",
-            "--url",
-            self.address,
-            "--json",
-            "--seconds",
-            "1e6",
-        ]
+        command = [sys.executable, "-m", module, "verify", "--url", self.address, "--json", "--seconds=1e6"]
         self._verify = subprocess.Popen(
             [*command, *map(str, flags)], stdout=self._said, env=os.environ | {"EARMARK_TOKEN": "admin"}
         )

@@ -11,7 +11,8 @@ from suites.db.deployment import Deployment
 from suites.db.relay import Relay
 from tests.support.databases import Galera, MariaDB, Postgres
 
-_COMMITS_BETWEEN_FAULTS = 1000
+_COMMITS_BETWEEN_FAULTS = 500
+_CALLERS = 96
 
 
 def main(calls: str, kind: str = "postgres") -> None:
@@ -34,14 +35,18 @@ def main(calls: str, kind: str = "postgres") -> None:
             troubles["database crashes"] = lambda: faults.crash_the_database(deployment, server)
             troubles["rounds of cut commits"] = lambda: faults.cut_commits(deployment, relay)
         deployment, dealt, began = stack.enter_context(Deployment(urls)), Counter(), time.monotonic()
-        deployment.verify("--calls", calls)
+        deployment.verify("--calls", calls, "--callers", _CALLERS, module="suites.db.lean_http")
         for name, trouble in itertools.cycle(troubles.items()):
             deployment.go_on(_COMMITS_BETWEEN_FAULTS)
             if not deployment.is_verifying:
                 break
             trouble()
-            dealt[name] += 1
+            # One that the end of the race overtook may not have been dealt in full.
+            dealt[name] += deployment.is_verifying
+            print(f"{time.monotonic() - began:.0f} s: {dict(dealt)}", flush=True)
         deployment.finish(interrupt=False)
+        if kind != "galera":
+            print(f"Commits cut: {dict(relay.cuts)}")
         print(f"No fault on {kind} in {time.monotonic() - began:.0f} s, through {dict(dealt)}")
 
 
