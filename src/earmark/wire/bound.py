@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from earmark import limits
-from earmark.model import Role
 from earmark.wire.fields import Amount, Body, Name, ResourceClass, View
 from earmark.wire.hosts import CardSpec
-from earmark.wire.route import READERS, Route
+from earmark.wire.route import ADMIN_OR_SERVICE, READERS, Route
 
 
 class BindingSpec(Body, kw_only=True):
@@ -48,13 +47,12 @@ class BoundCardsView(View, kw_only=True):
 
 
 _PATH = "/v1/hosts/{name}/bound-cards"
-_WRITERS: frozenset[Role] = frozenset({"admin", "service"})
 
 GET_BOUND_CARDS = Route("GET", _PATH, "Show the cards behind a Placement host", READERS, BoundCardsView)
 PUT_BOUND_CARDS = Route(
-    "PUT", _PATH, "Declare which of a Placement host's providers share a card", _WRITERS, BoundCardsView,
-    body=BoundCardsSpec, statuses=(200, 201), previewable=True,
+    "PUT", _PATH, "Declare which of a Placement host's providers share a card", ADMIN_OR_SERVICE,
+    BoundCardsView, body=BoundCardsSpec, statuses=(200, 201), previewable=True,
 )  # fmt: skip
 DELETE_BOUND_CARDS = Route(
-    "DELETE", _PATH, "Forget the cards behind a Placement host", _WRITERS, type(None), statuses=(204,)
+    "DELETE", _PATH, "Forget the cards behind a Placement host", ADMIN_OR_SERVICE, type(None), statuses=(204,)
 )

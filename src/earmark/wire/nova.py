@@ -6,9 +6,8 @@ from msgspec import Meta
 
 from earmark import limits
 from earmark.errors import Reason
-from earmark.model import Role
 from earmark.wire.fields import Body, Count, Name, ResourceClass, Uuid, View
-from earmark.wire.route import ADMIN, Route
+from earmark.wire.route import ADMIN_OR_SERVICE, Route
 
 NovaPolicy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 # provider -> class -> amount
@@ -63,12 +62,11 @@ class ServerGroupsLoaded(View, kw_only=True):
     dropped: int
 
 
-_PLUG_IN: frozenset[Role] = ADMIN | {"service"}
 PUT_NOVA_INSTANCE = Route(
     "PUT", "/v1/nova/instances/{uuid}", "Give an instance's server group, and learn where it may go",
-    _PLUG_IN, HostAdvice, body=InstanceSpec,
+    ADMIN_OR_SERVICE, HostAdvice, body=InstanceSpec,
 )  # fmt: skip
 LOAD_NOVA_GROUPS = Route(
-    "POST", "/v1/nova/groups", "Load Nova's server groups", _PLUG_IN, ServerGroupsLoaded,
+    "POST", "/v1/nova/groups", "Load Nova's server groups", ADMIN_OR_SERVICE, ServerGroupsLoaded,
     body=ServerGroupsSpec, previewable=True,
 )  # fmt: skip

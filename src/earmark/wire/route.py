@@ -8,7 +8,8 @@ from earmark.model import Role
 T_co = TypeVar("T_co", covariant=True)
 
 ADMIN: frozenset[Role] = frozenset({"admin"})
-READERS: frozenset[Role] = ADMIN | {"reader", "service"}
+ADMIN_OR_SERVICE: frozenset[Role] = ADMIN | {"service"}
+READERS: frozenset[Role] = ADMIN_OR_SERVICE | {"reader"}
 # The handler of such a route confines a host token to its own host.
 ADMIN_OR_HOST: frozenset[Role] = ADMIN | {"host"}
 READERS_OR_HOST: frozenset[Role] = READERS | {"host"}
