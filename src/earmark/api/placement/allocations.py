@@ -70,9 +70,7 @@ def _consumer_uuid(fleet: Fleet, given: str) -> str:
     return given if given in fleet.claims else as_uuid(given) or given
 
 
-def _claim_from(turn: Turn, call: Call, uuid: str, body: Mapping[str, Any]) -> Claim:
-    """The consumer as the body would have it. What the body cannot say, such as its groups, is kept."""
-    old = turn.fleet.claims.get(uuid)
+def _expect_consumer_generation(old: Claim | None, body: Mapping[str, Any]) -> None:
     current = old.generation if old else None
     # A write to a native claim is refused further on, with no code that would invite a retry.
     if body.get("consumer_generation", current) != current and not (old and old.native):
@@ -80,7 +78,12 @@ def _claim_from(turn: Turn, call: Call, uuid: str, body: Mapping[str, Any]) -> C
         raise Conflict(
             f"consumer generation conflict - expected {expected} but got {got}", code=CONCURRENT_UPDATE
         )
-    holding = Holding(None, _allocations_from(turn.fleet, uuid, body["allocations"]))
+
+
+def _claim_from(turn: Turn, call: Call, uuid: str, body: Mapping[str, Any]) -> Claim:
+    """The consumer as the body would have it. What the body cannot say, such as its groups, is kept."""
+    holding = Holding(None, _allocations_from(turn.fleet, body["allocations"]))
+    old = turn.fleet.claims.get(uuid)
     old = old or Claim(uuid, holding, consumer_type=None, generation=0, created_at=turn.now)
     return replace(
         old,
@@ -93,7 +96,7 @@ def _claim_from(turn: Turn, call: Call, uuid: str, body: Mapping[str, Any]) -> C
     )
 
 
-def _allocations_from(fleet: Fleet, consumer: str, given: Any) -> Allocations:
+def _allocations_from(fleet: Fleet, given: Any) -> Allocations:
     if isinstance(given, list):
         given = {entry["resource_provider"]["uuid"]: entry for entry in given}
     allocations = {}
@@ -103,21 +106,30 @@ def _allocations_from(fleet: Fleet, consumer: str, given: Any) -> Allocations:
             raise InvalidInput(f"Allocation for resource provider '{uuid}' that does not exist.")
         if provider.uuid in allocations:
             raise InvalidInput(f"Provider {provider.uuid} is given twice, under two spellings of its uuid.")
-        for name in entry["resources"].keys() - provider.inventories.keys():
-            if not is_known(fleet, "class", name) and name not in fleet.usage(provider.uuid):
-                detail = (
-                    f"Unable to allocate inventory for consumer {consumer}: No such resource class {name}."
-                )
-                raise InvalidInput(detail)
         allocations[provider.uuid] = entry["resources"]
     return allocations
 
 
+def _check_classes(fleet: Fleet, claim: Claim) -> None:
+    for uuid, amounts in claim.holding.allocations.items():
+        for name in amounts.keys() - fleet.providers[uuid].inventories.keys():
+            if not is_known(fleet, "class", name) and name not in fleet.usage(uuid):
+                raise InvalidInput(
+                    f"Unable to allocate inventory for consumer {claim.uuid}: No such resource class {name}."
+                )
+
+
 def _claims_from(turn: Turn, call: Call, bodies: Mapping[str, Any]) -> list[Claim]:
+    """As in Placement, all consumers pass one check before any meets the next."""
     by_uuid = {_consumer_uuid(turn.fleet, given): body for given, body in bodies.items()}
     if len(by_uuid) < len(bodies):
         raise InvalidInput("One consumer is given twice, under two spellings of its uuid.")
-    return [_claim_from(turn, call, uuid, body) for uuid, body in by_uuid.items()]
+    for uuid, body in by_uuid.items():
+        _expect_consumer_generation(turn.fleet.claims.get(uuid), body)
+    claims = [_claim_from(turn, call, uuid, body) for uuid, body in by_uuid.items()]
+    for claim in claims:
+        _check_classes(turn.fleet, claim)
+    return claims
 
 
 @route("GET /allocations/{consumer}", "allocations:list")

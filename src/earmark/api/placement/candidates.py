@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from msgspec.json import encode
-from msgspec.structs import replace
 
 from earmark import limits
 from earmark.actions import Turn
 from earmark.actions.provider_terms import in_order
-from earmark.api.placement import filters, versions
+from earmark.api.placement import versions
 from earmark.api.placement.demands import asked_in, group_count
+from earmark.api.placement.names import resolved
 from earmark.api.placement.routing import Call, Response, route
-from earmark.model import Allocations, Demand, Fleet, Provider
+from earmark.model import Allocations, Fleet, Provider
 from earmark.search import HostIndex
 from earmark.search.candidates import Found, candidates
 from earmark.search.candidates_on_host import Mappings
@@ -47,7 +47,7 @@ def list_candidates(turn: Turn, call: Call) -> Response:
     if settings.max_allocation_candidates > 0:
         cap = min(cap, settings.max_allocation_candidates)
     found = Found([], True)
-    if (demand := _resolved(turn.fleet, asked.demand)) is not None:
+    if (demand := resolved(turn.index, asked)) is not None:
         found = candidates(
             turn.index,
             demand,
@@ -70,25 +70,6 @@ def list_candidates(turn: Turn, call: Call) -> Response:
     )
     is_whole = found.sure and len(offered) == len(found.candidates)
     return Response(200, body, turn.now, headers=() if is_whole else _INCOMPLETE)
-
-
-def _resolved(fleet: Fleet, demand: Demand) -> Demand | None:
-    """The demand with each `in_tree` a root, or None where no host can suit it."""
-    filters.check_traits(fleet, demand.traits)
-    for part in demand.parts:
-        filters.check_classes(fleet, part.resources)
-        filters.check_traits(fleet, part.traits)
-    parts = []
-    for part in demand.parts:
-        # As in Placement, a group with no resources is found by what it requires, and by nothing else.
-        if not (part.resources or part.traits.required or part.aggregates.required):
-            return None
-        if part.in_tree is not None:
-            if part.in_tree not in fleet.providers:
-                return None
-            part = replace(part, in_tree=fleet.providers[part.in_tree].root if part.resources else None)
-        parts.append(part)
-    return replace(demand, parts=tuple(parts))
 
 
 def _summaries(

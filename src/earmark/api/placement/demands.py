@@ -24,10 +24,14 @@ _POLICY = choice("none", "isolate")
 
 
 class Asked(NamedTuple):
-    """Each part's `in_tree` is still whichever provider the caller named, and not yet its root."""
+    """Each part's `in_tree` is still whichever provider the caller named, and not yet its root.
+
+    `written` has the same parts, in the order in which the query first mentions them.
+    """
 
     demand: Demand
     limit: int | None
+    written: tuple[Part, ...]
 
 
 @cache
@@ -53,15 +57,16 @@ def asked_in(query_string: bytes, version: int) -> Asked:
     first = {key: query.lists[key][0] for key in ("limit", "group_policy") if key in query.lists}
     record({}, {"limit": _COUNT, "group_policy": _POLICY}).check(first, "Invalid query string parameters")
     root_traits, subtrees = _root_traits(query), _subtrees(query)
-    names = sorted({found[1] for key in query.lists if (found := _GROUP_KEY.fullmatch(key))})
-    parts = tuple(_part(query, name, version) for name in names)
+    names = {found[1]: None for key in query.lists if (found := _GROUP_KEY.fullmatch(key))}
+    written = tuple(_part(query, name, version) for name in names)
+    parts = tuple(sorted(written, key=lambda part: part.name))
     if version >= versions.SAME_SUBTREE:
         _check_subtrees(parts, subtrees)
     else:
         _check_resources(parts)
     _check_parts(parts, "group_policy" in first)
     demand = Demand(parts, root_traits, isolate=first.get("group_policy") == "isolate", same_subtree=subtrees)
-    return Asked(demand, int(first["limit"][:18]) if "limit" in first else None)
+    return Asked(demand, int(first["limit"][:18]) if "limit" in first else None, written)
 
 
 def group_count(parts: tuple[Part, ...]) -> int:
@@ -70,13 +75,15 @@ def group_count(parts: tuple[Part, ...]) -> int:
 
 
 def _part(query: Query, name: str, version: int) -> Part:
-    resources, tree = query.last.get(f"resources{name}"), query.last.get(f"in_tree{name}")
+    """Where `resources` or `in_tree` is repeated, each must be well formed, and the last counts."""
+    resources = [filters.resources_in(value) for value in query.lists.get(f"resources{name}", ())]
+    trees = [filters.tree_in(value) for value in query.lists.get(f"in_tree{name}", ())]
     return Part(
         name,
-        resources=() if resources is None else filters.resources_in(resources),
+        resources=resources[-1] if resources else (),
         traits=filters.traits_in(query.lists.get(f"required{name}", []), version),
         aggregates=filters.aggregates_in(query, f"member_of{name}", version),
-        in_tree=None if tree is None else filters.tree_in(tree),
+        in_tree=trees[-1] if trees else None,
     )
 
 

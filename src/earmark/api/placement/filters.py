@@ -1,11 +1,10 @@
 """The values of `resources`, `required`, `member_of` and `in_tree`. Clients match the errors' words."""
 
-from earmark.actions.provider_terms import is_known, unknown_traits
 from earmark.api.placement import versions
 from earmark.api.placement.routing import Query
 from earmark.api.placement.shapes import as_uuid
 from earmark.errors import InvalidInput
-from earmark.model import Amounts, Filter, Fleet
+from earmark.model import Amounts, Filter
 
 _INVALID = "Invalid query string parameters"
 _ANY_OF = "in:"
@@ -111,17 +110,3 @@ def tree_in(value: str) -> str:
     if (uuid := as_uuid(value.strip())) is None:
         raise InvalidInput(f"{_INVALID}: Expected 'in_tree' parameter to be a format of uuid. Got: {value}")
     return uuid
-
-
-def check_classes(fleet: Fleet, amounts: Amounts) -> None:
-    for name, _ in amounts:
-        if not is_known(fleet, "class", name):
-            raise InvalidInput(
-                f"Invalid resource class in resources parameter: No such resource class {name}."
-            )
-
-
-def check_traits(fleet: Fleet, traits: Filter) -> None:
-    names = [name for names in traits.required for name in names] + list(traits.forbidden)
-    if unknown := unknown_traits(fleet, names):
-        raise InvalidInput(f"No such trait(s): {unknown}.")

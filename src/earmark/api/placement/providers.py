@@ -7,6 +7,7 @@ from earmark import limits
 from earmark.actions import Turn, providers
 from earmark.actions.provider_terms import in_order
 from earmark.api.placement import filters, versions
+from earmark.api.placement.names import check_provider_filters
 from earmark.api.placement.routing import NO_CONTENT, Call, Response, document, route
 from earmark.api.placement.shapes import (
     GENERATION,
@@ -85,8 +86,8 @@ def list_providers(turn: Turn, call: Call) -> Response:
     aggregates = filters.aggregates_in(query, "member_of", call.version)
     traits = filters.traits_in(query.lists.get("required", []), call.version)
     amounts = filters.resources_in(query.last["resources"]) if "resources" in query.last else ()
-    filters.check_traits(fleet, traits)
-    filters.check_classes(fleet, amounts)
+    if "in_tree" not in query.last or lookup(fleet, query.last["in_tree"]):
+        check_provider_filters(fleet, traits, aggregates, amounts)
     found = [
         provider
         for provider in _narrowed(fleet, query.last, traits)
