@@ -10,7 +10,7 @@ TRAITS = ["HW_CPU_X86_AVX2", "STORAGE_DISK_SSD", "CUSTOM_GOLD"]
 
 
 class RandomCloud:
-    """With `nested_sharing`, sharing providers may be below others."""
+    """With `nested_sharing`, sharing providers may be above or below others."""
 
     def __init__(self, seed, *, nested_sharing=False):
         self.random = random.Random(seed)
@@ -32,7 +32,7 @@ class RandomCloud:
 
     def add(self, parent, depth, shares=False):
         rng, own = self.random, self.uuid()
-        shares = shares or (self.nested_sharing and parent is not None and rng.random() < 0.3)
+        shares = shares or (self.nested_sharing and rng.random() < 0.3)
         self.providers[own] = {
             "parent": parent,
             "inventories": {name: self.inventory() for name in self.some(CLASSES, 0.55)},
@@ -53,6 +53,9 @@ class RandomCloud:
             if own in copies or provider["parent"] in copies:
                 copy = copies.setdefault(own, self.uuid())
                 self.providers[copy] = provider | {"parent": copies.get(provider["parent"])}
+
+    def sharers(self):
+        return [provider for provider in self.providers.values() if SHARING_TRAIT in provider["traits"]]
 
     def inventory(self):
         choose = self.random.choice
@@ -79,49 +82,75 @@ class RandomCloud:
                 yield "PUT", f"/resource_providers/{own}/{what}", body
 
     def query(self):
-        """A version, and a query string that it accepts."""
+        """A version, and a query string in a form that it knows."""
         rng = self.random
-        version = rng.choice([39] * 8 + [10, 12, 17, 24, 25, 27, 29, 32, 34, 36])
-        names = [f"_G{n}" if version >= 33 else str(n) for n in range(1, rng.choice([1, 2, 2, 3, 3, 4]))]
-        names = names if version >= 25 else []
-        policy = rng.choice(["none", "isolate"]) if len(names) > 1 or (names and rng.random() < 0.5) else None
-        asked = {name: self.resources(CLASSES, 2) for name in names}
+        version = rng.choice([39, 39, rng.randint(25, 39), rng.randint(10, 39)])
+        prefix = rng.choice(["_G", "_G", ""]) if version >= 33 else ""
+        names = [f"{prefix}{n}" for n in range(1, rng.choice([1, 2, 2, 3, 3, 4]))] if version >= 25 else []
+        asked = {name: self.resources(2) for name in names}
         if len(names) > 1 and rng.random() < 0.4:
             asked[names[1]] = asked[names[0]]
-        # Unless the policy is `none`, stock sums wrongly where the unnamed group shares a class.
-        spare = [c for c in CLASSES if policy == "none" or not any(c in text for text in asked.values())]
-        if spare and (not names or rng.random() < 0.6):
-            asked[""] = self.resources(spare, 3)
-        pairs = [("group_policy", policy)] if policy else []
+        if not names or rng.random() < 0.6:
+            asked[""] = self.resources(3)
+        pairs = []
         for name, resources in asked.items():
             pairs += [(f"resources{name}", resources), *self.filters(name, version)]
         if version >= 35 and rng.random() < 0.2:
-            pairs.append(("root_required", rng.choice(["", "!"]) + rng.choice([*TRAITS, SHARING_TRAIT])))
-        if version >= 36 and names and policy:
-            pairs += self.subtrees(names, version)
+            traits = rng.sample([*TRAITS, SHARING_TRAIT], rng.choice([1, 1, 2]))
+            pairs.append(("root_required", ",".join(rng.choice(["", "!"]) + trait for trait in traits)))
+        if version >= 36:
+            bare = [name for name, chance in (("_TOP", 0.25), ("_SIDE", 0.05)) if rng.random() < chance]
+            pairs += self.subtrees(names, bare, version)
+            names += bare
+        if version >= 25 and rng.random() < (0.98 if len(names) > 1 else 0.4):
+            pairs.append(("group_policy", rng.choice(["none", "isolate"])))
+        if rng.random() < 0.15:
+            pairs += self.mistakes([*asked], version)
+        rng.shuffle(pairs)
         return version, "&".join(f"{key}={value}" for key, value in pairs)
 
-    def resources(self, classes, most):
-        chosen = self.random.sample(classes, min(self.random.choice([1, *range(1, most + 1)]), len(classes)))
-        return ",".join(f"{name}:{self.random.choice([1, 1, 2, 2, 4])}" for name in chosen)
+    def resources(self, most):
+        chosen = self.random.sample(CLASSES, self.random.choice([1, *range(1, most + 1)]))
+        return ",".join(f"{name}:{self.random.choice([1, 1, 1, 2, 2, 2, 3, 4])}" for name in chosen)
+
+    def tests(self, version):
+        """Values for `required` and `member_of`."""
+        one, other, third = self.random.sample(TRAITS, 3)
+        traits = [(17, one), (17, f"{one},{other}"), (22, f"!{third}"), (39, f"in:{one},{other}")]
+        one, other, third = self.random.sample(self.aggregates, 3)
+        aggregates = [(21, one), (24, other), (21, f"in:{one},{third}"), (32, f"!{third}")]
+        aggregates.append((32, f"!in:{other},{third}"))
+        forms = (("required", traits), ("member_of", aggregates))
+        return [(key, value) for key, values in forms for first, value in values if version >= first]
 
     def filters(self, name, version):
-        rng = self.random
-        one, other, third = rng.sample(TRAITS, 3)
-        traits = [(17, one), (17, f"{one},{other}"), (22, f"!{third}"), (39, f"in:{one},{other}")]
-        one, other, third = rng.sample(self.aggregates, 3)
-        aggregates = [(21, one), (24, other), (21, f"in:{one},{third}"), (32, f"!{third}")]
-        for key, forms, repeats in (("required", traits, 39), ("member_of", aggregates, 24)):
-            values = [value for first, value in forms if version >= first and rng.random() < 0.08]
-            yield from ((key + name, value) for value in (values if version >= repeats else values[:1]))
-        if version >= 31 and rng.random() < 0.08:
-            yield f"in_tree{name}", rng.choice(list(self.providers))
+        yield from ((key + name, value) for key, value in self.some(self.tests(version), 0.07))
+        if version >= 31 and self.random.random() < 0.08:
+            yield f"in_tree{name}", self.random.choice(list(self.providers))
 
-    def subtrees(self, names, version):
+    def subtrees(self, names, bare, version):
+        """The groups in `bare` have no resources."""
         rng = self.random
-        if rng.random() < 0.3:
-            yield from self.filters("_TOP", version)
-            yield "required_TOP", rng.choice([*TRAITS, *TRAITS, f"!{SHARING_TRAIT}"])
-            yield "same_subtree", ",".join(["_TOP", *rng.sample(names, rng.randint(1, len(names)))])
-        while len(names) > 1 and rng.random() < 0.4:
-            yield "same_subtree", ",".join(rng.sample(names, rng.randint(2, len(names))))
+        for name in bare:
+            key, value = rng.choice(self.tests(version))
+            yield from [(key + name, value), *self.filters(name, version)]
+            yield "same_subtree", ",".join([name, *self.some(names, 0.7)])
+        while names and rng.random() < (0.4 if len(names) > 1 else 0.1):
+            yield "same_subtree", ",".join(rng.sample(names, rng.randint(min(2, len(names)), len(names))))
+
+    def mistakes(self, names, version):
+        """Unknown names, and tests that nothing passes. Which comes first decides the status."""
+        wrong = [
+            (10, "resources{}", "CUSTOM_UNKNOWN:1"),
+            (10, "resources{}", "VCPU:999"),
+            (10, "resources{}", "VCPU"),
+            (17, "required{}", "CUSTOM_UNKNOWN"),
+            (17, "required{}", "HW_NUMA_ROOT"),
+            (22, "required{}", "!CUSTOM_UNKNOWN"),
+            (21, "member_of{}", self.uuid()),
+            (31, "in_tree{}", self.uuid()),
+            (35, "root_required", "CUSTOM_UNKNOWN"),
+            (35, "root_required", "HW_NUMA_ROOT"),
+        ]
+        chosen = self.random.choices([(key, value) for first, key, value in wrong if version >= first], k=2)
+        return [(key.format(self.random.choice(names)), value) for key, value in chosen]

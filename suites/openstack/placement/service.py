@@ -10,8 +10,10 @@ class Service:
         self.url = url
         self.http = httpx.Client(base_url=url, timeout=300, trust_env=False, verify=False)
 
-    def send(self, method, path, body=None, version=39):
+    def send(self, method, path, body=None, version=39, mend=()):
+        """`mend` names faults that stock is to do without, from stock_mends.py."""
         headers = {
+            "x-mend": " ".join(mend),
             "x-auth-token": "admin",
             "x-roles": "admin,service",
             "openstack-api-version": f"placement 1.{version}",

@@ -3,7 +3,9 @@
 import pytest
 
 from earmark.model import SHARING_TRAIT
+from suites.openstack.placement.service import canonical
 from tests.placement.face import consumer_body, uid
+from tests.placement.test_order_of_checks import UNKNOWN_NAMES
 
 VM = f"/allocations/{uid('vm')}"
 
@@ -47,18 +49,40 @@ def test_a_sharing_provider_may_have_a_parent(both, add):
     assert len(both[1].must("GET", query)["allocation_requests"]) == 1
 
 
-def test_amounts_are_those_asked_for_when_two_groups_share_a_class(both, add):
+def vcpus(found):
+    """What each candidate takes in all."""
+    return sorted(sum(entry["resources"]["VCPU"] for entry in each["allocations"].values()) for each in found)
+
+
+@pytest.mark.parametrize("policy", ["", "&group_policy=isolate"])
+def test_amounts_are_those_asked_for_when_two_groups_share_a_class(both, add, policy):
     add("host", VCPU=100)
     add("node", "host", VCPU=100)
-    totals = [
-        {sum(entry["resources"]["VCPU"] for entry in each["allocations"].values()) for each in found}
-        for found in offered(both, "resources=VCPU:1&resources1=VCPU:2")
-    ]
-    assert totals[0] != totals[1] == {3}
+    stock, earmark = offered(both, f"resources=VCPU:1&resources1=VCPU:2{policy}")
+    assert max(vcpus(stock)) > 3 and vcpus(earmark) == [3] * 4
+    # With one suffixed group, neither the policy nor the order of the groups has any meaning.
+    swapped = offered(both, f"resources1=VCPU:2&resources=VCPU:1{policy}")
+    assert vcpus(swapped[0]) != vcpus(stock) and swapped[1] == earmark
+    unharmed, _ = offered(both, "resources=VCPU:1&resources1=VCPU:2&group_policy=none")
+    assert canonical(unharmed) == canonical(earmark)
 
 
-def test_an_unknown_class_is_an_error_even_in_a_hopeless_query(both):
-    assert statuses(both, "GET", "/allocation_candidates?resources=VCPU:1&resources1=COWS:1") == [200, 400]
+def test_no_candidate_is_lost_or_too_large_when_two_groups_share_a_class(both, add):
+    add("host", VCPU=1)
+    add("node", "host", VCPU=1)
+    stock, earmark = offered(both, "resources=VCPU:1&resources1=VCPU:1")
+    assert vcpus(earmark) == [2, 2]
+    assert vcpus(stock).count(2) < 2
+    for each in stock:
+        body = consumer_body({}) | {"allocations": each["allocations"]}
+        assert vcpus([each]) == [2] or statuses(both, "PUT", VM, body) == [409, 409]
+
+
+@pytest.mark.parametrize(("query", "status"), UNKNOWN_NAMES)
+def test_an_unknown_name_has_the_same_status_in_both(both, add, query, status):
+    add("host", VCPU=8)
+    add("other", MEMORY_MB=8)
+    assert statuses(both, "GET", query) == [status, status]
 
 
 def test_an_amount_that_is_held_may_be_written_again_after_the_limits_change(both, add):

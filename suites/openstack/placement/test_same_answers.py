@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from earmark.api.placement.inventories import inventory_from
 from suites.openstack.placement.service import canonical
 
 CALLS = 500
@@ -29,13 +30,17 @@ class Caller:
             self.provider,
             self.inventory,
             self.tags,
+            self.term,
             self.allocate,
             self.read,
             self.remove,
             self.reshape,
         ]
-        (kind,) = self.random.choices(kinds, [3, 4, 2, 6, 6, 1, 1])
-        return *kind(version, self.random.choice(self.providers)), version
+        (kind,) = self.random.choices(kinds, [3, 4, 2, 1, 7, 6, 1, 2])
+        method, path, body = kind(version, self.random.choice(self.providers))
+        if isinstance(body, dict) and self.random.random() < 0.03:
+            body["stray"] = 1
+        return method, path, body, version
 
     def some(self, names, chance=0.6):
         return [name for name in names if self.random.random() < chance]
@@ -50,7 +55,7 @@ class Caller:
             "total": choose([2, 8, 16]),
             "reserved": choose([0, 0, 0, 1, 2]),
             "allocation_ratio": choose([1, 1.5]),
-        }
+        } | choose([{}] * 12 + [{"min_unit": 2}, {"max_unit": 3}, {"step_size": 2}, {"reserved": 3}])
 
     def provider(self, version, provider):
         rng = self.random
@@ -82,17 +87,35 @@ class Caller:
         return self.random.choice([
             ("PUT", f"{path}/traits", generation | {"traits": self.some(TRAITS)}),
             ("PUT", f"{path}/aggregates", aggregates),
-            ("PUT", self.random.choice(["/traits/CUSTOM_A", "/resource_classes/CUSTOM_A"]), None),
         ])  # fmt: skip
+
+    def term(self, version, provider):
+        old, new = self.random.choices(["CUSTOM_A", "CUSTOM_A", "CUSTOM_B", "VCPU"], k=2)
+        return self.random.choice([
+            ("PUT", f"/traits/{old}", None),
+            ("POST", "/resource_classes", {"name": new}),
+            ("PUT", f"/resource_classes/{old}", {"name": new} if version < 7 else None),
+        ])  # fmt: skip
+
+    def amounts(self, provider):
+        """Never one that is held against the inventory's limits, which only Earmark takes again."""
+        name, amount = self.random.choice(CLASSES), self.random.randint(1, 5)
+        path = f"/resource_providers/{provider}"
+        held = self.service.send("GET", f"{path}/allocations").json().get("allocations", {})
+        if any(entry["resources"].get(name) == amount for entry in held.values()):
+            inventory = inventory_from(self.service.must("GET", f"{path}/inventories/{name}"))
+            if not inventory.allows(amount):
+                return self.amounts(provider)
+        return {name: amount}
 
     def consumer(self, version, consumer):
         rng, held = self.random, self.service.must("GET", f"/allocations/{consumer}")
-        # Stock keeps a hidden consumer if a new one is given nothing, or an unknown provider.
         known = [p["uuid"] for p in self.service.must("GET", "/resource_providers")["resource_providers"]]
-        count = min(rng.choice([1, 1, 1, 2, 0 if held["allocations"] else 1]), len(known))
+        among = sorted(known) if rng.random() < 0.9 else self.providers
+        chosen = rng.sample(among, min(rng.choice([1, 1, 1, 1, 2, 0]), len(among)))
         taken = {
-            p: {"resources": {rng.choice(CLASSES): rng.randint(1, 5)}}
-            for p in rng.sample(sorted(known), count)
+            p: {"resources": self.amounts(p) | (self.amounts(p) if rng.random() < 0.2 else {})}
+            for p in chosen
         }
         listed = [{"resource_provider": {"uuid": provider}} | entry for provider, entry in taken.items()]
         fields = [
@@ -105,9 +128,8 @@ class Caller:
         return {key: value for first, key, value in fields if version >= first}
 
     def several(self, version):
-        return {
-            consumer: self.consumer(version, consumer) for consumer in self.random.sample(self.consumers, 2)
-        }
+        chosen = self.random.sample(self.consumers, self.random.choice([0, 1, 2, 2, 2, 3]))
+        return {consumer: self.consumer(version, consumer) for consumer in chosen}
 
     def allocate(self, version, provider):
         if self.random.random() < 0.2:
@@ -116,23 +138,24 @@ class Caller:
         return "PUT", f"/allocations/{consumer}", self.consumer(version, consumer)
 
     def reshape(self, version, provider):
-        body = {"inventories": {provider: self.inventories(provider)}, "allocations": self.several(version)}
-        return "POST", "/reshaper", body
+        inventories = {p: self.inventories(p) for p in (provider, *self.some(self.providers, 0.1))}
+        return "POST", "/reshaper", {"inventories": inventories, "allocations": self.several(version)}
 
     def read(self, version, provider):
         choose, own = self.random.choice, f"/resource_providers/{provider}"
         below = choose(
             ["", "/inventories", "/inventories/VCPU", "/usages", "/allocations", "/traits", "/aggregates"]
         )
-        tests = [f"in_tree={provider}", f"name={provider}", f"uuid={provider}", "resources=VCPU:3"]
+        tests = [f"in_tree={provider}", f"name={provider}", f"uuid={provider}"]
+        tests.append(f"resources={choose(CLASSES)}:3")
         tests += [
             f"{key}={choose(['', '!'])}{choose(names)}"
-            for key, names in (("required", TRAITS[:2]), ("member_of", self.aggregates))
+            for key, names in (("required", TRAITS), ("required", TRAITS), ("member_of", self.aggregates))
         ]
         owner = self.some(["&user_id=u", f"&consumer_type={choose(['all', 'unknown', 'INSTANCE'])}"], 0.3)
         return "GET", choose([
             own + below, own + below, f"/allocations/{choose(self.consumers)}",
-            f"/resource_providers?{'&'.join(self.some(tests, 0.2))}", f"/usages?project_id=p{''.join(owner)}",
+            f"/resource_providers?{'&'.join(self.some(tests, 0.3))}", f"/usages?project_id=p{''.join(owner)}",
             choose(["/traits?associated=true", "/traits?name=startswith:CUSTOM", "/resource_classes"]),
         ]), None  # fmt: skip
 
@@ -162,7 +185,7 @@ def test_the_answers_are_stocks(both, seed):
             service.must("POST", "/resource_providers", {"name": provider, "uuid": provider})
     for _ in range(CALLS):
         call = caller.next()
-        answer, expected = earmark.send(*call), stock.send(*call)
+        answer, expected = earmark.send(*call), stock.send(*call, mend=["consumers"])
         assert essence(answer) == essence(expected), (call, answer.text, expected.text)
         granted += call[0] == "PUT" and call[1].startswith("/allocations") and answer.is_success
     assert granted >= 5

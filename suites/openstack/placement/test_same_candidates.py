@@ -7,18 +7,11 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from earmark.model import SHARING_TRAIT
-from suites.openstack.placement.random_cloud import RandomCloud
+from suites.openstack.placement.random_cloud import CLASSES, RandomCloud
 from suites.openstack.placement.service import canonical
 
 FULL = bool(os.environ.get("FULL"))
 QUERIES = 60
-
-
-def build(both, cloud):
-    for call in cloud.calls():
-        for service in both:
-            service.must(*call)
 
 
 def claim(both, cloud, candidate, version):
@@ -29,79 +22,76 @@ def claim(both, cloud, candidate, version):
         service.must("PUT", path, body, min(version, 12))
 
 
-def unnamed_group_is_borrowed(cloud, query, candidate):
-    """Stock keeps such a choice for only one of the hosts that could make it."""
+def restock(both, cloud):
+    """Other amounts and limits, which may leave a provider over its capacity."""
+    uuid = cloud.random.choice(list(cloud.providers))
+    inventories = {name: cloud.inventory() for name in cloud.providers[uuid]["inventories"]}
+    for service in both:
+        service.replace(uuid, "inventories", inventories)
+
+
+def faults_within_reach(cloud, query):
+    """Those of stock's faults that docs/placement-api.md lists for such a query on such a fleet."""
     given = dict(parse_qsl(query))
-    if "resources" not in given or not any(
-        key.startswith("resources") for key in given.keys() - {"resources"}
-    ):
-        return False
-    sharers = {uuid for uuid, provider in cloud.providers.items() if SHARING_TRAIT in provider["traits"]}
-    if "mappings" in candidate:
-        return sharers.issuperset(candidate["mappings"][""])
-    lent = {
-        name
-        for uuid, entry in candidate["allocations"].items()
-        if uuid in sharers
-        for name in entry["resources"]
+    unsuffixed = given.pop("resources", "")
+    suffixed = [key for key in given if key.startswith(("resources", "required_", "member_of_"))]
+    amounts = "".join(given[key] for key in suffixed if key.startswith("resources"))
+    share_a_class = any(name in unsuffixed and name in amounts for name in CLASSES)
+    reached = {
+        "sums": share_a_class and given.get("group_policy") != "none",
+        "borrowers": unsuffixed and suffixed and cloud.sharers(),
+        "parents": unsuffixed and any(provider["parent"] for provider in cloud.sharers()),
     }
-    return all(amount.split(":")[0] in lent for amount in given["resources"].split(","))
+    return [fault for fault, is_reached in reached.items() if is_reached]
 
 
-def beyond_stock(got, expected, about):
-    """The candidates that only Earmark has. It must have all of stock's, and the same summaries for them."""
-    ours, theirs = (Counter(map(json.dumps, each["allocation_requests"])) for each in (got, expected))
-    assert not theirs - ours, about
-    summaries = got["provider_summaries"]
-    if ours != theirs:
-        summaries = {uuid: summaries.get(uuid) for uuid in expected["provider_summaries"]}
-    assert summaries == expected["provider_summaries"], about
-    return [json.loads(text) for text in ours - theirs]
+def essence(response):
+    body = response.json()
+    return response.status_code, body["errors"][0].get("code") if response.is_error else canonical(body)
+
+
+def check_limit(earmark, path, version, whole, limit):
+    """Which candidates a limit leaves out is each service's own choice."""
+    part = canonical(earmark.must("GET", f"{path}&limit={limit}", version=version))
+    some, every = (Counter(map(json.dumps, each["allocation_requests"])) for each in (part, whole))
+    assert (some.total(), some - every) == (min(limit, every.total()), Counter()), (version, path)
+    summaries = part["provider_summaries"]
+    assert all(whole["provider_summaries"][uuid] == summary for uuid, summary in summaries.items())
+    assert all(each["allocations"].keys() <= summaries.keys() for each in part["allocation_requests"])
 
 
 def compare(both, cloud):
-    """Returns how many queries each had the same candidates, more, none at all, or a failure in stock."""
+    """Returns how many queries had candidates."""
     stock, earmark = both
-    tally, asked = Counter(), []
+    for call in cloud.calls():
+        for service in both:
+            service.must(*call)
+    rng, answered = cloud.random, []
     for _ in range(QUERIES):
         # Some are asked again after the fleet has changed, so that a stale answer would show.
-        version, query = (
-            cloud.random.choice(asked) if asked and cloud.random.random() < 0.2 else cloud.query()
-        )
+        version, query = rng.choice(answered) if answered and rng.random() < 0.2 else cloud.query()
         path = f"/allocation_candidates?{query}"
-        expected, answer = (service.send("GET", path, version=version) for service in (stock, earmark))
-        if expected.status_code == 500 and cloud.nested_sharing:
-            assert answer.status_code == 200
-            tally["stock failed"] += 1
-            continue
-        assert answer.status_code == expected.status_code, (version, query, answer.text, expected.text)
-        if expected.status_code != 200:
-            continue
-        got = canonical(answer.json())
-        more = beyond_stock(got, canonical(expected.json()), (version, query))
-        assert [each for each in more if not unnamed_group_is_borrowed(cloud, query, each)] == [], (
-            version,
-            query,
-        )
-        tally["more" if more else "same" if got["allocation_requests"] else "none"] += 1
-        if got["allocation_requests"]:
-            asked.append((version, query))
-            if cloud.random.random() < 0.3:
-                claim(both, cloud, cloud.random.choice(more or got["allocation_requests"]), version)
-    return tally
+        got, expected = (essence(service.send("GET", path, version=version)) for service in (earmark, stock))
+        if got != expected and (faults := faults_within_reach(cloud, query)):
+            expected = essence(stock.send("GET", path, version=version, mend=faults))
+        assert got == expected, (version, query)
+        status, body = got
+        if status == 200 and body["allocation_requests"]:
+            answered.append((version, query))
+            if version >= 16:
+                check_limit(earmark, path, version, body, rng.choice([1, 2, 5, 30]))
+            if rng.random() < 0.3:
+                claim(both, cloud, rng.choice(body["allocation_requests"]), version)
+        if rng.random() < 0.05:
+            restock(both, cloud)
+    return len(answered)
 
 
 @pytest.mark.parametrize("seed", range(150 if FULL else 6))
 def test_the_candidates_are_stocks(both, seed):
-    cloud = RandomCloud(seed)
-    build(both, cloud)
-    tally = compare(both, cloud)
-    assert tally["same"] + tally["more"] >= 3, tally
+    assert compare(both, RandomCloud(seed)) >= 3
 
 
 @pytest.mark.parametrize("seed", range(1000, 1050 if FULL else 1002))
-def test_with_nested_sharing_providers_too_wherever_stock_answers(both, seed):
-    cloud = RandomCloud(seed, nested_sharing=True)
-    build(both, cloud)
-    tally = compare(both, cloud)
-    assert tally["same"] + tally["more"] >= 3, tally
+def test_with_sharing_providers_anywhere_in_a_tree_too(both, seed):
+    assert compare(both, RandomCloud(seed, nested_sharing=True)) >= 3
