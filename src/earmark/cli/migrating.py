@@ -37,22 +37,26 @@ class Migration(msgspec.Struct, kw_only=True):
     detail: str = ""
 
 
+def _words_of(command: str) -> list[str]:
+    """Raises ValueError, as shlex does. A command with no placeholder is given the usual three."""
+    words = shlex.split(command)
+    if not words or shutil.which(words[0]) is None:
+        raise ValueError(f"There is no program {''.join(words[:1])!r}")
+    names = {name for word in words for name in _PLACEHOLDER.findall(word)}
+    if unknown := sorted(names - set(_FIELDS)):
+        known = ", ".join(f"{{{name}}}" for name in _FIELDS)
+        raise ValueError(f"{{{unknown[0]}}} is not one of {known}")
+    return words if names else [*words, "{claim}", "{from}", "{to}"]
+
+
 class Command:
     """It is split into words once. Values are put inside words, and no shell ever reads them."""
 
     def __init__(self, text: str) -> None:
         try:
-            self._words = shlex.split(text)
+            self._words = _words_of(text)
         except ValueError as error:
             raise InvalidInput(f"--exec: {error}.", field="--exec") from None
-        if not self._words or shutil.which(self._words[0]) is None:
-            raise InvalidInput(f"--exec: There is no program {''.join(self._words[:1])!r}.", field="--exec")
-        names = {name for word in self._words for name in _PLACEHOLDER.findall(word)}
-        if unknown := sorted(names - set(_FIELDS)):
-            known = ", ".join(f"{{{name}}}" for name in _FIELDS)
-            raise InvalidInput(f"--exec: {{{unknown[0]}}} is not one of {known}.", field="--exec")
-        if not names:
-            self._words += ["{claim}", "{from}", "{to}"]
         self.interrupted: int | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
