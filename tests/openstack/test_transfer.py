@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
@@ -80,6 +80,31 @@ def test_a_second_import_needs_replace_and_keeps_what_only_earmark_knows(command
         assert client.get_claim(VM).host == "compute1"
 
 
+def test_a_second_import_drops_the_names_that_the_source_has_not(command, source, server):
+    copy = Placement(server.url)
+    for path in ("/traits/CUSTOM_GONE", "/resource_classes/CUSTOM_GONE"):
+        copy.call("PUT", path)
+    with server.client() as client:
+        client.put_host("native", host(traits=["CUSTOM_NATIVE"]))
+        assert command("import-placement", source, "--replace")[0] == 0
+        traits = copy.call("GET", "/traits?name=startswith:CUSTOM_")["traits"]
+        assert sorted(traits) == ["CUSTOM_NATIVE", "CUSTOM_T4"]
+    assert "CUSTOM_GONE" not in command("compare-placement", source, "--url", server.url)[1]
+
+
+def test_answers_that_placement_conf_cuts_short_are_no_difference(command, tmp_path):
+    (conf := tmp_path / "placement.conf").write_text("[placement]\nmax_allocation_candidates = 1\n")
+    with ExitStack() as stack:
+        urls = [stack.enter_context(Server(tmp_path / db, "--config-file", conf)).url for db in "ab"]
+        # Hosts come in the order of their making, so each service offers another.
+        for service, hosts in zip(map(Placement, urls), ([HOST, GPU], [GPU, HOST]), strict=True):
+            for uuid in hosts:
+                service.call("POST", "/resource_providers", {"name": uuid, "uuid": uuid})
+                service.replace(uuid, "inventories", {"VCPU": {"total": 1}})
+        status, output = command("compare-placement", urls[0], "--url", urls[1], "--json")
+    assert (status, "reached its limit in both" in output) == (0, True), output
+
+
 def test_an_import_that_clashes_with_a_native_host_changes_nothing(command, source, embedded):
     embedded.put_host("compute2", host())
     status, output = command("import-placement", source)
@@ -148,6 +173,7 @@ def test_a_source_that_is_not_there_is_named_without_its_password(command, sourc
         ("absent.db", "no file"),
         (f"http://user:hunter2@{closed}", "Cannot reach"),
         (f"postgresql+psycopg2://user:hunter2@{closed}/placement", "Cannot read"),
+        (f"mysql+pymysql://user:hunter2@{closed}/placement?charset=utf8&plugin=dbcounter", "Cannot read"),
         (f"{source}/v1", "Placement"),
     ):
         status, output = command("import-placement", given)

@@ -1,6 +1,6 @@
 """All that a Placement service knows, in Earmark's records, and how two such sets differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -72,6 +72,13 @@ def books_of(fleet: Fleet, owner: Owner) -> Books:
     for term in fleet.terms.values():
         books.terms[term.vocabulary].append(term.name)
     return books
+
+
+def names_in_use(providers: Collection[Provider]) -> dict[Vocabulary, set[str]]:
+    return {
+        "trait": {trait for provider in providers for trait in provider.traits},
+        "class": {name for provider in providers for name in provider.inventories},
+    }
 
 
 def differences(one: Books, other: Books, names: tuple[str, str], *, generations: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from earmark.errors import InvalidInput, Unavailable
@@ -33,6 +33,13 @@ class Comparison:
     notes: list[str]
 
 
+class _Answer(NamedTuple):
+    """Candidates are `cut_off` by the query's limit, or by `max_allocation_candidates`."""
+
+    items: list[str]
+    cut_off: bool = False
+
+
 def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Comparison:
     """Every provider and consumer, then searches like those that placed the consumers, then `queries`."""
     if stock.url == earmark.url:
@@ -45,13 +52,14 @@ def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Co
 
     def ask(path: str) -> None:
         try:
-            first, second = _answer(stock, path), _answer(earmark, path)
+            theirs, ours = _answer(stock, path), _answer(earmark, path)
         except Unavailable as error:
             notes.append(f"GET {path} was not compared. {error.detail}")
             return
+        first, second = set(theirs.items), set(ours.items)
         if first == second:
             notes.extend(f"GET {path} failed in both: {item}" for item in first if item.startswith(_FAILED))
-        elif _is_cut_off(path, first) and _is_cut_off(path, second):
+        elif ours.cut_off and len(theirs.items) == len(ours.items):
             notes.append(f"GET {path} reached its limit in both, and either may choose which to leave out.")
         else:
             for name, only in zip(NAMES, (first - second, second - first), strict=True):
@@ -100,21 +108,19 @@ def _candidates_path(query: str) -> str:
     return f"/allocation_candidates?{query}{limit}"
 
 
-def _is_cut_off(path: str, answer: set[str]) -> bool:
-    return str(len(answer)) == dict(parse_qsl(path.partition("?")[2])).get("limit")
-
-
-def _answer(service: Service, path: str) -> set[str]:
-    """The items of an answer, in a form that leaves out their order."""
+def _answer(service: Service, path: str) -> _Answer:
+    version = _USAGES_VERSION if path.startswith("/usages") else None
     try:
-        body = service.call("GET", path, version=_USAGES_VERSION if path.startswith("/usages") else None)
+        body, headers = service.exchange("GET", path, None, version)
     except Refused as error:
-        return {f"{_FAILED}{error.answered}"}
+        return _Answer([f"{_FAILED}{error.answered}"])
     if "usages" in body:
-        return {f"{name}={amount}" for name, amount in body["usages"].items()}
+        return _Answer([f"{name}={amount}" for name, amount in body["usages"].items()])
     if "resource_providers" in body:
-        return {provider["name"] for provider in body["resource_providers"]}
-    return {_canonical(request) for request in body["allocation_requests"]}
+        return _Answer([provider["name"] for provider in body["resource_providers"]])
+    items = [_canonical(request) for request in body["allocation_requests"]]
+    limit = dict(parse_qsl(path.partition("?")[2])).get("limit")
+    return _Answer(items, str(len(items)) == limit or "earmark-incomplete" in headers)
 
 
 def _canonical(request: dict[str, Any]) -> str:

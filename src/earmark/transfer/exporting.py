@@ -8,7 +8,7 @@ from earmark import limits
 from earmark.api.placement import versions
 from earmark.errors import Conflict, InvalidInput
 from earmark.model import Claim, Inventory, Provider
-from earmark.transfer.books import CUSTOM, Books
+from earmark.transfer.books import CUSTOM, Books, names_in_use
 from earmark.transfer.service import Service
 
 # Stock refuses an allocation that an inventory no longer has room for, so those go in under this one.
@@ -57,10 +57,7 @@ def _fit_to_stock(books: Books, found: Books, service: Service) -> None:
     for provider in books.providers.values():
         if len(provider.name) > limits.NAME_LENGTH:
             raise InvalidInput(f"Placement takes no name as long as {provider.name!r}.")
-    in_use = {
-        "trait": {trait for provider in books.providers.values() for trait in provider.traits},
-        "class": {name for provider in books.providers.values() for name in provider.inventories},
-    }
+    in_use = names_in_use(books.providers.values())
     for vocabulary, names in books.terms.items():
         custom = {name for name in {*names, *in_use[vocabulary]} if name.startswith(CUSTOM)}
         if unknown := sorted(in_use[vocabulary] - custom - set(found.terms[vocabulary])):

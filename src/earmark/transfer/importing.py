@@ -14,7 +14,7 @@ from earmark.ledger import Ledger
 from earmark.model import Claim, Fleet, Principal
 from earmark.rules.bound import with_made
 from earmark.store import Store
-from earmark.transfer.books import Books, books_of, differences
+from earmark.transfer.books import Books, books_of, differences, names_in_use
 
 
 def load_fleet(database: str) -> Fleet:
@@ -62,16 +62,27 @@ def adopt(turn: Turn, books: Books, *, replacing: bool) -> None:
     for uuid in present.providers.keys() - books.providers.keys():
         for record in filter(None, (fleet.hosts.get(uuid), fleet.agents.get(uuid), fleet.providers[uuid])):
             fleet.remove(record)
-    for vocabulary, names in books.terms.items():
-        for name in names:
-            declare(turn, vocabulary, name)
     for provider in books.providers.values():
         fleet.put(replace(provider, updated_at=provider.updated_at or turn.now))
     for consumer in books.consumers.values():
         fleet.put(_merged(turn, consumer))
+    _adopt_terms(turn, books, replacing)
     for site in list(fleet.sites()) if fleet.bound else ():
         if (bound := with_made(fleet, site)) is not None:
             fleet.put(bound)
+
+
+def _adopt_terms(turn: Turn, books: Books, replacing: bool) -> None:
+    """In replacing, a trait or class that the source lacks is dropped, unless a native host has it."""
+    fleet = turn.fleet
+    for vocabulary, names in books.terms.items():
+        for name in names:
+            declare(turn, vocabulary, name)
+    if replacing:
+        in_use = names_in_use(fleet.providers.values())
+        kept = {vocabulary: {*names, *in_use[vocabulary]} for vocabulary, names in books.terms.items()}
+        for term in [term for term in fleet.terms.values() if term.name not in kept[term.vocabulary]]:
+            fleet.remove(term)
 
 
 def _check_clashes(fleet: Fleet, books: Books, present: Books) -> None:

@@ -70,6 +70,11 @@ class Service:
         self._http.close()
 
     def call(self, method: str, path: str, body: object = None, *, version: int | None = None) -> Any:
+        return self.exchange(method, path, body, version)[0]
+
+    def exchange(
+        self, method: str, path: str, body: object, version: int | None
+    ) -> tuple[Any, httpx.Headers]:
         headers = {
             "X-Auth-Token": self._token(),
             "Accept": "application/json",
@@ -81,7 +86,7 @@ class Service:
             raise Unavailable(f"Cannot reach {self.url}: {str(error) or type(error).__name__}") from None
         if response.is_success:
             with suppress(ValueError):
-                return response.json() if response.content else None
+                return response.json() if response.content else None, response.headers
         words = response.text[:300]
         with suppress(ValueError, LookupError, TypeError):
             words = response.json()["errors"][0]["detail"]

@@ -1,5 +1,6 @@
 """Reading stock Placement's database, in one snapshot. Nothing is written to it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -19,11 +20,13 @@ _TABLES = (
     "allocations", "consumers", "inventories", "placement_aggregates", "projects", "resource_classes",
     "resource_provider_aggregates", "resource_provider_traits", "resource_providers", "traits", "users",
 )  # fmt: skip
+# SQLAlchemy's own option, which DevStack sets. It names code in Placement's environment.
+_PLUGIN = re.compile(r"(?<=[?&])plugin=[^&]*")
 _Rows = dict[str, Sequence[Row[Any]]]
 
 
 def read_database(database: str) -> Books:
-    backend = backend_for(database)
+    backend = backend_for(_PLUGIN.sub("", database))
     if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
     try:
