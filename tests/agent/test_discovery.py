@@ -11,6 +11,7 @@ import pytest
 
 from earmark.agent.discovery import discover
 from earmark.agent.drivers.mdev import SriovMdev
+from earmark.agent.drivers.vendor_vfio import VendorVfio
 from earmark.agent.settings import Settings
 from earmark.agent.station import real_hardware
 from earmark.agent.sysfs import Sysfs
@@ -226,6 +227,37 @@ def test_an_odd_entry_skips_that_device_with_a_warning(new_host, oddity):
     assert ("T4-1Q" in spec.available, spec.available["T4-2Q"], spec.available["L40S-4Q"]) == (False, 8, 3)
     for skipped in ("type nvidia-230", f"function {vendor.vfs[0]}", "NUMA node0"):
         assert any(skipped in warning for warning in host.warnings)
+
+
+@pytest.mark.parametrize("setup", ["vendor", "mixed vendor", "mig vendor"])
+def test_a_function_that_cannot_be_read_and_may_hold_a_vgpu_closes_its_card(with_card, setup):
+    board, style, traits = SETUPS[setup]
+    host, profile = with_card(board, style, **traits), "A100-3-20C" if "mig" in setup else "L40S-24Q"
+    host.gpu.instances |= {1: ("3g.20gb", 0)} if "mig" in setup else {}
+    host.sysfs.make(host.gpu, profile, host.gpu.vfs[0])
+    room = with_room(host.settle().view)
+    host.sysfs.put(f"devices/pci/{host.gpu.vfs[0]}/nvidia/current_vgpu_type", "?")
+    assert with_room(found(host)) == with_room(host.settle().view) == {}
+    assert ("foreign", "unknown") in host.remnants
+    host.sysfs.show(host.gpu)
+    assert with_room(host.settle().view) == room != {}
+
+
+def test_a_claims_own_function_that_cannot_be_read_counts_once_and_is_not_freed(with_card):
+    host = with_card(L40S, "vendor", settings={"restore_seconds": 0})
+    [device] = host.run("a", "L40S-24Q").devices
+    host.sysfs.put(f"devices/pci/{device.address}/nvidia/current_vgpu_type", "?")
+    assert (with_room(host.settle().view), host.remnants) == ({"L40S-24Q": 1}, [])
+    host.delete("a")
+    assert (with_room(host.settle().view), host.remnants) == ({"L40S-24Q": 1}, [("cleaning", "L40S-24Q")])
+
+
+@pytest.mark.parametrize(("style", "driver"), [("sriov", SriovMdev), ("vendor", VendorVfio)])
+@pytest.mark.parametrize("mode", ["equal", "mig"])
+def test_a_survey_discovers_each_card_once(with_card, monkeypatch, style, driver, mode):
+    host, calls, real = with_card(A100, style, nvml=True, mode=mode), [], driver.discover
+    monkeypatch.setattr(driver, "discover", lambda self: calls.append(self) or real(self))
+    assert ([card.mode for card in found(host).cards], len(calls)) == ([mode], 1)
 
 
 def test_a_name_that_the_server_would_refuse_skips_only_its_card(new_host):

@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 
 from earmark.agent.drivers.base import Context, DeviceError, DeviceType, Driver, FoundCard, Present
 from earmark.agent.drivers.mdev import Mdev, SriovMdev
-from earmark.agent.drivers.mig import Mig
+from earmark.agent.drivers.mig import WithMig
 from earmark.agent.drivers.pci import Pci
 from earmark.agent.drivers.vendor_vfio import VendorVfio
 
@@ -16,7 +16,8 @@ __all__ = ["Context", "DeviceError", "DeviceType", "Driver", "FoundCard", "Prese
 
 def built_in_drivers(context: Context) -> list[Driver]:
     """Where two drivers find one card, the earlier has it."""
-    return [Mig(context), VendorVfio(context), SriovMdev(context), Mdev(context), Pci(context)]
+    on_functions = [WithMig(context, carrier(context)) for carrier in (VendorVfio, SriovMdev)]
+    return [*on_functions, Mdev(context), Pci(context)]
 
 
 def outside_drivers(context: Context) -> list[Driver]:

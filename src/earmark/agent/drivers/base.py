@@ -53,6 +53,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
 
     A busy card may hide types or understate `most`. Say so with `partial`, and what the card showed when it
     was idle is added. `creatable` lists the profiles that have room now, if the driver can tell.
+    `unread` lists functions that are left out of `vfs` and may hold a device all the same.
     A driver need not fill in `pci_id`.
     """
 
@@ -61,6 +62,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
     mode: Mode = "equal"
     model: str | None = None
     vfs: tuple[str, ...] | None = None
+    unread: tuple[str, ...] = ()
     types: dict[str, DeviceType] = {}
     partial: bool = False
     creatable: tuple[str, ...] | None = None

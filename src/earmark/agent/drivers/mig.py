@@ -3,28 +3,36 @@
 from msgspec.structs import replace
 
 from earmark.agent.drivers.base import Context, DeviceError, FoundCard, Instance, NvidiaName, Present
-from earmark.agent.drivers.mdev import SriovMdev
 from earmark.agent.drivers.nvidia import VgpuDriver
-from earmark.agent.drivers.vendor_vfio import VendorVfio
 from earmark.model import Device
 
 
-class Mig:
-    """Only NVML can make an instance, so without it no card is of this kind."""
+class WithMig:
+    """All the cards of `carrier`, which is left to serve by itself those that are not in the mode `mig`.
 
-    def __init__(self, context: Context) -> None:
+    Only NVML can make an instance, so without it no card is in that mode.
+    """
+
+    def __init__(self, context: Context, carrier: VgpuDriver) -> None:
         self._context = context
         self._gpus = context.gpus
-        self._carriers: dict[str, VgpuDriver] = {"pci": VendorVfio(context), "mdev": SriovMdev(context)}
+        self._carrier = carrier
 
     def discover(self) -> list[FoundCard]:
-        found = (card for carrier in self._carriers.values() for card in carrier.discover())
-        return [self._by_instance(card) for card in found if card.mode == "mig"]
+        cards = []
+        for card in self._carrier.discover():
+            try:
+                cards.append(self._by_instance(card) if card.mode == "mig" else card)
+            except DeviceError as error:
+                self._context.warn(f"Skipping card {card.address}: {error}.")
+        return cards
 
     def observe(self, card: FoundCard) -> list[Present]:
+        if card.mode != "mig":
+            return self._carrier.observe(card)
         instances = {instance.id: instance for instance in self._gpus.instances(card.address)}
         found = []
-        for vgpu in self._carriers[card.attach].observe(card):
+        for vgpu in self._carrier.observe(card):
             backing = self._backing(card, vgpu.uuid, vgpu.address) if vgpu.whole else -1
             instance = instances.pop(backing, None)
             found.append(replace(vgpu, start=instance.start) if instance else vgpu)
@@ -34,24 +42,28 @@ class Mig:
         ]
 
     def prepare(self, card: FoundCard, device: Device) -> None:
+        if card.mode != "mig":
+            self._carrier.prepare(card, device)
+            return
         if self._instance(card, device) is None:
             size = card.type_for(device).size or 0
             self._gpus.create_instance(card.address, device.profile, device.start or 0, size)
         instance = self._instance(card, device)
         if instance is None:
             raise DeviceError(f"no {device.profile} instance appeared at slot {device.start}")
-        carrier = self._carriers[card.attach]
-        carrier.prepare(card, device)
+        self._carrier.prepare(card, device)
         # Among free instances of one profile, NVIDIA's driver picks for itself.
         if self._backing(card, device.uuid, device.address) != instance.id:
-            controls = carrier.controls(card, device.uuid, device.address)
+            controls = self._carrier.controls(card, device.uuid, device.address)
             self._context.sysfs.write(f"{controls}/gpu_instance_id", str(instance.id))
 
     def release(self, card: FoundCard, device: Device) -> None:
-        carrier = self._carriers[card.attach]
-        mine = (vgpu for vgpu in carrier.observe(card) if vgpu.stands_at(device))
+        if card.mode != "mig":
+            self._carrier.release(card, device)
+            return
+        mine = (vgpu for vgpu in self._carrier.observe(card) if vgpu.stands_at(device))
         if any(vgpu.profile == device.profile or not vgpu.whole for vgpu in mine):
-            carrier.release(card, device)
+            self._carrier.release(card, device)
         if instance := self._instance(card, device):
             self._gpus.destroy_instance(card.address, instance.id)
 
@@ -71,5 +83,5 @@ class Mig:
         return next((i for i in instances if (i.profile, i.start) == (device.profile, device.start)), None)
 
     def _backing(self, card: FoundCard, uuid: str | None, address: str | None) -> int:
-        controls = self._carriers[card.attach].controls(card, uuid, address)
+        controls = self._carrier.controls(card, uuid, address)
         return self._context.sysfs.number(f"{controls}/gpu_instance_id")

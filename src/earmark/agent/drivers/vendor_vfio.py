@@ -27,7 +27,7 @@ class VendorVfio:
         return cards
 
     def observe(self, card: FoundCard) -> list[Present]:
-        return [
+        known = [
             Present(
                 kind="vf", card=card.address, address=vf, profile=card.profile_of(str(type_id)),
                 type=str(type_id), start=nvidia.placement_of(self._sysfs, card, _controls(vf)),
@@ -35,6 +35,7 @@ class VendorVfio:
             for vf in card.vfs or ()
             if (type_id := self._current(vf))
         ]  # fmt: skip
+        return known + [Present(kind="vf", card=card.address, address=vf, whole=False) for vf in card.unread]
 
     def prepare(self, card: FoundCard, device: Device) -> None:
         # `creatable_vgpu_types` is not asked first: in mixed-size mode it leaves out types that still fit.
@@ -51,24 +52,28 @@ class VendorVfio:
     def _current(self, vf: str | None) -> int:
         return self._sysfs.number(f"{_controls(vf)}/current_vgpu_type")
 
+    def _creatable(self, vf: str) -> list[tuple[str, str]]:
+        """Ids and profiles. Only a free function lists types, and only those that fit now."""
+        return _ROW.findall(self._sysfs.get(f"{_controls(vf)}/creatable_vgpu_types") or "")
+
     def _card(self, address: str, vfs: list[str]) -> FoundCard:
-        current = {}
+        current, unread = {}, []
         for vf in vfs:
             try:
                 current[vf] = self._current(vf)
             except OSError as error:
-                self._context.warn(f"Skipping function {vf}: {error}.")
+                if self._creatable(vf):
+                    self._context.warn(f"Skipping function {vf}: {error}.")
+                else:
+                    self._context.warn(f"Skipping function {vf}, which may hold a vGPU: {error}.")
+                    unread.append(vf)
         if not current:
             raise DeviceError("none of its functions is readable")
-        # Only a free function lists types, and only those that fit now.
-        lists = (
-            self._sysfs.get(f"{_controls(vf)}/creatable_vgpu_types") for vf in current if not current[vf]
-        )
-        rows = next(filter(None, (_ROW.findall(text or "") for text in lists)), [])
+        rows = next(filter(None, (self._creatable(vf) for vf in current if not current[vf])), [])
         types = {profile: DeviceType(type_id) for type_id, profile in rows}
         card = FoundCard(
-            address=address, attach="pci", vfs=tuple(current), types=types, partial=any(current.values()),
-            creatable=tuple(types),
+            address=address, attach="pci", vfs=tuple(current), unread=tuple(unread), types=types,
+            partial=bool(unread) or any(current.values()), creatable=tuple(types),
         )  # fmt: skip
         return nvidia.with_nvml(self._context, card)
 
