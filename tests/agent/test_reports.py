@@ -1,20 +1,23 @@
 """What passes between an agent and the server, and what survives the loss of either."""
 
 import asyncio
+import errno
 import uuid
 from types import SimpleNamespace
 
+import pynvml
 import pytest
 from msgspec.structs import replace
 
 from earmark import Client, Conflict, Forbidden, InvalidInput, NoFit, NotFound, limits
 from earmark.agent.adopt import adopt
 from earmark.agent.loop import QUARANTINE_SECONDS, Agent
+from earmark.agent.settings import CardRule
 from earmark.model import Binding, BoundCard, BoundCards, Card, Inventory, Provider, SeenDevice
 from earmark.service.agents import ROLL_SECONDS, roll_of
 from earmark.store import Store
 from earmark.wire.agents import REPORT
-from tests.agent.fake_sysfs import A100, T4
+from tests.agent.fake_sysfs import A100, T4, refuse
 from tests.agent.rig import StartFailed, definition
 from tests.support.fleets import host as declared
 
@@ -202,25 +205,98 @@ def test_evidence_says_which_domain_holds_which_device(with_card):
     assert [(seen.uuid, seen.address) for seen in evidence.idle] == [(idle, host.gpu.vfs[3])]
 
 
-def test_on_a_placement_host_the_agent_only_counts_the_mdevs_that_nova_left(new_host, memory):
-    host = new_host()
-    gpu = host.sysfs.add_gpu("41", A100, "sriov", vfs=2)
+def as_nova_left_it(memory, gpu):
+    """A host that Placement owns, whose books have an idle device on each VF."""
     names = [f"h1_pci_{vf.replace(':', '_').replace('.', '_')}" for vf in gpu.vfs]
 
-    def as_nova_left_it(turn):
+    def put(turn):
         turn.fleet.put(Provider("root", "h1", "root"))
         for name in names:
             turn.fleet.put(Provider(name, name, "root", "root", inventories={"VGPU": Inventory(1)}))
         bindings = tuple(Binding(name, "VGPU", "A100-20C", made=1) for name in names)
         turn.fleet.put(BoundCards("h1", (BoundCard(Card(gpu.address, "A100-40GB"), bindings),)))
 
-    memory.run(as_nova_left_it)
+    memory.run(put)
+
+
+def made(memory):
+    return [binding.made for binding in memory.fleet.bound["h1"].cards[0].bindings]
+
+
+def test_on_a_placement_host_the_agent_only_counts_the_mdevs_that_nova_left(new_host, memory):
+    host = new_host()
+    gpu = host.sysfs.add_gpu("41", A100, "sriov", vfs=2)
     host.sysfs.make(gpu, "A100-20C", gpu.vfs[1], str(uuid.uuid4()))
     for _ in range(2):
+        as_nova_left_it(memory, gpu)
         host.settle(1)
-        assert [binding.made for binding in memory.fleet.bound["h1"].cards[0].bindings] == [0, 1]
-        memory.run(as_nova_left_it)
+        assert made(memory) == [0, 1]
     assert (memory.fleet.hosts, memory.fleet.agents, host.sysfs.writes) == ({}, {}, [])
+    host.reboot()
+    host.settle()
+    assert made(memory) == [0, 0]
+
+
+def garble(pattern):
+    def act(host, _monkeypatch):
+        for path in host.sysfs.top.glob(f"devices/pci/{pattern}"):
+            path.write_text("?")
+
+    return act
+
+
+def deny_listing(ending):
+    def act(host, monkeypatch):
+        entries = host.sysfs.entries
+        monkeypatch.setattr(
+            host.sysfs, "entries", lambda path: refuse(errno.EIO) if path.endswith(ending) else entries(path)
+        )
+
+    return act
+
+
+def break_nvml(host, _monkeypatch):
+    host.library.failure = pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
+
+
+def ignore_it(host, _monkeypatch):
+    host.hardware.context.settings.cards.append(CardRule(match="*", ignore=True))
+
+
+BLINDNESS = {
+    "no type is readable": ("sriov", garble("*/mdev_supported_types/*/available_instances")),
+    "its own type is not": ("sriov", garble("*/mdev_supported_types/nvidia-472/available_instances")),
+    "its parent cannot be listed": ("sriov", deny_listing("0000:41:00.5")),
+    "the parents cannot be listed": ("sriov", deny_listing("mdev_bus")),
+    "NVML fails": ("sriov", break_nvml),
+    "a rule ignores the card": ("sriov", ignore_it),
+    "its function is unreadable": ("vendor", garble("0000:41:00.5/nvidia/current_vgpu_type")),
+    "no function is readable": ("vendor", garble("*/nvidia/current_vgpu_type")),
+    "NVML fails under vendor VFIO": ("vendor", break_nvml),
+}
+
+
+@pytest.mark.parametrize("blindness", BLINDNESS)
+def test_on_a_placement_host_what_cannot_be_read_still_counts(new_host, memory, monkeypatch, blindness):
+    host, (style, blind) = new_host(nvml="NVML" in blindness), BLINDNESS[blindness]
+    gpu = host.sysfs.add_gpu("41", A100, style, vfs=2)
+    host.sysfs.make(gpu, "A100-20C", gpu.vfs[1], str(uuid.uuid4()) if style == "sriov" else None)
+    as_nova_left_it(memory, gpu)
+    host.settle()
+    with host.station.book() as book:
+        book.types.clear()
+    blind(host, monkeypatch)
+    host.settle(1)
+    assert made(memory) == [0, 1]
+
+
+@pytest.mark.parametrize("style", ["classic", "sriov"])
+def test_evidence_does_not_call_an_mdev_missing_because_its_card_was_skipped(with_card, style):
+    host = with_card(A100, style, nvml=True)
+    [device] = host.run("a", "A100-20C").devices
+    break_nvml(host, None)
+    [domain] = host.settle(1).admin.evidence("h1").domains
+    assert domain.devices == (SeenDevice("mdev", device.uuid, device.card, device.address),)
 
 
 def test_an_agent_for_evidence_only_registers_nothing(with_card, memory):

@@ -150,9 +150,10 @@ def _count_made(fleet: Fleet, site: Site, reported: Evidence | None) -> None:
     cards = []
     for bound in site.bound.cards:
         seen = Counter(_binding_of(bound, device) for device in devices if device.card == bound.card.address)
-        # An allocation comes before its mdev.
+        # An allocation comes before its mdev. A device of no known binding could be that of any.
         bindings = tuple(
-            replace(binding, made=max(seen[binding], used(binding))) for binding in bound.bindings
+            replace(binding, made=max(seen[binding], used(binding), binding.made if seen[None] else 0))
+            for binding in bound.bindings
         )
         cards.append(replace(bound, bindings=bindings))
     fleet.put(replace(site.bound, cards=tuple(cards)))

@@ -4,6 +4,7 @@ from earmark.agent.cards import model_of
 from earmark.agent.drivers import Context, Present
 from earmark.agent.hardware import Survey
 from earmark.agent.hypervisor import Guest
+from earmark.agent.skipped import on_skipped_cards
 from earmark.agent.station import Clock
 from earmark.agent.sysfs import PCI
 from earmark.model import Evidence, SeenDevice, SeenDomain
@@ -23,14 +24,13 @@ def attachable(context: Context, survey: Survey) -> dict[str, Present]:
                 vf: Present(kind="vf", card=card.address, address=vf, profile=profile)
                 for vf in card.vfs or ()
             }
-    for thing in survey.everything():
-        if source := thing.uuid or thing.address:
-            things[source] = thing
-    return things
+    return things | _by_source(survey.everything())
 
 
 def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, clock: Clock) -> Evidence:
-    things = attachable(context, survey)
+    """Raises Unavailable."""
+    skipped = _by_source(on_skipped_cards(context.sysfs, survey.cards))
+    things = attachable(context, survey) | skipped
     domains = tuple(
         SeenDomain(
             domain.uuid, domain.name, running, domain.claim,
@@ -39,14 +39,15 @@ def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, 
         for domain, running in guests
     )  # fmt: skip
     named = {source for guest in guests for source in guest.domain.sources}
-    idle = tuple(
-        _seen(thing)
-        for thing in survey.everything()
-        if (source := thing.uuid or thing.address) and source not in named
-    )
+    existing = _by_source(survey.everything()) | skipped
+    idle = tuple(_seen(thing) for source, thing in existing.items() if source not in named)
     # Taken from the clock, so that the agent and the command need share no counter.
     sequence = int(clock.uptime() * 1_000_000)
     return Evidence(context.settings.host, boot_id, sequence, clock.wall(), domains, idle)
+
+
+def _by_source(things: list[Present]) -> dict[str, Present]:
+    return {source: thing for thing in things if (source := thing.uuid or thing.address)}
 
 
 def _seen(thing: Present) -> SeenDevice:

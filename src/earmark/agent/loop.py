@@ -88,7 +88,10 @@ class Agent:
             # While a claim's card may only be late, the books keep it, and the mode that it was in.
             report.hardware = None if awaited else host_spec(context, bench.survey)
         if self._hypervisor is not None and guests is not None:
-            report.evidence = gather(context, bench.survey, guests, station.boot_id, station.clock)
+            try:
+                report.evidence = gather(context, bench.survey, guests, station.boot_id, station.clock)
+            except Unavailable as error:
+                station.warn(error.detail)
         return report
 
     def _clean(self, bench: Workbench, guests: list[Guest] | None, report: Report) -> None:

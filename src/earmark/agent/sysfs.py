@@ -5,6 +5,7 @@ import re
 import threading
 
 PCI = "bus/pci/devices"
+MDEV_PARENTS = "class/mdev_bus"
 _ATTRIBUTE_BYTES = 1 << 16
 WRITE_SECONDS = 30.0
 REMOVE_SECONDS = 3.0

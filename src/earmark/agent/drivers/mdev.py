@@ -4,11 +4,10 @@ import re
 
 from earmark.agent.drivers import nvidia
 from earmark.agent.drivers.base import Context, DeviceError, DeviceType, FoundCard, Present
-from earmark.agent.sysfs import PCI, REMOVE_SECONDS
+from earmark.agent.sysfs import MDEV_PARENTS, PCI, REMOVE_SECONDS
 from earmark.model import Device
 from earmark.wire.fields import UUID_PATTERN
 
-_PARENTS = "class/mdev_bus"
 _TYPES = "mdev_supported_types"
 _NVIDIA = "nvidia-"
 _UUID = re.compile(UUID_PATTERN)
@@ -64,12 +63,12 @@ class Mdev:
 
     def _cards(self) -> dict[str, list[str] | None]:
         on_pci = (name for name in self._sysfs.entries(PCI) if self._sysfs.exists(f"{PCI}/{name}/{_TYPES}"))
-        parents = sorted({*self._sysfs.entries(_PARENTS), *on_pci})
+        parents = sorted({*self._sysfs.entries(MDEV_PARENTS), *on_pci})
         return {name: None for name in parents if not self._sysfs.link(f"{self._path(name)}/physfn")}
 
     def _path(self, parent: str) -> str:
         """A parent need not be a PCI device."""
-        return f"{PCI}/{parent}" if self._sysfs.exists(f"{PCI}/{parent}") else f"{_PARENTS}/{parent}"
+        return f"{PCI}/{parent}" if self._sysfs.exists(f"{PCI}/{parent}") else f"{MDEV_PARENTS}/{parent}"
 
     def _devices(self, parent: str) -> list[str]:
         return [name for name in self._sysfs.entries(self._path(parent)) if _UUID.match(name)]
