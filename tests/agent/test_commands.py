@@ -105,6 +105,48 @@ def test_a_real_agent_and_the_installed_hook_take_a_claim_through_its_life(tmp_p
     assert call(hook, "b", "prepare", "begin", "-", stdin=definition("b")).returncode == 0
 
 
+NIC = "0000:05:00.0"
+USB = "<hostdev mode='subsystem' type='usb'><source><address bus='1' device='2'/></source></hostdev>"
+
+
+@pytest.fixture
+def prepare(with_card, tmp_path):
+    """The installed hook, on a host whose VF 0000:41:00.4 is claimed. Gives its exit code and error."""
+    machine, settings = with_card(A100, "vendor"), tmp_path / "agent.toml"
+    machine.claim("a", "A100-20C")
+    machine.settle()
+    # There is no token file, so no server is ever called.
+    keys = {"url": "http://127.0.0.1", "token_file": tmp_path / "token", "state_dir": tmp_path / "h1/state"}
+    settings.write_text("".join(f'{key} = "{value}"\n' for key, value in keys.items()))
+    _, hook = install(tmp_path, settings)
+
+    def start(xml=machine.libvirt.defined["a"]):
+        done = call(hook, "vm", "prepare", "begin", "-", stdin=xml)
+        return done.returncode, done.stderr
+
+    return start
+
+
+@pytest.mark.parametrize(("broken", "cause"), [("settings", "not valid TOML"), ("token", "No such file")])
+def test_a_hook_that_is_not_set_up_still_tells_claimed_devices_from_others(prepare, tmp_path, broken, cause):
+    if broken == "settings":
+        (tmp_path / "agent.toml").write_text("url: oops")
+    assert prepare(definition("b", NIC, "0000:41:00.5")) == (0, "")
+    for (code, said), why in (
+        (prepare(definition("b", NIC, "0000:41:00.4")), "belongs to the claim a"),
+        (prepare(), cause),
+    ):
+        assert (code, why in said) == (1, True)
+
+
+def test_with_neither_settings_nor_journal_only_what_no_claim_could_hold_starts(prepare, tmp_path):
+    (tmp_path / "agent.toml").unlink()
+    (tmp_path / "h1/state/journal.json").unlink()
+    assert prepare(definition("b").replace("<devices>", f"<devices>{USB}")) == (0, "")
+    code, said = prepare(definition("b", NIC))
+    assert (code, "agent.toml" in said, f"whether a claim holds {NIC}" in said) == (1, True, True)
+
+
 @pytest.fixture
 def earmark(embedded, tmp_path, capsys):
     """Runs a command in this process, on a fleet of two hosts. Returns its exit code and what it printed."""

@@ -1,4 +1,4 @@
-"""libvirt's qemu hook: `python -m earmark.agent.hook SETTINGS OPERATION`, with the domain's XML on stdin.
+"""libvirt's qemu hook: `python -m earmark.agent.hook SETTINGS OPERATION [STATE_DIR]`, with the XML on stdin.
 
 libvirt runs `release` after every failed start, even one that failed because the device is another domain's.
 So `prepare` leaves a Holder under the domain's own uuid, and `release` undoes only what that lists.
@@ -10,8 +10,8 @@ from pathlib import Path
 
 from earmark.agent.devices import Workbench, label, named_in
 from earmark.agent.drivers import DeviceError
-from earmark.agent.journal import Book, Holder
-from earmark.agent.settings import load_settings
+from earmark.agent.journal import Book, FileJournal, Holder
+from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
 from earmark.agent.station import Station, real_station
 from earmark.client import domain_xml
 from earmark.client.domain_xml import Domain
@@ -190,12 +190,36 @@ def handle(station: Station, operation: str, xml: bytes) -> str:
     return ""
 
 
-def main(settings_file: str, operation: str) -> int:
+def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> str:
+    """A domain with no claim needs only the journal. `state_dir` is where that was at the install."""
+    settings = None
+    try:
+        settings = load_settings(settings_file)
+        return handle(real_station(settings, timeout=_TIMEOUT_SECONDS), operation, xml)
+    except Conflict:
+        raise
+    except (EarmarkError, OSError) as error:
+        domain = domain_xml.read_domain(xml)
+        if domain.claim is not None:
+            raise
+        if operation == "prepare" and domain.sources:
+            orders = FileJournal(Path(settings.state_dir) if settings else state_dir).peek().orders
+            # The settings may have moved the journal, and their rules can offer any PCI device.
+            if settings is None and not orders.version:
+                raise Unavailable(
+                    f"{error} There is no journal in {state_dir} either, so nothing can tell whether a claim "
+                    f"holds {', '.join(domain.sources)}. Mend the settings, or remove Earmark's hook."
+                ) from None
+            _check_others(orders, domain)
+        return ""
+
+
+def main(settings_file: str, operation: str, state_dir: str = DEFAULT_STATE_DIR) -> int:
     # httpx would import its own command line, with click and rich: a third of the time that a hook takes.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
-        station = real_station(load_settings(Path(settings_file)), timeout=_TIMEOUT_SECONDS)
-        sys.stdout.buffer.write(handle(station, operation, sys.stdin.buffer.read()).encode())
+        printed = _run(Path(settings_file), operation, Path(state_dir), sys.stdin.buffer.read())
+        sys.stdout.buffer.write(printed.encode())
     except (EarmarkError, OSError) as error:
         print(f"earmark: {error}", file=sys.stderr)
         return 1

@@ -6,20 +6,23 @@ from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
+from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
 from earmark.errors import InvalidInput
 
 
 def install(root: Path, settings_file: Path) -> list[Path]:
     unit, hook = root / "etc/systemd/system/earmark-agent.service", root / "etc/libvirt/hooks/qemu.d/earmark"
-    _write(unit, "earmark-agent.service", 0o644, settings_file, _systemd_word)
-    _write(hook, "qemu-hook", 0o755, settings_file, shlex.quote)
+    state_dir = load_settings(settings_file).state_dir if settings_file.exists() else DEFAULT_STATE_DIR
+    words = {"PYTHON": sys.executable, "SETTINGS": str(settings_file.absolute()), "STATE_DIR": state_dir}
+    _write(unit, "earmark-agent.service", 0o644, words, _systemd_word)
+    _write(hook, "qemu-hook", 0o755, words, shlex.quote)
     return [unit, hook]
 
 
-def _write(path: Path, template: str, mode: int, settings_file: Path, quote: Callable[[str], str]) -> None:
+def _write(path: Path, template: str, mode: int, words: dict[str, str], quote: Callable[[str], str]) -> None:
     text = files("earmark.agent").joinpath(template).read_text()
-    text = text.replace("@PYTHON@", quote(sys.executable))
-    text = text.replace("@SETTINGS@", quote(str(settings_file.absolute())))
+    for name, word in words.items():
+        text = text.replace(f"@{name}@", quote(word))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # libvirt may run the hook at any moment, so it is replaced whole. It runs all that is in qemu.d.

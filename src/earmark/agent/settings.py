@@ -17,6 +17,7 @@ from earmark.wire.fields import Amount, Body, Name, ResourceClass, Resources, Tr
 from earmark.wire.hosts import Inventories
 
 DEFAULT_FILE = Path("/etc/earmark/agent.toml")
+DEFAULT_STATE_DIR = "/var/lib/earmark-agent"
 
 
 class CardRule(Body, kw_only=True):
@@ -39,7 +40,7 @@ class Settings(Body, kw_only=True):
     ca_file: str | None = None
     host: Name = msgspec.field(default_factory=socket.gethostname)
     sysfs: str = "/sys"
-    state_dir: str = "/var/lib/earmark-agent"
+    state_dir: str = DEFAULT_STATE_DIR
     libvirt: str = "qemu:///system"
     nvml: bool = True
     evidence_only: bool = False
