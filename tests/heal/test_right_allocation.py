@@ -190,6 +190,40 @@ def test_half_of_an_allocation_is_not_completed_by_a_guess(cloud, run):
     assert (list(doubts(run.heal())), cloud.writes) == ([server], [])
 
 
+def holding(*amounts):
+    return {"h1": BASE} | {gpu("h1", n): {"VGPU": amount} for n, amount in enumerate(amounts) if amount}
+
+
+@pytest.mark.parametrize(
+    ("specs", "uses", "holds"),
+    [
+        ({"resources:VGPU": "2"}, (0, 2), (2, 1)),
+        ({"resources:VGPU": "4"}, (0, 4), (2, 1)),
+        ({"resources1:VGPU": "3", "resources2:VGPU": "1", "group_policy": "isolate"}, (1, 3), (3, 2)),
+        # The trait has since moved to the first GPU.
+        ({"resources:VGPU": "1", "trait:CUSTOM_BIG": "required"}, (0, 1), (1, 1)),
+        ({"resources:VGPU": "1", "trait:CUSTOM_BIG": "required"}, (0, 1), (0, 2)),
+        ({"resources:VGPU": "2", "trait:CUSTOM_BIG": "required"}, (0, 2), (0, 1)),
+    ],
+)
+def test_wrong_amounts_never_decide_which_gpu_a_server_uses(cloud, run, specs, uses, holds):
+    cloud.host("h1", gpus=2)
+    cloud.providers[cloud.uuids[gpu("h1", 0)]]["traits"] = ["CUSTOM_BIG"]
+    server = cloud.boot("h1", specs, on=holding(*uses))
+    cloud.hold(server, holding(*holds))
+    report = run.heal()
+    assert (report.code, cloud.writes) == (8, [])
+    assert "`earmark agent evidence` on h1" in doubts(report)[server]
+    assert (run.heal(cloud.evidence("h1")).code, cloud.held(server)) == (0, holding(*uses))
+
+
+@pytest.mark.parametrize(("holds", "named"), [((0, 3), []), ((0, 1), []), ((2, 1), [gpu("h1", 1)])])
+def test_a_wrong_amount_is_mended_on_the_one_gpu_that_is_held_or_named(cloud, run, holds, named):
+    server = cloud.boot(cloud.host("h1", gpus=2), {"resources:VGPU": "2"})
+    cloud.hold(server, holding(*holds))
+    assert (run.heal(preferred=named).code, cloud.held(server)) == (0, holding(0, 2))
+
+
 def test_a_full_gpu_is_not_ruled_out(cloud, run):
     cloud.host("h1", gpus=2, slots=1)
     servers = [cloud.boot("h1", {"resources:VGPU": "1"}, on={gpu("h1", n): VGPU}) for n in (0, 1)]

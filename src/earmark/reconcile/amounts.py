@@ -49,8 +49,9 @@ def union(these: Allocations, those: Allocations) -> Allocations:
     return summed([*lines(those), *lines(beyond(these, those))])
 
 
-def overlap(these: Allocations, those: Allocations) -> int:
-    return sum(min(amount, amount_in(those, p, r)) for p, r, amount in lines(these))
+def common(these: Allocations, those: Allocations) -> Allocations:
+    """The smaller amount of the two, for each provider and class."""
+    return summed((p, r, min(amount, amount_in(those, p, r))) for p, r, amount in lines(these))
 
 
 def in_words(allocations: Allocations, name_of: Callable[[str], str]) -> str:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from earmark.errors import SearchLimit
 from earmark.model import ANYTHING, Allocations, Demand, Provider
-from earmark.reconcile.amounts import amount_in, beyond, lines, overlap, spread, summed, union
-from earmark.reconcile.findings import Doubt
+from earmark.reconcile.amounts import Line, amount_in, beyond, common, lines, spread, summed, union
+from earmark.reconcile.findings import Doubt, ask_for_evidence
 from earmark.reconcile.needs import PORT_CLASS_PREFIX, Need, port_part
 from earmark.reconcile.ways import Fixed, Way, ways
 
@@ -49,12 +49,14 @@ def choose(need: Need, scene: Scene) -> Way:
         found = [way for way in others if _vouched(way, scene)]
         if not found:
             why = "It holds providers that do not meet its traits or group policy, and others would."
-            raise Doubt("device", why, _how_to_settle(scene))
+            raise Doubt("device", why, ask_for_evidence(scene.host))
     found = found or _search(_relaxed(need), scene, trusted, floor)
     if not found:
         why = f"The providers of {scene.host} cannot hold what it asks for."
         raise Doubt("allocation", why, "Check their inventories and traits.")
-    return _only(need, scene, found)
+    way = _only(need, scene, found)
+    _check_leaving(scene, way, need.demand.resources.keys() - proven.keys())
+    return way
 
 
 def _search(need: Need, scene: Scene, fixed: Fixed, floor: Allocations) -> list[Way]:
@@ -64,7 +66,7 @@ def _search(need: Need, scene: Scene, fixed: Fixed, floor: Allocations) -> list[
         found = list(islice(every, _MOST_WAYS + 1))
     except SearchLimit:
         why = "The search for its providers reached its limit of steps."
-        raise Doubt("device", why, _how_to_settle(scene)) from None
+        raise Doubt("device", why, ask_for_evidence(scene.host)) from None
     if len(found) > _MOST_WAYS:
         raise _ambiguity(need, scene, found)
     return [way for way in found if not beyond(floor, way.allocations)]
@@ -104,15 +106,35 @@ def _relaxed(need: Need) -> Need:
 
 
 def _only(need: Need, scene: Scene, found: list[Way]) -> Way:
-    """The way that keeps the most of what is held, if no other does as well."""
+    """A way loses to one that keeps all that it keeps of the books, and more. Sheer amount proves nothing."""
     asked = [port_part(port, part.name) for port in need.unbound for part in port.parts]
     narrowed = [Way(way.allocations, {name: way.providers[name] for name in asked}) for way in found]
-    ranks = [(overlap(way.allocations, scene.held), _vouched(way, scene)) for way in narrowed]
-    top = max(ranks)
-    best = [way for way, rank in zip(narrowed, ranks, strict=True) if rank == top]
+    by_kept: dict[frozenset[Line], list[Way]] = {}
+    for way in narrowed:
+        by_kept.setdefault(frozenset(lines(common(way.allocations, scene.held))), []).append(way)
+    standing = [
+        way
+        for kept, alike in by_kept.items()
+        if all(other == kept or beyond(summed(kept), summed(other)) for other in by_kept)
+        for way in alike
+    ]
+    top = max(_vouched(way, scene) for way in standing)
+    best = [way for way in standing if _vouched(way, scene) == top]
     if any(way != best[0] for way in best):
         raise _ambiguity(need, scene, best)
     return best[0]
+
+
+def _check_leaving(scene: Scene, way: Way, unproven: set[str]) -> None:
+    """Traits and group policy alone never take a server off a provider. A port must follow its network."""
+    named = {provider.uuid for provider in scene.reach if scene.preferred & {provider.uuid, provider.name}}
+    for resource in sorted(r for r in unproven if not r.startswith(PORT_CLASS_PREFIX)):
+        chosen = spread(way.allocations, resource).keys()
+        left = spread(scene.held, resource).keys() - chosen
+        if left and named.isdisjoint(chosen):
+            names = ", ".join(sorted(provider.name for provider in scene.reach if provider.uuid in left))
+            why = f"It holds {resource} on {names}, which its flavor seems to rule out, and may use it there."
+            raise _doubt_about([resource], why, scene)
 
 
 def _vouched(way: Way, scene: Scene) -> int:
@@ -130,10 +152,10 @@ def _ambiguity(need: Need, scene: Scene, found: list[Way]) -> Doubt:
     names = sorted(provider.name for provider in scene.reach if any(provider.uuid == p for p, _ in open_))
     listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
     why = f"Its {' and '.join(classes)} could be on any of {listed}."
+    return _doubt_about(classes, why, scene)
+
+
+def _doubt_about(classes: list[str], why: str, scene: Scene) -> Doubt:
     if all(resource == "DISK_GB" or resource.startswith(PORT_CLASS_PREFIX) for resource in classes):
         return Doubt("allocation", why, "Name the provider in use with --provider.")
-    return Doubt("device", why, _how_to_settle(scene))
-
-
-def _how_to_settle(scene: Scene) -> str:
-    return f"Run `earmark agent evidence` on {scene.host} now, and give its output to --evidence."
+    return Doubt("device", why, ask_for_evidence(scene.host))

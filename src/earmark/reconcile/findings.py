@@ -67,6 +67,10 @@ class Doubt(Exception):
         self.needs = needs
 
 
+def ask_for_evidence(host: str) -> str:
+    return f"Run `earmark agent evidence` on {host} now, and give its output to --evidence."
+
+
 class Verdict(Value, frozen=True):
     """All that is concluded about one server, or about one consumer that no server owns.
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from earmark.model import Allocations
 from earmark.reconcile.atlas import Atlas
 from earmark.reconcile.cloud import Consumer, Migration, Server
-from earmark.reconcile.findings import Doubt, Finding, Kind, Repair, Verdict, Write
+from earmark.reconcile.findings import Doubt, Finding, Kind, Repair, Verdict, Write, ask_for_evidence
 from earmark.reconcile.needs import CORE_CLASSES
 
 _NOVA_TYPES = frozenset({"INSTANCE", "MIGRATION"})
@@ -115,9 +115,7 @@ def leak_doubt(atlas: Atlas, server: Server, home: str, freed: list[Allocations]
         # The guest may have crossed over before the failure, while Nova still shows the source.
         domain = atlas.domains_of(server).get(home)
         if domain is None or not domain.running:
-            needs = (
-                f"Run `earmark agent evidence` on {atlas.name(home)} now, and give its output to --evidence."
-            )
+            needs = ask_for_evidence(atlas.name(home))
             return Doubt("allocation", "Its live migration failed, so it may run at either end.", needs)
     return blindness(atlas)
 
