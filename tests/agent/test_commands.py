@@ -207,6 +207,7 @@ def test_the_unit_quotes_its_paths(tmp_path):
         SETTINGS.encode("utf-8-sig"),
         SETTINGS.encode("utf-16"),
         SETTINGS.encode("cp1252"),
+        SETTINGS.replace("hôte", "ホスト。").encode("shift_jis"),
         SETTINGS.replace("\n", "\r\n").encode(),
         SETTINGS.replace("\n", "\r").rstrip().encode(),
     ],
@@ -224,7 +225,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, saved):
         ('[[cards]]\nmatch = "*"\nmode = "mixd"', r"cards\[0\].mode: 'mixd' is not one of"),
         ("reserved = { MEMORY = 4096 }", "agent.toml: reserved: .*no MEMORY. Did you mean 'MEMORY_MB'"),
         ("url: https://earmark", "not valid TOML.*line 1"),
-        (None, "Cannot read .*agent.toml: No such file"),
+        (None, "agent.toml: Cannot be read: No such file"),
     ],
 )
 def test_bad_settings_name_the_cause(tmp_path, text, cause):

@@ -1,6 +1,5 @@
 """The agent's settings file, which the hook reads too."""
 
-import codecs
 import socket
 import tomllib
 from fnmatch import fnmatchcase
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from earmark.errors import InvalidInput, did_you_mean
+from earmark.files.text import read_text
 from earmark.model import Lock, Mode
 from earmark.wire.decoding import convert
 from earmark.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
@@ -74,24 +74,11 @@ def load_settings(path: Path | None) -> Settings:
     if path is None and not DEFAULT_FILE.exists():
         return Settings()
     path = path or DEFAULT_FILE
-    text = read_text(path)
+    # A comment in some other code page must not keep VMs from starting.
+    text = read_text(path, errors="replace")
     try:
         return convert(tomllib.loads(text), Settings)
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error.detail}", field=error.field) from None
-
-
-def read_text(path: Path) -> str:
-    """A file's text, however an editor saved it."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")

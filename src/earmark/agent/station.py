@@ -13,11 +13,13 @@ from earmark.agent.drivers import Context, built_in_drivers, outside_drivers
 from earmark.agent.hardware import Hardware
 from earmark.agent.journal import Book, FileJournal, Journal
 from earmark.agent.nvml import Nvml
-from earmark.agent.settings import Settings, read_text
+from earmark.agent.settings import Settings
 from earmark.agent.sysfs import Sysfs
 from earmark.client import Client, connect
 from earmark.errors import Conflict, Forbidden, InvalidInput, NotFound
+from earmark.files.text import read_text
 
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _log = logging.getLogger("earmark.agent")
 
 
@@ -95,4 +97,7 @@ def real_station(settings: Settings, *, timeout: float) -> Station:
 
 
 def boot_id() -> str:
-    return read_text(Path("/proc/sys/kernel/random/boot_id")).strip()
+    try:
+        return _BOOT_ID.read_text().strip()
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {_BOOT_ID}: {error.strerror}.") from None

@@ -4,7 +4,7 @@ import codecs
 import re
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from earmark import limits
 from earmark.errors import InvalidInput, TooLarge
@@ -40,8 +40,11 @@ def name_of(path: Path) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
-def read_text(path: Path) -> str:
-    """The text in any usual encoding, with \\n for every line end. The path `-` is standard input."""
+def read_text(path: Path, errors: Literal["strict", "replace"] = "strict") -> str:
+    """The text in any usual encoding, with \\n for every line end. The path `-` is standard input.
+
+    `errors` is for the bytes of a file that is neither Unicode nor Windows-1252.
+    """
     place = Place(name_of(path))
     try:
         if str(path) == STANDARD_INPUT:
@@ -56,7 +59,7 @@ def read_text(path: Path) -> str:
     if data.startswith(_WORKBOOKS):
         raise place.error("This is a workbook or an archive. Save the sheet as CSV.")
     try:
-        text = _decoded(data)
+        text = _decoded(data, errors)
     except UnicodeDecodeError as error:
         raise place.error(f"This is not text in {error.encoding}. Save it as UTF-8.") from None
     if "\0" in text:
@@ -68,7 +71,7 @@ def read_text(path: Path) -> str:
     return _FENCE.sub("", text) if "```" in text else text
 
 
-def _decoded(data: bytes) -> str:
+def _decoded(data: bytes, errors: str) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return data.decode(encoding)
@@ -78,4 +81,4 @@ def _decoded(data: bytes) -> str:
         return data.decode("utf-8")
     except UnicodeDecodeError:
         # What Excel's plain "CSV" is in Western locales.
-        return data.decode("cp1252")
+        return data.decode("cp1252", errors)

@@ -1,13 +1,13 @@
 """Reads the files that `earmark agent evidence` writes."""
 
-import codecs
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, TooLarge
+from earmark.files.text import read_text
 from earmark.model import Evidence
 
 _CLOCK_SKEW_SECONDS = 300
@@ -26,15 +26,10 @@ def read_evidence(paths: Iterable[Path]) -> list[Evidence]:
 
 def _read(path: Path) -> Evidence:
     try:
-        data = path.read_bytes()
-        # PowerShell's `>` writes UTF-16.
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-        report = msgspec.json.decode(text, type=Evidence)
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+        report = msgspec.json.decode(read_text(path), type=Evidence)
+    except TooLarge as error:
+        raise InvalidInput(error.detail) from None
+    except msgspec.DecodeError as error:
         raise InvalidInput(f"{path} is not the output of `earmark agent evidence`: {error}.") from None
     # It would pass for fresh whatever had happened to its servers since.
     if report.taken_at > time.time() + _CLOCK_SKEW_SECONDS:
