@@ -56,14 +56,14 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Choose a host and exact devices for a VM, and hold them."""
-    body = flags.body_from(
-        spec,
+    body = flags.shape_from(
         ClaimSpec,
-        resources=flags.resources_from(vcpu, memory, disk, resource),
-        devices=flags.devices_from(gpu),
-        **flags.groups_from(group),
-        traits=trait,
-        labels=flags.pairs_from("--label", label),
+        spec,
+        (vcpu, memory, disk, resource),
+        gpu,
+        group,
+        trait,
+        label,
         host=host,
         policy=policy,
         override=_override(override, reason),

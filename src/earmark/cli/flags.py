@@ -126,6 +126,7 @@ def shape_from(
     groups: Texts,
     traits: Texts,
     labels: Texts,
+    **more: Any,
 ) -> dict[str, Any]:
     """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
     return body_from(
@@ -136,6 +137,7 @@ def shape_from(
         **groups_from(groups),
         traits=traits,
         labels=pairs_from("--label", labels),
+        **more,
     )
 
 

@@ -18,11 +18,16 @@ def address_of(provider: Provider) -> str | None:
     return "{}:{}:{}.{}".format(*match.groups()).lower() if match else None
 
 
-def provider_of(tree: Iterable[Provider], device: SeenDevice) -> Provider | None:
-    """The provider that counts a device: its VF's if that has one, or else its card's."""
-    by_address = {address_of(provider): provider for provider in tree if provider.inventories}
-    addresses = (address.lower() for address in (device.address, device.card) if address)
-    return next((by_address[address] for address in addresses if address in by_address), None)
+class Addresses:
+    """One host's providers that have an inventory, by PCI address."""
+
+    def __init__(self, tree: Iterable[Provider]) -> None:
+        self._providers = {address_of(provider): provider for provider in tree if provider.inventories}
+
+    def provider_of(self, device: SeenDevice) -> Provider | None:
+        """The provider that counts a device: its VF's if that has one, or else its card's."""
+        addresses = (address.lower() for address in (device.address, device.card) if address)
+        return next((self._providers[address] for address in addresses if address in self._providers), None)
 
 
 class Atlas:
@@ -37,6 +42,7 @@ class Atlas:
         self._named_roots = {p.name: p.uuid for p in cloud.providers.values() if p.parent is None}
         self._node_roots = set(cloud.nodes.values())
         self._sharers = [provider for provider in cloud.providers.values() if provider.shares]
+        self._addresses: dict[str, Addresses] = {}
 
     def name(self, provider: str) -> str:
         return self.cloud.providers[provider].name if provider in self.cloud.providers else provider
@@ -46,6 +52,11 @@ class Atlas:
 
     def consumer(self, uuid: str) -> Consumer:
         return self.cloud.consumers.get(uuid) or Consumer(uuid)
+
+    def provider_of(self, root: str, device: SeenDevice) -> Provider | None:
+        if root not in self._addresses:
+            self._addresses[root] = Addresses(self.trees[root])
+        return self._addresses[root].provider_of(device)
 
     def root_of_node(self, node: str | None) -> str | None:
         root = self.cloud.nodes.get(node or "") or self._named_roots.get(node or "")

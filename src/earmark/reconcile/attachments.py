@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from earmark.model import Allocations, Evidence, SeenDevice, SeenDomain
 from earmark.reconcile.amounts import Line, summed
-from earmark.reconcile.atlas import Atlas, address_of, provider_of
+from earmark.reconcile.atlas import Atlas, address_of
 from earmark.reconcile.cloud import Server
 from earmark.reconcile.findings import Finding
 
@@ -51,7 +51,7 @@ def seen_allocations(
     """One unit for each attached device whose provider has exactly one of the classes asked for."""
     found: list[Line] = []
     for device in present(domain) if domain else ():
-        provider = provider_of(atlas.trees[root], device)
+        provider = atlas.provider_of(root, device)
         if provider is not None and len(classes := provider.inventories.keys() & asked.keys()) == 1:
             found.append((provider.uuid, classes.pop(), 1))
     return summed(found)
@@ -62,7 +62,7 @@ def uncounted_mdevs(
 ) -> list[SeenDevice]:
     """The mdevs whose parent has no provider, or one with none of the classes asked for."""
     mdevs = [device for device in present(domain) if device.kind == "mdev"] if domain else []
-    parents = ((device, provider_of(atlas.trees[root], device)) for device in mdevs)
+    parents = ((device, atlas.provider_of(root, device)) for device in mdevs)
     return [device for device, parent in parents if not parent or asked.keys().isdisjoint(parent.inventories)]
 
 
@@ -73,7 +73,7 @@ def attachment_findings(
     host = atlas.name(root)
     devices = present(domain)
     proof = shown(host, domain)
-    counted = [(device, provider_of(atlas.trees[root], device)) for device in devices]
+    counted = [(device, atlas.provider_of(root, device)) for device in devices]
     for device, provider in counted:
         if provider.uuid not in allocations if provider else device.kind == "mdev":
             detail = f"It has the {describe(device)}, and no allocation for it."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from earmark.model import Claim, Device, Evidence, Fleet, SeenDevice, SeenDomain, Site
-from earmark.reconcile.atlas import provider_of
+from earmark.reconcile.atlas import Addresses
 from earmark.reconcile.attachments import describe, present, shared_devices, shown
 from earmark.reconcile.broken import broken_rules
 from earmark.reconcile.findings import Finding
@@ -93,13 +93,13 @@ class _Witnesses:
 
     def about_novas_domains(self, site: Site, report: Evidence) -> Iterator[Finding]:
         """Only Nova knows its tasks and flavors: `earmark audit --os-cloud` can say more."""
-        holders = self._fleet.holders
+        holders, addresses = self._fleet.holders, Addresses(site.providers)
         for domain in (domain for domain in report.domains if domain.running):
             claim = self._fleet.claims.get(domain.uuid)
             if claim is not None and not self._is_settled(claim):
                 continue
             for device in present(domain):
-                provider = provider_of(site.providers, device)
+                provider = addresses.provider_of(device)
                 claims = (
                     (self._fleet.claims[uuid] for uuid in holders.get(provider.uuid, ())) if provider else ()
                 )

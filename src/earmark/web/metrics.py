@@ -44,6 +44,7 @@ class Metrics(Gauges):
 
     def __init__(self, ledger: Ledger, authenticator: Authenticator) -> None:
         self._ledger, self._authenticator = ledger, authenticator
+        self._version = version("earmark")
         self._figures: _Figures | None = None
         self._surveying: asyncio.Task[None] | None = None
         self._confirmed_at, self._is_up = time.monotonic(), True
@@ -121,7 +122,7 @@ class Metrics(Gauges):
             # When each series was made is of no use here, and would double their number.
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
             yield metric
-        yield _gauge("build_info", "The release.", ["version"], {version("earmark"): 1})
+        yield _gauge("build_info", "The release.", ["version"], {self._version: 1})
         yield _single("revision", "The last commit that this replica has.", self._ledger.head.revision)
         yield _single("database_up", "Whether the database confirmed the last batch.", self._is_up)
         lag = time.monotonic() - self._confirmed_at
