@@ -29,6 +29,17 @@ class Nova:
         self.fleet.settle()
         self.hosts.append(name)
 
+    def add_node(self, name):
+        """One of Ironic's. It is a candidate only where a test says so."""
+        root = uuid_of(name)
+        self.fleet.put(Provider(root, name, root, inventories={"CUSTOM_METAL": Inventory(1)}))
+        self.fleet.settle()
+
+    def boot_metal(self, instance, group, node, service):
+        root = uuid_of(node)
+        assert self.filter(instance, group, hosts={root: []}, services={root: service}) == [node]
+        assert self.write(**{instance: {root: {"CUSTOM_METAL": 1}}}) is None
+
     def group(self, policy, *members, name="g", **rules):
         return {"uuid": uuid_of(name), "policy": policy, "members": [uuid_of(m) for m in members], **rules}
 

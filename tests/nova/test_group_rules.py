@@ -100,6 +100,15 @@ def test_a_hold_that_was_imported_is_reverted_to_its_instance(nova):
     assert nova.fleet.claims[nova.uuid("a")].member == nova.uuid("a")
 
 
+def test_a_revert_is_not_refused_though_a_member_has_taken_the_source(nova):
+    group = nova.group("anti-affinity", "a", "b")
+    nova.claim("move", "h1")  # Imported, so nothing says whose it is.
+    nova.boot("a", group, "h2")
+    nova.boot("b", group, "h1")
+    nova.hand_over("move", "a")
+    assert [violation.group for violation in nova.memory.client.violations()] == [f"nova:{group['uuid']}"]
+
+
 @pytest.mark.parametrize(("policy", "other"), [("anti-affinity", "h1"), ("affinity", "h2")])
 def test_earlier_members_that_break_the_rule_are_listed_and_can_resize_in_place(nova, fleet, policy, other):
     nova.claim("a", "h1")
@@ -203,3 +212,35 @@ def test_the_nodes_of_one_ironic_service_are_one_host(nova):
         nova.filter(first, group, services=services)
         nova.claim(first, "h1")
         assert nova.filter(second, group, services=services) == allowed
+
+
+def test_a_group_with_an_ironic_member_takes_vms_too(nova):
+    group = nova.group("anti-affinity", "early", "metal", "late")
+    nova.boot("early", group, "h1")
+    nova.add_node("n1")
+    nova.boot_metal("metal", group, "n1", "ironic1")
+    nova.hand_over("early", "move")
+    assert nova.claim("early", "h2") is None  # by force, so no filter has named that host
+    nova.delete("move")
+    nova.add_host("new")
+    assert nova.filter("late", group) == ["h1", "h3", "new"]
+    assert TAKEN in nova.claim("late", "h2")
+    assert nova.claim("late", "new") is None
+
+
+def test_loading_groups_opens_a_new_host_to_one_with_an_ironic_member(nova, fleet):
+    group = nova.group("anti-affinity", "metal", "vm")
+    nova.add_node("n1")
+    nova.boot_metal("metal", group, "n1", "ironic1")
+    nova.boot("vm", group, "h1")
+    nova.add_host("new")
+    fleet.load_nova_groups([group])
+    nova.hand_over("vm", "move")
+    assert nova.claim("vm", "new") is None
+
+
+def test_an_earlier_member_on_a_node_of_an_unknown_service_shuts_nobody_out(nova):
+    for node in ("n1", "n2"):
+        nova.add_node(node)
+    assert nova.write(early={nova.uuid("n1"): {"CUSTOM_METAL": 1}}) is None  # Full, so never a candidate.
+    nova.boot_metal("late", nova.group("affinity", "early", "late"), "n2", "ironic1")

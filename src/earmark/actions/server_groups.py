@@ -14,6 +14,7 @@ from earmark.wire.nova import ServerGroupsLoaded, ServerGroupSpec, ServerGroupsS
 PREFIX = "nova:"
 # The label by which a group counts compute services, where one has several nodes.
 SERVICE_LABEL = "nova_host"
+_CPUS = frozenset({"VCPU", "PCPU"})
 _SWEPT_AT_ONCE = 16
 _RENEW_SECONDS = 60
 
@@ -45,6 +46,8 @@ def learn_instance(
         return None
     _label(fleet, services)
     group = _rule(fleet, spec, by_service=bool(services))
+    if group.scope == SERVICE_LABEL:
+        _label(fleet, _lone_hypervisors(fleet))
     fleet.put(group)
     _enrol(turn, instance, group.name)
     _reconcile(turn, group.name, [instance, *spec.members])
@@ -58,6 +61,8 @@ def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
         fleet.put(_rule(fleet, group, by_service=False))
         _reconcile(turn, name, group.members)
         _remove_if_empty(fleet, name)
+    if any(fleet.groups[name].scope == SERVICE_LABEL for name in listed if name in fleet.groups):
+        _label(fleet, _lone_hypervisors(fleet))
     unlisted = [name for name in fleet.groups if name.startswith(PREFIX) and name not in listed]
     gone = [
         name
@@ -96,6 +101,18 @@ def _label(fleet: Fleet, services: Mapping[str, str]) -> None:
     for root, service in services.items():
         if root in fleet.trees and not (host := fleet.site(root).host).native:
             fleet.put(replace(host, labels={**host.labels, SERVICE_LABEL: service}))
+
+
+def _lone_hypervisors(fleet: Fleet) -> dict[str, str]:
+    """Unlabelled hosts for VMs. Each is a service of its own, where a group with Ironic members may go too.
+
+    An Ironic node has no CPU inventory, and stays unlabelled until the filter names its service.
+    """
+    return {
+        site.uuid: site.name
+        for site in fleet.sites()
+        if SERVICE_LABEL not in site.host.labels and not _CPUS.isdisjoint(site.root.inventories)
+    }
 
 
 def _reconcile(turn: Turn, group: str, members: Iterable[str]) -> None:
