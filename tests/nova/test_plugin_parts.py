@@ -54,6 +54,19 @@ def offered(free, made=(), listed=(), allocated=()):
         pytest.param(dict.fromkeys(range(6), "mig"), {}, [0], id="MIG-backed"),
         pytest.param(dict.fromkeys(range(6), "unlisted"), {}, [0], id="no description"),
         pytest.param({0: "c20", 1: "c20", 2: "c10", 3: "c10"}, {}, [0, 2], id="two types"),
+        pytest.param(
+            {0: "c20", 1: "c20", 2: "c10", 3: "c10"},
+            {"listed": [1, 3]},
+            [1, 3],
+            id="two types keep providers",
+        ),
+        pytest.param(
+            {0: "c20", 1: "c20", 2: "c10", 3: "c10"},
+            {"listed": [0, 2], "allocated": [2]},
+            [2],
+            id="a boot of one type withdraws the other",
+        ),
+        pytest.param({0: "c20", 1: "c20"}, {"made": {5: "c10"}}, [0], id="beside an mdev of another type"),
     ],
 )
 def test_which_vfs_are_offered(free, others, wanted):

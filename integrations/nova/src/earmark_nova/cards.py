@@ -52,24 +52,29 @@ def surplus(
     """Those of the `free` VFs that their card cannot back, beside the mdevs already `made` on it.
 
     The choice is stable: `listed` VFs, which have a provider now, are kept before others. An `allocated` one
-    is always kept, for its mdev is about to be made. That is asked only if a provider would be removed.
+    is always kept, for its mdev is about to be made. That is asked only where it can change the choice.
     """
-    made_on, free_on = _by_card(made), _by_card(free)
+    made_on = _by_card(made)
     extra: list[str] = []
-    for card, vfs in free_on.items():
-        existing = made_on.get(card, [])
-        types = {vf.mdev_type for vf in (*vfs, *existing)}
-        total = capacity(vfs[0]) if len(types) == 1 else None
-        # All that is certain otherwise is that one more fits, since the VF says so.
-        room = 1 if total is None else max(total - len(existing), 1)
-        for mdev_type in sorted(types):
-            names = [vf.name for vf in vfs if vf.mdev_type == mdev_type]
-            names.sort(key=lambda name: (not listed(name), name))
-            busy = (
-                {n for n in names if listed(n) and allocated(n)} if any(map(listed, names[room:])) else set()
-            )
-            extra += [name for name in names if name not in busy][max(room - len(busy), 0) :]
+    for card, vfs in _by_card(free).items():
+        vfs.sort(key=lambda vf: (not listed(vf.name), vf.name))
+        # Any one of these fits. With several types, taking one may leave no room for the others.
+        one_of_each = list({vf.mdev_type: vf for vf in reversed(vfs)}.values())
+        room = _room(vfs, made_on.get(card, []))
+        in_doubt = len(one_of_each) > 1 or any(listed(vf.name) for vf in vfs[room:])
+        busy = [vf for vf in vfs if in_doubt and listed(vf.name) and allocated(vf.name)]
+        if len(one_of_each) > 1:
+            kept = busy or one_of_each
+        else:
+            kept = [*busy, *(vf for vf in vfs if vf not in busy)][: max(room, len(busy))]
+        extra += [vf.name for vf in vfs if vf not in kept]
     return extra
+
+
+def _room(free: list[Vf], made: list[Vf]) -> int:
+    """How many more mdevs are certain to fit on one card. One is, since its free VFs say so."""
+    total = capacity(free[0]) if len({vf.mdev_type for vf in (*free, *made)}) == 1 else None
+    return 1 if total is None else max(total - len(made), 1)
 
 
 def _by_card(vfs: Iterable[Vf]) -> dict[str, list[Vf]]:

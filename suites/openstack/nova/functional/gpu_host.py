@@ -54,24 +54,30 @@ class Vf:
     def __init__(self, card, number):
         self.card = card
         slot, function = divmod(number, 8)
-        self.device = fake.FakePCIDevice("MDEV_TYPES", card.bus, slot, function, card.bus + number, 0)
+        where = (card.bus, slot, function, card.bus + number, 0)
+        self.device = fake.FakePCIDevice("MDEV_TYPES", *where, multiple_gpu_types=True)
         self.address = self.device.address
         self.name = "pci_" + self.address.replace(":", "_").replace(".", "_")
 
-    @property
-    def room(self):
-        return int(self.name not in self.card.made and len(self.card.made) < 2)
+    def room(self, mdev_type):
+        """A card's first mdev fixes its type."""
+        made = self.card.made
+        return int(self.name not in made and len(made) < 2 and set(made.values()) <= {mdev_type})
 
     def XMLDesc(self, flags):
         xml = self.device.XMLDesc(flags).replace("GRID M60-0B", "GRID A100-20C")
-        return xml.replace("<availableInstances>16<", f"<availableInstances>{self.room}<")
+        for mdev_type, stated in ((fake.NVIDIA_11_VGPU_TYPE, 16), (fake.NVIDIA_12_VGPU_TYPE, 8)):
+            xml = xml.replace(
+                f"<availableInstances>{stated}<", f"<availableInstances>{self.room(mdev_type)}<"
+            )
+        return xml
 
 
 class A100:
     """16 VFs, and memory for two A100-20C."""
 
     def __init__(self, bus, sysfs, description):
-        self.bus, self.made = bus, set()
+        self.bus, self.made = bus, {}
         self.vfs = [Vf(self, number) for number in range(4, 20)]
         for vf in self.vfs:
             about = sysfs / vf.address / "mdev_supported_types" / fake.NVIDIA_11_VGPU_TYPE
@@ -161,8 +167,8 @@ def _create_mdev(driver, dev_name, mdev_type, **_):
     connection = driver._host.get_connection()
     parent = connection.pci_info.devices[dev_name]
     if isinstance(parent, Vf):
-        assert parent.room, "the card has no room"
-        parent.card.made.add(dev_name)
+        assert parent.room(mdev_type), "the card has no room"
+        parent.card.made[dev_name] = mdev_type
     made = str(uuid.uuid4())
     name = libvirt_utils.mdev_uuid2name(made)
     connection.mdev_info.devices[name] = fake.FakeMdevDevice(name, mdev_type, dev_name)

@@ -1,6 +1,7 @@
 """VFs that advertise room which their card lacks (Launchpad 2041519)."""
 
-from gpu_host import STOCK, GpuCase
+from gpu_host import STOCK, GpuCase, Pause
+from nova.conf import CONF, devices
 
 
 class VfCase(GpuCase):
@@ -53,6 +54,22 @@ class ByCard(VfCase):
             self.boot()
             self._run_periodics()
         self.assert_the_scheduler_refuses()
+
+    def test_a_boot_of_one_type_withdraws_the_cards_other_type_before_its_mdev_is_made(self):
+        card, _ = self.a100s()
+        self.flags(enabled_mdev_types=["nvidia-11", "nvidia-12"], group="devices")
+        devices.register_dynamic_opts(CONF)
+        others = [vf.address for vf in card.vfs[8:]]
+        self.flags(device_addresses=others, mdev_class="CUSTOM_OTHER", group="mdev_nvidia-12")
+        driver = self.add_host("a", [card])
+        self.assertEqual(2, len(self.providers()))
+        spawn = Pause(driver, "spawn")
+        server = self.start_boot()
+        spawn.reached()
+        self.flavor = self._create_flavor(memory_mb=512, vcpu=1, extra_spec={"resources:CUSTOM_OTHER": "1"})
+        self.assert_the_scheduler_refuses()
+        spawn.go()
+        self.settled(server, "ACTIVE")
 
     def test_max_instances_caps_what_the_cards_can_back(self):
         driver = self.add_host("a", self.a100s())
