@@ -3,7 +3,7 @@
 import socket
 from unittest import mock
 
-from gpu_host import GpuCase, Pause
+from gpu_host import GpuCase, Pause, wait_for
 from nova import exception
 from nova.tests.fixtures import libvirt as fake
 from with_filter import WithFilter
@@ -120,6 +120,45 @@ class Flows(WithFilter, GroupCase):
         self.assertEqual(("ACTIVE", "c"), self.placed(servers[1]))
         self.assertEqual(("ACTIVE", "c"), force(servers[0], "c"))
         self.live_migrations_end()
+
+    def test_a_boot_by_zone_and_host_meets_only_the_late_check_and_counts_until_deleted(self):
+        self.flags(disable_group_policy_check_upcall=False, group="workarounds")
+        self.plain_hosts(a=4096)
+        group = self.group("anti-affinity")
+        first = self.join(group)
+        self.settled(first, "ACTIVE")
+        stopped = self.join(group, az="nova:a")
+        self.assertEqual(("ERROR", None), self.placed(stopped))
+        self.assertTrue(self._get_allocations_by_server_uuid(stopped["id"]))  # Nova leaks it.
+        self.delete(first)
+        self.assertEqual(("ERROR", None), self.placed(self.join(group)))
+        self.delete(stopped)
+        self.assertEqual(("ACTIVE", "a"), self.placed(self.join(group)))
+
+    def test_the_last_of_a_multi_create_is_unshelved_as_one_server(self):
+        self.flags(ram_weight_multiplier=-1.0, group="filter_scheduler")  # Nova prefers the small host.
+        self.plain_hosts(small=1100, large=2200)
+        self.assertEqual([("ACTIVE", "large")] * 2, self.multi_create(2, self.group("affinity")))
+        server, sibling = self.api.get_servers()
+        self.delete(sibling)
+        self.act(server, "shelve")
+        self.settled(server, "SHELVED_OFFLOADED")
+        wait_for(lambda: not self._get_allocations_by_server_uuid(server["id"]), "the offload")
+        self.act(server, "unshelve")
+        self.assertEqual("small", self.settled(server, "ACTIVE")[HOST])
+
+    def test_the_nodes_of_one_ironic_service_are_one_host(self):
+        self.plain_hosts(a=4096)
+        driver = self.computes["a"].driver
+        describe = driver.get_available_resource
+        driver.get_available_resource = lambda node: {**describe(node), "hypervisor_type": "ironic"}
+        driver._set_nodes(["a", "n2"])
+        self._run_periodics()
+        group = self.group("affinity")
+        body = self._build_server(flavor_id=self.flavor, networks="none")
+        for node in ("a", "n2"):
+            server = {"server": {**body, "hypervisor_hostname": node}, "os:scheduler_hints": {"group": group}}
+            self.assertEqual(("ACTIVE", "a"), self.placed(self.api.post_server(server)))
 
     def test_an_affinity_group_follows_its_evacuated_member(self):
         self.plain_hosts(a=4096, b=4096)
