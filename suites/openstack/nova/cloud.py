@@ -1,11 +1,9 @@
 """A cloud of real Nova processes: API, conductor, two scheduler workers and four fake computes."""
 
 import contextlib
-import os
 import re
 import shlex
 import string
-import subprocess
 import tempfile
 import threading
 import uuid
@@ -17,7 +15,7 @@ import httpx
 from suites.openstack.nova.neighbours import Neighbours
 from suites.openstack.nova.processes import Processes
 from suites.openstack.nova_functional import SERVE, is_listening
-from tests.support.databases import free_port
+from tests.support.databases import Postgres, free_port
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
@@ -32,27 +30,26 @@ def documented_filter_settings():
 
 
 class Cloud:
-    def __init__(self, folder):
+    def __init__(self, folder, postgres):
         self.folder, self.processes = folder, Processes(folder)
-        names = ("postgres", "rabbit", "epmd", "erlang", "placement", "api", "neighbours")
+        names = ("rabbit", "epmd", "erlang", "placement", "api", "neighbours")
         self.ports = {name: free_port() for name in names}
-        self.database = f"postgresql://nova@127.0.0.1:{self.ports['postgres']}"
+        self.databases = {name: postgres.new_database() for name in ("api", "cell0", "cell1")}
         self.earmark_url = f"http://127.0.0.1:{self.ports['placement']}"
         self.nova_url = f"http://127.0.0.1:{self.ports['api']}/v2.1"
         version = {"OpenStack-API-Version": "compute 2.79"}
         # Threads share this client, and httpx cannot safely share kept connections among them.
         headers = {**version, "Connection": "close"}
         self.nova = httpx.Client(base_url=self.nova_url, headers=headers, timeout=300, trust_env=False)
-        self._filtering = None
+        self._scheduler_settings = None
 
     def start(self):
         self._start_rabbit()
         serve = [word.format(port=self.ports["placement"], dir=self.folder) for word in shlex.split(SERVE)]
         self.processes.start("earmark", *serve)
-        self._start_postgres()
         self._configure()
         self.processes.run(
-            "databases", *self._nova("entries:create_databases", f"{self.database}/cell0"), env=self._env
+            "databases", *self._nova("entries:create_databases", self.databases["cell0"]), env=self._env
         )
         self._wait_for_port("rabbit")
         self._wait_for_port("placement")
@@ -68,14 +65,17 @@ class Cloud:
         self._wait_for_port("api")
         self.processes.wait_for("the computes", self._computes_are_ready)
 
-    def schedule(self, with_filter):
-        """Start the scheduler, or start it again if its filters must change."""
-        if self._filtering == with_filter:
+    def schedule(self, with_filter, proxy=None):
+        """Start the scheduler, or start it again if its filters or its way to Earmark must change."""
+        settings = documented_filter_settings() if with_filter else ""
+        if proxy:
+            settings += f"[placement]\nendpoint = {proxy}\nendpoint_override = {proxy}\n"
+        if self._scheduler_settings == settings:
             return
-        if self._filtering is not None:
+        if self._scheduler_settings is not None:
             self.processes.stop("scheduler")
-        self._filtering = with_filter
-        own = self._write("scheduler.conf", documented_filter_settings() if with_filter else "")
+        self._scheduler_settings = settings
+        own = self._write("scheduler.conf", settings)
         self._write("scheduler.log", "")
         self.processes.start(
             "scheduler", *self._nova("nova.cmd.scheduler:main", files=["nova.conf", own]), env=self._env
@@ -108,27 +108,6 @@ class Cloud:
         self._wait_for_port("epmd")
         self.processes.start("rabbit", "/usr/lib/rabbitmq/bin/rabbitmq-server", env=env)
 
-    def _start_postgres(self):
-        programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-        data, port = self.folder / "postgres", str(self.ports["postgres"])
-        data.mkdir()
-        owner = {}
-        if os.geteuid() == 0:  # It refuses to run as root.
-            owner = {"user": "postgres"}
-            subprocess.run(["chown", "postgres", data], check=True)
-        self.processes.run(
-            "initdb", programs / "initdb", "-NU", "nova", "-A", "trust", "-E", "UTF8", data, **owner
-        )
-        self.processes.start(
-            "postgres", programs / "postgres", "-FD", data, "-h", "127.0.0.1", "-p", port, "-k", "", **owner
-        )
-        where = ("-h", "127.0.0.1", "-p", port, "-U", "nova")
-        self.processes.wait_for(
-            "PostgreSQL", lambda: subprocess.run([programs / "pg_isready", "-q", *where]).returncode == 0
-        )
-        for name in ("api", "cell0", "cell1"):
-            self.processes.run("createdb", programs / "createdb", *where, name)
-
     def _configure(self):
         paste = (ENVIRONMENT / "etc/nova/api-paste.ini").read_text()
         self._write("api-paste.ini", paste.replace(" authtoken ", " "))
@@ -137,7 +116,7 @@ class Cloud:
         # Computes must not have these.
         databases = {"api_database": "api", "database": "cell1"}
         sections = (
-            f"[{section}]\nconnection = {self.database}/{name}\n" for section, name in databases.items()
+            f"[{section}]\nconnection = {self.databases[name]}\n" for section, name in databases.items()
         )
         self._write("nova.conf", "".join(sections))
         self._env = {
@@ -171,16 +150,23 @@ class Cloud:
 
 
 @contextlib.contextmanager
+def in_a_thread(server):
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
 def running_cloud():
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="earmark-nova-")))
-        folder.chmod(0o755)
-        cloud = Cloud(folder)
-        neighbours = stack.enter_context(
-            ThreadingHTTPServer(("127.0.0.1", cloud.ports["neighbours"]), Neighbours)
+        cloud = Cloud(folder, stack.enter_context(Postgres(fsync="off")))
+        stack.enter_context(
+            in_a_thread(ThreadingHTTPServer(("127.0.0.1", cloud.ports["neighbours"]), Neighbours))
         )
-        threading.Thread(target=neighbours.serve_forever, daemon=True).start()
-        stack.callback(neighbours.shutdown)
         stack.callback(cloud.processes.stop_all)
         stack.callback(cloud.nova.close)
         cloud.start()

@@ -16,7 +16,7 @@ class Processes:
     def __init__(self, folder: Path):
         self.folder, self._running = folder, {}
 
-    def start(self, name, *command, env=None, **options):
+    def start(self, name, *command, env=None):
         with (self.folder / f"{name}.log").open("a") as log:
             self._running[name] = subprocess.Popen(
                 [str(word) for word in command],
@@ -26,7 +26,6 @@ class Processes:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **options,
             )
 
     def run(self, name, *command, **options):
@@ -48,13 +47,12 @@ class Processes:
             time.sleep(0.3)
         return value
 
-    def stop(self, name, how=signal.SIGKILL):
+    def stop(self, name):
         process = self._running.pop(name)
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, how)
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
     def stop_all(self):
         for name in reversed(list(self._running)):
-            # PostgreSQL's backends leave the process group, and SIGQUIT has it take them along.
-            self.stop(name, signal.SIGQUIT if name == "postgres" else signal.SIGKILL)
+            self.stop(name)

@@ -8,13 +8,15 @@ import sys
 import pytest
 
 import earmark
-from suites.openstack.nova.cloud import running_cloud
+from suites.openstack.nova.cloud import in_a_thread, running_cloud
+from suites.openstack.nova.proxy import KeepAliveProxy
 from suites.openstack.nova.tenant import Tenant, at_once
 
 pytestmark = pytest.mark.timeout(1800)
 
+FULL = bool(os.environ.get("FULL"))
 BOOT_ROUNDS = 20
-MIGRATION_ROUNDS = 10 if os.environ.get("FULL") else 2
+MIGRATION_ROUNDS = 10 if FULL else 2
 HOSTS_USED = {"affinity": 1, "anti-affinity": 4}
 MIGRATIONS = {"migrate": {"host": "h3"}, "os-migrateLive": {"host": "h3", "block_migration": "auto"}}
 
@@ -25,11 +27,20 @@ def tenant():
         yield Tenant(cloud)
 
 
-def boot_four(tenant, policy):
-    """How many hosts four members that boot at once end up on."""
+def boots_break_the_rule(tenant, policy):
+    """Four members boot at once, and none may end in ERROR."""
     outcomes = tenant.settled(at_once(tenant.boot, [tenant.group(policy)] * 4))
     assert [status for status, _ in outcomes] == ["ACTIVE"] * 4
-    return len({host for _, host in outcomes})
+    return len({host for _, host in outcomes}) != HOSTS_USED[policy]
+
+
+def violations(race, rounds, until_first=False):
+    """In how many rounds the race breaks its rule. `pytest -s` shows the count."""
+    broken = []
+    while len(broken) < rounds and not (until_first and any(broken)):
+        broken.append(race())
+    print(f"{sum(broken)} of {len(broken)} rounds broke the rule, and no server was in ERROR")
+    return sum(broken)
 
 
 def migrate_two(tenant, action):
@@ -46,14 +57,23 @@ def migrate_two(tenant, action):
 @pytest.mark.parametrize("policy", HOSTS_USED)
 def test_concurrent_boots_keep_the_rule_f2(tenant, policy):
     tenant.cloud.schedule(with_filter=True)
-    assert [boot_four(tenant, policy) for _ in range(BOOT_ROUNDS)] == [HOSTS_USED[policy]] * BOOT_ROUNDS
+    assert violations(lambda: boots_break_the_rule(tenant, policy), BOOT_ROUNDS) == 0
 
 
 @pytest.mark.parametrize("action", MIGRATIONS)
 def test_of_two_concurrent_migrations_only_one_gets_the_host_c7(tenant, action):
     tenant.cloud.schedule(with_filter=True)
-    for _ in range(MIGRATION_ROUNDS):
-        assert migrate_two(tenant, action) in (["h3", "h2"], ["h1", "h3"])
+    one_moved = (["h3", "h2"], ["h1", "h3"])
+    assert violations(lambda: migrate_two(tenant, action) not in one_moved, MIGRATION_ROUNDS) == 0
+
+
+@pytest.mark.parametrize("with_filter", [True, False] if FULL else [True])
+def test_behind_a_proxy_only_the_filter_keeps_workers_off_their_parents_connection(tenant, with_filter):
+    with in_a_thread(KeepAliveProxy(tenant.cloud.ports["placement"])) as proxy:
+        tenant.cloud.schedule(with_filter, proxy.url)
+        assert tenant.settled([tenant.boot(tenant.group("affinity"), "h1")]) == [("ACTIVE", "h1")]
+    parents, *others = ("/allocation_candidates" in paths for paths in proxy.connections)
+    assert (parents, any(others)) == (not with_filter, with_filter)
 
 
 def test_groups_from_before_the_filter_are_loaded_by_a_command(tenant, tmp_path):
@@ -84,9 +104,10 @@ def test_groups_from_before_the_filter_are_loaded_by_a_command(tenant, tmp_path)
 @pytest.mark.parametrize("policy", HOSTS_USED)
 def test_without_the_filter_concurrent_boots_break_the_rule(tenant, policy):
     tenant.cloud.schedule(with_filter=False)
-    assert any(boot_four(tenant, policy) != HOSTS_USED[policy] for _ in range(BOOT_ROUNDS))
+    assert violations(lambda: boots_break_the_rule(tenant, policy), BOOT_ROUNDS, until_first=not FULL)
 
 
 def test_without_the_filter_concurrent_migrations_break_the_rule(tenant):
     tenant.cloud.schedule(with_filter=False)
-    assert any(migrate_two(tenant, "migrate") == ["h3", "h3"] for _ in range(BOOT_ROUNDS))
+    rounds = MIGRATION_ROUNDS if FULL else BOOT_ROUNDS
+    assert violations(lambda: migrate_two(tenant, "migrate") == ["h3", "h3"], rounds, until_first=not FULL)

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import os
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from keystoneauth1 import exceptions as keystone_errors
 from nova import utils
 from nova.scheduler import filters
 from nova.scheduler import utils as scheduler_utils
+from nova.scheduler.client import report
 from oslo_log import log
 
 from earmark_nova import options
@@ -22,6 +24,17 @@ LOG = log.getLogger(__name__)
 HARD_POLICIES = ("affinity", "anti-affinity")
 # In a large cloud nearly every list is cut, and only a hard group is likely to suffer from it.
 SECONDS_BETWEEN_WARNINGS = 600
+
+
+def _forget_inherited_client() -> None:
+    """nova-scheduler calls Placement and then forks. Workers on that one connection would mix up replies.
+
+    Earmark closes it, but a proxy in front may keep it open. Nova makes a new client at its next call.
+    """
+    report.PLACEMENTCLIENT = None
+
+
+os.register_at_fork(after_in_child=_forget_inherited_client)
 
 
 class NoAnswer(Exception):
