@@ -25,7 +25,9 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def url(self, database):
-        return database.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
+        """Without TLS, which MySQL would use unasked, so that the COMMIT can be seen."""
+        plain = "?ssl_disabled=true" if database.startswith("mysql") else ""
+        return database.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/") + plain
 
     def __enter__(self):
         return self
