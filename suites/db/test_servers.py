@@ -9,8 +9,8 @@ import earmark
 from earmark.store import Store, StoreError
 from earmark.store.backends import base
 from suites.db.relay import WAYS, Relay
-from tests.store.helpers import add, commit_of, opened
-from tests.support.databases import Postgres, patiently, wait_until
+from tests.store.helpers import add, command, commit_of, opened
+from tests.support.databases import MariaDB, Postgres, patiently, wait_until
 from tests.support.fleets import add_hosts, vm
 from tests.support.servers import Server
 
@@ -138,16 +138,35 @@ def test_start_up_warns_of_postgresql_settings_that_lose_commits():
             wait_until(lambda: "synchronous_standby_names is empty" in " ".join(store.risks()), "the warning")
 
 
-def test_mariadb_settings_that_lose_commits_or_serve_old_data(mariadb):
-    url = mariadb.new_database()
-    mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 2")
-    try:
+def test_mariadb_settings_that_lose_commits_or_serve_old_data():
+    unsafe = {"innodb_flush_log_at_trx_commit": 2, "innodb_doublewrite": "OFF", "sync_binlog": 0}
+    with MariaDB(
+        **unsafe, log_bin="log", rpl_semi_sync_master_enabled="ON", max_allowed_packet="4M"
+    ) as careless:
+        url = careless.new_database()
         with opened(url) as store:
-            assert "innodb_flush_log_at_trx_commit=2" in store.risks()[0]
-        with mariadb.read_only(), pytest.raises(StoreError, match="read-only"):
+            for word, risk in zip([*unsafe, "semi-sync", "max_allowed_packet"], store.risks(), strict=True):
+                assert word in risk
+        with careless.read_only(), pytest.raises(StoreError, match="read-only"):
             Store.open(url)
-    finally:
-        mariadb.sql("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
+
+
+def test_a_user_who_only_owns_the_database_can_do_everything(server, tmp_path, capsys):
+    url = server.new_database()
+    name = url.rpartition("/")[2]
+    if server.scheme == "postgresql":
+        server.sql(f"CREATE USER {name} PASSWORD 'p@ss'")
+        server.sql(f"ALTER DATABASE {name} OWNER TO {name}")
+    else:
+        server.sql(f"CREATE USER {name}@'127.0.0.1' IDENTIFIED BY 'p@ss'")
+        server.sql(f"GRANT ALL ON {name}.* TO {name}@'127.0.0.1'")
+    url = url.replace(f"//{server.user}@", f"//{name}:p@ss@")
+    with earmark.connect(url) as client:
+        add_hosts(client, 1)
+        claim = client.claim("vm", vm())
+        for line in (["backup", tmp_path / "b"], ["restore", tmp_path / "b", "--replace"], ["check"]):
+            assert command(capsys, *line, "--db", url)[0] == 0
+        assert (client.get_claim("vm"), len(client.history("vm"))) == (claim, 1)
 
 
 def test_a_database_that_is_not_there_is_named_without_its_password(server):

@@ -19,7 +19,8 @@ _PACKET_BYTES = 16 * 1024 * 1024
 _VARIABLES = """
     SHOW VARIABLES WHERE Variable_name IN (
         'read_only', 'wsrep_on', 'idle_transaction_timeout', 'innodb_flush_log_at_trx_commit', 'log_bin',
-        'sync_binlog', 'max_allowed_packet', 'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled'
+        'innodb_doublewrite', 'sync_binlog', 'max_allowed_packet',
+        'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled'
     )
 """
 _REPLICAS = "SELECT count(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%%'"
@@ -72,13 +73,20 @@ class MySQL(base.Backend):
         if (flush := settings["innodb_flush_log_at_trx_commit"]) in ("0", "2"):
             crash = "a power cut on every node at once" if galera else "a crash or a power cut"
             yield f"The database has innodb_flush_log_at_trx_commit={flush}: {crash} can lose commits."
+        if settings["innodb_doublewrite"] in ("OFF", "DETECT_ONLY"):
+            yield "The database has innodb_doublewrite off: a power cut can damage it on most storage."
         if not galera and settings["log_bin"] == "ON" and settings["sync_binlog"] != "1":
             yield (
                 f"The database has sync_binlog={settings['sync_binlog']}: "
                 "after a power cut its binary log, and so its replicas, can lack acknowledged claims."
             )
         waits = "ON" in (settings.get(f"rpl_semi_sync_{word}_enabled") for word in ("master", "source"))
-        if not galera and not waits and connection.exec_driver_sql(_REPLICAS).scalar():
+        if not galera and waits:
+            yield (
+                "The database replicates semi-synchronously, which turns asynchronous after a timeout: "
+                "promoting a replica can then lose acknowledged claims."
+            )
+        elif not galera and connection.exec_driver_sql(_REPLICAS).scalar():
             yield "The database has an asynchronous replica: promoting it can lose acknowledged claims."
         if int(settings["max_allowed_packet"]) < _PACKET_BYTES:
             yield "The database has a max_allowed_packet under 16 MiB: large calls will fail."
