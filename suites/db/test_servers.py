@@ -95,6 +95,15 @@ def test_with_the_database_away_every_face_says_to_come_back(postgres):
         assert (http.get("/healthz").status_code, http.get("/v1/hosts").json()["hosts"]) == (200, [])
 
 
+def test_a_crash_as_a_connection_goes_back_to_the_pool_logs_no_traceback(mariadb, caplog):
+    with opened(mariadb.new_database()) as store:
+        with store.engine.connect() as connection:
+            number = connection.exec_driver_sql("SELECT connection_id()").scalar()
+            connection.commit()
+            mariadb.sql(f"KILL {number}")
+        assert (store.archive.sightings(), caplog.text) == ({}, "")
+
+
 def test_a_server_that_is_made_read_only_is_used_no_more(server):
     """The user is privileged, so MariaDB itself would take the write."""
     url = server.new_database()
@@ -138,7 +147,7 @@ def test_start_up_warns_of_postgresql_settings_that_lose_commits():
             wait_until(lambda: "synchronous_standby_names is empty" in " ".join(store.risks()), "the warning")
 
 
-def test_mariadb_settings_that_lose_commits_or_serve_old_data():
+def test_innodb_settings_that_lose_commits_or_serve_old_data():
     unsafe = {"innodb_flush_log_at_trx_commit": 2, "innodb_doublewrite": "OFF", "sync_binlog": 0}
     with MariaDB(
         **unsafe, log_bin="log", rpl_semi_sync_master_enabled="ON", max_allowed_packet="4M"

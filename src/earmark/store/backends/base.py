@@ -104,9 +104,12 @@ class Backend:
                 yield connection
                 with self.translated(committing=writing):
                     connection.commit()
-            finally:
-                if lengthy:
-                    discard(connection)
+            except BaseException:
+                # If a rollback failed, MySQL would commit the half-done work at the next BEGIN.
+                discard(connection)
+                raise
+            if lengthy:
+                discard(connection)
 
     def _check_pooled(self, driver: Any, *_: object) -> None:
         """The pool answers an error of this kind by connecting again."""

@@ -50,7 +50,10 @@ class MySQL(base.Backend):
             "charset": "utf8mb4",
             "connect_timeout": base.CONNECT_SECONDS,
         } | _options(address)
-        engine = create_engine("mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT")
+        # Closing a connection ends its transaction. The pool's own ROLLBACK logs a traceback in an outage.
+        engine = create_engine(
+            "mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
+        )
         super().__init__(address, engine)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
