@@ -1,15 +1,20 @@
 """What the default policy does with what it has learnt, and where it has learnt nothing."""
 
+import gc
+import itertools
 import random
 
 import numpy as np
 import pytest
 
-from earmark import NoFit
+from earmark import NoFit, limits
 from earmark.model import Claim, Demand, Fleet, Holding, Part
 from earmark.search import HostIndex, Want
+from earmark.search.mix import Mix
+from earmark.search.outlook import Outlook
 from earmark.search.packing import Pack
 from earmark.search.shortlist import shape_scores
+from earmark.search.stock import Piece, Pool, PoolState, Shape, Stock
 from tests.support.fleets import add_hosts, cards, host, vm
 
 SHARE = "CUSTOM_GPU_MILLI"
@@ -52,19 +57,45 @@ def test_one_host_and_one_card_fill_before_the_next(fleet, spec, asked, on_a_hos
     assert places == sorted(places, key=places.index)
 
 
-def test_a_used_host_comes_before_a_smaller_empty_one(fleet):
+def test_the_largest_hosts_stay_empty_while_another_will_do(fleet):
+    add_hosts(fleet, 2, host(64, 65536))
+    fleet.claim("first", vm(1, 32768, host="h2"))
+    teach(fleet, vm(4, 2048))
+    assert fleet.claim("hungry", vm(1, 16384)).host == "h2"
+
+
+def test_small_vms_do_not_eat_the_only_host_for_large_ones(fleet):
     fleet.put_host("small", host(8))
     fleet.put_host("large", host(128))
     fleet.claim("first", vm(2, host="large"))
-    assert fleet.claim("second", vm(2)).host == "large"
+    assert fleet.claim("second", vm(2)).host == "small"
+    assert fleet.claim("third", vm(126)).host == "large"
 
 
 def test_a_used_card_comes_before_an_empty_one_on_a_fuller_host(fleet):
     add_hosts(fleet, 2, gpu_host(4))
-    fleet.claim("three", share(1000, count=3, host="h1"))
+    for n in range(3):
+        fleet.claim(f"whole{n}", share(1000, host="h1"))
     fleet.claim("half", share(500, host="h2"))
     teach(fleet, share(500), times=300)
     assert fleet.claim("other half", share(500)).host == "h2"
+
+
+@pytest.mark.parametrize(("spells", "chosen"), [(0, "h2"), (2, "h1")], ids=["growing", "steady"])
+def test_a_nearly_empty_host_is_left_to_drain_once_the_fleet_is_steady(fleet, spells, chosen):
+    add_hosts(fleet, 2, gpu_host(8))
+    for n in range(7):
+        fleet.claim(f"whole{n}", share(1000, host="h1"))
+    fleet.claim("most", share(700, host="h2"))
+    teach(fleet, *[share(700)] * 40, share(300), share(1000, count=8), times=1 + 2 * spells)
+    assert fleet.claim("the rest", share(300)).host == chosen
+
+
+def test_a_hole_is_worth_what_several_sizes_fill_together(fleet):
+    pool, outlook = Pool(SHARE, 1000), Outlook()
+    outlook.follow(Mix([Shape(1, 1, (Piece(SHARE, amount),)) for amount in (300, 500)], 0))
+    assert outlook.worth[PoolState(pool, 800)] > outlook.worth[PoolState(pool, 799)] + 0.15
+    assert outlook.worth[PoolState(pool, 299)] == 0
 
 
 @pytest.mark.parametrize("pinned", [{}, {"host": "h1"}], ids=["free", "pinned"])
@@ -153,6 +184,66 @@ def test_cached_scores_are_those_of_each_host_scored_alone(fleet, memory):
         )
 
 
+def test_what_hosts_have_left_survives_undo_and_changes_to_them(fleet, memory):
+    churned(fleet)
+    with pytest.raises(NoFit):
+        fleet.claim_all([share(600, 33, name=f"all{n}") for n in range(71)])
+    fleet.put_host("h0", host(512))
+    fleet.put_host("h0", host(128))
+    fleet.put_host("gone", gpu_host(16))
+    fleet.claim("last", vm(host="h0"))
+    fleet.delete_host("gone")
+
+    def left(index):
+        index.refresh()
+        (stock := index.companion(Stock)).refresh()
+        rows = {root: (*stock.table[at, :2], stock.banks[at].states) for root, at in index.rows.items()}
+        return stock.largest, rows
+
+    assert left(memory.index) == left(HostIndex(Fleet.of(memory.fleet.records())))
+
+
+@pytest.mark.parametrize("most", [1, 1023, 1024, limits.AMOUNT])
+def test_scores_stay_between_0_and_1_whatever_the_amounts(fleet, memory, most):
+    """Beyond that they would outweigh a soft rule."""
+    fleet.put_host("h1", host(most, most, children={"gpu": {"resources": {SHARE: most}}}))
+    fleet.put_host("h2", host(most, most))
+    fleet.put_host("h3", {"resources": {"DISK_GB": 1}})
+    index, pack = memory.index, memory.index.companion(Pack)
+    index.refresh()
+    amounts = itertools.product(
+        *[[(), ((name, 1),), ((name, most),)] for name in ("VCPU", "MEMORY_MB", SHARE)]
+    )
+    for demand in [Demand((Part("", sum(pairs, ())),)) for pairs in amounts] * 3:
+        pack.observe(demand)
+        assert pack.version
+        scores = pack.scores(demand, np.arange(3))
+        assert ((scores >= 0) & (scores <= 1)).all()
+
+
+def test_a_mix_that_never_settles_leaves_nothing_behind(fleet, memory):
+    add_hosts(fleet, 2, gpu_host(2))
+    index, pack = memory.index, memory.index.companion(Pack)
+    index.refresh()
+
+    def objects_after(first, rounds):
+        for n in range(1024 * first, 1024 * (first + rounds)):
+            demand = Demand((Part("gpu", (("MEMORY_MB", n + 1), (SHARE, 100 << n // 1024 % 3))),))
+            pack.observe(demand)
+            if n % 1024 == 0 and pack.version:
+                pack.scores(demand, np.arange(2))
+        return len(gc.get_objects()), pack._mix.version
+
+    # As in a server, where what has lived long is not collected.
+    gc.disable()
+    try:
+        (before, version), (after, later) = objects_after(0, 15), objects_after(15, 9)
+    finally:
+        gc.enable()
+    assert later > version + 2
+    assert after - before < 2000
+
+
 def test_hosts_in_one_state_are_solved_once(fleet, memory, monkeypatch):
     add_hosts(fleet, 300, gpu_host(2))
     solved, solve = [], Pack._scores
@@ -175,3 +266,20 @@ def test_the_version_settles_on_a_steady_mix_and_follows_a_new_one():
     assert versions(5000, 1000) < 16
     assert versions(15_000, 1000) == 1
     assert 1 < versions(8000, 100) < 9
+
+
+def test_a_change_of_share_within_a_power_of_two_is_noticed():
+    old, new = (Shape(4, 4096, (Piece(SHARE, amount),)) for amount in (520, 1000))
+    mix = Mix([old] * 1024, 1)
+    for _ in range(1024):
+        mix.observe(new, 1, 1)
+    assert mix.weights[new] == 1024
+
+
+def test_a_fleet_is_steady_only_while_most_requests_add_no_claim():
+    mix, claims, found = Mix([], 0), 0, []
+    for gain in (1, 0, 1):
+        for _ in range(100):
+            mix.observe(Shape(1, 1, ()), 100, claims := claims + gain)
+        found.append(mix.is_steady)
+    assert found == [False, True, False]

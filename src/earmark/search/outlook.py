@@ -1,46 +1,64 @@
 """How much of what a host has left the requests to come can be expected to use, given their mix.
 
 Worth is counted in cards. A card is worth the share of it that the mix could still fill. A host is worth
-what its cards are, as far as its CPU and memory can feed them. docs/replay.md gives the reasoning.
+what its cards are, as far as its CPU and memory can feed them. docs/replay.md gives the reasoning, and
+docs/performance.md says how the constants were chosen.
 """
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from earmark.rules.geometry import CardState
 from earmark.search.index import Floats
 from earmark.search.memo import Memo
+from earmark.search.mix import Mix
 from earmark.search.stock import (
     Bank,
     Kind,
     Piece,
+    Pool,
     PoolState,
     Shape,
     State,
     after_giving,
     free_share,
-    kind_of,
-    room_for,
     share_of,
 )
 
 K = TypeVar("K")
 
-# A hole that only this share of the requests fits is worth half, as it will wait long for one.
-_RARE = 0.03
+
+class _Manner(NamedTuple):
+    """A hole that only `rare` of the requests fit is worth half. `drain` keeps requests off emptier hosts."""
+
+    rare: float
+    drain: float
+
+
+# While a fleet grows, a hole can wait for its match, and empty hosts take the large requests. Once it is
+# steady, room for those comes only from cards and hosts that are left to empty.
+_GROWING, _STEADY = _Manner(rare=0.05, drain=0.05), _Manner(rare=0.4, drain=4)
 # Profiles nest, so small ones fill almost any hole, and it is the large ones that find no room. This is how
 # far a card with a geometry is judged by all the demand, and not only by the requests that fit it.
 _LARGE_PROFILES = 0.5
 # How far it is judged by all of its profiles alike, and not by the mix: what is asked for changes.
 _ANY_PROFILE = 0.1
 # Added for a card that nothing has touched, and for each card of a host on which none is touched.
-_UNTOUCHED_CARD, _UNTOUCHED_HOST = 0.02, 0.015
+_UNTOUCHED_CARD, _UNTOUCHED_HOST = 0.04, 0.005
 # Free cards are worth more on one host than on many, as far as the mix asks for several cards at once.
-_TOGETHER = 0.05
-# How many requests stand for the mix.
-_SAMPLES, _PIECE_SAMPLES = 32, 128
+_TOGETHER = 0.025
+# Draining counts half when such requests make this share of the demand.
+_FEW = 0.03
+# Lean and hungry requests share a host, so its CPU and memory go this much further than for either alone.
+_STRETCH = 1.1
+# How many requests, and how many pieces, stand for the mix.
+SAMPLES, _PIECE_SAMPLES = 8, 32
+# A pool's worth goes by this many leading bits of its amounts, so that pools of like size share a table.
+_BITS = 10
 _NO_NEED = 1e-12
 
 
@@ -52,20 +70,40 @@ class Cut(NamedTuple):
     premium: float
 
 
-class Outlook:
-    """`samples[sample_of[kinds]]` stands for the requests that a host with such cards serves.
+class Sample(NamedTuple):
+    """Stands for the requests that a host with some kinds of card serves, or one with none.
 
-    Its rows are the requests that one CPU feeds, those that one MB feeds, and the size of each.
+    `needs` has three runs: the pieces that one CPU feeds, those that one MB feeds, and the size of each.
+    `several` is the share of the demand that is for more than one card at once, and `most` the largest.
     """
 
-    def __init__(self, weights: Mapping[Shape, float]) -> None:
-        self._weights = weights
-        self._pieces: Memo[Kind, list[tuple[Piece, float, float]]] = Memo(self._pieces_for)
-        self._together: list[float] = []
-        self.samples: Floats = np.zeros((0, 3, _SAMPLES))
-        self.sample_of: Memo[tuple[Kind, ...], int] = Memo(self._add_sample)
-        self.worth: Memo[State, float] = Memo(self._worth)
+    needs: Floats
+    several: float
+    most: float
+
+
+class _Asked(NamedTuple):
+    """What a kind of card is asked for. `whole` is the chance of all of a pool, which `pieces` leaves out."""
+
+    pieces: list[tuple[Piece, float, float]]
+    whole: float
+
+
+class Outlook:
+    def __init__(self) -> None:
+        self._weights: Mapping[Shape, float] = {}
+        self._manner = _GROWING
+        self._asked: Memo[Kind, _Asked] = Memo(self._asked_of)
+        self._fills: Memo[Pool, tuple[int, list[float]]] = Memo(self._fills_of)
         self._best_way: Memo[tuple[State, Piece], tuple[float, State] | None] = Memo(self._find_way)
+        self.sample: Memo[tuple[Kind, ...], Sample] = Memo(self._sample)
+        self.worth: Memo[State, float] = Memo(self._worth)
+
+    def follow(self, mix: Mix) -> None:
+        """In place, because the memos make cycles, and the server never collects an old cycle."""
+        self._weights, self._manner = mix.weights, _STEADY if mix.is_steady else _GROWING
+        for memo in (self._asked, self._fills, self._best_way, self.sample, self.worth):
+            memo.clear()
 
     def cut(self, bank: Bank, pieces: tuple[Piece, ...]) -> Cut | None:
         """Each piece comes from the card that loses least by it. None if one finds no card that way."""
@@ -79,10 +117,12 @@ class Outlook:
                 return None
             loss, at, state = min(ways)
             after, states[at] = after - loss, state
-        left = sum(map(free_share, states))
-        premium = self._together[self.sample_of[bank.kinds]] * (bank.free**2 - left**2)
-        if pieces and bank.free == len(states):
-            premium += _UNTOUCHED_HOST * max(len(states), 2)
+        premium = _UNTOUCHED_HOST * len(states) if pieces and bank.whole == len(states) else 0
+        _, several, most = self.sample[bank.kinds]
+        if several:
+            left = sum(map(free_share, states))
+            premium += _TOGETHER * several * (bank.free**2 - left**2)
+            premium += self._manner.drain * several / (several + _FEW) * min(bank.whole / most, 1) ** 2
         return Cut(before, after, premium)
 
     def _find_way(self, key: tuple[State, Piece]) -> tuple[float, State] | None:
@@ -90,30 +130,44 @@ class Outlook:
         return None if after is None else (self.worth[key[0]] - self.worth[after], after)
 
     def _worth(self, state: State) -> float:
-        """What one size would fill, as a mean over the requests that fit, and less if few of them do."""
-        pieces, free = self._pieces[kind_of(state)], free_share(state)
-        fills = [(room_for(state, piece) * share, share, chance) for piece, share, chance in pieces]
-        worth = free
-        if fills:
-            fitting = sum([chance for fill, _, chance in fills if fill])
-            worth = sum([fill * chance for fill, _, chance in fills]) * (1 + _RARE) / (fitting + _RARE)
-        if not isinstance(state, PoolState):
-            if demand := sum([share * chance for _, share, chance in fills]):
-                by_demand = sum([fill * share * chance for fill, share, chance in fills]) / demand
-                worth += _LARGE_PROFILES * (by_demand - worth)
-            worth += _ANY_PROFILE * (state.worth - worth)
-        return worth + (_UNTOUCHED_CARD if free == 1 else 0)
+        worth = self._pool_worth(state) if isinstance(state, PoolState) else self._card_worth(state)
+        return worth + (_UNTOUCHED_CARD if free_share(state) == 1 else 0)
 
-    def _pieces_for(self, kind: Kind) -> list[tuple[Piece, float, float]]:
-        """The pieces that such a card is asked for, each with its share of the card and its chance."""
+    def _pool_worth(self, state: PoolState) -> float:
+        shift, fills = self._fills[state.pool]
+        free, fill = free_share(state), fills[state.free >> shift]
+        return fill + self._asked[state.pool].whole * (1 - fill) if free == 1 else fill * free
+
+    def _card_worth(self, state: CardState) -> float:
+        """What one profile would fill, as a mean over the requests that fit, and less if few of them do."""
+        pieces, rare, worth = self._asked[state.geometry].pieces, self._manner.rare, free_share(state)
+        if fills := [(state.room(piece.name) * share, share, chance) for piece, share, chance in pieces]:
+            fitting = sum([chance for fill, _, chance in fills if fill])
+            worth = sum([fill * chance for fill, _, chance in fills]) * (1 + rare) / (fitting + rare)
+            demand = sum([share * chance for _, share, chance in fills])
+            by_demand = sum([fill * share * chance for fill, share, chance in fills]) / demand
+            worth += _LARGE_PROFILES * (by_demand - worth)
+        return worth + _ANY_PROFILE * (state.worth - worth)
+
+    def _fills_of(self, pool: Pool) -> tuple[int, list[float]]:
+        shift = max(pool.capacity.bit_length() - _BITS, 0)
+        sizes = [(max(piece.amount >> shift, 1), chance) for piece, _, chance in self._asked[pool].pieces]
+        return shift, _fills(tuple(sizes), self._manner.rare)
+
+    def _asked_of(self, kind: Kind) -> _Asked:
+        """Each piece comes with its share of the card and its chance."""
         weights: dict[Piece, float] = {}
         for shape, weight in self._weights.items():
             if piece := next((piece for piece in shape.pieces if share_of(kind, piece)), None):
                 weights[piece] = weights.get(piece, 0) + weight
+        total = sum(weights.values())
+        # A request for all of a pool neither leaves a hole nor fills one.
+        whole = weights.pop(Piece(*kind), 0) if isinstance(kind, Pool) else 0
         picks = Counter(_evenly(dict(sorted(weights.items())), _PIECE_SAMPLES))
-        return [(piece, share_of(kind, piece), count / _PIECE_SAMPLES) for piece, count in picks.items()]
+        pieces = [(piece, share_of(kind, piece), count / _PIECE_SAMPLES) for piece, count in picks.items()]
+        return _Asked(pieces, whole and whole / total)
 
-    def _add_sample(self, kinds: tuple[Kind, ...]) -> int:
+    def _sample(self, kinds: tuple[Kind, ...]) -> Sample:
         """Requests are picked by the demand that they make: of cards or, on a host with none, of CPU."""
         if kinds:
             sizes = {shape: _size(shape, kinds) for shape in self._weights}
@@ -123,13 +177,30 @@ class Outlook:
             (s for s in sizes if sizes[s]), key=lambda s: (s.cpu / sizes[s], s.memory / sizes[s], s)
         )
         demand = {shape: self._weights[shape] * sizes[shape] for shape in asking}
-        sample = [(s.cpu, s.memory, sizes[s]) for s in _evenly(demand, _SAMPLES)]
-        cpu, memory, size = np.array(sample or [(0, 0, bool(kinds))] * _SAMPLES, np.float64).T
-        rows = [1 / np.maximum(cpu, _NO_NEED), 1 / np.maximum(memory, _NO_NEED), size]
-        self.samples = np.concatenate([self.samples, [rows]])
-        several = sum(amount for shape, amount in demand.items() if kinds and sizes[shape] > 1)
-        self._together.append(_TOGETHER * several / sum(demand.values()) if several else 0.0)
-        return len(self._together) - 1
+        picks = [(s.cpu, s.memory, sizes[s], len(s.pieces) or 1) for s in _evenly(demand, SAMPLES)]
+        cpu, memory, size, count = np.array(picks or [(0, 0, bool(kinds), 1)] * SAMPLES, np.float64).T
+        feeds = count * (_STRETCH if kinds else 1) / np.maximum([cpu, memory], _NO_NEED)
+        large = [shape for shape in demand if kinds and sizes[shape] > 1]
+        several = sum(demand[shape] for shape in large) / sum(demand.values()) if large else 0
+        return Sample(np.append(feeds, size / count), several, max(map(sizes.__getitem__, large), default=1))
+
+
+@lru_cache(maxsize=64)
+def _fills(sizes: tuple[tuple[int, float], ...], rare: float) -> list[float]:
+    """For a hole of each size, the share of it that requests fill as they come, one after another.
+
+    `sizes` are those of the requests, each with its chance. The fewer of them fit, the less a hole is worth.
+    """
+    if not sizes:
+        return [1.0] * (1 << _BITS)
+    filled = [0.0]
+    for hole in range(1, 1 << _BITS):
+        gain = fitting = 0.0
+        for size, chance in sizes:
+            if size <= hole:
+                gain, fitting = gain + chance * (size + filled[hole - size]), fitting + chance
+        filled.append(gain * (1 + rare) / (fitting + rare))
+    return [amount / max(hole, 1) for hole, amount in enumerate(filled)]
 
 
 def _size(shape: Shape, kinds: tuple[Kind, ...]) -> float:

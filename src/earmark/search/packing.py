@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Hashable, Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +14,11 @@ from earmark.search.devices import Slice
 from earmark.search.index import Floats, HostIndex, Rows
 from earmark.search.memo import Bounded, Memo
 from earmark.search.mix import Mix
-from earmark.search.outlook import Outlook
+from earmark.search.outlook import SAMPLES, Outlook
 from earmark.search.ranking import BestFit, once_each
 from earmark.search.stock import (
     BANK,
+    CPU,
     MEMORY,
     NOT_SHARES,
     UNUSED,
@@ -33,10 +33,10 @@ from earmark.search.stock import (
 from earmark.search.tree import Fit
 
 # A host in an earlier tier always comes first. The last is for those whose cards seem to have no room.
-_FIRST, _UNUSED_HOST, _SPARE_CARDS, _NO_ROOM = range(4)
+_FIRST, _LARGEST_UNUSED, _SPARE_CARDS, _NO_ROOM = range(4)
 _TIERS = 4
 # The weight of best-fit beside a loss: of one card, and on a host with no cards, of the request's own CPU.
-_FIT_WITH_CARDS, _FIT_WITHOUT = 0.01, 0.5
+_FIT_WITH_CARDS, _FIT_WITHOUT = 0.01, 0.25
 # Beside CPU in that best-fit: enough to settle a tie, and no more.
 _MEMORY_WEIGHT = 0.001
 # Cards that are worth less than this together are no reason to keep other VMs off their host.
@@ -47,16 +47,8 @@ _EARLIER_CLAIMS = 1024
 _FITS_COMPARED = 32
 
 
-class _Terms(NamedTuple):
-    """All that a bank adds to the score of its hosts, for one list of pieces."""
-
-    before: float
-    after: float
-    sample: int
-    has_no_cards: bool
-    fit_weight: float
-    extra: float
-    tier: int
+# All that a bank adds to the score of its hosts, for one list of pieces. The needs of its sample follow.
+_BEFORE, _AFTER, _HAS_NO_CARDS, _FIT_WEIGHT, _EXTRA, _TIER, _NEEDS = range(7)
 
 
 class Pack(BestFit):
@@ -65,7 +57,10 @@ class Pack(BestFit):
     def __init__(self, index: HostIndex) -> None:
         super().__init__(index)
         latest = deque(index.fleet.claims.values(), _EARLIER_CLAIMS)
-        self._mix = Mix(shape_of(claim.demand) for claim in latest if claim.demand is not None)
+        shapes = (shape_of(claim.demand) for claim in latest if claim.demand is not None)
+        self._mix, self._outlook = Mix(shapes, len(index.fleet.claims)), Outlook()
+        self._terms: Memo[tuple[Bank, tuple[Piece, ...]], Floats] = Memo(self._work_out_terms)
+        self._alone: Bounded[tuple[Shape, bytes], Floats] = Bounded()
         self._version: Hashable = None
 
     @property
@@ -74,7 +69,7 @@ class Pack(BestFit):
         return self._version
 
     def observe(self, demand: Demand) -> None:
-        self._mix.observe(shape_of(demand), len(self.index))
+        self._mix.observe(shape_of(demand), len(self.index), len(self.index.fleet.claims))
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         if not len(rows):
@@ -94,49 +89,52 @@ class Pack(BestFit):
         self.index.refresh()
         self._keep_up()
         terms = self._terms[self.stock.banks[self.index.rows[site.uuid]], pieces]
-        return self._best_first(site, fits, terms.before - terms.after)
+        return self._best_first(site, fits, terms.item(_BEFORE) - terms.item(_AFTER))
 
     def _keep_up(self) -> None:
         self.stock.refresh()
         if (version := (self.stock.largest, self._mix.version)) != self._version:
-            self._version, self._outlook = version, Outlook(self._mix.weights)
-            self._terms: Memo[tuple[Bank, tuple[Piece, ...]], _Terms] = Memo(self._work_out_terms)
-            self._alone: Bounded[tuple[Shape, bytes], Floats] = Bounded()
-            self._fit_weights = np.array([1, _MEMORY_WEIGHT]) / self.stock.largest[: MEMORY + 1]
+            self._version = version
+            self._outlook.follow(self._mix)
+            self._terms.clear()
+            self._alone.clear()
 
     def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
         known, banks_at, pieces = self._terms, self.stock.banks_at, shape.pieces
         terms = once_each(table[:, BANK, None], lambda at: [known[b, pieces] for b in banks_at(rows[at])])
-        sample, has_no_cards, fit_weight, extra, tier = terms.T[2:]
-        left, samples = table[:, : MEMORY + 1], self._outlook.samples[sample.astype(np.intp)]
+        has_no_cards, fit_weight, extra, tier = terms.T[_HAS_NO_CARDS:_NEEDS]
+        needs, largest = terms[:, _NEEDS:].reshape(-1, 3, SAMPLES), self.stock.largest
 
-        # The axes are the host, before or after, and the request that stands for the mix.
-        both = left[:, None] - np.array([[0, 0], [shape.cpu, shape.memory]]) + _ROUNDING
-        fed = np.minimum(both[..., :1] * samples[:, :1], both[..., 1:] * samples[:, 1:2])
-        # Where there are no cards only whole VMs count, which is what keeps room for large ones.
-        np.floor(fed, out=fed, where=has_no_cards[:, None, None] != 0)
-        usable = np.minimum(fed * samples[:, 2:], terms[:, :2, None]).sum(axis=2)
-        loss = (usable[:, 0] - usable[:, 1]) / (np.maximum(has_no_cards * shape.cpu, 1) * fed.shape[2])
+        # The axes are the host, before or after, and the request that stands for the mix. A request can ask
+        # for more than is left, as another provider may lend it.
+        left = np.maximum(table[:, None, : MEMORY + 1] - [[0, 0], [shape.cpu, shape.memory]], _ROUNDING)
+        fed = np.minimum(left[..., :1] * needs[:, :1], left[..., 1:] * needs[:, 1:2])
+        # Less than one request needs is worth less than its share, as only a smaller one can use it.
+        fed *= np.minimum(fed, 1)
+        usable = np.minimum(fed * needs[:, 2:], terms[:, : _AFTER + 1, None]).sum(axis=2)
+        loss = (usable[:, 0] - usable[:, 1]) / (np.maximum(has_no_cards * shape.cpu, 1) * SAMPLES)
 
-        cost = loss + extra + left @ self._fit_weights * fit_weight
-        tier = tier + has_no_cards * table[:, UNUSED] * _UNUSED_HOST
-        scores: Floats = (tier + 0.5 + np.arctan(cost) / np.pi) / _TIERS
+        cpu = table[:, CPU] / largest.cpu
+        cost = loss + extra + (cpu + table[:, MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
+        tier = tier + has_no_cards * table[:, UNUSED] * (cpu == 1) * _LARGEST_UNUSED
+        scores: Floats = (tier + 0.5 + cost / (2 + 2 * np.abs(cost))) / _TIERS
         return scores
 
-    def _work_out_terms(self, key: tuple[Bank, tuple[Piece, ...]]) -> _Terms:
+    def _work_out_terms(self, key: tuple[Bank, tuple[Piece, ...]]) -> Floats:
         bank, outlook = key[0], self._outlook
         # The others come from the root, or from a sharing provider.
         pieces = tuple([piece for piece in key[1] if any(share_of(kind, piece) for kind in bank.kinds)])
-        cut = outlook.cut(bank, pieces)
-        if cut is None:
-            return _Terms(0, 0, outlook.sample_of[bank.kinds], False, 0, 0, _NO_ROOM)
-        if not pieces and cut.before < _CRUMBS:
-            return _Terms(_ENDLESS, _ENDLESS, outlook.sample_of[()], True, _FIT_WITHOUT, 0, _FIRST)
-        extra = cut.premium + _FIT_WITH_CARDS * bank.free / self.stock.largest.cards
-        tier = _FIRST if pieces else _SPARE_CARDS
-        return _Terms(
-            cut.before, cut.after, outlook.sample_of[bank.kinds], False, _FIT_WITH_CARDS, extra, tier
-        )
+        kinds, terms = bank.kinds, np.zeros(_NEEDS + 3 * SAMPLES)
+        if (cut := outlook.cut(bank, pieces)) is None:
+            terms[_TIER] = _NO_ROOM
+        elif not pieces and cut.before < _CRUMBS:
+            kinds, terms[:_NEEDS] = (), (_ENDLESS, _ENDLESS, True, _FIT_WITHOUT, 0, _FIRST)
+        else:
+            extra = cut.premium + _FIT_WITH_CARDS * bank.free / self.stock.largest.cards
+            tier = _FIRST if pieces else _SPARE_CARDS
+            terms[:_NEEDS] = cut.before, cut.after, False, _FIT_WITH_CARDS, extra, tier
+        terms[_NEEDS:] = outlook.sample[kinds].needs
+        return terms
 
     def _best_first(self, site: Site, fits: Iterator[Fit], least: float) -> Iterator[Fit]:
         """Look on until a fit loses no more than the host's score reckoned with. Mostly that is the first."""

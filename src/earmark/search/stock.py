@@ -81,29 +81,25 @@ def share_of(kind: Kind, piece: Piece) -> float:
     return cut.size / kind.slots if cut is not None and cut.most else 0.0
 
 
-def room_for(state: State, piece: Piece) -> int:
-    if isinstance(state, PoolState):
-        return state.free // piece.amount if piece.name == state.pool.resource else 0
-    return state.room(piece.name)
-
-
 def after_giving(state: State, piece: Piece) -> list[State]:
     """Each state in which the card could be left."""
     if isinstance(state, PoolState):
-        return [PoolState(state.pool, state.free - piece.amount)] if room_for(state, piece) else []
+        fits = piece.name == state.pool.resource and piece.amount <= state.free
+        return [PoolState(state.pool, state.free - piece.amount)] if fits else []
     return [state.add(piece.name, start) for _, start in state.starts(piece.name)]
 
 
 class Bank:
     """The cards of a host. Hosts whose cards are in the same states share one, and are solved once."""
 
-    __slots__ = ("free", "kinds", "serial", "states")
+    __slots__ = ("free", "kinds", "serial", "states", "whole")
     _serials = itertools.count()
 
     def __init__(self, states: tuple[State, ...]) -> None:
         self.states, self.serial = states, next(self._serials)
         self.kinds = tuple(dict.fromkeys(map(kind_of, states)))
-        self.free = sum(map(free_share, states))
+        shares = list(map(free_share, states))
+        self.free, self.whole = sum(shares), shares.count(1)
 
 
 _bank = lru_cache(maxsize=_CACHED)(Bank)
