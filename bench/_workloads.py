@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bench._traces import Traces
 from earmark.files.text import Place
 from earmark.replay import Request, Trace, read_trace
+from earmark.replay.trace import GPU_SHARE, WHOLE_GPU
 from earmark.wire.apply import ApplySpec
 from earmark.wire.claims import ClaimSpec
 from tests.support.fleets import cards, host, vm
@@ -20,6 +21,31 @@ VGPU = {f"L40S-{size}Q": size / 6 for size in (2, 4, 6, 8, 12, 16, 24, 48)}
 def gpu_trace(traces: Traces, name: str) -> Trace:
     """On every eighth host."""
     return _thinned(read_trace(*traces.gpu(name)), 8)
+
+
+def remixed(traces: Traces, sort: str, part: float, seed: int) -> Trace:
+    """The default trace, drawn anew so that requests of one sort make this part of it."""
+    trace, draws = gpu_trace(traces, "default"), random.Random(seed)
+    chosen = [r for r in trace.requests if _sort_of(r.spec) == sort]
+    others = [r for r in trace.requests if _sort_of(r.spec) != sort]
+    requests = draws.choices(chosen, k=round(len(others) * part / (1 - part)))
+    return changed(trace, requests=others + requests)
+
+
+def made_up_shares(seed: int) -> Trace:
+    """Each seed draws three sizes of host and forty shapes of request, with nothing from any trace."""
+    draws, hosts, shapes = random.Random(seed), [], []
+    for gpus in (8, draws.choice((4, 8)), draws.choice((1, 2, 4))):
+        cpus = gpus * draws.choice((24, 32, 48))
+        children = {f"gpu{n}": {"resources": {GPU_SHARE: WHOLE_GPU}} for n in range(gpus)}
+        hosts += [host(cpus, cpus * draws.choice((4096, 8192)), children=children)] * 50
+    sizes = [(1, 25 * draws.randint(2, 38)) for _ in range(8)] + [(n, WHOLE_GPU) for n in (0, 1, 1, 1, 2, 8)]
+    for count, share in draws.choices(sizes, k=40):
+        cpus = round(max(count * share / WHOLE_GPU, 0.25) * draws.triangular(4, 48, 16))
+        parts = {f"gpu{n}": {"resources": {GPU_SHARE: share}} for n in range(count)}
+        shapes.append(vm(cpus, cpus * draws.choice((2048, 4096, 6144)), parts=parts, isolate=count > 1))
+    weights = [draws.expovariate(1) / (len(shape["parts"]) or 1) for shape in shapes]
+    return _made(hosts, draws.choices(shapes, weights, k=1000))
 
 
 def gpu_trace_by_time(traces: Traces) -> Trace:
@@ -60,6 +86,13 @@ def sliced(model: str, mode: str, eighths: dict[str, float], seed: int) -> Trace
     ]
     hosts = [host(72, 393216, cards=cards(4, model, mode=mode))] * 60
     return _made(hosts, draws.choices(shapes, [draws.expovariate(1) for _ in shapes], k=1000))
+
+
+def _sort_of(spec: ClaimSpec) -> str:
+    shares = [part.resources[GPU_SHARE] for part in spec.parts.values()]
+    if len(shares) != 1:
+        return "several GPUs" if shares else "no GPU"
+    return "one GPU" if shares == [WHOLE_GPU] else "a share"
 
 
 def _thinned(trace: Trace, step: int) -> Trace:

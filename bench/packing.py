@@ -1,11 +1,12 @@
-"""How tightly the default policy packs: against FGD's published figures, and against best-fit."""
+"""How tightly the default policy packs: against FGD, published and on other mixes, and against best-fit."""
 
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 
+from bench import _fgd as fgd
 from bench import _workloads as workloads
 from bench._traces import Traces, options
 from earmark.replay import Protocol, Trace, read_trace, replay
@@ -30,7 +31,23 @@ WORKLOADS: dict[str, Callable[[Traces, int], Trace]] = {
     "vgpu-equal": lambda traces, seed: workloads.sliced("L40S", "equal", workloads.VGPU, seed),
     "vgpu-mixed": lambda traces, seed: workloads.sliced("L40S", "mixed", workloads.VGPU, seed),
 }
-PROTOCOLS = {"filling": partial(Protocol, 1.3), "churning": partial(Protocol, 1.0, 2)}
+# Mixes with no published figure.
+UNSEEN: dict[str, Callable[[Traces, int], Trace]] = {
+    "no-gpu-30": lambda traces, seed: workloads.remixed(traces, "no GPU", 0.3, seed),
+    "shares-70": lambda traces, seed: workloads.remixed(traces, "a share", 0.7, seed),
+    "several-5": lambda traces, seed: workloads.remixed(traces, "several GPUs", 0.05, seed),
+    "made-up": lambda traces, seed: workloads.made_up_shares(seed),
+}
+PROTOCOLS = {
+    "filling": partial(Protocol, 1.3),
+    "churning": partial(Protocol, 1.0, 2),
+    "at 90%": partial(Protocol, 0.9, 2),
+    "departing": partial(Protocol, departures=True),
+}
+# With room to spare, the policies part only over the largest requests.
+WAYS = dict.fromkeys(WORKLOADS, ("filling", "churning"))
+WAYS |= dict.fromkeys(("default", "multigpu50", "mig", "cpu-unlike"), ("filling", "churning", "at 90%"))
+WAYS["by-time"] = ("departing",)
 
 
 def published_protocol(traces: Traces, name: str, seed: int) -> float:
@@ -43,19 +60,25 @@ def published_protocol(traces: Traces, name: str, seed: int) -> float:
 
 def beats_fgd(pool: Executor, traces: Traces, name: str, seeds: range) -> bool:
     figures = list(pool.map(partial(published_protocol, traces, name), seeds))
-    mean, (fgd, reference) = statistics.mean(figures), PUBLISHED[name]
+    mean, (theirs, reference) = statistics.mean(figures), PUBLISHED[name]
     print(
-        f"{name:12} pack {mean:.2f}% ({min(figures):.2f} to {max(figures):.2f}), FGD {fgd:.2f}%: "
-        f"{(mean - fgd) / (reference - fgd):.0%} of the way to {reference:.2f}%",
+        f"{name:12} pack {mean:.2f}% ({min(figures):.2f} to {max(figures):.2f}), FGD {theirs:.2f}%: "
+        f"{(mean - theirs) / (reference - theirs):.0%} of the way to {reference:.2f}%",
         flush=True,
     )
-    return mean > fgd
+    return mean > theirs
 
 
-def both_policies(traces: Traces, name: str, way: str, seed: int) -> list[float]:
+def pack_and_fgd(traces: Traces, name: str, seed: int) -> list[float]:
+    trace = UNSEEN[name](traces, seed)
+    outcome = replay(trace, "pack", PROTOCOLS["filling"](seed=seed))
+    arrivals = [step.request for step in outcome.steps]
+    return [outcome.summary().gpu_allocated_percent, fgd.allocated_percent(trace, arrivals)]
+
+
+def pack_and_best_fit(traces: Traces, name: str, way: str, seed: int) -> list[float]:
     """GPUs allocated or, on a fleet with none, CPUs: at the end, or as a mean once requests leave."""
-    trace = WORKLOADS[name](traces, seed)
-    protocol = PROTOCOLS[way](seed=seed) if way in PROTOCOLS else Protocol(departures=True)
+    trace, protocol = WORKLOADS[name](traces, seed), PROTOCOLS[way](seed=seed)
     summaries = [replay(trace, policy, protocol).summary() for policy in ("pack", "best-fit")]
     return [
         s.mean_gpu_allocated_percent
@@ -66,34 +89,35 @@ def both_policies(traces: Traces, name: str, way: str, seed: int) -> list[float]
     ]
 
 
-def matches_best_fit(pool: Executor, traces: Traces, name: str, way: str, seeds: range) -> bool:
+def keeps_up(title: str, rival: str, figures: Iterable[list[float]]) -> bool:
     """Behind by no more than chance explains: two standard errors of the differences."""
-    pairs = list(pool.map(partial(both_policies, traces, name, way), seeds))
-    gains = [pack - best_fit for pack, best_fit in pairs]
+    pairs = list(figures)
+    gains = [ours - theirs for ours, theirs in pairs]
     chance = 2 * statistics.stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else 0
-    pack, best_fit = map(statistics.mean, zip(*pairs, strict=True))
+    ours, theirs = map(statistics.mean, zip(*pairs, strict=True))
     print(
-        f"{name:12} {way:9} pack {pack:.2f}, best-fit {best_fit:.2f}: {pack - best_fit:+.2f} ± {chance:.2f}",
-        flush=True,
+        f"{title:22} pack {ours:.2f}, {rival} {theirs:.2f}: {ours - theirs:+.2f} ± {chance:.2f}", flush=True
     )
-    return pack >= best_fit - chance
+    return ours >= theirs - chance
 
 
 def main() -> int:
-    parser = options(__doc__)
-    parser.add_argument("--only", nargs="+", choices=["fgd", *WORKLOADS], default=["fgd", *WORKLOADS])
+    parser, names = options(__doc__), ["fgd", *UNSEEN, *WORKLOADS]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     given = parser.parse_args()
-    traces, held = given.traces, []
+    traces, seeds, held = given.traces, given.seeds, []
     # Fail now, and not minutes in, if a file is missing.
     _ = traces.groups(), *map(traces.gpu, PUBLISHED)
     with ProcessPoolExecutor() as pool:
         for name in given.only:
             if name == "fgd":
-                held += [beats_fgd(pool, traces, trace, given.seeds) for trace in PUBLISHED]
-            elif name == "by-time":
-                held.append(matches_best_fit(pool, traces, name, "departing", given.seeds[:1]))
-            else:
-                held += [matches_best_fit(pool, traces, name, way, given.seeds) for way in PROTOCOLS]
+                held += [beats_fgd(pool, traces, trace, seeds) for trace in PUBLISHED]
+            elif name in UNSEEN:
+                held.append(keeps_up(name, "FGD", pool.map(partial(pack_and_fgd, traces, name), seeds)))
+            for way in WAYS.get(name, ()):
+                some = seeds[:1] if way == "departing" else seeds
+                figures = pool.map(partial(pack_and_best_fit, traces, name, way), some)
+                held.append(keeps_up(f"{name:12} {way}", "best-fit", figures))
     return int(not all(held))
 
 
