@@ -221,27 +221,25 @@ def test_scores_stay_between_0_and_1_whatever_the_amounts(fleet, memory, most):
         assert ((scores >= 0) & (scores <= 1)).all()
 
 
-def test_a_mix_that_never_settles_leaves_nothing_behind(fleet, memory):
+def test_a_new_mix_leaves_no_cycle_behind(fleet, memory):
+    """A server does not collect what has lived long."""
     add_hosts(fleet, 2, gpu_host(2))
-    index, pack = memory.index, memory.index.companion(Pack)
+    index, pack, versions = memory.index, memory.index.companion(Pack), set()
     index.refresh()
+    gc.collect()
+    for amount in range(10, 1000, 10):
+        pack.observe(demand := Demand((Part("gpu", ((SHARE, amount),)),)))
+        versions.add(pack.version)
+        pack.scores(demand, np.arange(2))
+    assert len(versions) > 5
+    assert gc.collect() == 0
 
-    def objects_after(first, rounds):
-        for n in range(1024 * first, 1024 * (first + rounds)):
-            demand = Demand((Part("gpu", (("MEMORY_MB", n + 1), (SHARE, 100 << n // 1024 % 3))),))
-            pack.observe(demand)
-            if n % 1024 == 0 and pack.version:
-                pack.scores(demand, np.arange(2))
-        return len(gc.get_objects()), pack._mix.version
 
-    # As in a server, where what has lived long is not collected.
-    gc.disable()
-    try:
-        (before, version), (after, later) = objects_after(0, 15), objects_after(15, 9)
-    finally:
-        gc.enable()
-    assert later > version + 2
-    assert after - before < 2000
+def test_shapes_that_are_no_longer_asked_for_are_forgotten():
+    mix = Mix([], 0)
+    for n in range(20_000):
+        mix.observe(Shape(1 << n // 1000, n, ()), 1, 0)
+    assert 5000 < min(shape.memory for shape in mix.weights) < 15_000
 
 
 def test_hosts_in_one_state_are_solved_once(fleet, memory, monkeypatch):

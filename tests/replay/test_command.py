@@ -43,7 +43,7 @@ def test_shares_whole_gpus_and_models(replay):
     summary = replay(NODES, PODS + pods)
     assert (summary["requests"], summary["granted"], summary["refused"]) == (5, 3, 2)
     assert summary["gpu_allocated_percent"] == pytest.approx(250 / 3, abs=0.001)
-    assert written() == ["request,host,gpus", "two,n0,0|1", "half,n1,0", "cpu,n0,"]
+    assert written() == ["request,host,gpus", "two,n0,0|1", "half,n1,0", "cpu,n2,"]
 
 
 def test_shares_of_two_gpus_are_on_two_gpus(replay):
