@@ -57,14 +57,26 @@ def test_a_replica_that_stops_in_mid_sentence_loses_the_lock(server):
         assert isinstance(writing.exception(), StoreError)
 
 
-def test_a_slow_decision_gets_the_lock_for_longer(server):
-    with opened(server.new_database()) as slow:
-        head = slow.session.head()
+def test_a_slow_decision_keeps_the_lock_and_an_idle_replica_its_way_to_the_database(server):
+    url = server.new_database()
+    with opened(url) as slow, opened(url) as idle:
+        head = idle.session.head()
         slow.missed(head, lock=True, seconds=60)
         server.sql(
             f"SELECT {'pg_sleep' if server.scheme == 'postgresql' else 'sleep'}({base.IDLE_SECONDS + 1})"
         )
         assert slow.confirm(head, commit_of(head, "a"), []).stands
+        assert idle.session.head().revision == head.revision + 1
+
+
+def test_a_connection_that_is_lost_before_a_large_commit_is_an_outage_like_any_other(mariadb):
+    url = mariadb.new_database()
+    with opened(url) as store:
+        head, name = store.session.head(), url.rpartition("/")[2]
+        for (number,) in mariadb.sql(f"SELECT id FROM information_schema.processlist WHERE db = '{name}'"):
+            mariadb.sql(f"KILL {number}")
+        with pytest.raises(StoreError, match="nothing was changed"):
+            store.missed(head, lock=True, seconds=60)
 
 
 def test_a_frozen_database_is_given_up_on(server, monkeypatch):

@@ -1,6 +1,7 @@
 """The statements that the commit loop needs, on one connection."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
@@ -95,7 +96,8 @@ class SqlSession:
         self._read_head = _READ_HEAD.add_columns(literal_column(backend.is_demoted).label("is_demoted"))
         self._lock_head = self._read_head.with_for_update()
         self._connection: Connection | None = None
-        self._unhurried = False
+        self._unhurried = self._in_transaction = False
+        self._used_at = 0.0
 
     def begin(self, seconds: float = 0.0) -> None:
         if self._unhurried:
@@ -105,6 +107,7 @@ class SqlSession:
             if self._unhurried:
                 self._backend.take_time(connection, math.ceil(seconds))
             self._backend.begin(connection, writing=True)
+            self._in_transaction = True
 
     def head(self, *, lock: bool = False) -> Head:
         with self._connected() as connection:
@@ -157,11 +160,13 @@ class SqlSession:
     def commit(self) -> None:
         with self._connected() as connection, self._backend.translated(committing=True):
             connection.commit()
+            self._in_transaction = False
 
     def rollback(self) -> None:
         if self._connection is not None:
             with self._connected() as connection:
                 connection.rollback()
+                self._in_transaction = False
 
     def secure(self) -> None:
         with self._connected() as connection:
@@ -173,12 +178,17 @@ class SqlSession:
             return at, [(kind, body) for kind, body in connection.execute(_READ_RECORDS)]
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._in_transaction = self._connection, None, False
         if connection is not None:
             discard(connection)
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
+        if self._backend.closes_idle_connections:
+            # Finding it closed would use up the one retry, which a commit may need to settle its outcome.
+            if not self._in_transaction and time.monotonic() - self._used_at > IDLE_SECONDS - 1:
+                self.close()
+            self._used_at = time.monotonic()
         try:
             with self._backend.translated():
                 if self._connection is None:
@@ -190,6 +200,7 @@ class SqlSession:
                 with suppress(SQLAlchemyError):
                     self._connection.rollback()
                     self._connection.exec_driver_sql("ROLLBACK")
+                    self._in_transaction = False
                     raise
             self.close()
             raise

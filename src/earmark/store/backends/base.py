@@ -29,6 +29,8 @@ class Backend:
     is_demoted: ClassVar[str] = "0"
     # Whether a failed migration leaves nothing behind.
     has_transactional_ddl: ClassVar[bool] = True
+    # Whether IDLE_SECONDS end a connection even outside a transaction.
+    closes_idle_connections = False
 
     def __init__(self, address: Address, engine: Engine) -> None:
         self.address, self.engine = address, engine
@@ -80,7 +82,7 @@ class Backend:
         """Turn a driver's errors into the store's own."""
         try:
             yield
-        except SQLAlchemyError as error:
+        except (SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             cause = (error.orig if isinstance(error, DBAPIError) else None) or error
             said = " ".join(str(cause).split())
             if committing and not self.surely_failed(cause):

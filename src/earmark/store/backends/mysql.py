@@ -122,7 +122,9 @@ class MySQL(base.Backend):
             **self._options,
         )  # fmt: skip
         try:
-            _prepare(connection)
+            settings = _variables(connection)
+            self.closes_idle_connections = "idle_transaction_timeout" not in settings
+            _prepare(connection, settings)
         except BaseException:
             if connection.open:
                 connection.close()
@@ -146,8 +148,8 @@ def _options(address: Address) -> dict[str, Any]:
     return options
 
 
-def _prepare(connection: Any) -> None:
-    settings, cursor = _variables(connection), connection.cursor()
+def _prepare(connection: Any, settings: dict[str, str]) -> None:
+    cursor = connection.cursor()
     if settings["read_only"] != "OFF":
         raise pymysql.OperationalError(_CANNOT_CONNECT, base.DEMOTED)
     cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
