@@ -39,7 +39,7 @@ constraints: .venv/.built
 
 .venv/.built: pyproject.toml constraints.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q --disable-pip-version-check -c constraints.txt uv; }
-	$(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt -e '.[dev]'
+	$(BIN)/uv pip install -q -p $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	touch $@
 
 .demo/venv/.built: pyproject.toml constraints.txt
