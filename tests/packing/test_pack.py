@@ -274,6 +274,13 @@ def test_a_change_of_share_within_a_power_of_two_is_noticed():
     assert mix.weights[new] == 1024
 
 
+def test_a_fleet_that_grows_in_batches_is_not_steady(memory, fleet):
+    add_hosts(fleet, 10, host(640))
+    for batch in range(3):
+        fleet.claim_all([{"name": f"vm{batch}-{n}", **vm()} for n in range(100)])
+        assert not memory.index.companion(Pack)._mix.is_steady
+
+
 def test_a_fleet_is_steady_only_while_most_requests_add_no_claim():
     mix, claims, found = Mix([], 0), 0, []
     for gain in (1, 0, 1):

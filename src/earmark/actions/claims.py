@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from sys import intern
 
 import msgspec
 
@@ -23,8 +24,8 @@ def grant(
     wants = wants_of(turn, specs, preview=preview)
     new = [want for want in wants if want.claim.uuid not in turn.fleet.claims]
     if not preview:
-        for want in new:
-            ranking_named(turn.index, want.ranking).observe(want.demand)
+        for ahead, want in enumerate(new):
+            ranking_named(turn.index, want.ranking).observe(want.demand, ahead)
     if new and not try_grant(turn, new):
         raise explain(turn.index, new, turn.new_uuid)
     return [turn.fleet.claims[want.claim.uuid] for want in wants], bool(new)
@@ -62,7 +63,7 @@ def _want(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> Want:
         spec.project,
         spec.user,
     )
-    fingerprint = hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest()
+    fingerprint = intern(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
     if (existing := fleet.claim_named(name)) is not None:
         if existing.fingerprint != fingerprint:
             raise Conflict(

@@ -68,8 +68,8 @@ class Pack(BestFit):
         self._keep_up()
         return self._version
 
-    def observe(self, demand: Demand) -> None:
-        self._mix.observe(shape_of(demand), len(self.index), len(self.index.fleet.claims))
+    def observe(self, demand: Demand, ahead: int = 0) -> None:
+        self._mix.observe(shape_of(demand), len(self.index), len(self.index.fleet.claims) + ahead)
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         if not len(rows):

@@ -29,8 +29,11 @@ class Ranking:
         """Scores are cached for each demand until their host or this changes. It is read before `scores`."""
         return None
 
-    def observe(self, demand: Demand) -> None:
-        """Called once for each new claim that is asked for, granted or not."""
+    def observe(self, demand: Demand, ahead: int = 0) -> None:
+        """Called once for each new claim that is asked for, granted or not, before its batch is placed.
+
+        `ahead` is how many come before it in that batch.
+        """
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         """From 0, the best, to 1, for hosts with enough free in total. Ties go to the first row."""
