@@ -35,7 +35,9 @@ def shared_card(card: Card) -> Card:
 
 def _share_claim(claim: Claim) -> None:
     holding = claim.holding
-    allocations = {intern(uuid): _amounts(tuple(some.items())) for uuid, some in holding.allocations.items()}
+    allocations = {
+        intern(uuid): shared_amounts(tuple(some.items())) for uuid, some in holding.allocations.items()
+    }
     force_setattr(holding, "allocations", allocations)
     if holding.host is not None and claim.demand is not None:
         force_setattr(holding, "host", intern(holding.host))
@@ -56,7 +58,7 @@ def _cards(cards: tuple[Card, ...]) -> tuple[Card, ...]:
 
 
 @lru_cache(maxsize=_KEPT)
-def _amounts(amounts: Amounts) -> dict[str, int]:
+def shared_amounts(amounts: Amounts) -> dict[str, int]:
     return dict(amounts)
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from earmark.model import NOWHERE, Allocations, Demand, Device, Fleet, Holding, Part, Provider, Site
+from earmark.model.sharing import shared_amounts
 from earmark.rules.bound import BoundSite
 from earmark.search.budget import Budget
 from earmark.search.devices import Slice, has_room, slicings
@@ -81,7 +82,7 @@ def _from_root(
     amounts = demand.parts[0].resources
     budget.spend(len(amounts))
     if supply.covers(site.root, amounts):
-        allocations = {site.uuid: dict(amounts)} if amounts else {}
+        allocations = {site.uuid: shared_amounts(amounts)} if amounts else {}
         mappings = {"": [site.uuid]} if amounts else {}
         for devices in slicings(fleet, site, demand, mappings, kept, budget):
             yield Fit(allocations, mappings, devices)
