@@ -13,8 +13,8 @@ from pathlib import Path
 import msgspec
 
 from earmark import NoFit
-from earmark.model import KINDS, CardModel, Change, Record
-from earmark.store import Commit, Store
+from earmark.model import KINDS, CardModel, Change, Claim, Record
+from earmark.store import Commit, Head, Store
 from earmark.store.archive import Retention
 from tests.support.fleets import cards, host, vm
 from tests.support.memory import MemoryLedger
@@ -27,7 +27,7 @@ GROUPS = [
     {"policy": "anti-affinity", "scope": "rack", "max_per_domain": 2},
     {"policy": "affinity", "scope": "rack", "hard": False},
 ]
-_BLOCK_GROUPS = 100
+_BLOCK_GROUPS, _BATCH = 100, 32
 _CPU_SHAPES = [vm(vcpu, vcpu * ratio * 1024) for vcpu in (2, 4, 8, 16) for ratio in (2, 4, 8)]
 _GPU_SHAPES = [
     *(vm(size // 2, size * 2048, f"A100-{size}C") for size in (5, 10, 20, 40)),
@@ -67,12 +67,19 @@ def build(database: Path, hosts: int, *, full: bool = False) -> None:
     head, _ = store.load()
     for first in range(0, hosts // BLOCK_HOSTS, 10):
         numbers = range(first, min(first + 10, hosts // BLOCK_HOSTS))
-        changes = [Change(r.kind, r.key, r) for number in numbers for r in _copy(block, number)]
-        commit = Commit(head, changes, [], [], 0.0, str(uuid.uuid4()))
-        assert store.confirm(head, commit, []).stands
-        head = commit.head
+        head = _commit(store, head, [Change(r.kind, r.key, r) for n in numbers for r in _copy(block, n)])
         store.archive.trim(1.0, Retention(log_revisions=0, log_seconds=0))
+    # The log of a server that has been busy for a while, so that compaction has work from the start.
+    batch = [Change(r.kind, r.key, r) for r in _copy(block, 0) if isinstance(r, Claim)][:_BATCH]
+    for _ in range(Retention().log_revisions):
+        head = _commit(store, head, batch)
     store.close()
+
+
+def _commit(store: Store, head: Head, changes: list[Change]) -> Head:
+    commit = Commit(head, changes, [], [], 0.0, str(uuid.uuid4()))
+    assert store.confirm(head, commit, []).stands
+    return commit.head
 
 
 def _block(full: bool) -> list[Record]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import statistics
 import time
 from collections import Counter
@@ -94,14 +95,23 @@ _serials = itertools.count()
 
 
 def run_load(
-    urls: list[str], headers: Mapping[str, str], work: Work, *, clients: int, seconds: float
+    urls: list[str],
+    headers: Mapping[str, str],
+    work: Work,
+    *,
+    clients: int,
+    seconds: float,
+    rounds: float = math.inf,
 ) -> Load:
-    """Each client repeats `work(connection, serial)` until the time is up. No serial is used twice."""
+    """Each client repeats `work(connection, serial)` until the time is up, or about `rounds` are done.
+
+    No serial is used twice.
+    """
     load = Load()
 
     async def client(url: str, deadline: float) -> None:
         connection = Connection(url, headers)
-        while (started := time.perf_counter()) < deadline:
+        while (started := time.perf_counter()) < deadline and len(load.latencies) < rounds:
             outcome = await work(connection, next(_serials))
             load.outcomes[outcome] += 1
             load.latencies.append(time.perf_counter() - started)

@@ -69,6 +69,15 @@ def beats_fgd(pool: Executor, traces: Traces, name: str, seeds: range) -> bool:
     return mean > theirs
 
 
+def rival_is_true(traces: Traces, seed: int) -> bool:
+    """Our own FGD, which is the rival on other mixes, must come close to the published one."""
+    trace = read_trace(*traces.gpu("default"))
+    arrivals = [step.request for step in replay(trace, "best-fit", Protocol(1.3, seed=seed)).steps]
+    ours, published = fgd.allocated_percent(trace, arrivals), PUBLISHED["default"][0]
+    print(f"{'default':12} our FGD {ours:.2f}% on one seed, published {published:.2f}%", flush=True)
+    return abs(ours - published) < 0.3
+
+
 def pack_and_fgd(traces: Traces, name: str, seed: int) -> list[float]:
     trace = UNSEEN[name](traces, seed)
     outcome = replay(trace, "pack", PROTOCOLS["filling"](seed=seed))
@@ -112,6 +121,7 @@ def main() -> int:
         for name in given.only:
             if name == "fgd":
                 held += [beats_fgd(pool, traces, trace, seeds) for trace in PUBLISHED]
+                held.append(rival_is_true(traces, seeds[0]))
             elif name in UNSEEN:
                 held.append(keeps_up(name, "FGD", pool.map(partial(pack_and_fgd, traces, name), seeds)))
             for way in WAYS.get(name, ()):

@@ -166,15 +166,16 @@ async def time_queries(url: str, work: Work) -> tuple[list[float], list[msgspec.
 
 def compare_queries(urls: dict[str, str], work: Work) -> bool:
     print(f"Candidates, {work.title} (target {work.target}x)")
-    medians = {}
+    medians, counts = {}, {}
     for name, url in urls.items():
         times, found = uvloop.run(time_queries(url, work))
-        medians[name] = statistics.median(times)
+        medians[name], counts[name] = statistics.median(times), len(found)
         distinct = {json.dumps(json.loads(bytes(each))["allocations"], sort_keys=True) for each in found}
         print(
             f"  {name}: {1000 * medians[name]:.1f} ms, {medians['stock'] / medians[name]:.0f}x; "
             f"the first {1000 * times[0]:.0f} ms; {len(found)} candidates, {len(distinct)} distinct"
         )
+    assert min(counts.values()) >= counts["stock"], counts
     return medians["stock"] / medians["Earmark"] >= work.target
 
 
@@ -207,15 +208,16 @@ def compare_claims(urls: dict[str, str], postgres: Postgres, scratch: str) -> bo
 
 
 def native_rate(server: Server, client: Client) -> float:
-    """The same shape on as many hosts, which are made large so that they do not fill."""
-    totals = {name: 100 * total for name, total in FLAT.hosts[0].totals.items()}
+    """The same shape on the same hosts. It stops just before they are full."""
+    totals = FLAT.hosts[0].totals
     client.apply({"hosts": [{"name": f"h{n}", "resources": totals} for n in range(HOSTS)]})
     body = msgspec.json.encode({"resources": {"VCPU": 2, "MEMORY_MB": 4096, "DISK_GB": 20}})
 
     async def claim(connection: Connection, serial: int) -> int:
         return (await connection.call("PUT", f"/v1/claims/vm{serial}", body, key=str(uuid.uuid4())))[0]
 
-    load = run_load([server.url], HEADERS, claim, clients=CLIENTS, seconds=SECONDS)
+    room = HOSTS * totals["VCPU"] // 2
+    load = run_load([server.url], HEADERS, claim, clients=CLIENTS, seconds=SECONDS, rounds=room - CLIENTS)
     assert set(load.outcomes) == {201}, load.outcomes
     return load.rate(201)
 

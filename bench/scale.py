@@ -5,11 +5,12 @@ SIZES="1000 10000" runs only those. PLOT=FILE draws the figures.
 
 import os
 import random
+import sqlite3
 import sys
 import tempfile
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,24 +24,27 @@ from tests.support.servers import Server
 
 SIZES = [int(size) for size in os.environ.get("SIZES", "1000 10000 100000").split()]
 CLIENTS, WARM_SECONDS, SECONDS = 64, 25, 30
-LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_MEGABYTES, MOST_START_SECONDS, MOST_SLOWDOWN_WHEN_FULL = (
-    0.5,
-    5,
-    3000,
-    30,
-    3,
-)
+LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_SLOWDOWN_WHEN_FULL = 0.5, 5, 3
+MOST_MEGABYTES, MOST_START_SECONDS = 3000, 30
+# Retry keys and history are kept for seconds and not days, so that a short run has to trim them too.
+SHORT_MEMORY = ("--keep-retries", 20 / 3600, "--keep-history", 20 / 86400)
 
 
 class Run(NamedTuple):
     """`load` has the latencies of claims alone. Each one that is granted is followed by a release.
 
-    A start ends when the first request for a GPU has been answered.
+    A start ends when the first request for a GPU has been answered. `first_wait` is the longest wait for a
+    claim while the server warmed up after that.
     """
 
     start_seconds: float
     megabytes: float
+    first_wait: float
     load: Load
+
+    @property
+    def refused(self) -> float:
+        return self.load.outcomes[409] / self.load.outcomes.total()
 
     @property
     def rate(self) -> float:
@@ -49,9 +53,10 @@ class Run(NamedTuple):
     def __str__(self) -> str:
         load = self.load
         return (
-            f"{self.rate:5.0f} claims/s ({load.outcomes[409] / load.outcomes.total():.0%} refused), "
-            f"median {load.median_ms:.0f} ms, p99 {load.p99_ms:.0f} ms, {self.megabytes:.0f} MB, "
-            f"start {self.start_seconds:.1f} s"
+            f"{self.rate:5.0f} claims/s ({self.refused:.0%} refused), "
+            f"median {load.median_ms:.0f} ms, p99 {load.p99_ms:.0f} ms, "
+            f"longest {1000 * max(load.latencies):.0f} ms ({1000 * self.first_wait:.0f} while warming), "
+            f"{self.megabytes:.0f} MB, start {self.start_seconds:.1f} s"
         )
 
 
@@ -88,17 +93,25 @@ def churn(
 def measure(hosts: int, *, full: bool = False) -> Run:
     """A full fleet is asked for five claims for each that is released, so that it stays full."""
     with tempfile.TemporaryDirectory(dir=".") as scratch:
-        _fleets.build(Path(scratch, "bench.db"), hosts, full=full)
+        _fleets.build(database := Path(scratch, "bench.db"), hosts, full=full)
         names, share, started = _fleets.claim_names(hosts), 0.2 if full else 1.0, time.perf_counter()
-        with Server(Path(scratch, "bench.db"), auth="token") as server:
+        with Server(database, *SHORT_MEMORY, auth="token") as server:
             with server.client() as client, suppress(NoFit):
                 client.claim("first", vm(2, 4096, "A100-5C"), dry_run=True)
             start_seconds = time.perf_counter() - started
-            churn(server, hosts, names, WARM_SECONDS, release_share=share)
+            warming = churn(server, hosts, names, WARM_SECONDS, release_share=share)
+            floor = oldest_logged(database)
             load = churn(server, hosts, names, SECONDS, release_share=share)
-            run = Run(start_seconds, peak_megabytes(server.process.pid), load)
+            run = Run(start_seconds, peak_megabytes(server.process.pid), max(warming.latencies), load)
+            assert oldest_logged(database) > floor, "The log was not compacted."
     print(f"{hosts:7} hosts{', full' if full else '      '}: {run}", flush=True)
+    assert run.refused > 0.5 if full else run.refused < 0.1
     return run
+
+
+def oldest_logged(database: Path) -> int:
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute("SELECT min(revision) FROM earmark_log").fetchone()[0]
 
 
 def plot(runs: dict[int, Run], path: str) -> None:

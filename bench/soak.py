@@ -1,7 +1,7 @@
 """Memory and database size under churn, which must level off.
 
-Retry keys and history are kept for seconds and not days, so that a run of minutes outlasts them many times
-over. MINUTES sets its length.
+MINUTES sets its length and HOSTS the fleet. A claim's history stays as long as the claim, and the first
+claims have none, so the database levels off only once they are all gone: in a minute at 1,000 hosts.
 """
 
 import os
@@ -11,20 +11,19 @@ from pathlib import Path
 
 from bench import _fleets
 from bench._load import megabytes
-from bench.scale import churn
+from bench.scale import SHORT_MEMORY, churn
 from tests.support.servers import Server
 
-HOSTS, MINUTES = 1000, int(os.environ.get("MINUTES", "8"))
-KEPT_SECONDS, MOST_GROWTH = 20, 0.1
+HOSTS, MINUTES = int(os.environ.get("HOSTS", "1000")), max(int(os.environ.get("MINUTES", "8")), 2)
+MOST_GROWTH = 0.05
 
 
 def main() -> int:
-    flags = ("--keep-retries", KEPT_SECONDS / 3600, "--keep-history", KEPT_SECONDS / 86400)
     samples, claims = [], 0
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         database, names = Path(scratch, "bench.db"), _fleets.claim_names(HOSTS)
         _fleets.build(database, HOSTS)
-        with Server(database, *flags, auth="token") as server:
+        with Server(database, *SHORT_MEMORY, auth="token") as server:
             for minute in range(1, MINUTES + 1):
                 claims += churn(server, HOSTS, names, 60).outcomes[201]
                 stored = sum(path.stat().st_size for path in Path(scratch).glob("bench.db*")) / 2**20
