@@ -102,7 +102,13 @@ def test_answers_that_placement_conf_cuts_short_are_no_difference(command, tmp_p
                 service.call("POST", "/resource_providers", {"name": uuid, "uuid": uuid})
                 service.replace(uuid, "inventories", {"VCPU": {"total": 1}})
         status, output = command("compare-placement", urls[0], "--url", urls[1], "--json")
-    assert (status, "reached its limit in both" in output) == (0, True), output
+        assert (status, "reached its limit in both" in output) == (0, True), output
+        # A refusal is no answer that was cut short.
+        service.call("PUT", "/resource_classes/CUSTOM_NEW")
+        service.replace(HOST, "inventories", {"CUSTOM_NEW": {"total": 1}})
+        query = "resources=CUSTOM_NEW:1&limit=1"
+        output = command("compare-placement", urls[0], "--url", urls[1], "--json", "--query", query)[1]
+        assert f"{query}: 1 only in" in output
 
 
 def test_an_import_that_clashes_with_a_native_host_changes_nothing(command, source, embedded):

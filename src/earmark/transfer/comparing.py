@@ -39,6 +39,10 @@ class _Answer(NamedTuple):
     items: list[str]
     cut_off: bool = False
 
+    @property
+    def failed(self) -> bool:
+        return any(item.startswith(_FAILED) for item in self.items)
+
 
 def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Comparison:
     """Every provider and consumer, then searches like those that placed the consumers, then `queries`."""
@@ -59,7 +63,7 @@ def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Co
         first, second = set(theirs.items), set(ours.items)
         if first == second:
             notes.extend(f"GET {path} failed in both: {item}" for item in first if item.startswith(_FAILED))
-        elif ours.cut_off and len(theirs.items) == len(ours.items):
+        elif ours.cut_off and not theirs.failed and len(theirs.items) == len(ours.items):
             notes.append(f"GET {path} reached its limit in both, and either may choose which to leave out.")
         else:
             for name, only in zip(NAMES, (first - second, second - first), strict=True):
