@@ -2,7 +2,7 @@ import asyncio
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from earmark.ledger.surroundings import RandomUuids
+from earmark.ledger.surroundings import Uuids
 from earmark.server.protocol import PairedWrites
 
 
@@ -54,10 +54,10 @@ def test_nothing_is_sent_to_a_client_that_left():
 
 
 def test_uuids_are_well_formed_and_distinct_across_threads():
-    new_uuid = RandomUuids()
+    new_uuid = Uuids()
     with ThreadPoolExecutor(4) as threads:
         made = [
             one for some in threads.map(lambda _: [new_uuid() for _ in range(2000)], range(4)) for one in some
         ]
     assert len(set(made)) == 8000
-    assert all(one == str(uuid.UUID(one, version=4)) for one in made)
+    assert all((str(read := uuid.UUID(one)), read.version) == (one, 7) for one in made)

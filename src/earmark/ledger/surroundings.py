@@ -8,12 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
-_RANDOM_BYTES = 4096
+_RANDOM_BYTES = 4000
 _VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 
 
-class RandomUuids:
-    """Gives UUIDs of version 4, to any thread. `uuid.uuid4` would call the kernel for each."""
+class Uuids:
+    """Gives UUIDs of version 7, to any thread: the time in milliseconds, then 74 random bits.
+
+    Those made together are neighbours in the database's indexes, so a commit writes few pages. The kernel is
+    asked for randomness a block at a time.
+    """
 
     def __init__(self) -> None:
         self._ready: list[str] = []
@@ -21,11 +25,12 @@ class RandomUuids:
     def __call__(self) -> str:
         while True:
             try:
-                one = self._ready.pop()
+                drawn = self._ready.pop()
             except IndexError:
-                self._ready = os.urandom(_RANDOM_BYTES).hex(" ", 16).split()
+                self._ready = os.urandom(_RANDOM_BYTES).hex(" ", 10).split()
             else:
-                return f"{one[:8]}-{one[8:12]}-4{one[13:16]}-{_VARIANTS[one[16]]}{one[17:20]}-{one[20:]}"
+                now = f"{time.time_ns() // 1_000_000:012x}"
+                return f"{now[:8]}-{now[8:]}-7{drawn[:3]}-{_VARIANTS[drawn[3]]}{drawn[4:7]}-{drawn[8:]}"
 
 
 class Surroundings:
@@ -33,7 +38,7 @@ class Surroundings:
 
     def __init__(self) -> None:
         self._store_thread = ThreadPoolExecutor(1, "earmark-store")
-        self._new_uuid = RandomUuids()
+        self._new_uuid = Uuids()
 
     def now(self) -> float:
         return time.time()

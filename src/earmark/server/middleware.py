@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from earmark.api.http import Headers, headers_of, respond
-from earmark.ledger.surroundings import RandomUuids
+from earmark.ledger.surroundings import Uuids
 
 Fields = list[tuple[bytes, bytes]]
 REQUEST_ID = b"x-openstack-request-id"
@@ -42,7 +42,7 @@ class Cors:
 
 
 def with_request_ids(app: ASGIApp) -> ASGIApp:
-    new_uuid = RandomUuids()
+    new_uuid = Uuids()
 
     def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         request_id = scope["request_id"] = f"req-{new_uuid()}"

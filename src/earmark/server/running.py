@@ -26,7 +26,7 @@ _SHUTDOWN_SECONDS = 20
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 120
 # The store's thread gives up the interpreter at each statement, and should not wait 5 ms to get it back.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0001
 
 
 class _Server(uvicorn.Server):
