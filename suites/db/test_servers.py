@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import earmark
+from earmark import InvalidInput
 from earmark.store import Store, StoreError
-from earmark.store.backends import base
+from earmark.store.backends import base, mysql
+from earmark.transfer.stock_database import read_database
 from suites.db.relay import WAYS, Relay
 from tests.store.helpers import add, command, commit_of, opened
 from tests.support.databases import MariaDB, Postgres, patiently, wait_until
@@ -67,6 +69,19 @@ def test_a_slow_decision_keeps_the_lock_and_an_idle_replica_its_way_to_the_datab
         )
         assert slow.confirm(head, commit_of(head, "a"), []).stands
         assert idle.session.head().revision == head.revision + 1
+
+
+def test_an_idle_replica_reconnects_where_idle_connections_are_closed_as_on_mysql(mariadb, monkeypatch):
+    variables = mysql._variables
+    monkeypatch.setattr(
+        mysql,
+        "_variables",
+        lambda to: {k: v for k, v in variables(to).items() if k != "idle_transaction_timeout"},
+    )
+    with opened(mariadb.new_database()) as idle:
+        head = idle.session.head()
+        mariadb.sql(f"SELECT sleep({base.IDLE_SECONDS + 1})")
+        assert idle.session.head() == head
 
 
 def test_a_connection_that_is_lost_before_a_large_commit_is_an_outage_like_any_other(mariadb):
@@ -132,6 +147,12 @@ def test_a_server_that_is_made_read_only_is_used_no_more(server):
                 with pytest.raises(StoreError, match="read-only"):
                     call()
         assert reader.confirm(head, None, []).stands
+
+
+def test_an_import_may_read_a_server_that_is_read_only(server):
+    url = server.new_database()
+    with server.read_only(), pytest.raises(InvalidInput, match="it has no table"):
+        read_database(url)
 
 
 def test_a_read_on_another_galera_node_sees_every_acknowledged_commit(galera):

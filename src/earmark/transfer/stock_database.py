@@ -1,4 +1,4 @@
-"""Reading stock Placement's database, in one snapshot. Nothing is written to it."""
+"""Reading stock Placement's database, in one snapshot. Nothing is written, so it may be read-only."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ _Rows = dict[str, Sequence[Row[Any]]]
 
 
 def read_database(database: str) -> Books:
-    backend = backend_for(_PLUGIN.sub("", database))
+    backend = backend_for(_PLUGIN.sub("", database), needs_primary=False)
     if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
     try:

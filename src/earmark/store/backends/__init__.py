@@ -7,18 +7,21 @@ from earmark.store.backends.base import Backend
 __all__ = ["Backend", "backend_for"]
 
 
-def backend_for(database: str) -> Backend:
-    """From a path or a URL. Nothing is connected to yet."""
+def backend_for(database: str, *, needs_primary: bool = True) -> Backend:
+    """From a path or a URL. Nothing is connected to yet.
+
+    Without `needs_primary` a read-only server will do, although its answers may be out of date.
+    """
     address = address_of(database)
     try:
         if address.kind == "postgresql":
             from earmark.store.backends.postgresql import PostgreSQL
 
-            return PostgreSQL(address)
+            return PostgreSQL(address, needs_primary)
         if address.kind == "mysql":
             from earmark.store.backends.mysql import MySQL
 
-            return MySQL(address)
+            return MySQL(address, needs_primary)
     except ModuleNotFoundError as error:
         raise InvalidInput(
             f"This database needs the package {error.name}: install Earmark with the extra [{address.kind}]."

@@ -32,9 +32,9 @@ class Backend:
     # Whether IDLE_SECONDS end a connection even outside a transaction.
     closes_idle_connections = False
 
-    def __init__(self, address: Address, engine: Engine) -> None:
+    def __init__(self, address: Address, engine: Engine, needs_primary: bool = False) -> None:
         self.address, self.engine = address, engine
-        if address.kind != "sqlite":
+        if needs_primary:
             event.listen(engine, "checkout", self._check_pooled)
 
     def adopt(self) -> None:

@@ -45,7 +45,8 @@ class MySQL(base.Backend):
     # A number on some versions, and a word on others.
     is_demoted = "CAST(@@read_only AS CHAR) NOT IN ('0', 'OFF')"
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, needs_primary: bool) -> None:
+        self._needs_primary = needs_primary
         self._options: dict[str, Any] = {
             "charset": "utf8mb4",
             "connect_timeout": base.CONNECT_SECONDS,
@@ -54,7 +55,7 @@ class MySQL(base.Backend):
         engine = create_engine(
             "mysql+pymysql://", creator=self._connect, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
         )
-        super().__init__(address, engine)
+        super().__init__(address, engine, needs_primary)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         if writing:
@@ -124,6 +125,8 @@ class MySQL(base.Backend):
         try:
             settings = _variables(connection)
             self.closes_idle_connections = "idle_transaction_timeout" not in settings
+            if self._needs_primary and settings["read_only"] != "OFF":
+                raise pymysql.OperationalError(_CANNOT_CONNECT, base.DEMOTED)
             _prepare(connection, settings)
         except BaseException:
             if connection.open:
@@ -150,8 +153,6 @@ def _options(address: Address) -> dict[str, Any]:
 
 def _prepare(connection: Any, settings: dict[str, str]) -> None:
     cursor = connection.cursor()
-    if settings["read_only"] != "OFF":
-        raise pymysql.OperationalError(_CANNOT_CONNECT, base.DEMOTED)
     cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     cursor.execute(
         f"SET innodb_lock_wait_timeout = {base.LOCK_WAIT_SECONDS}, default_storage_engine = InnoDB, "

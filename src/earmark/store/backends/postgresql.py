@@ -49,7 +49,7 @@ _RISKS = """
 class PostgreSQL(base.Backend):
     is_demoted = "current_setting('default_transaction_read_only') = 'on'"
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, needs_primary: bool) -> None:
         given = {
             "host": ",".join(host for host, _ in address.hosts),
             "port": ",".join(str(port or 5432) for _, port in address.hosts),
@@ -60,7 +60,10 @@ class PostgreSQL(base.Backend):
         options: dict[str, Any] = {"application_name": "earmark", "connect_timeout": base.CONNECT_SECONDS}
         options |= {key: value for key, value in given.items() if value} | dict(address.options)
         # A standby's answers would be out of date.
-        options |= {"target_session_attrs": "read-write", "client_encoding": "utf8"}
+        options |= {
+            "target_session_attrs": "read-write" if needs_primary else "any",
+            "client_encoding": "utf8",
+        }
         try:
             self._conninfo = psycopg.conninfo.make_conninfo(**options)
         except psycopg.ProgrammingError as error:
@@ -71,7 +74,7 @@ class PostgreSQL(base.Backend):
             isolation_level="AUTOCOMMIT",
             use_native_hstore=False,
         )
-        super().__init__(address, engine)
+        super().__init__(address, engine, needs_primary)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN" if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
