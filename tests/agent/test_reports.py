@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from earmark import Client, Conflict, Forbidden, InvalidInput, NoFit, NotFound, limits
 from earmark.agent.adopt import adopt
-from earmark.agent.loop import QUARANTINE_SECONDS, Agent
+from earmark.agent.loop import QUARANTINE_SECONDS, REPEAT_SECONDS, Agent
 from earmark.agent.settings import CardRule
 from earmark.model import Binding, BoundCard, BoundCards, Card, Inventory, Provider, SeenDevice
 from earmark.service.agents import ROLL_SECONDS, roll_of
@@ -34,6 +34,23 @@ def test_an_idle_agent_reports_nothing_and_a_repeated_report_changes_nothing(wit
     host.restart_agent()
     assert len(reports(host.settle(60))) == sent + 1
     assert memory.fleet.records() == records
+
+
+def test_a_host_registers_again_when_a_restore_loses_its_first_report(new_host):
+    host = new_host()
+    host.sysfs.add_gpu("41", T4, "classic")
+    host.agent.step()
+    host.admin.delete_host("h1")
+    assert host.settle().view.available["T4-4Q"] == 4
+
+
+def test_evidence_that_a_restore_took_back_is_reported_again(with_card, memory):
+    host = with_card(T4)
+    old = memory.fleet.evidence["h1"]
+    host.libvirt.define(definition("a"))
+    host.settle(1)
+    memory.run(lambda turn: turn.fleet.put(old))
+    assert [domain.name for domain in host.settle(REPEAT_SECONDS).admin.evidence("h1").domains] == ["a"]
 
 
 def test_a_report_that_was_overtaken_is_dropped(with_card):

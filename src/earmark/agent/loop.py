@@ -17,6 +17,8 @@ from earmark.wire.agents import Orders, Report
 
 POLL_SECONDS = 20.0
 QUARANTINE_SECONDS = 120.0
+# A restore can lose a report, of evidence say, and leave no sign of that in the orders.
+REPEAT_SECONDS = 300.0
 _RETRY_SECONDS = 2.0
 # However fast the orders change, libvirt and the cards are not read without a pause.
 _REST_SECONDS = 0.2
@@ -35,6 +37,7 @@ class Agent:
         self._station = station
         self._hypervisor = hypervisor
         self._reported: Report | None = None
+        self._reported_at = 0.0
         self._sequence = 0
         self._released_at: dict[str, float] = {}
 
@@ -61,7 +64,8 @@ class Agent:
             report = self._inspect(Workbench(station, book), guests, asked_at)
             owed = list(book.owed)
         # The books can return to a state that was reported on, as after a restore, and need the answer again.
-        self._send(report, again=orders.reconciling or orders.silent or bool(report.cleaned))
+        unknown = report.hardware is not None and orders.boot_id is None
+        self._send(report, again=unknown or orders.reconciling or orders.silent or bool(report.cleaned))
         for claim in owed:
             station.pay(claim)
         return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
@@ -132,14 +136,15 @@ class Agent:
         return ""
 
     def _send(self, report: Report, *, again: bool) -> None:
-        """The poll is the heartbeat, so a report that says nothing new is not sent."""
+        """The poll is the heartbeat, so a report that says nothing new is seldom sent."""
         undated = replace(
             report, evidence=report.evidence and replace(report.evidence, sequence=0, taken_at=0)
         )
-        if undated == self._reported and not again:
+        now = self._station.clock.uptime()
+        if undated == self._reported and not again and now - self._reported_at < REPEAT_SECONDS:
             return
         self._reported, client, host = None, self._station.client, self._station.settings.host
-        self._sequence = max(self._sequence + 1, int(self._station.clock.uptime() * 1_000_000))
+        self._sequence = max(self._sequence + 1, int(now * 1_000_000))
         report = replace(report, sequence=self._sequence)
         try:
             client.report(host, report)
@@ -149,7 +154,7 @@ class Agent:
             self._station.warn(refused)
             client.report(host, replace(report, hardware=None, evidence=None, waiting=refused))
             undated.waiting = refused
-        self._reported = undated
+        self._reported, self._reported_at = undated, now
 
 
 def _must_reconcile(orders: Orders, boot_id: str) -> bool:
