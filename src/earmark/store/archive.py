@@ -1,6 +1,6 @@
 """What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ _LOG_BYTES_READ = 4 * 1024 * 1024
 # One trim holds the write lock, so each is kept short and the caller repeats it.
 _ROWS_TRIMMED = 2000
 _COMMITS_TRIMMED = 200
+_LISTED = 500
 
 
 class Retention(NamedTuple):
@@ -141,12 +142,15 @@ class Archive:
         standing = exists().where(records.c.kind == Claim.kind, records.c.key == c.claim)
         walked = select(c.claim).where(c.revision > self._history_seen, c.revision <= old[-1], ~standing)
         gone = list(connection.scalars(walked.distinct()))
-        for start in range(0, len(gone), _ROWS_TRIMMED):
-            some = c.claim.in_(gone[start : start + _ROWS_TRIMMED])
-            done = list(
-                connection.scalars(
-                    select(c.claim).where(some).group_by(c.claim).having(func.max(c.at) < before)
-                )
-            )
-            connection.execute(delete(history).where(c.claim.in_(done)))
+        over = select(c.claim).group_by(c.claim).having(func.max(c.at) < before)
+        done = [claim for some in _lists(gone) for claim in connection.scalars(over.where(c.claim.in_(some)))]
+        for some in _lists(done):
+            connection.execute(delete(history).where(c.claim.in_(some)))
         return old[-1], len(old) == _ROWS_TRIMMED
+
+
+def _lists(keys: list[str]) -> Iterator[list[str]]:
+    """All of one length, as drivers keep a prepared statement for each length that they meet."""
+    for start in range(0, len(keys), _LISTED):
+        some = keys[start : start + _LISTED]
+        yield some + some[-1:] * (_LISTED - len(some))

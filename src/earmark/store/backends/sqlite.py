@@ -83,3 +83,5 @@ def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA cache_size=-32768")
+    # Or the write-ahead log would stay as large as it ever was.
+    connection.execute("PRAGMA journal_size_limit=8388608")
