@@ -8,7 +8,7 @@ from earmark import limits
 from earmark.actions.server_groups import claims_of
 from earmark.actions.turn import Turn
 from earmark.errors import Reason
-from earmark.model import Allocations, Claim, Fleet, Group, Holding, Site, Suggestion
+from earmark.model import NOWHERE, Allocations, Claim, Fleet, Group, Holding, Site, Suggestion
 from earmark.rules import take
 from earmark.rules.capacity import free
 from earmark.rules.groups import Standing
@@ -30,7 +30,7 @@ def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -
             sites = [site for site in sites if wanted(site)]
 
     if group is not None and group.hard:
-        standing = Standing(fleet, group, Claim(instance, Holding(None, {})))
+        standing = Standing(fleet, group, Claim(instance, NOWHERE))
         keep(standing.admits, "group", standing.objection())
 
     fitting = _fitting(fleet, sites, spec)

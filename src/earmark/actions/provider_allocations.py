@@ -8,7 +8,7 @@ from earmark.actions.consumers import write_consumers
 from earmark.actions.providers import advance, set_inventories
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict
-from earmark.model import Claim, Holding, Inventory
+from earmark.model import NOWHERE, Claim, Inventory
 from earmark.rules import Breach
 from earmark.rules.capacity import unit_breach
 
@@ -27,7 +27,7 @@ def allocate(turn: Turn, claims: Sequence[Claim], *, relabel: bool = False) -> N
 
 def release(turn: Turn, claim: Claim) -> None:
     """No generation moves."""
-    _write(turn, [replace(claim, holding=Holding(None, {}))], relabel=False)
+    _write(turn, [replace(claim, holding=NOWHERE)], relabel=False)
 
 
 def reshape(turn: Turn, inventories: Mapping[str, dict[str, Inventory]], claims: Sequence[Claim]) -> None:

@@ -9,12 +9,12 @@ from earmark import limits
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict
 from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Membership
+from earmark.search.stock import CPU_CLASSES
 from earmark.wire.nova import ServerGroupsLoaded, ServerGroupSpec, ServerGroupsSpec
 
 PREFIX = "nova:"
 # The label by which a group counts compute services, where one has several nodes.
 SERVICE_LABEL = "nova_host"
-_CPUS = frozenset({"VCPU", "PCPU"})
 _SWEPT_AT_ONCE = 16
 _RENEW_SECONDS = 60
 
@@ -111,7 +111,7 @@ def _lone_hypervisors(fleet: Fleet) -> dict[str, str]:
     return {
         site.uuid: site.name
         for site in fleet.sites()
-        if SERVICE_LABEL not in site.host.labels and not _CPUS.isdisjoint(site.root.inventories)
+        if SERVICE_LABEL not in site.host.labels and not site.root.inventories.keys().isdisjoint(CPU_CLASSES)
     }
 
 
