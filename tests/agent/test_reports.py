@@ -421,3 +421,42 @@ def test_a_vm_whose_vf_has_lost_its_type_is_not_adopted_without_it(with_card):
     adoption = adopted(host)
     assert adoption.claims == []
     assert f"{host.gpu.vfs[0]} does not exist now" in adoption.skipped["stopped"]
+
+
+def lose_the_functions(host, _monkeypatch):
+    host.sysfs.reboot()
+
+
+@pytest.mark.parametrize(
+    "blind",
+    [break_nvml, garble("*/nvidia/current_vgpu_type"), lose_the_functions],
+    ids=["NVML", "sysfs", "boot"],
+)
+def test_the_vf_of_a_skipped_card_is_not_taken_for_a_nics(with_card, monkeypatch, blind):
+    host = with_card(A100, "vendor", nvml=True)
+    host.sysfs.make(host.gpu, "A100-20C", host.gpu.vfs[0])
+    host.libvirt.define(definition("train", host.gpu.vfs[0]))
+    blind(host, monkeypatch)
+    claims, skipped = adopted(host)
+    assert claims == []
+    assert host.gpu.vfs[0] in skipped["train"]
+
+
+def test_a_whole_gpu_that_was_not_discovered_is_left_out_only_by_a_rule(with_card):
+    host, address = with_card(T4), "0000:81:00.0"
+    host.sysfs.add_function(address, "0x10de", "0x26b9", driver="nouveau")  # until libvirt starts the VM
+    host.libvirt.define(definition("stopped", address))
+    assert "did not discover" in adopted(host).skipped["stopped"]
+    host.hardware.context.settings.cards.append(CardRule(match=address, ignore=True))
+    assert [claim.devices for claim in adopted(host).claims] == [[]]
+
+
+def test_a_nics_vf_is_left_out_unless_a_rule_offers_it(with_card, monkeypatch):
+    host, nic, vf = with_card(T4), "0000:05:00.0", "0000:05:00.1"
+    host.sysfs.add_function(nic, "0x8086", "0x1572", kind="0x020000")
+    host.sysfs.add_function(vf, "0x8086", "0x154c", kind="0x020000", card=nic)
+    host.libvirt.define(definition("router", vf))
+    assert [claim.devices for claim in adopted(host, dry_run=True).claims] == [[]]
+    host.hardware.context.settings.cards.append(CardRule(match=nic, mode="vf"))
+    deny_listing(nic)(host, monkeypatch)
+    assert "did not discover" in adopted(host).skipped["router"]

@@ -3,10 +3,12 @@
 import uuid
 from typing import NamedTuple
 
-from earmark.agent.drivers import Present
+from earmark.agent.drivers import Context, Present
+from earmark.agent.drivers.pci import is_gpu
 from earmark.agent.evidence import attachable
 from earmark.agent.hardware import Hardware, Memory
 from earmark.agent.hypervisor import Guest, Hypervisor
+from earmark.agent.sysfs import PCI
 from earmark.client import Client, domain_xml
 from earmark.errors import Conflict, InvalidInput, NotFound
 from earmark.wire.agents import Adoptee, ExactDevice
@@ -49,7 +51,8 @@ def adopt(
             continue
         try:
             _check_unclaimed(client, guest)
-            [claim] = client.adopt(host, [_adoptee(guest, things, functions, prefix)], dry_run=dry_run)
+            adoptee = _adoptee(hardware.context, guest, things, functions, prefix)
+            [claim] = client.adopt(host, [adoptee], dry_run=dry_run)
         except (Conflict, InvalidInput) as error:
             adoption.skipped[guest.domain.name] = error.detail
             continue
@@ -70,12 +73,27 @@ def _check_unclaimed(client: Client, guest: Guest) -> None:
         raise Conflict(f"Its claim {claim.name} is on {claim.host}.")
 
 
-def _adoptee(guest: Guest, things: dict[str, Present], functions: set[str], prefix: str) -> Adoptee:
+def _check_never_offered(context: Context, address: str) -> None:
+    """A claim may leave out a function such as a NIC's, but not one of a card that may yet be offered."""
+    if not context.sysfs.exists(f"{PCI}/{address}"):
+        raise Conflict(f"Its device {address} does not exist now.")
+    card = context.sysfs.link(f"{PCI}/{address}/physfn") or address
+    rule = context.settings.rule_for(card, context.pci_id(card))
+    if not rule.ignore and (is_gpu(context.sysfs, card) or rule.mode in ("passthrough", "vf")):
+        raise Conflict(
+            f"The agent did not discover its device {address}. See `earmark agent discover`, "
+            f"or give card {card} a rule with `mode` or `ignore`."
+        )
+
+
+def _adoptee(
+    context: Context, guest: Guest, things: dict[str, Present], functions: set[str], prefix: str
+) -> Adoptee:
     devices = []
     for source in guest.domain.sources:
         thing = things.get(source)
         if thing is None and ":" in source and source not in functions:
-            # A function of no card that is offered, such as a NIC's.
+            _check_never_offered(context, source)
             continue
         if thing is None or thing.profile is None:
             raise Conflict(f"Its device {source} does not exist now, or is of an unknown type.")

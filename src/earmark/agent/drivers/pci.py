@@ -3,13 +3,17 @@
 import re
 
 from earmark.agent.drivers.base import Context, FoundCard, Present
-from earmark.agent.sysfs import PCI
+from earmark.agent.sysfs import PCI, Sysfs
 from earmark.model import Device, Mode
 
 # Display controllers and processing accelerators.
 _CLASSES = ("0x03", "0x12")
 _NVIDIA = "10de:"
 _VF_LINK = re.compile(r"virtfn[0-9]+")
+
+
+def is_gpu(sysfs: Sysfs, address: str) -> bool:
+    return (sysfs.get(f"{PCI}/{address}/class") or "").startswith(_CLASSES)
 
 
 class Pci:
@@ -45,7 +49,7 @@ class Pci:
         pci_id = self._context.pci_id(address)
         if chosen := self._context.settings.rule_for(address, pci_id).mode:
             return chosen
-        if not (self._sysfs.get(f"{PCI}/{address}/class") or "").startswith(_CLASSES):
+        if not is_gpu(self._sysfs, address):
             return None
         if self._vfs(address):
             # NVIDIA's functions are never plain: their vGPU entries have yet to appear.
