@@ -44,6 +44,15 @@ def test_a_placement_conf_is_read_as_it_is(conf_of, encoding, newline):
     assert conf.cors.allowed_origin == ("https://a.example", "https://b.example")
 
 
+@pytest.mark.parametrize(
+    ("query", "whole"), [("", "?ssl_ca=/ca.pem"), ("?charset=utf8", "?charset=utf8&ssl_ca=/ca.pem")]
+)
+def test_connection_parameters_join_the_url(conf_of, query, whole):
+    section = "[placement_database]\nconnection_parameters = ssl_ca=/ca.pem\n"
+    assert conf_of(section).database is None
+    assert conf_of(f"{section}connection = mysql://db/p{query}").database == f"mysql://db/p{whole}"
+
+
 def test_the_directory_beside_the_file_overrides_it(conf_of, tmp_path):
     (tmp_path / "placement.conf.d").mkdir()
     (tmp_path / "placement.conf.d/10.conf").write_text("[api]\nauth_strategy = keystone")

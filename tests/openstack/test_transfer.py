@@ -92,6 +92,14 @@ def test_a_second_import_drops_the_names_that_the_source_has_not(command, source
     assert "CUSTOM_GONE" not in command("compare-placement", source, "--url", server.url)[1]
 
 
+@pytest.mark.parametrize("tail", ["?timeout=30", "\nconnection_parameters = timeout=30&plugin=dbcounter"])
+def test_the_options_of_a_sqlite_url_are_no_part_of_its_path(command, tmp_path, tail):
+    conf, database = tmp_path / "placement.conf", old_database(tmp_path / "placement.db")
+    conf.write_text(f"[placement_database]\nconnection = sqlite:///{database}{tail}")
+    status, output = command("import-placement", "--config-file", str(conf))
+    assert (status, "verified 2 providers" in output) == (0, True), output
+
+
 def test_answers_that_placement_conf_cuts_short_are_no_difference(command, tmp_path):
     (conf := tmp_path / "placement.conf").write_text("[placement]\nmax_allocation_candidates = 1\n")
     with ExitStack() as stack:

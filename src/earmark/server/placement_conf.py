@@ -67,7 +67,10 @@ def _options() -> dict[str, list[Any]]:
     lists = ("allowed_origin", "allow_methods", "allow_headers", "expose_headers")
     return {
         "api": [cfg.StrOpt("auth_strategy", choices=("keystone", "noauth2"), deprecated_group="DEFAULT")],
-        "placement_database": [cfg.StrOpt("connection", secret=True)],
+        "placement_database": [
+            cfg.StrOpt("connection", secret=True),
+            cfg.StrOpt("connection_parameters", secret=True),
+        ],
         "placement": [
             cfg.BoolOpt("randomize_allocation_candidates"),
             cfg.IntOpt("max_allocation_candidates", min=-1),
@@ -92,11 +95,19 @@ def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
     return PlacementConf(
         conf,
         conf.api.auth_strategy or implied,
-        conf.placement_database.connection,
+        _database_url(conf),
         Cors(**{name: value for name, value in cors.items() if value is not None}),
         bool(conf.oslo_middleware.enable_proxy_headers_parsing),
         PlacementSettings(**settings),
     )
+
+
+def _database_url(conf: "cfg.ConfigOpts") -> str | None:
+    """As oslo.db makes it."""
+    url: str | None = conf.placement_database.connection
+    if url and (parameters := conf.placement_database.connection_parameters):
+        return f"{url}{'&' if '?' in url else '?'}{parameters}"
+    return url
 
 
 def _anchor_policy(conf: "cfg.ConfigOpts", folders: list[Path]) -> None:

@@ -26,7 +26,7 @@ _Rows = dict[str, Sequence[Row[Any]]]
 
 
 def read_database(database: str) -> Books:
-    backend = backend_for(_PLUGIN.sub("", database), needs_primary=False)
+    backend = backend_for(_without_foreign_options(database), needs_primary=False)
     if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
     try:
@@ -42,6 +42,13 @@ def read_database(database: str) -> Books:
     _add_providers(books, rows, classes, traits)
     _add_consumers(books, rows, classes)
     return books
+
+
+def _without_foreign_options(database: str) -> str:
+    if re.match(r"sqlite(\+\w+)?://", database):
+        # Earmark takes no options for SQLite, and would read them as part of the path.
+        return database.partition("?")[0]
+    return _PLUGIN.sub("", database)
 
 
 def _rows(connection: Connection, address: str) -> _Rows:
