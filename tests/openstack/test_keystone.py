@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -72,6 +73,18 @@ def test_an_expired_token_needs_a_service_token_beside_it(keystone, get):
     assert get(expired, **{"X-Service-Token": keystone.issue("service")}).status_code == 200
     assert get(expired, **{"X-Service-Token": keystone.issue("member")}).status_code == 401
     assert get(expired).status_code == 401
+
+
+def test_a_verdict_is_not_kept_past_the_service_tokens_expiry(keystone, get):
+    user = keystone.issue("admin")
+    for seconds in (1, 4, 16):  # On a busy machine, it may expire before its first use.
+        service = {"X-Service-Token": keystone.issue("service", seconds=seconds)}
+        if get(user, **service).status_code == 200:
+            break
+    else:
+        pytest.fail("No service token was accepted.")
+    time.sleep(seconds)
+    assert get(user, **service).status_code == 401
 
 
 def test_access_rules_hold_for_each_call_though_tokens_are_cached(keystone, get):

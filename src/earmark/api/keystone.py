@@ -162,7 +162,8 @@ class KeystoneAuthenticator:
         restricted = (token.get("application_credential") or {}).get("access_rules") is not None
         # A service token waives expiry and access rules, so what it let in is asked about each time.
         seconds = 0 if restricted and service is not None else self._cache_seconds
-        until = min(time.time() + seconds, user.expires.timestamp())
+        expiries = (each.expires.timestamp() for each in (user, service) if each is not None)
+        until = min(time.time() + seconds, *expiries)
         return _Verdict(identity, f"{user.username}@{user.user_domain_name}", until, restricted)
 
 
