@@ -228,15 +228,40 @@ def test_a_group_with_an_ironic_member_takes_vms_too(nova):
     assert nova.claim("late", "new") is None
 
 
-def test_loading_groups_opens_a_new_host_to_one_with_an_ironic_member(nova, fleet):
+def test_loading_groups_labels_a_new_host_for_one_with_an_ironic_member(nova, fleet):
     group = nova.group("anti-affinity", "metal", "vm")
     nova.add_node("n1")
     nova.boot_metal("metal", group, "n1", "ironic1")
     nova.boot("vm", group, "h1")
     nova.add_host("new")
     fleet.load_nova_groups([group])
-    nova.hand_over("vm", "move")
-    assert nova.claim("vm", "new") is None
+    assert fleet.get_host("new").labels == {"nova_host": "new"}
+
+
+def test_a_new_hypervisor_takes_a_forced_move_in_a_group_with_an_ironic_member(nova):
+    group = nova.group("anti-affinity", "metal", "a", "b")
+    nova.add_node("n1")
+    nova.boot_metal("metal", group, "n1", "ironic1")
+    nova.boot("a", group, "h1")
+    nova.boot("b", group, "h2")
+    nova.hand_over("a", "move")
+    nova.add_host("new")
+    assert nova.claim("a", "new") is None
+    assert TAKEN in nova.claim("b", "h2", "new")
+    nova.add_host("newer")
+    assert TAKEN in nova.claim("b", "h2", "newer", "new")
+    assert nova.claim("b", "h2", "newer") is None  # an evacuation
+
+
+def test_a_group_with_an_ironic_member_costs_the_filter_no_walk_of_the_fleet(nova, monkeypatch):
+    group, visited, site = nova.group("anti-affinity", "metal", "vm"), set(), nova.fleet.site
+    nova.add_node("n1")
+    nova.boot_metal("metal", group, "n1", "ironic1")
+    only_h1 = {nova.uuid("h1"): []}
+    nova.filter("vm", group, hosts=only_h1)
+    monkeypatch.setattr(nova.fleet, "site", lambda root: visited.add(root) or site(root))
+    assert nova.filter("vm", group, hosts=only_h1) == ["h1"]
+    assert visited <= {nova.uuid("h1"), nova.uuid("n1")}
 
 
 def test_an_earlier_member_on_a_node_of_an_unknown_service_shuts_nobody_out(nova):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from earmark.actions.server_groups import sweep
+from earmark.actions.server_groups import label_hypervisors, sweep
 from earmark.actions.turn import Turn
 from earmark.model import Claim, Fleet, Membership
 
@@ -28,7 +28,10 @@ def with_groups(turn: Turn, claims: Sequence[Claim]) -> tuple[list[Claim], bool]
         source = fleet.claims.get(emptied.uuid)
         if source and not emptied.holding.allocations and filled.holding == source.holding:
             return [emptied, _handed_over(turn, source, filled)], True
-    return [rewritten(fleet, claim) for claim in claims], False
+    grouped = [rewritten(fleet, claim) for claim in claims]
+    # A forced move passes no filter, and may go to a hypervisor that is new.
+    label_hypervisors(turn, (group for claim in grouped for group in claim.groups))
+    return grouped, False
 
 
 def _handed_over(turn: Turn, source: Claim, target: Claim) -> Claim:

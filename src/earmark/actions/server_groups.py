@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from earmark import limits
 from earmark.actions.turn import Turn
 from earmark.errors import Conflict
-from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Membership
+from earmark.model import HOST_SCOPE, Claim, Fleet, Group, Membership, Site
+from earmark.search.index import HostIndex, fixed
 from earmark.search.stock import CPU_CLASSES
 from earmark.wire.nova import ServerGroupsLoaded, ServerGroupSpec, ServerGroupsSpec
 
@@ -46,9 +47,8 @@ def learn_instance(
         return None
     _label(fleet, services)
     group = _rule(fleet, spec, by_service=bool(services))
-    if group.scope == SERVICE_LABEL:
-        _label(fleet, _lone_hypervisors(fleet))
     fleet.put(group)
+    label_hypervisors(turn, [group.name])
     _enrol(turn, instance, group.name)
     _reconcile(turn, group.name, [instance, *spec.members])
     return group
@@ -61,8 +61,7 @@ def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
         fleet.put(_rule(fleet, group, by_service=False))
         _reconcile(turn, name, group.members)
         _remove_if_empty(fleet, name)
-    if any(fleet.groups[name].scope == SERVICE_LABEL for name in listed if name in fleet.groups):
-        _label(fleet, _lone_hypervisors(fleet))
+    label_hypervisors(turn, listed)
     unlisted = [name for name in fleet.groups if name.startswith(PREFIX) and name not in listed]
     gone = [
         name
@@ -73,6 +72,15 @@ def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
         _drop(turn, name)
     sizes = [len({fleet.claims[uuid].member for uuid in fleet.members.get(name, ())}) for name in listed]
     return ServerGroupsLoaded(groups=sum(map(bool, sizes)), members=sum(sizes), dropped=len(gone))
+
+
+def label_hypervisors(turn: Turn, groups: Iterable[str]) -> None:
+    """If one of these groups counts services, make each unlabelled hypervisor a service of its own."""
+    fleet, index = turn.fleet, turn.index
+    if any(fleet.groups[name].scope == SERVICE_LABEL for name in groups if name in fleet.groups):
+        index.refresh()
+        sites = map(index.site, index.column(_is_unlabelled_hypervisor).nonzero()[0].tolist())
+        _label(fleet, {site.uuid: site.name for site in sites})
 
 
 def sweep(turn: Turn) -> None:
@@ -103,16 +111,11 @@ def _label(fleet: Fleet, services: Mapping[str, str]) -> None:
             fleet.put(replace(host, labels={**host.labels, SERVICE_LABEL: service}))
 
 
-def _lone_hypervisors(fleet: Fleet) -> dict[str, str]:
-    """Unlabelled hosts for VMs. Each is a service of its own, where a group with Ironic members may go too.
-
-    An Ironic node has no CPU inventory, and stays unlabelled until the filter names its service.
-    """
-    return {
-        site.uuid: site.name
-        for site in fleet.sites()
-        if SERVICE_LABEL not in site.host.labels and not site.root.inventories.keys().isdisjoint(CPU_CLASSES)
-    }
+@fixed
+def _is_unlabelled_hypervisor(_index: HostIndex, site: Site) -> bool:
+    """An Ironic node has no CPU inventory, and stays unlabelled until the filter names its service."""
+    runs_vms = not site.root.inventories.keys().isdisjoint(CPU_CLASSES)
+    return runs_vms and not site.host.native and SERVICE_LABEL not in site.labels
 
 
 def _reconcile(turn: Turn, group: str, members: Iterable[str]) -> None:
