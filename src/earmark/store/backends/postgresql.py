@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Insert, Table, create_engine
+from psycopg.types.array import ListBinaryDumper
+from sqlalchemy import ARRAY, Connection, Insert, Table, bindparam, create_engine, func, select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -18,6 +19,7 @@ from earmark.store.backends.address import Address
 _LOCK_NOT_AVAILABLE = "55P03"
 # A unique key, serialization, deadlock, and the wait for a lock.
 _LOST_RACES = {"23505", "40001", "40P01", _LOCK_NOT_AVAILABLE}
+_ROWS_AT_ONCE = 500
 _SCHEMA_LOCK = int.from_bytes(b"earmark")
 # The idle limit covers no client that stopped halfway through sending or receiving.
 _EVICT = f"""
@@ -27,11 +29,13 @@ _EVICT = f"""
       AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
       AND state_change < now() - interval '{base.IDLE_SECONDS} s'
 """
+# A plan that was kept from when a table was small would read all of it, until the table is next analyzed.
 _SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '{base.IDLE_SECONDS}s';
     SET lock_timeout = '{base.LOCK_WAIT_SECONDS}s';
     SET default_transaction_isolation = 'read committed';
     SET client_min_messages = warning;
+    SET plan_cache_mode = force_custom_plan;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 # Locking a row is written to the WAL, so this commit waits for the standby, and thus for all before it.
@@ -75,6 +79,7 @@ class PostgreSQL(base.Backend):
             use_native_hstore=False,
         )
         super().__init__(address, engine, needs_primary)
+        self._by_columns: dict[Insert, Insert] = {}
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN" if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -87,6 +92,19 @@ class PostgreSQL(base.Backend):
             set_={column: new},
             where=table.c[column] < new if only_higher else None,
         )
+
+    def insert_rows(self, connection: Connection, statement: Insert, rows: base.Rows) -> None:
+        """As an array for each column, so that one prepared statement takes any number of rows."""
+        if len(rows) == 1:
+            super().insert_rows(connection, statement, rows)
+            return
+        columns = statement.table.columns
+        if statement not in self._by_columns:
+            arrays = (func.unnest(bindparam(c.name, type_=ARRAY(c.type, dimensions=1))) for c in columns)
+            self._by_columns[statement] = statement.from_select(columns.keys(), select(*arrays))
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            values = zip(*rows[first : first + _ROWS_AT_ONCE], strict=True)
+            connection.execute(self._by_columns[statement], dict(zip(columns.keys(), values, strict=True)))
 
     def risks(self, connection: Connection) -> Iterator[str]:
         fsync, full_pages, commit, standby_names, standbys = connection.exec_driver_sql(_RISKS).one()
@@ -131,6 +149,8 @@ class PostgreSQL(base.Backend):
     def _connect(self) -> psycopg.Connection[Any]:
         connection = _Impatient.connect(self._conninfo, autocommit=True)
         connection.add_notice_handler(connection.heed)
+        # As text, every element of an array would have to be quoted.
+        connection.adapters.register_dumper(list, ListBinaryDumper)
         connection.execute(_SETTINGS)
         return connection
 
