@@ -119,7 +119,7 @@ class SqlSession:
         (base, base_hash), (revision, digest) = commit.base, commit.head
         values = {"base": base, "base_hash": base_hash, "next": revision, "next_hash": digest}
         with self._connected() as connection:
-            return connection.execute(_MOVE_HEAD, values).rowcount == 1
+            return self._backend.run(connection, _MOVE_HEAD, values).rowcount == 1
 
     def log(self, first: int, last: int) -> list[Logged]:
         with self._connected() as connection:
@@ -127,7 +127,7 @@ class SqlSession:
 
     def receipts(self, keys: Sequence[str]) -> list[Receipt]:
         with self._connected() as connection:
-            rows = connection.execute(_READ_RECEIPTS, {"keys": keys}).all()
+            rows = self._backend.run(connection, _READ_RECEIPTS, {"keys": keys}).fetchall()
         return [Receipt(key, request, status, unpacked(body)) for key, request, status, body in rows]
 
     def write(self, commit: Commit) -> None:
@@ -155,7 +155,7 @@ class SqlSession:
             for kind, keys in removed.items():
                 for first in range(0, len(keys), _KEYS_AT_ONCE):
                     some = keys[first : first + _KEYS_AT_ONCE]
-                    connection.execute(_DELETE_RECORDS, {"of_kind": kind, "keys": some})
+                    self._backend.run(connection, _DELETE_RECORDS, {"of_kind": kind, "keys": some})
 
     def commit(self) -> None:
         with self._connected() as connection, self._backend.translated(committing=True):
@@ -174,8 +174,7 @@ class SqlSession:
 
     def snapshot(self) -> tuple[Head, Sequence[tuple[str, bytes]]]:
         with self._backend.transaction(writing=False, lengthy=True) as connection:
-            at = read_head(connection)
-            return at, [(kind, body) for kind, body in connection.execute(_READ_RECORDS)]
+            return read_head(connection), self._backend.run(connection, _READ_RECORDS, {}).fetchall()
 
     def close(self) -> None:
         connection, self._connection, self._in_transaction = self._connection, None, False

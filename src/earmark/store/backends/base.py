@@ -1,10 +1,10 @@
 """The contract of a backend, and the time limits that all the database servers are given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
-from sqlalchemy import Connection, Engine, Insert, Table, event
+from sqlalchemy import Connection, Delete, Engine, Insert, Select, Table, Update, event
 from sqlalchemy.exc import DBAPIError, DisconnectionError, InvalidatePoolError, SQLAlchemyError
 
 from earmark.store.backends.address import Address
@@ -20,6 +20,14 @@ _LENGTHY_SECONDS = 120
 DEMOTED = "it is read-only, so its answers may be out of date"
 
 Rows = Sequence[tuple[object, ...]]
+Statement = Select[Any] | Update | Delete
+
+
+class Outcome(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchall(self) -> Sequence[Any]: ...
 
 
 class Backend:
@@ -47,6 +55,10 @@ class Backend:
     def upsert(self, table: Table, column: str, *, only_higher: bool = False) -> Insert:
         """An insert that replaces one column of a row that is there already."""
         raise NotImplementedError
+
+    def run(self, connection: Connection, statement: Statement, values: Mapping[str, object]) -> Outcome:
+        """A statement that is made often or reads many rows, and whose values need no converting."""
+        return connection.execute(statement, values)
 
     def insert_rows(self, connection: Connection, statement: Insert, rows: Rows) -> None:
         """Each row has a value for every column of the table, in their order."""

@@ -2,9 +2,11 @@
 
 import sqlite3
 import time
+from collections.abc import Mapping
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Insert, Table, create_engine, event
 from sqlalchemy.dialects import sqlite
@@ -12,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 
 from earmark.errors import InvalidInput
 from earmark.store.backends.address import Address
-from earmark.store.backends.base import Backend, Rows
+from earmark.store.backends.base import Backend, Outcome, Rows, Statement
 
 _BUSY_SECONDS = 30.0
 _ROWS_AT_ONCE = 64
@@ -38,7 +40,7 @@ class SQLite(Backend):
         )
         event.listen(engine, "connect", _prepare)
         super().__init__(address, engine)
-        self._texts: dict[Insert, str] = {}
+        self._compiled = cache(lambda statement: statement.compile(engine))
 
     def adopt(self) -> None:
         # The journal's mode stays in the file. SQLite does not wait for the lock that changing it needs.
@@ -64,18 +66,25 @@ class SQLite(Backend):
             list(table.primary_key), set_={column: new}, where=table.c[column] < new if only_higher else None
         )
 
+    def run(self, connection: Connection, statement: Statement, values: Mapping[str, object]) -> Outcome:
+        """Straight on the driver, as the loop stands still while this thread runs Python."""
+        expanded = self._compiled(statement).construct_expanded_state(values)
+        return _driver(connection).execute(expanded.statement, expanded.positional_parameters)
+
     def insert_rows(self, connection: Connection, statement: Insert, rows: Rows) -> None:
         """Many to a statement: at each step the driver gives up the interpreter, and then waits for it."""
         marks = f"({', '.join('?' * len(rows[0]))})"
-        if statement not in self._texts:
-            self._texts[statement] = str(statement.compile(self.engine))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[first : first + _ROWS_AT_ONCE]
-            text = self._texts[statement].replace(marks, ", ".join([marks] * len(some)))
-            connection.exec_driver_sql(text, tuple(chain.from_iterable(some)))
+            text = self._compiled(statement).string.replace(marks, ", ".join([marks] * len(some)))
+            _driver(connection).execute(text, tuple(chain.from_iterable(some)))
 
     def surely_failed(self, cause: BaseException) -> bool:
         return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
 
 
 def _prepare(connection: sqlite3.Connection, _: Any) -> None:
@@ -83,5 +92,8 @@ def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA cache_size=-32768")
-    # Or the write-ahead log would stay as large as it ever was.
+    # Or a commit would make a temporary file, for undoing a statement of many rows.
+    connection.execute("PRAGMA temp_store=MEMORY")
+    # A checkpoint comes just before the write-ahead log is this large, and one that grew larger is cut back.
+    connection.execute("PRAGMA wal_autocheckpoint=1900")
     connection.execute("PRAGMA journal_size_limit=8388608")
