@@ -34,7 +34,7 @@ def observed(app: ASGIApp, metrics: Metrics, faces: Collection[str], logged: Log
             await app(scope, receive, noting)
         finally:
             seconds = perf_counter() - began
-            metrics.answered(scope.get("route") or _face(scope, faces), scope["method"], status, seconds)
+            metrics.answers.add(scope.get("route") or _face(scope, faces), scope["method"], status, seconds)
             if status >= least:
                 _log_request(scope, status, seconds)
             logs.request.reset(before)

@@ -22,13 +22,13 @@ from earmark.ledger.batch import Operation
 from earmark.ledger.gauges import Gauges
 from earmark.model import Event
 from earmark.service.survey import Survey, Totals, surveyed
+from earmark.web.answers import Answers
 from earmark.web.readers import ALLOW, check_method, reader
 
 _MEDIA_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 _GRANTS = frozenset({"claimed", "moving", "allocated"})
-_METHODS = frozenset({"GET", "HEAD", "PUT", "POST", "PATCH", "DELETE"})
 # A scrape matters most when the database hangs, so it then answers with the last figures that it had.
 _SURVEY_SECONDS = 3.0
 
@@ -61,13 +61,12 @@ class Metrics(Gauges):
         self._events = counter("claim_events", "Lines added to claims' histories.", "action")
         self._behind = counter("commits_caught_up", "Commits by other replicas that this one has applied.")
         self._failures = counter("database_errors", "Batches that the database did not confirm.")
-        self._requests = counter("http_requests", "Answers.", "route", "method", "status")
-        self._latency = histogram("http_request_seconds", "Time to answer.", _SECONDS, "route")
+        self.answers = Answers(_SECONDS)
+        registry.register(self.answers)
         self._sizes = histogram("batch_operations", "Operations that share one round trip.", _SIZES)
         stages = histogram("stage_seconds", "Time in each stage of a batch.", _SECONDS, "stage")
         self._stages = {stage: stages.labels(stage) for stage in ("queue", "decide", "confirm", "catch_up")}
         self._granted = self._decisions.labels("granted", "")
-        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         ledger.gauges = self
 
     def stood(self, batch: Sequence[Operation], events: Sequence[Event], times: Sequence[float]) -> None:
@@ -94,15 +93,6 @@ class Metrics(Gauges):
     def failed(self) -> None:
         self._is_up = False
         self._failures.inc()
-
-    def answered(self, route: str, method: str, status: int, seconds: float) -> None:
-        """`route` is a pattern that the server defines, and never the path that was asked for."""
-        key = route, method if method in _METHODS else "other", status
-        series = self._series.get(key)
-        if series is None:
-            series = self._series[key] = self._requests.labels(*key), self._latency.labels(route)
-        series[0].inc()
-        series[1].observe(seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
