@@ -136,8 +136,12 @@ def describe(fleet: Fleet, holding: Holding) -> str:
     """A holding, for a claim's history."""
     things = [f"{amount} {resource}" for resource, amount in summed(holding.allocations.values()).items()]
     things += [f"{device.profile} at {device.address or device.card}" for device in holding.devices]
-    roots = [holding.host] if holding.host else [fleet.providers[uuid].root for uuid in holding.allocations]
-    return f"{', '.join(things)} on {', '.join(fleet.providers[root].name for root in dict.fromkeys(roots))}"
+    if holding.host:
+        where = fleet.providers[holding.host].name
+    else:
+        roots = dict.fromkeys(fleet.providers[uuid].root for uuid in holding.allocations)
+        where = ", ".join(fleet.providers[root].name for root in roots)
+    return f"{', '.join(things)} on {where}"
 
 
 def describe_override(override: Override | None) -> str:

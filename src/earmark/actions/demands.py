@@ -41,6 +41,8 @@ def counts_of(devices: Iterable[DeviceSpec]) -> Amounts:
 
 
 def demand_of(spec: ShapeSpec) -> Demand:
+    if not (spec.parts or spec.traits or spec.labels or spec.aggregates or spec.isolate or spec.same_subtree):
+        return _plain(tuple(spec.resources.items()), counts_of(spec.devices))
     unnamed = Part(
         "", amounts_of(spec.resources), counts_of(spec.devices), aggregates=filter_of(spec.aggregates)
     )
@@ -68,6 +70,12 @@ def resized(demand: Demand, spec: MoveSpec) -> Demand:
             tuple(tuple(sorted(set(names))) for names in subtrees),
         )
     )
+
+
+@lru_cache(maxsize=1024)
+def _plain(resources: Amounts, devices: Amounts) -> Demand:
+    """What most requests ask for, worked out once."""
+    return _checked(Demand((Part("", amounts_of(dict(resources)), devices),)))
 
 
 def _parts(parts: Mapping[str, PartSpec]) -> list[Part]:

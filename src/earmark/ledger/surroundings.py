@@ -20,17 +20,15 @@ class Uuids:
     """
 
     def __init__(self) -> None:
-        self._ready: list[str] = []
+        self._tails: list[str] = []
 
     def __call__(self) -> str:
         while True:
             try:
-                drawn = self._ready.pop()
+                return (time.time_ns() // 1_000_000).to_bytes(6).hex("-", -4) + self._tails.pop()
             except IndexError:
-                self._ready = os.urandom(_RANDOM_BYTES).hex(" ", 10).split()
-            else:
-                now = f"{time.time_ns() // 1_000_000:012x}"
-                return f"{now[:8]}-{now[8:]}-7{drawn[:3]}-{_VARIANTS[drawn[3]]}{drawn[4:7]}-{drawn[8:]}"
+                drawn = os.urandom(_RANDOM_BYTES).hex(" ", 10).split()
+                self._tails = [f"-7{d[:3]}-{_VARIANTS[d[3]]}{d[4:7]}-{d[8:]}" for d in drawn]
 
 
 class Surroundings:

@@ -1,7 +1,7 @@
 """Waiting for commits, without waking everyone at each."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from earmark.model import Agent, Change, Claim, Host, Record
@@ -61,10 +61,9 @@ class Watch:
                 future.set_result(None)
 
 
-def _hosts(record: Record | None) -> Iterator[str]:
+def _hosts(record: Record | None) -> tuple[str, ...]:
     if isinstance(record, Claim):
-        yield from (end.host for end in record.ends if end.host is not None)
-    elif isinstance(record, Host):
-        yield record.uuid
-    elif isinstance(record, Agent):
-        yield record.host
+        return record.hosts
+    if isinstance(record, Host):
+        return (record.uuid,)
+    return (record.host,) if isinstance(record, Agent) else ()

@@ -66,6 +66,12 @@ class Demand(Value, frozen=True, cache_hash=True):
         """The count of each profile over all parts."""
         return _totals(self)[1]
 
+    def accepts(self, traits: tuple[str, ...], labels: Mapping[str, str]) -> bool:
+        """Whether a host with these passes its tests."""
+        if self.traits is not ANYTHING and not self.traits.accepts(traits):
+            return False
+        return not self.labels or all(labels.get(key) == value for key, value in self.labels)
+
 
 @lru_cache(maxsize=_SHAPES)
 def shared(demand: Demand) -> Demand:
@@ -78,9 +84,9 @@ def _totals(demand: Demand) -> tuple[dict[str, int], dict[str, int]]:
     return _sum(part.resources for part in demand.parts), _sum(part.devices for part in demand.parts)
 
 
-def summed(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+def summed(amounts: Iterable[dict[str, int]]) -> dict[str, int]:
     """The total under each name, in the order in which the names first come."""
-    return _sum(some.items() for some in amounts)
+    return _sum(map(dict.items, amounts))
 
 
 def _sum(lists: Iterable[Iterable[tuple[str, int]]]) -> dict[str, int]:

@@ -34,10 +34,9 @@ def shared_card(card: Card) -> Card:
 
 
 def _share_claim(claim: Claim) -> None:
-    holding = claim.holding
-    allocations = {
-        intern(uuid): shared_amounts(tuple(some.items())) for uuid, some in holding.allocations.items()
-    }
+    holding, allocations = claim.holding, {}
+    for uuid, some in holding.allocations.items():
+        allocations[intern(uuid)] = shared_amounts(tuple(some.items()))
     force_setattr(holding, "allocations", allocations)
     if holding.host is not None and claim.demand is not None:
         force_setattr(holding, "host", intern(holding.host))

@@ -10,7 +10,8 @@ def free(fleet: Fleet, provider: Provider, resource: str) -> int:
     inventory = provider.inventories.get(resource)
     if inventory is None:
         return 0
-    left = inventory.capacity - fleet.usage(provider.uuid).get(resource, 0)
+    used = fleet.used.get(provider.uuid)
+    left = inventory.capacity - (used.get(resource, 0) if used else 0)
     return left if left > 0 else 0
 
 
@@ -29,7 +30,7 @@ def capacity_breach(
     fleet: Fleet, olds: Sequence[Claim], news: Sequence[Claim], draws: dict[tuple[str, str], int]
 ) -> Breach | None:
     # An amount that was already held stays valid, whoever holds it now and however the limits have changed.
-    held = set(_amounts(olds))
+    held = set(_amounts(olds)) if olds else ()
     for uuid, resource, amount in _amounts(news):
         draw = draws[uuid, resource]
         unchanged = (uuid, resource, amount) in held
@@ -57,11 +58,11 @@ def unit_breach(provider: Provider, resource: str, amount: int) -> Breach:
     return Breach("unit", detail, provider.uuid, resource)
 
 
-def _amounts(claims: Iterable[Claim]) -> Iterable[tuple[str, str, int]]:
-    return (
+def _amounts(claims: Iterable[Claim]) -> list[tuple[str, str, int]]:
+    return [
         (provider, resource, amount)
         for claim in claims
         for end in claim.ends
         for provider, amounts in end.allocations.items()
         for resource, amount in amounts.items()
-    )
+    ]

@@ -24,7 +24,7 @@ def take(
     Only what the write adds is judged, so a fleet that already breaks a rule can always get better.
     `waived` names hard groups to pass over. A `relabel` moves nothing in the world: capacity alone counts.
     """
-    olds = [*released, *(fleet.claims[claim.uuid] for claim in claims if claim.uuid in fleet.claims)]
+    olds = [*released, *[fleet.claims[claim.uuid] for claim in claims if claim.uuid in fleet.claims]]
     draws = net_draws(olds, claims)
     breach = capacity_breach(fleet, olds, claims, draws)
     if breach is None and not relabel:

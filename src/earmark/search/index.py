@@ -12,7 +12,7 @@ from earmark.model import Fleet, Site
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
-Selection = Rows | slice | int
+Selection = Rows | slice
 # A column is named by the function that measures it and that function's further arguments.
 Measure = Callable[..., float]
 T = TypeVar("T")
@@ -128,13 +128,6 @@ class HostIndex:
             ]
 
         return self.vector(key, compute, is_fixed=measure in _FIXED)
-
-    def read(self, rows: Selection, measure: Measure, *arguments: Hashable) -> Any:
-        """Part of a column. A lone row is measured afresh, which costs less than repairing the column."""
-        if type(rows) is not int:
-            return self.column(measure, *arguments)[rows]
-        root = self.roots[rows]
-        return 0.0 if root is None else measure(self, self.fleet.site(root), *arguments)
 
     def label_codes(self, key: str) -> Rows:
         """For every row, a small number for its value of a label, or 0 if it has none."""

@@ -46,7 +46,7 @@ def free(index: HostIndex, site: Site, resource: str) -> float:
 
 
 def room(index: HostIndex, site: Site, profile: str) -> float:
-    return cards.room(index.fleet, site, profile)
+    return cards.room(index.fleet, site, profile) if site.cards else 0
 
 
 @fixed

@@ -1,11 +1,11 @@
 """Tests that rule hosts out cheaply. A host that passes them all may still not fit; one that fails cannot."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 import msgspec
 import numpy as np
 
-from earmark.model import HOST_SCOPE, Demand, Filter, Fleet
+from earmark.model import HOST_SCOPE, Demand, Filter, Fleet, Site
 from earmark.rules.capacity import free
 from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures
@@ -36,9 +36,9 @@ def host_tests(
     index: HostIndex, traits: Filter, labels: Iterable[tuple[str, str]], rows: Selection
 ) -> Iterator[Test]:
     for choice in traits.required:
-        yield Test("trait", choice, sum(index.read(rows, measures.has_trait, t) for t in choice) != 0)  # type: ignore[arg-type]
+        yield Test("trait", choice, sum(index.column(measures.has_trait, t)[rows] for t in choice) != 0)  # type: ignore[arg-type]
     for trait in traits.forbidden:
-        yield Test("forbidden_trait", trait, index.read(rows, measures.has_trait, trait) == 0)
+        yield Test("forbidden_trait", trait, index.column(measures.has_trait, trait)[rows] == 0)
     for key, value in labels:
         yield Test("label", key, index.label_codes(key)[rows] == index.label_code(value))
 
@@ -46,14 +46,25 @@ def host_tests(
 def amount_tests(index: HostIndex, demand: Demand, lent: Iterable[str], rows: Selection) -> Iterator[Test]:
     for resource, amount in demand.resources.items():
         if resource not in lent:
-            yield Test("resource", resource, index.read(rows, measures.free, resource) >= amount)
+            yield Test("resource", resource, index.column(measures.free, resource)[rows] >= amount)
     for profile, count in demand.devices.items():
-        yield Test("device", profile, index.read(rows, measures.room, profile) >= count)
+        yield Test("device", profile, index.column(measures.room, profile)[rows] >= count)
+
+
+def passes(index: HostIndex, site: Site, demand: Demand, lent: Container[str]) -> bool:
+    """`host_tests` and `amount_tests` for one host, which costs less than repairing their columns."""
+    for resource, amount in demand.resources.items():
+        if resource not in lent and measures.free(index, site, resource) < amount:
+            return False
+    for profile, count in demand.devices.items():
+        if measures.room(index, site, profile) < count:
+            return False
+    return demand.accepts(site.root.traits, site.labels)
 
 
 def standings(fleet: Fleet, want: Want) -> list[Standing]:
-    groups = (fleet.groups.get(name) for name in want.claim.groups)
-    return [Standing(fleet, group, want.claim, want.unit) for group in groups if group is not None]
+    known, claim = fleet.groups, want.claim
+    return [Standing(fleet, known[name], claim, want.unit) for name in claim.groups if name in known]
 
 
 def binds(standing: Standing, want: Want) -> bool:

@@ -60,7 +60,7 @@ class Pack(BestFit):
         shapes = (shape_of(claim.demand) for claim in latest if claim.demand is not None)
         self._mix, self._outlook = Mix(shapes, len(index.fleet.claims)), Outlook()
         self._terms: Memo[tuple[Bank, tuple[Piece, ...]], Floats] = Memo(self._work_out_terms)
-        self._alone: Bounded[tuple[Shape, bytes], Floats] = Bounded()
+        self._alone: Bounded[tuple[Shape, bytes], float] = Bounded()
         self._version: Hashable = None
 
     @property
@@ -75,12 +75,13 @@ class Pack(BestFit):
         if not len(rows):
             return np.zeros(0)
         shape, table = shape_of(demand), self.stock.table[rows]
-        if len(rows) == 1:
-            # In a run of like requests one host changes at a time, through the states that the last one did.
-            if (key := (shape, table.tobytes())) not in self._alone:
-                self._alone.keep(key, self._scores(shape, rows, table))
-            return self._alone[key]
         return once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
+
+    def score(self, demand: Demand, row: int) -> float:
+        """In a run of like requests one host changes at a time, through the states that the last one did."""
+        key = shape_of(demand), self.stock.table[row].tobytes()
+        known = self._alone.get(key)
+        return self._alone.keep(key, super().score(demand, row)) if known is None else known
 
     def order(self, site: Site, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
         pieces = shape_of(demand).pieces

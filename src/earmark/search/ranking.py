@@ -39,6 +39,9 @@ class Ranking:
         """From 0, the best, to 1, for hosts with enough free in total. Ties go to the first row."""
         raise NotImplementedError
 
+    def score(self, demand: Demand, row: int) -> float:
+        return self.scores(demand, np.array([row], np.intp)).item()
+
     def order(self, site: Site, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
         """The fits on a host where the claim holds nothing yet, the best first. None may be left out."""
         return fits

@@ -7,7 +7,7 @@ import numpy as np
 from earmark.model import HOST_SCOPE
 from earmark.rules.groups import Standing, is_about_hosts
 from earmark.search import measures, narrowing
-from earmark.search.index import Floats, HostIndex, Mask, Selection
+from earmark.search.index import Floats, HostIndex, Mask
 from earmark.search.policies import ranking_named
 from earmark.search.want import Want
 
@@ -24,21 +24,24 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
     demand, ranking = want.demand, ranking_named(index, want.ranking)
     lent = narrowing.lent_classes(index.fleet, demand)
 
-    def passing(rows: Selection) -> Mask:
-        passed: Mask = index.read(rows, measures.takes_claims, want.native) != 0
-        for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
-            passed &= test.passed
-        for test in narrowing.amount_tests(index, demand, lent, rows):
-            passed &= test.passed
-        return passed
-
-    def compute(changed: Sequence[int]) -> Floats:
-        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
-        if len(rows) == 1:
+    def compute(changed: Sequence[int]) -> Floats | list[float]:
+        if len(changed) == 1 and index.roots[row := changed[0]] is not None:
             # As in a run of like requests. Numbers are much quicker than arrays of one.
-            return ranking.scores(demand, rows) if passing(changed[0]) else np.array([np.inf])
-        passed, scores = passing(rows), np.full(len(rows), np.inf)
-        scores[passed] = ranking.scores(demand, rows[passed])
+            site = index.site(row)
+            passed = measures.takes_claims(index, site, want.native) and narrowing.passes(
+                index, site, demand, lent
+            )
+            return [ranking.score(demand, row) if passed else np.inf]
+        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
+        passing, scores = (
+            index.column(measures.takes_claims, want.native)[rows] != 0,
+            np.full(len(rows), np.inf),
+        )
+        for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
+            passing &= test.passed
+        for test in narrowing.amount_tests(index, demand, lent, rows):
+            passing &= test.passed
+        scores[passing] = ranking.scores(demand, rows[passing])
         return scores
 
     return index.vector((demand, want.native, lent, want.ranking), compute, version=ranking.version)
@@ -53,8 +56,10 @@ def note_misfit(index: HostIndex, want: Want, row: int) -> None:
 
 
 def host_keys(index: HostIndex, want: Want) -> Floats:
-    """A new array with the rank of each host: the lower the better, and infinite where it is ruled out."""
+    """The rank of each host: the lower the better, and infinite where it is ruled out. Do not write to it."""
     index.refresh()
+    if not (want.moves or want.avoid or want.claim.groups) and want.host is None:
+        return shape_scores(index, want)
     keys = _move_scores(index, want) if want.moves else shape_scores(index, want).copy()
     if want.host is not None:
         keys += narrowing.by_domain(index, HOST_SCOPE, {want.host: 0.0}, np.inf)
@@ -71,8 +76,9 @@ def ranked(index: HostIndex, want: Want, within: Callable[[], Mask | None]) -> I
     def keys_without(tried: list[int]) -> Floats:
         keys = host_keys(index, want)
         if (mask := within()) is not None:
-            keys[~mask] = np.inf
+            keys = np.where(mask, keys, np.inf)
         if tried:
+            keys = keys.copy()
             keys[tried] = np.inf
         return keys
 
@@ -108,7 +114,7 @@ def _pinned(index: HostIndex, want: Want, root: str) -> Iterator[int]:
 
 def _best(keys: Floats) -> int | None:
     row = int(keys.argmin())
-    return row if keys[row] < np.inf else None
+    return row if keys.item(row) < np.inf else None
 
 
 def _move_scores(index: HostIndex, want: Want) -> Floats:

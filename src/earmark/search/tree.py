@@ -51,9 +51,7 @@ def fits(
     Unless `nested`, a fit takes from at most one provider of any tree.
     The fleet may be written between two fits, if it is put back before the next is asked for.
     """
-    if demand.traits and not demand.traits.accepts(site.root.traits):
-        return iter(())
-    if demand.labels and any(site.labels.get(key) != value for key, value in demand.labels):
+    if not demand.accepts(site.root.traits, site.labels):
         return iter(())
     kept = credit.devices if credit.host == site.uuid else ()
     if demand.devices and not has_room(fleet, site, demand, kept):
