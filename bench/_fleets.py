@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from earmark import NoFit
-from earmark.model import KINDS, CardModel, Change, Claim, Record
+from earmark.model import KINDS, CardModel, Change, Claim, Event, Record
 from earmark.store import Commit, Head, Store
 from earmark.store.archive import Retention
 from tests.support.fleets import cards, host, vm
@@ -62,22 +62,28 @@ def claim_names(hosts: int) -> list[str]:
 
 
 def build(database: Path, hosts: int, *, full: bool = False) -> None:
-    """Ten claims to a host, and 8 GPUs on every fourth. A `full` fleet has almost no CPUs to spare."""
+    """Ten claims to a host, with history, and 8 GPUs on every fourth. A `full` one has few CPUs to spare."""
     store, block = Store.open(str(database)), _block(full)
     head, _ = store.load()
     for first in range(0, hosts // BLOCK_HOSTS, 10):
         numbers = range(first, min(first + 10, hosts // BLOCK_HOSTS))
-        head = _commit(store, head, [Change(r.kind, r.key, r) for n in numbers for r in _copy(block, n)])
+        records = [record for number in numbers for record in _copy(block, number)]
+        events = [_claimed(record) for record in records if isinstance(record, Claim)]
+        head = _commit(store, head, [Change(r.kind, r.key, r) for r in records], events)
         store.archive.trim(1.0, Retention(log_revisions=0, log_seconds=0))
     # The log of a server that has been busy for a while, so that compaction has work from the start.
     batch = [Change(r.kind, r.key, r) for r in _copy(block, 0) if isinstance(r, Claim)][:_BATCH]
     for _ in range(Retention().log_revisions):
-        head = _commit(store, head, batch)
+        head = _commit(store, head, batch, [])
     store.close()
 
 
-def _commit(store: Store, head: Head, changes: list[Change]) -> Head:
-    commit = Commit(head, changes, [], [], 0.0, str(uuid.uuid4()))
+def _claimed(claim: Claim) -> Event:
+    return Event(claim.uuid, claim.label, 0.0, "admin", "claimed", "32768 MEMORY_MB, 8 VCPU on h100@100@")
+
+
+def _commit(store: Store, head: Head, changes: list[Change], events: list[Event]) -> Head:
+    commit = Commit(head, changes, events, [], 0.0, str(uuid.uuid4()))
     assert store.confirm(head, commit, []).stands
     return commit.head
 

@@ -13,8 +13,10 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from operator import truediv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +31,8 @@ from tests.support.databases import Postgres
 from tests.support.servers import Server
 
 HOSTS = int(os.environ.get("HOSTS", "1000"))
-SECONDS = int(os.environ.get("BENCH_SECONDS", "20"))
-CLIENTS, FEWEST_QUERIES, MOST_QUERIES = 64, 5, 200
+SECONDS = int(os.environ.get("BENCH_SECONDS", "10"))
+CLIENTS, ROUNDS, FEWEST_QUERIES, MOST_QUERIES = 64, 3, 5, 200
 NATIVE_TARGET = 300
 HEADERS = {"X-Auth-Token": "admin", "Accept": "application/json", "OpenStack-API-Version": "placement 1.39"}
 # All that stock offers against wide trees, and a worker for each core.
@@ -193,18 +195,27 @@ def loop_rate(url: str) -> float:
 
 
 def compare_claims(urls: dict[str, str], postgres: Postgres, scratch: str) -> bool:
+    """The machine's speed drifts, so each round has a rate of stock's own to be compared with."""
     print(f"Claims from {CLIENTS} clients on {HOSTS} hosts (target {NATIVE_TARGET}x for native claims)")
-    rates = {f"{name}, candidates then claim": loop_rate(url) for name, url in urls.items()}
-    for name, database in (
-        ("Earmark", Path(scratch, "native.db")),
-        ("Earmark on PostgreSQL", postgres.new_database()),
-    ):
-        with Server(database) as server, server.client() as client:
-            rates[f"{name}, native"] = native_rate(server, client)
+    rates: dict[str, list[float]] = defaultdict(list)
+    for number in range(ROUNDS):
+        databases = {
+            "Earmark on PostgreSQL": postgres.new_database(),
+            "Earmark": Path(scratch, f"{number}.db"),
+        }
+        for name, database in databases.items():
+            with Server(database) as server, server.client() as client:
+                rates[f"{name}, native"].append(native_rate(server, client))
+        for name, url in urls.items():
+            rates[f"{name}, candidates then claim"].append(loop_rate(url))
     stock = rates["stock, candidates then claim"]
-    for name, rate in rates.items():
-        print(f"  {name}: {rate:.1f}/s, {rate / stock:.0f}x")
-    return rates["Earmark, native"] / stock >= NATIVE_TARGET
+    ratios = {name: sorted(map(truediv, rates[name], stock)) for name in rates}
+    for name, times in ratios.items():
+        print(
+            f"  {name}: {statistics.median(rates[name]):.1f}/s, "
+            f"{statistics.median(times):.0f}x ({times[0]:.0f} to {times[-1]:.0f})"
+        )
+    return statistics.median(ratios["Earmark, native"]) >= NATIVE_TARGET
 
 
 def native_rate(server: Server, client: Client) -> float:

@@ -3,6 +3,7 @@
 SIZES="1000 10000" runs only those. PLOT=FILE draws the figures.
 """
 
+import itertools
 import os
 import random
 import sqlite3
@@ -28,6 +29,8 @@ LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_SLOWDOWN_WHEN_FULL = 0.5, 5, 3
 MOST_MEGABYTES, MOST_START_SECONDS = 3000, 30
 # Retry keys and history are kept for seconds and not days, so that a short run has to trim them too.
 SHORT_MEMORY = ("--keep-retries", 20 / 3600, "--keep-history", 20 / 86400)
+# With one seed, every spell of churn would release the claims that the last one made.
+_seeds = itertools.count()
 
 
 class Run(NamedTuple):
@@ -64,7 +67,7 @@ def churn(
     server: Server, hosts: int, names: list[str], seconds: float, *, release_share: float = 1.0
 ) -> Load:
     """Claim, and release a claim at random for each that is granted."""
-    chance, latencies = random.Random(names[-1]), []
+    chance, latencies = random.Random(next(_seeds)), []
 
     async def work(connection: Connection, serial: int) -> int:
         body, started = (

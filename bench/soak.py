@@ -1,7 +1,8 @@
 """Memory and database size under churn, which must level off.
 
-MINUTES sets its length and HOSTS the fleet. A claim's history stays as long as the claim, and the first
-claims have none, so the database levels off only once they are all gone: in a minute at 1,000 hosts.
+Both rise at first, as caches fill and as releases leave holes in pages, so the run lasts until the fleet's
+claims have been replaced TURNOVERS times over. HOSTS sets the fleet. On a small one most of the database is
+kept by time, and so follows the rate.
 """
 
 import os
@@ -14,27 +15,31 @@ from bench._load import megabytes
 from bench.scale import SHORT_MEMORY, churn
 from tests.support.servers import Server
 
-HOSTS, MINUTES = int(os.environ.get("HOSTS", "1000")), max(int(os.environ.get("MINUTES", "8")), 2)
-MOST_GROWTH = 0.05
+HOSTS, TURNOVERS = int(os.environ.get("HOSTS", "100000")), float(os.environ.get("TURNOVERS", "2.5"))
+SAMPLES, SPELL_SECONDS, MOST_GROWTH = 20, 10, 0.05
 
 
 def main() -> int:
-    samples, claims = [], 0
+    samples, claims, seconds = [], 0, 0.0
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         database, names = Path(scratch, "bench.db"), _fleets.claim_names(HOSTS)
         _fleets.build(database, HOSTS)
+        total = TURNOVERS * len(names)
         with Server(database, *SHORT_MEMORY, auth="token") as server:
-            for minute in range(1, MINUTES + 1):
-                claims += churn(server, HOSTS, names, 60).outcomes[201]
+            for sample in range(SAMPLES + 1):
+                while claims < total * sample / SAMPLES:
+                    load = churn(server, HOSTS, names, SPELL_SECONDS)
+                    claims, seconds = claims + load.outcomes[201], seconds + load.seconds
                 stored = sum(path.stat().st_size for path in Path(scratch).glob("bench.db*")) / 2**20
                 samples.append((megabytes(server.process.pid, "VmRSS"), stored))
+                original = sum(name.startswith("vm") for name in names) / len(names)
                 print(
-                    f"{minute} min, {claims} claims: memory {samples[-1][0]:.0f} MB, disk {stored:.0f} MB",
+                    f"{seconds / 60:.0f} min, {claims} claims, {original:.0%} of the first left: "
+                    f"memory {samples[-1][0]:.0f} MB, disk {stored:.0f} MB",
                     flush=True,
                 )
-    growths = [
-        last / middle - 1 for middle, last in zip(samples[len(samples) // 2 - 1], samples[-1], strict=True)
-    ]
+    assert original < 0.5, "The run did not replace the claims."
+    growths = [last / middle - 1 for middle, last in zip(samples[SAMPLES // 2], samples[-1], strict=True)]
     print(f"Growth in the second half: memory {growths[0]:.1%}, database {growths[1]:.1%}")
     return int(max(growths) >= MOST_GROWTH)
 
