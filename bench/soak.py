@@ -39,6 +39,7 @@ def main() -> int:
                     flush=True,
                 )
     assert original < 0.5, "The run did not replace the claims."
+    assert claims < total * (1 + 2 / SAMPLES), "The run was too short to have two halves."
     growths = [last / middle - 1 for middle, last in zip(samples[SAMPLES // 2], samples[-1], strict=True)]
     print(f"Growth in the second half: memory {growths[0]:.1%}, database {growths[1]:.1%}")
     return int(max(growths) >= MOST_GROWTH)

@@ -7,7 +7,7 @@ import pytest
 
 import earmark
 from earmark import InvalidInput
-from earmark.store import Store, StoreError
+from earmark.store import Receipt, Store, StoreError
 from earmark.store.backends import base, mysql
 from earmark.transfer.stock_database import read_database
 from suites.db.relay import WAYS, Relay
@@ -216,3 +216,23 @@ def test_a_database_that_is_not_there_is_named_without_its_password(server):
     with pytest.raises(StoreError, match=r"Cannot open the database .*_missing") as raised:
         Store.open(url)
     assert "secret" not in raised.value.detail
+
+
+def test_postgresql_reads_no_whole_table_that_has_grown_since_it_was_analyzed(postgres):
+    with opened(postgres.new_database()) as store:
+        with store.backend.transaction(writing=True) as connection:
+            connection.exec_driver_sql("ALTER TABLE earmark_receipts SET (autovacuum_enabled = off)")
+            connection.exec_driver_sql("ANALYZE earmark_receipts")
+        for commit in range(100):
+            keys = [f"{commit:016}{n:016}" for n in range(32)]
+            assert store.session.receipts(keys) == []
+            add(store, f"g{commit}", receipts=[Receipt(key, key, 201, b" " * 400) for key in keys])
+        store.session.begin()
+        before = rows_scanned(store)
+        assert len(store.session.receipts(keys)) == len(keys)
+        assert rows_scanned(store) == before
+
+
+def rows_scanned(store):
+    query = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'earmark_receipts'"
+    return store.session._connection.exec_driver_sql(query).scalar_one()

@@ -179,9 +179,7 @@ def test_cached_scores_are_those_of_each_host_scored_alone(fleet, memory):
         assert len(rows) > 5
         assert ((cached[rows] > 0) & (cached[rows] < 1)).all()
         assert pack.scores(demand, rows) == pytest.approx(cached[rows], abs=1e-12)
-        assert [pack.scores(demand, np.array([row]))[0] for row in rows] == pytest.approx(
-            cached[rows], abs=1e-12
-        )
+        assert [pack.score(demand, row) for row in rows] == pytest.approx(cached[rows], abs=1e-12)
 
 
 def test_what_hosts_have_left_survives_undo_and_changes_to_them(fleet, memory):

@@ -29,7 +29,7 @@ _EVICT = f"""
       AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
       AND state_change < now() - interval '{base.IDLE_SECONDS} s'
 """
-# A plan that was kept from when a table was small would read all of it, until the table is next analyzed.
+# A plan that was kept from when a table was small would read all of it, until it is next analyzed.
 _SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '{base.IDLE_SECONDS}s';
     SET lock_timeout = '{base.LOCK_WAIT_SECONDS}s';
