@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import earmark
-from earmark import InvalidInput
 from earmark.store import Receipt, Store, StoreError
 from earmark.store.backends import base, mysql
+from earmark.transfer import stock_database
 from earmark.transfer.stock_database import read_database
 from suites.db.relay import WAYS, Relay
 from tests.store.helpers import add, command, commit_of, opened
@@ -151,8 +151,30 @@ def test_a_server_that_is_made_read_only_is_used_no_more(server):
 
 def test_an_import_may_read_a_server_that_is_read_only(server):
     url = server.new_database()
-    with server.read_only(), pytest.raises(InvalidInput, match="it has no table"):
-        read_database(url)
+    make_stock_tables(url)
+    assert read_database(url).notes == []
+    with server.read_only():
+        assert "may lack the latest allocations" in read_database(url).notes[0]
+
+
+def test_an_import_prefers_a_host_that_takes_writes(server):
+    url = server.new_database()
+    make_stock_tables(url)
+    with type(server)() as stale:
+        stale.sql(f"CREATE DATABASE {url.rpartition('/')[2]}")
+        with stale.read_only():
+            assert read_database(url.replace("@", f"@127.0.0.1:{stale.port},")).notes == []
+
+
+def make_stock_tables(url):
+    with opened(url) as store, store.backend.transaction(writing=True) as connection:
+        for table in stock_database._TABLES:
+            connection.exec_driver_sql(f"CREATE TABLE {table} (id INTEGER)")
+
+
+def test_text_that_is_too_long_for_its_column_is_refused_and_not_cut(server):
+    with opened(server.new_database()) as store, pytest.raises(StoreError, match="too long"):
+        add(store, "g", receipts=[Receipt(letter * 33, "", 201, b"") for letter in "ab"])
 
 
 def test_a_read_on_another_galera_node_sees_every_acknowledged_commit(galera):
@@ -222,11 +244,12 @@ def test_postgresql_reads_no_whole_table_that_has_grown_since_it_was_analyzed(po
     with opened(postgres.new_database()) as store:
         with store.backend.transaction(writing=True) as connection:
             connection.exec_driver_sql("ALTER TABLE earmark_receipts SET (autovacuum_enabled = off)")
-            connection.exec_driver_sql("ANALYZE earmark_receipts")
         for commit in range(100):
             keys = [f"{commit:016}{n:016}" for n in range(32)]
             assert store.session.receipts(keys) == []
             add(store, f"g{commit}", receipts=[Receipt(key, key, 201, b" " * 400) for key in keys])
+            if commit == 0:
+                store.session._connection.exec_driver_sql("ANALYZE earmark_receipts")
         store.session.begin()
         before = rows_scanned(store)
         assert len(store.session.receipts(keys)) == len(keys)

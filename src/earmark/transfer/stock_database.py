@@ -26,22 +26,32 @@ _Rows = dict[str, Sequence[Row[Any]]]
 
 
 def read_database(database: str) -> Books:
-    backend = backend_for(_without_foreign_options(database), needs_primary=False)
-    if backend.address.is_missing_file():
-        raise InvalidInput(f"There is no file {backend.address}.")
-    try:
-        with backend.transaction(writing=False, lengthy=True) as connection:
-            rows = _rows(connection, str(backend.address))
-    except StoreError as error:
-        raise Unavailable(f"Cannot read Placement's database {backend.address}: {error.cause}") from None
-    finally:
-        backend.engine.dispose()
     books = Books()
+    try:
+        rows = _snapshot(database, needs_primary=True)
+    except Unavailable:
+        rows = _snapshot(database, needs_primary=False)
+        books.notes.append(
+            "The database is read-only. If it is a replica, it may lack the latest allocations."
+        )
     classes, traits = _names(rows["resource_classes"]), _names(rows["traits"])
     books.terms = {"class": list(classes.values()), "trait": list(traits.values())}
     _add_providers(books, rows, classes, traits)
     _add_consumers(books, rows, classes)
     return books
+
+
+def _snapshot(database: str, *, needs_primary: bool) -> _Rows:
+    backend = backend_for(_without_foreign_options(database), needs_primary=needs_primary)
+    if backend.address.is_missing_file():
+        raise InvalidInput(f"There is no file {backend.address}.")
+    try:
+        with backend.transaction(writing=False, lengthy=True) as connection:
+            return _rows(connection, str(backend.address))
+    except StoreError as error:
+        raise Unavailable(f"Cannot read Placement's database {backend.address}: {error.cause}") from None
+    finally:
+        backend.engine.dispose()
 
 
 def _without_foreign_options(database: str) -> str:

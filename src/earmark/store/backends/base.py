@@ -61,7 +61,7 @@ class Backend:
         return connection.execute(statement, values)
 
     def insert_rows(self, connection: Connection, statement: Insert, rows: Rows) -> None:
-        """Each row has a value for every column of the table, in their order."""
+        """Each row has a value for every column of the table, in their order. No two have one key."""
         names = statement.table.columns.keys()
         connection.execute(statement, [dict(zip(names, row, strict=True)) for row in rows])
 

@@ -105,7 +105,7 @@ class MySQL(base.Backend):
         return bool(cause.args) and cause.args[0] in _LOST_RACES
 
     def _connect(self) -> Any:
-        """To the first host that takes writes, so that replicas with one URL all use the same node."""
+        """To the first host that will do, so that replicas with one URL all use the same node."""
         failures = []
         for host, port in self.address.hosts or [(None, None)]:
             try:

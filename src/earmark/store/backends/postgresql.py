@@ -7,7 +7,18 @@ from typing import Any
 
 import psycopg
 from psycopg.types.array import ListBinaryDumper
-from sqlalchemy import ARRAY, Connection, Insert, Table, bindparam, create_engine, func, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Insert,
+    String,
+    Table,
+    bindparam,
+    create_engine,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -35,7 +46,7 @@ _SETTINGS = f"""
     SET lock_timeout = '{base.LOCK_WAIT_SECONDS}s';
     SET default_transaction_isolation = 'read committed';
     SET client_min_messages = warning;
-    SET plan_cache_mode = force_custom_plan;
+    SELECT set_config(name, 'force_custom_plan', false) FROM pg_settings WHERE name = 'plan_cache_mode';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 # Locking a row is written to the WAL, so this commit waits for the standby, and thus for all before it.
@@ -64,10 +75,9 @@ class PostgreSQL(base.Backend):
         options: dict[str, Any] = {"application_name": "earmark", "connect_timeout": base.CONNECT_SECONDS}
         options |= {key: value for key, value in given.items() if value} | dict(address.options)
         # A standby's answers would be out of date.
-        options |= {
-            "target_session_attrs": "read-write" if needs_primary else "any",
-            "client_encoding": "utf8",
-        }
+        if needs_primary:
+            options["target_session_attrs"] = "read-write"
+        options["client_encoding"] = "utf8"
         try:
             self._conninfo = psycopg.conninfo.make_conninfo(**options)
         except psycopg.ProgrammingError as error:
@@ -100,7 +110,7 @@ class PostgreSQL(base.Backend):
             return
         columns = statement.table.columns
         if statement not in self._by_columns:
-            arrays = (func.unnest(bindparam(c.name, type_=ARRAY(c.type, dimensions=1))) for c in columns)
+            arrays = (func.unnest(bindparam(column.name, type_=_array_of(column))) for column in columns)
             self._by_columns[statement] = statement.from_select(columns.keys(), select(*arrays))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             values = zip(*rows[first : first + _ROWS_AT_ONCE], strict=True)
@@ -153,6 +163,11 @@ class PostgreSQL(base.Backend):
         connection.adapters.register_dumper(list, ListBinaryDumper)
         connection.execute(_SETTINGS)
         return connection
+
+
+def _array_of(column: ColumnElement[Any]) -> ARRAY[Any]:
+    """A cast to a length would cut what is too long, where the column itself refuses it."""
+    return ARRAY(String() if type(column.type) is String else column.type, dimensions=1)
 
 
 class _Impatient(psycopg.Connection[Any]):
