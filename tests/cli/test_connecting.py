@@ -124,3 +124,12 @@ def test_starting_up_loads_neither_the_engine_nor_a_web_stack():
     code = "import sys, earmark.cli.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "sqlalchemy", "uvicorn", "httpx", "yaml", "openstack"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("command", ["check", "backup other.backup", "restore own.backup --replace"])
+def test_a_database_that_lies_here_is_not_taken_for_the_servers(shell, monkeypatch, command):
+    shell("host add h --vcpu 4")
+    shell("backup own.backup")
+    monkeypatch.setenv("EARMARK_URL", "http://127.0.0.1:9")
+    assert "Name it with --db" in shell(command, code=2).err
+    shell(f"{command} --db earmark.db")

@@ -1,5 +1,6 @@
 """`earmark backup`, `restore` and `check`. Each opens the database itself, while servers run or not."""
 
+import os
 import time
 from contextlib import closing
 from pathlib import Path
@@ -9,22 +10,26 @@ import typer
 
 from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, err, print_json
 from earmark.cli.printing import plural, say, time_text
+from earmark.errors import InvalidInput
 
 app = typer.Typer()
 
 Database = Annotated[
-    str, typer.Option("--db", envvar="EARMARK_DB", metavar="PATH_OR_URL", help="The database.")
+    str | None,
+    typer.Option(
+        "--db", envvar="EARMARK_DB", metavar="PATH_OR_URL", help="The database. By default, earmark.db."
+    ),
 ]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.", show_default=False)]
 
 
 @app.command(epilog="Example: earmark backup --db postgresql://db/earmark monday.backup")
-def backup(file: File, db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
+def backup(file: File, db: Database = None, as_json: AsJson = False) -> None:
     """Write one snapshot of the database to a file, without holding up claims."""
     from earmark.store import Store
     from earmark.store.backup import back_up
 
-    with closing(Store.open(db, create=False)) as store:
+    with closing(Store.open(_chosen(db), create=False)) as store:
         contents = back_up(store, file, time.time())
     if as_json:
         print_json(contents._asdict())
@@ -35,7 +40,7 @@ def backup(file: File, db: Database = DEFAULT_DATABASE, as_json: AsJson = False)
 @app.command()
 def restore(
     file: File,
-    db: Database = DEFAULT_DATABASE,
+    db: Database = None,
     replace: Annotated[bool, typer.Option("--replace", help="Discard what the database holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -45,7 +50,7 @@ def restore(
 
     # Before a database is made for it.
     backups.opening_of(file)
-    with closing(Store.open(db)) as store:
+    with closing(Store.open(_chosen(db))) as store:
         contents = backups.restore(store, file, replacing=replace)
     if as_json:
         print_json(contents._asdict())
@@ -56,12 +61,12 @@ def restore(
 
 
 @app.command(epilog="Exits with 1 if a hard rule stands broken, and with 6 if the data is damaged.")
-def check(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
+def check(db: Database = None, as_json: AsJson = False) -> None:
     """Recompute every invariant from the stored records. Nothing is changed."""
     from earmark.store import Store
     from earmark.store.audit import audit
 
-    with closing(Store.open(db, create=False)) as store:
+    with closing(Store.open(_chosen(db), create=False)) as store:
         found, risks = audit(store), store.risks()
     broken = any(violation.hard for violation in found.violations)
     if as_json:
@@ -78,6 +83,14 @@ def check(db: Database = DEFAULT_DATABASE, as_json: AsJson = False) -> None:
         )
         say(f"Revision {found.revision} {verdict}: {_counted(found.records)}.")
     raise typer.Exit(Exit.FAILED if found.damage else Exit.REFUSED if broken else Exit.DONE)
+
+
+def _chosen(db: str | None) -> str:
+    if db is None and os.environ.get("EARMARK_URL"):
+        raise InvalidInput(
+            "EARMARK_URL names a server, and this command opens a database. Name it with --db."
+        )
+    return DEFAULT_DATABASE if db is None else db
 
 
 def _counted(records: dict[str, int]) -> str:
