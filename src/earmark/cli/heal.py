@@ -5,15 +5,17 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from earmark.cli.common import (
     DEFAULT_DATABASE,
     AsJson,
     CaFile,
     Db,
+    Exit,
     TokenFile,
     Url,
     Where,
@@ -47,7 +49,20 @@ JournalFile = Annotated[
 Verbose = Annotated[bool, typer.Option("--verbose", help="Also show every proof, and what was skipped.")]
 
 
-@app.command(rich_help_panel=_PANEL)
+class _WithNovasExits(TyperCommand):
+    """Typer ends a mistaken command line with 2, which from `heal` means that a node has no provider."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            # The class of such errors is not public.
+            if getattr(error, "exit_code", None) == Exit.BAD_INPUT:
+                error.exit_code = exits.BAD_INPUT  # type: ignore[attr-defined]
+            raise
+
+
+@app.command(cls=_WithNovasExits, rich_help_panel=_PANEL)
 def audit(
     delete: Annotated[bool, typer.Option("--delete", help="Free the allocations that nothing uses.")] = False,
     resource_provider: Annotated[
@@ -97,7 +112,7 @@ def audit(
     raise typer.Exit(code)
 
 
-@app.command(rich_help_panel=_PANEL)
+@app.command(cls=_WithNovasExits, rich_help_panel=_PANEL)
 def heal(
     instance: Annotated[str | None, typer.Option(metavar="UUID", help="Only this server.")] = None,
     host: Annotated[
@@ -219,7 +234,6 @@ def _check_scope(instance: str | None, hosts: list[str] | None, cell: str | None
 
 
 def _count(text: str | None) -> int | None:
-    """Read here, and not by Typer, whose exit code for a bad value would be 2."""
     if text is not None and not (text.isdecimal() and len(text) < 20 and int(text) > 0):
         raise InvalidInput(f"--max-count takes a whole number above 0, and not {text!r}.")
     return None if text is None else int(text)
