@@ -109,19 +109,16 @@ class Unavailable(EarmarkError):
 
 _BY_STATUS: dict[int, type[EarmarkError]] = {
     kind.status: kind
-    for kind in (
-        InvalidInput, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, SearchLimit, Unavailable
-    )
-}  # fmt: skip
+    for kind in (InvalidInput, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)
+}
 
 
 def error_from(problem: Problem) -> EarmarkError:
     """Rebuild the exception that a problem document was made from."""
     if problem.code == NoFit.code:
         return NoFit(problem.detail, problem.reasons or (), problem.hint or "")
-    error = _BY_STATUS.get(problem.status, EarmarkError)(
-        problem.detail, code=problem.code, field=problem.field
-    )
+    kind = SearchLimit if problem.code == SearchLimit.code else _BY_STATUS.get(problem.status, EarmarkError)
+    error = kind(problem.detail, code=problem.code, field=problem.field)
     error.status = problem.status
     return error
 
