@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from sys import intern
 
 import msgspec
 
@@ -11,6 +10,7 @@ from earmark.actions.turn import Turn
 from earmark.errors import Conflict, InvalidInput
 from earmark.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.model.demand import summed
+from earmark.model.sharing import shared_text
 from earmark.search import Want, explain, place_expecting
 from earmark.search.policies import ranking_named
 from earmark.search.want import DEFAULT_RANKING
@@ -63,7 +63,7 @@ def _want(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> Want:
         spec.project,
         spec.user,
     )
-    fingerprint = intern(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
+    fingerprint = shared_text(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
     if (existing := fleet.claim_named(name)) is not None:
         if existing.fingerprint != fingerprint:
             raise Conflict(

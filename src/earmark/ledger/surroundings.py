@@ -25,6 +25,7 @@ class Uuids:
     def __call__(self) -> str:
         while True:
             try:
+                # The first two of the five groups are the time.
                 return (time.time_ns() // 1_000_000).to_bytes(6).hex("-", -4) + self._tails.pop()
             except IndexError:
                 drawn = os.urandom(_RANDOM_BYTES).hex(" ", 10).split()

@@ -33,6 +33,12 @@ def shared_card(card: Card) -> Card:
     return card
 
 
+@lru_cache(maxsize=_KEPT)
+def shared_text(text: str) -> str:
+    """For text of endless variety, as Python 3.12 never frees what is interned."""
+    return text
+
+
 def _share_claim(claim: Claim) -> None:
     holding, allocations = claim.holding, {}
     for uuid, some in holding.allocations.items():
@@ -41,7 +47,7 @@ def _share_claim(claim: Claim) -> None:
     if holding.host is not None and claim.demand is not None:
         force_setattr(holding, "host", intern(holding.host))
         force_setattr(claim, "demand", shared(claim.demand))
-        force_setattr(claim, "fingerprint", intern(claim.fingerprint))
+        force_setattr(claim, "fingerprint", shared_text(claim.fingerprint))
     for device in holding.devices:
         _share_device(device)
 

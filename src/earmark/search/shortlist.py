@@ -28,19 +28,16 @@ def shape_scores(index: HostIndex, want: Want) -> Floats:
         if len(changed) == 1 and index.roots[row := changed[0]] is not None:
             # As in a run of like requests. Numbers are much quicker than arrays of one.
             site = index.site(row)
-            passed = measures.takes_claims(index, site, want.native) and narrowing.passes(
-                index, site, demand, lent
-            )
+            is_open = measures.takes_claims(index, site, want.native)
+            passed = is_open and narrowing.passes(index, site, demand, lent)
             return [ranking.score(demand, row) if passed else np.inf]
         rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
-        passing, scores = (
-            index.column(measures.takes_claims, want.native)[rows] != 0,
-            np.full(len(rows), np.inf),
-        )
+        passing = index.column(measures.takes_claims, want.native)[rows] != 0
         for test in narrowing.host_tests(index, demand.traits, demand.labels, rows):
             passing &= test.passed
         for test in narrowing.amount_tests(index, demand, lent, rows):
             passing &= test.passed
+        scores = np.full(len(rows), np.inf)
         scores[passing] = ranking.scores(demand, rows[passing])
         return scores
 
