@@ -4,6 +4,7 @@ SIZES="1000 10000" runs only those. PLOT=FILE draws the figures.
 """
 
 import itertools
+import operator
 import os
 import random
 import sqlite3
@@ -24,7 +25,8 @@ from tests.support.fleets import vm
 from tests.support.servers import Server
 
 SIZES = [int(size) for size in os.environ.get("SIZES", "1000 10000 100000").split()]
-CLIENTS, WARM_SECONDS, SECONDS = 64, 25, 30
+# The log keeps a minute of commits, so a run lasts longer than that.
+CLIENTS, WARM_SECONDS, SECONDS = 64, 45, 30
 LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_SLOWDOWN_WHEN_FULL = 0.5, 5, 3
 MOST_MEGABYTES, MOST_START_SECONDS = 3000, 30
 # Retry keys and history are kept for seconds and not days, so that a short run has to trim them too.
@@ -103,18 +105,19 @@ def measure(hosts: int, *, full: bool = False) -> Run:
                 client.claim("first", vm(2, 4096, "A100-5C"), dry_run=True)
             start_seconds = time.perf_counter() - started
             warming = churn(server, hosts, names, WARM_SECONDS, release_share=share)
-            floor = oldest_logged(database)
+            floors = oldest_kept(database)
             load = churn(server, hosts, names, SECONDS, release_share=share)
             run = Run(start_seconds, peak_megabytes(server.process.pid), max(warming.latencies), load)
-            assert oldest_logged(database) > floor, "The log was not compacted."
+            assert all(map(operator.gt, oldest_kept(database), floors)), "Something was not trimmed."
     print(f"{hosts:7} hosts{', full' if full else '      '}: {run}", flush=True)
     assert run.refused > 0.5 if full else run.refused < 0.1
     return run
 
 
-def oldest_logged(database: Path) -> int:
+def oldest_kept(database: Path) -> tuple[int, float]:
+    query = "SELECT (SELECT min(revision) FROM earmark_log), (SELECT min(at) FROM earmark_receipts)"
     with closing(sqlite3.connect(database)) as connection:
-        return connection.execute("SELECT min(revision) FROM earmark_log").fetchone()[0]
+        return connection.execute(query).fetchone()
 
 
 def plot(runs: dict[int, Run], path: str) -> None:
