@@ -165,6 +165,26 @@ def test_history_outlives_a_claim_only_for_its_time(store):
     assert (store.archive.history("gone"), store.archive.history("standing")) == ([], events[1:])
 
 
+def test_a_backlog_is_trimmed_whole_in_steps_that_hold_up_no_claim_for_long(store):
+    for at in range(12):
+        names = [f"{at}.{n}" for n in range(100)]
+        events = [Event(name, name, float(at), "me", "released") for name in names]
+        add(store, f"g{at}", events=events, receipts=[Receipt(n, "", 204, b"") for n in names], at=float(at))
+
+    def rows():
+        with store.backend.transaction(writing=False) as connection:
+            return [
+                len(connection.execute(table.select()).all()) for table in (schema.history, schema.receipts)
+            ]
+
+    left, more = rows(), True
+    while more:
+        before, more = left, store.archive.trim(100.0, KEEP_NOTHING)
+        left = rows()
+        assert all(was - now <= 500 for was, now in zip(before, left, strict=True))
+    assert left == [0, 0]
+
+
 def test_a_late_sighting_does_not_turn_time_back(store):
     store.archive.record_sightings({"h1": 20.0, "h2": 20.0})
     store.archive.record_sightings({"h1": 10.0, "h2": 30.0})

@@ -14,10 +14,10 @@ from earmark.store.schema import head, history, log, receipts, records, sighting
 _DAY = 24 * 3600.0
 _EVENTS_SHOWN = 1000
 _LOG_BYTES_READ = 4 * 1024 * 1024
-# One trim holds the write lock, so each is kept short and the caller repeats it.
-_ROWS_TRIMMED = 2000
-_COMMITS_TRIMMED = 200
-_LISTED = 500
+# Claims wait while a trim holds the write lock, so each takes about as long as a batch, and is repeated.
+_ROWS_TRIMMED = 400
+_COMMITS_TRIMMED = 100
+_LISTED = 200
 
 
 class Retention(NamedTuple):
