@@ -4,7 +4,6 @@ SIZES="1000 10000" runs only those. PLOT=FILE draws the figures.
 """
 
 import itertools
-import operator
 import os
 import random
 import sqlite3
@@ -31,6 +30,7 @@ LEAST_RATE_SHARE, MOST_P99_OVER_MEDIAN, MOST_SLOWDOWN_WHEN_FULL = 0.5, 5, 3
 MOST_MEGABYTES, MOST_START_SECONDS = 3000, 30
 # Retry keys and history are kept for seconds and not days, so that a short run has to trim them too.
 SHORT_MEMORY = ("--keep-retries", 20 / 3600, "--keep-history", 20 / 86400)
+MOST_AGE_SECONDS = 45
 # With one seed, every spell of churn would release the claims that the last one made.
 _seeds = itertools.count()
 
@@ -105,19 +105,27 @@ def measure(hosts: int, *, full: bool = False) -> Run:
                 client.claim("first", vm(2, 4096, "A100-5C"), dry_run=True)
             start_seconds = time.perf_counter() - started
             warming = churn(server, hosts, names, WARM_SECONDS, release_share=share)
-            floors = oldest_kept(database)
+            floor, _ = kept(database)
             load = churn(server, hosts, names, SECONDS, release_share=share)
             run = Run(start_seconds, peak_megabytes(server.process.pid), max(warming.latencies), load)
-            assert all(map(operator.gt, oldest_kept(database), floors)), "Something was not trimmed."
+            revision, age = kept(database)
+            assert revision > floor, "The log was not compacted."
+            assert age < MOST_AGE_SECONDS, "Trimming does not keep up."
     print(f"{hosts:7} hosts{', full' if full else '      '}: {run}", flush=True)
     assert run.refused > 0.5 if full else run.refused < 0.1
     return run
 
 
-def oldest_kept(database: Path) -> tuple[int, float]:
-    query = "SELECT (SELECT min(revision) FROM earmark_log), (SELECT min(at) FROM earmark_receipts)"
+def kept(database: Path) -> tuple[int, float]:
+    """The log's first revision, and the age of the oldest retry key or release."""
+    query = """
+        SELECT (SELECT min(revision) FROM earmark_log), (SELECT min(at) FROM earmark_receipts),
+               (SELECT min(at) FROM earmark_history WHERE action = 'released')
+    """
+    now = time.time()
     with closing(sqlite3.connect(database)) as connection:
-        return connection.execute(query).fetchone()
+        revision, *oldest = connection.execute(query).fetchone()
+    return revision, now - min(oldest)
 
 
 def plot(runs: dict[int, Run], path: str) -> None:

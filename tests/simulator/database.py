@@ -64,7 +64,7 @@ class Database:
         decode = msgspec.json.Decoder(record).decode
         return [decode(body) for (kind, _), body in self.records.items() if kind == record.kind]
 
-    def trim(self, now, keep):
+    def trim(self, now, keep, hurry=False):
         for revision in [r for r in self.log if r <= self.head.revision - keep.log_revisions]:
             del self.log[revision]
         return False

@@ -165,9 +165,10 @@ def test_history_outlives_a_claim_only_for_its_time(store):
     assert (store.archive.history("gone"), store.archive.history("standing")) == ([], events[1:])
 
 
-def test_a_backlog_is_trimmed_whole_in_steps_that_hold_up_no_claim_for_long(store):
+@pytest.mark.parametrize(("hurry", "steps"), [(False, [1040, 520, 0, 0]), (True, [0])])
+def test_a_backlog_is_trimmed_in_short_steps_of_whole_commits_unless_in_a_hurry(store, hurry, steps):
     for at in range(12):
-        names = [f"{at}.{n}" for n in range(100)]
+        names = [f"{at}.{n}" for n in range(130)]
         events = [Event(name, name, float(at), "me", "released") for name in names]
         add(store, f"g{at}", events=events, receipts=[Receipt(n, "", 204, b"") for n in names], at=float(at))
 
@@ -177,12 +178,9 @@ def test_a_backlog_is_trimmed_whole_in_steps_that_hold_up_no_claim_for_long(stor
                 len(connection.execute(table.select()).all()) for table in (schema.history, schema.receipts)
             ]
 
-    left, more = rows(), True
-    while more:
-        before, more = left, store.archive.trim(100.0, KEEP_NOTHING)
-        left = rows()
-        assert all(was - now <= 500 for was, now in zip(before, left, strict=True))
-    assert left == [0, 0]
+    for step, left in enumerate(steps, 1):
+        assert store.archive.trim(100.0, KEEP_NOTHING, hurry=hurry) == (step < len(steps))
+        assert rows() == [left, left]
 
 
 def test_a_late_sighting_does_not_turn_time_back(store):

@@ -137,9 +137,12 @@ class Ledger:
 
     async def trim(self) -> None:
         """Compact the log, and drop receipts and history that are past their time."""
-        archive, keep = self.store.archive, self.settings.retention
+        around, archive, keep = self.around, self.store.archive, self.settings.retention
+        began = around.stopwatch()
         while True:
-            if not await self.around.aside(lambda: archive.trim(self.around.now(), keep)):
+            # Short steps keep claims from waiting, until they no longer keep up.
+            hurry = around.stopwatch() - began > _TRIM_SECONDS
+            if not await around.aside(partial(archive.trim, around.now(), keep, hurry=hurry)):
                 return
             await asyncio.sleep(_BATCH_SECONDS)
 

@@ -17,6 +17,7 @@ _LOG_BYTES_READ = 4 * 1024 * 1024
 # Claims wait while a trim holds the write lock, so each takes about as long as a batch, and is repeated.
 _ROWS_TRIMMED = 400
 _COMMITS_TRIMMED = 100
+_STEPS_IN_A_HURRY = 10
 _LISTED = 200
 
 
@@ -100,41 +101,43 @@ class Archive:
         with self._backend.transaction(writing=True) as connection:
             connection.execute(delete(sightings).where(sightings.c.host.in_(hosts)))
 
-    def trim(self, now: float, keep: Retention) -> bool:
-        """Remove some of what is past its time. True if there may be more."""
+    def trim(self, now: float, keep: Retention, *, hurry: bool = False) -> bool:
+        """Remove some of what is past its time, and more in a `hurry`. True if there may be more."""
+        steps = _STEPS_IN_A_HURRY if hurry else 1
+        commits, rows = steps * _COMMITS_TRIMMED, steps * _ROWS_TRIMMED
         with self._backend.transaction(writing=True) as connection:
-            more = self._trim_log(connection, keep.log_revisions, now - keep.log_seconds)
+            more = self._trim_log(connection, keep.log_revisions, now - keep.log_seconds, commits)
         with self._backend.transaction(writing=True) as connection:
-            more |= self._trim_receipts(connection, now - keep.receipt_seconds)
+            more |= self._trim_receipts(connection, now - keep.receipt_seconds, rows)
         with self._backend.transaction(writing=True) as connection:
-            seen, more_history = self._trim_history(connection, now - keep.history_seconds)
+            seen, more_history = self._trim_history(connection, now - keep.history_seconds, rows)
         self._history_seen = seen
         return more or more_history
 
-    def _trim_log(self, connection: Connection, revisions: int, before: float) -> bool:
+    def _trim_log(self, connection: Connection, revisions: int, before: float, most: int) -> bool:
         """Always from the oldest on, so that what is left has no gap."""
         last = connection.execute(select(head.c.revision)).scalar_one() - revisions
         oldest = select(log.c.revision, log.c.at).where(log.c.revision <= last).order_by(log.c.revision)
-        old = [row.revision for row in connection.execute(oldest.limit(_COMMITS_TRIMMED)) if row.at < before]
+        old = [row.revision for row in connection.execute(oldest.limit(most)) if row.at < before]
         if old:
             connection.execute(delete(log).where(log.c.revision <= old[-1]))
-        return len(old) == _COMMITS_TRIMMED
+        return len(old) == most
 
-    def _trim_receipts(self, connection: Connection, before: float) -> bool:
-        old = select(receipts.c.at).where(receipts.c.at < before).order_by(receipts.c.at).limit(_ROWS_TRIMMED)
+    def _trim_receipts(self, connection: Connection, before: float, most: int) -> bool:
+        old = select(receipts.c.at).where(receipts.c.at < before).order_by(receipts.c.at).limit(most)
         last, count = connection.execute(select(func.max(old.subquery().c.at), func.count())).one()
         if count:
             connection.execute(delete(receipts).where(receipts.c.at <= last))
-        return bool(count == _ROWS_TRIMMED)
+        return bool(count == most)
 
-    def _trim_history(self, connection: Connection, before: float) -> tuple[int, bool]:
+    def _trim_history(self, connection: Connection, before: float, most: int) -> tuple[int, bool]:
         """Walk the events in order. Those of a claim that is gone go when its last one is old enough."""
         c = history.c
         rows = connection.execute(
             select(c.revision, c.at, c.claim)
             .where(c.revision > self._history_seen)
             .order_by(c.revision)
-            .limit(_ROWS_TRIMMED)
+            .limit(most)
         ).all()
         old = [row.revision for row in rows if row.at < before]
         if not old:
@@ -146,7 +149,7 @@ class Archive:
         done = [claim for some in _lists(gone) for claim in connection.scalars(over.where(c.claim.in_(some)))]
         for some in _lists(done):
             connection.execute(delete(history).where(c.claim.in_(some)))
-        return old[-1], len(old) == _ROWS_TRIMMED
+        return old[-1], len(old) == most
 
 
 def _lists(keys: list[str]) -> Iterator[list[str]]:
