@@ -4,7 +4,9 @@ from earmark import errors
 from earmark.api.http import WrongMethod
 from earmark.ledger.batch import KeyReused
 
-PUBLIC = [errors.EarmarkError, *errors._BY_STATUS.values(), errors.NoFit, errors.SearchLimit]
+PUBLIC = [
+    kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, errors.EarmarkError)
+]
 
 
 @pytest.mark.parametrize("kind", [*PUBLIC, KeyReused, WrongMethod])

@@ -30,7 +30,7 @@ def load_groups(
     try:
         from earmark.heal.sdk import SdkApi
     except ModuleNotFoundError as error:
-        raise InvalidInput(f'{error}. Install it with: pip install ".[openstack]"') from None
+        raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
     from earmark.heal.nova import Nova
 
     groups = [_spec(group, members) for group, members in Nova(SdkApi(os_cloud)).groups()]

@@ -75,6 +75,7 @@ def import_placement(
     # Both are read afresh, so that a write to Placement in the meantime shows too.
     fleet, latest = load_fleet(db), read()
     ours = books_of(fleet, "placement")
+    books.notes += [note for note in latest.notes if note not in books.notes]
     # Native hosts may have names of their own.
     ours.terms = {
         kind: [name for name in ours.terms[kind] if name in latest.terms[kind]] for kind in ours.terms

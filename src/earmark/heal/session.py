@@ -59,7 +59,7 @@ class Session:
         try:
             from earmark.heal.sdk import SdkApi
         except ModuleNotFoundError as error:
-            raise InvalidInput(f'{error}. Install it with: pip install ".[openstack]"') from None
+            raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
         return SdkApi(self.cloud)
 
     def _print(self, reader: Reader, report: Report, record: journal.Journal) -> None:

@@ -22,7 +22,7 @@ def check_plot(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InvalidInput(f"--plot takes a file that ends in {', '.join(_FORMATS)}, and not {path.name!r}.")
     if importlib.util.find_spec("matplotlib") is None:
-        raise InvalidInput('--plot needs matplotlib. Install it with: pip install ".[plot]"')
+        raise InvalidInput('--plot needs matplotlib. In a clone, run: pip install ".[plot]"')
 
 
 def plot(outcomes: Sequence[Outcome], path: Path) -> bytes:

@@ -29,10 +29,11 @@ def read_database(database: str) -> Books:
     books = Books()
     try:
         rows = _snapshot(database, needs_primary=True)
-    except Unavailable:
+    except Unavailable as error:
         rows = _snapshot(database, needs_primary=False)
         books.notes.append(
-            "The database is read-only. If it is a replica, it may lack the latest allocations."
+            f"{error.detail.rstrip('.')}. It was read at a second try, at which a read-only server would do. "
+            "A replica may lack the latest allocations."
         )
     classes, traits = _names(rows["resource_classes"]), _names(rows["traits"])
     books.terms = {"class": list(classes.values()), "trait": list(traits.values())}
