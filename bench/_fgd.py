@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from earmark.replay import Trace
-from earmark.replay.trace import GPU_SHARE, WHOLE_GPU
-from earmark.wire.claims import ClaimSpec
+from earmark.core.wire.claims import ClaimSpec
+from earmark.tools.replay import Trace
+from earmark.tools.replay.trace import GPU_SHARE, WHOLE_GPU
 
 _COVERED = 0.95
 

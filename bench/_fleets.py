@@ -13,9 +13,9 @@ from pathlib import Path
 import msgspec
 
 from earmark import NoFit
-from earmark.model import KINDS, CardModel, Change, Claim, Event, Record
-from earmark.store import Commit, Head, Store
-from earmark.store.archive import Retention
+from earmark.core.model import KINDS, CardModel, Change, Claim, Event, Record
+from earmark.ledger.store import Commit, Head, Store
+from earmark.ledger.store.archive import Retention
 from tests.support.fleets import cards, host, vm
 from tests.support.memory import MemoryLedger
 

@@ -7,11 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from bench._traces import Traces
+from earmark.core.wire.apply import ApplySpec
+from earmark.core.wire.claims import ClaimSpec
 from earmark.files.text import Place
-from earmark.replay import Request, Trace, read_trace
-from earmark.replay.trace import GPU_SHARE, WHOLE_GPU
-from earmark.wire.apply import ApplySpec
-from earmark.wire.claims import ClaimSpec
+from earmark.tools.replay import Request, Trace, read_trace
+from earmark.tools.replay.trace import GPU_SHARE, WHOLE_GPU
 from tests.support.fleets import cards, host, vm
 
 MIG = {"1g.5gb": 1, "1g.10gb": 2, "2g.10gb": 2, "3g.20gb": 4, "4g.20gb": 4, "7g.40gb": 8}

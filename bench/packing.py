@@ -9,7 +9,7 @@ from functools import partial
 from bench import _fgd as fgd
 from bench import _workloads as workloads
 from bench._traces import Traces, options
-from earmark.replay import Protocol, Trace, read_trace, replay
+from earmark.tools.replay import Protocol, Trace, read_trace, replay
 
 # The percentage of GPUs allocated: the published mean of FGD, and a linear programme on the mix of shares.
 PUBLISHED = {

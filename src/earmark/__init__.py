@@ -4,6 +4,26 @@ The names here are the whole public Python surface. Every submodule is internal.
 """
 
 from earmark.client import Client, connect
+from earmark.core.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
+from earmark.core.wire.capacity import Capacity, CapacitySpec, Resilience, ResilienceSpec
+from earmark.core.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
+from earmark.core.wire.changes import ChangedView, CommitView
+from earmark.core.wire.claims import (
+    ClaimSpec,
+    ClaimView,
+    DeviceView,
+    EventView,
+    MoveSpec,
+    MoveView,
+    NamedClaimSpec,
+    OverrideSpec,
+    PartSpec,
+)
+from earmark.core.wire.fields import DeviceSpec
+from earmark.core.wire.findings import FindingView
+from earmark.core.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
+from earmark.core.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
+from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 from earmark.errors import (
     Conflict,
     EarmarkError,
@@ -17,34 +37,58 @@ from earmark.errors import (
     Unauthorized,
     Unavailable,
 )
-from earmark.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
-from earmark.wire.capacity import Capacity, CapacitySpec, Resilience, ResilienceSpec
-from earmark.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
-from earmark.wire.changes import ChangedView, CommitView
-from earmark.wire.claims import (
-    ClaimSpec,
-    ClaimView,
-    DeviceView,
-    EventView,
-    MoveSpec,
-    MoveView,
-    NamedClaimSpec,
-    OverrideSpec,
-    PartSpec,
-)
-from earmark.wire.fields import DeviceSpec
-from earmark.wire.findings import FindingView
-from earmark.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
-from earmark.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
-from earmark.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 
 __all__ = [
-    "Applied", "ApplySpec", "Capacity", "CapacitySpec", "CardSpec", "ChangedView", "ChildSpec", "ClaimSpec",
-    "ClaimView", "Client", "CommitView", "Conflict", "DeviceSpec", "DeviceView", "EarmarkError", "EventView",
-    "ExpectSpec", "FindingView", "Forbidden", "GroupSpec", "GroupView", "HostSpec", "HostView",
-    "InvalidInput", "InventorySpec", "LayoutSpec", "ModelSpec", "ModelView", "MoveSpec", "MoveView",
-    "NamedClaimSpec", "NamedGroupSpec", "NamedHostSpec", "NamedModelSpec", "NoFit", "NotFound",
-    "OverrideSpec", "PartSpec", "Plan", "PlanSpec", "PlannedMove", "ProfileSpec", "Reason", "Resilience",
-    "ResilienceSpec", "SearchLimit", "Stuck", "TooLarge", "Unauthorized", "Unavailable", "ViolationView",
+    "Applied",
+    "ApplySpec",
+    "Capacity",
+    "CapacitySpec",
+    "CardSpec",
+    "ChangedView",
+    "ChildSpec",
+    "ClaimSpec",
+    "ClaimView",
+    "Client",
+    "CommitView",
+    "Conflict",
+    "DeviceSpec",
+    "DeviceView",
+    "EarmarkError",
+    "EventView",
+    "ExpectSpec",
+    "FindingView",
+    "Forbidden",
+    "GroupSpec",
+    "GroupView",
+    "HostSpec",
+    "HostView",
+    "InvalidInput",
+    "InventorySpec",
+    "LayoutSpec",
+    "ModelSpec",
+    "ModelView",
+    "MoveSpec",
+    "MoveView",
+    "NamedClaimSpec",
+    "NamedGroupSpec",
+    "NamedHostSpec",
+    "NamedModelSpec",
+    "NoFit",
+    "NotFound",
+    "OverrideSpec",
+    "PartSpec",
+    "Plan",
+    "PlanSpec",
+    "PlannedMove",
+    "ProfileSpec",
+    "Reason",
+    "Resilience",
+    "ResilienceSpec",
+    "SearchLimit",
+    "Stuck",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "ViolationView",
     "connect",
-]  # fmt: skip
+]

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from earmark import Unavailable
-from earmark.store import Store
-from earmark.store.audit import audit
+from earmark.ledger.store import Store
+from earmark.ledger.store.audit import audit
 from tests.support.databases import free_port, wait_until
 from tests.support.servers import Server
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from earmark.service import HANDLERS
+import earmark.openstack.handlers  # noqa: F401
+from earmark.api.service import HANDLERS
 from tests.support.fleets import add_hosts, cards, host, vm
 from tests.support.servers import Server
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import earmark
-from earmark.store import Receipt, Store, StoreError
-from earmark.store.backends import base, mysql
-from earmark.transfer import stock_database
-from earmark.transfer.stock_database import read_database
+from earmark.ledger.store import Receipt, Store, StoreError
+from earmark.ledger.store.backends import base, mysql
+from earmark.openstack.transfer import stock_database
+from earmark.openstack.transfer.stock_database import read_database
 from suites.db.relay import WAYS, Relay
 from tests.store.helpers import add, command, commit_of, opened
 from tests.support.databases import MariaDB, Postgres, patiently, wait_until
@@ -95,7 +95,7 @@ def test_a_connection_that_is_lost_before_a_large_commit_is_an_outage_like_any_o
 
 
 def test_a_frozen_database_is_given_up_on(server, monkeypatch):
-    from earmark.store.backends import postgresql
+    from earmark.ledger.store.backends import postgresql
 
     monkeypatch.setattr(base, "SILENCE_SECONDS", 2)
     monkeypatch.setattr(postgresql._Impatient, "silence_seconds", 2)

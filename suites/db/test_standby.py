@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 import earmark
-from earmark.model import Event
-from earmark.store import Store, StoreError
-from earmark.store.backends import postgresql
+from earmark.core.model import Event
+from earmark.ledger.store import Store, StoreError
+from earmark.ledger.store.backends import postgresql
 from tests.store.helpers import add, commit_of, opened
 from tests.support.databases import Postgres, patiently, wait_until
 

@@ -11,8 +11,8 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from earmark import Client
+from earmark.core.wire.route import Answer
 from earmark.errors import Problem, error_from
-from earmark.wire.route import Answer
 from suites.host.guest import NVME
 from tests.support.servers import Server
 

@@ -4,19 +4,19 @@ import threading
 import uuid
 
 from earmark import Client, EarmarkError, Unavailable
-from earmark.actions import SYSTEM
 from earmark.agent import hook
 from earmark.agent.drivers import Context, built_in_drivers
+from earmark.agent.environment import Environment
 from earmark.agent.hardware import Hardware
 from earmark.agent.hypervisor import Guest
 from earmark.agent.journal import FileJournal
 from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
-from earmark.agent.station import Station
 from earmark.client.domain_xml import NAMESPACE, read_domain
-from earmark.model import Principal
-from earmark.wire.decoding import convert
+from earmark.core.actions import SYSTEM
+from earmark.core.model import Principal
+from earmark.core.wire.decoding import convert
 from tests.agent.fake_sysfs import FakeSysfs
 
 _ONE_AT_A_TIME = threading.RLock()
@@ -158,7 +158,7 @@ class Host:
         self._boot()
 
     def restart_agent(self):
-        self.agent = Agent(self.station, self.libvirt)
+        self.agent = Agent(self.environment, self.libvirt)
 
     def settle(self, seconds=0):
         """Let time pass, and the agent act on its orders and on its own report."""
@@ -168,7 +168,7 @@ class Host:
         return self
 
     def hook(self, operation, xml):
-        return hook.handle(self.station, operation, xml.encode())
+        return hook.handle(self.environment, operation, xml.encode())
 
     def claim(self, name, profile, count=1, **fields):
         """Claim a device on this host, and define a domain of the same name with it."""
@@ -198,7 +198,7 @@ class Host:
     def _boot(self):
         self.boots += 1
         self.clock = Clock()
-        self.station = Station(
+        self.environment = Environment(
             Client(self.line), self.hardware, self.journal, self.clock, f"boot-{self.boots}"
         )
         self.restart_agent()

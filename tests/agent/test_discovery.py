@@ -12,8 +12,8 @@ import pytest
 from earmark.agent.discovery import discover
 from earmark.agent.drivers.mdev import SriovMdev
 from earmark.agent.drivers.vendor_vfio import VendorVfio
+from earmark.agent.environment import real_hardware
 from earmark.agent.settings import Settings
-from earmark.agent.station import real_hardware
 from earmark.agent.sysfs import Sysfs
 from tests.agent.fake_sysfs import A100, L40S, P40, T4, Board, Type
 

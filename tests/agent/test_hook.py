@@ -4,7 +4,7 @@ import pytest
 
 from earmark import NoFit, NotFound, Unavailable
 from earmark.client.domain_xml import read_domain
-from earmark.wire.claims import CONFIRM_CLAIM, START_CLAIM
+from earmark.core.wire.claims import CONFIRM_CLAIM, START_CLAIM
 from tests.agent.fake_sysfs import A100, L40S, T4
 from tests.agent.rig import StartFailed, definition
 

@@ -13,10 +13,10 @@ from earmark import Client, Conflict, Forbidden, InvalidInput, NoFit, NotFound, 
 from earmark.agent.adopt import adopt
 from earmark.agent.loop import QUARANTINE_SECONDS, REPEAT_SECONDS, Agent
 from earmark.agent.settings import CardRule
-from earmark.model import Binding, BoundCard, BoundCards, Card, Inventory, Provider, SeenDevice
-from earmark.service.agents import ROLL_SECONDS, roll_of
-from earmark.store import Store
-from earmark.wire.agents import REPORT
+from earmark.api.service.agents import ROLL_SECONDS, roll_of
+from earmark.core.model import Binding, BoundCard, BoundCards, Card, Inventory, Provider, SeenDevice
+from earmark.core.wire.agents import REPORT
+from earmark.ledger.store import Store
 from tests.agent.fake_sysfs import A100, T4, refuse
 from tests.agent.rig import StartFailed, definition
 from tests.support.fleets import host as declared
@@ -149,7 +149,7 @@ def test_a_device_that_will_not_go_is_quarantined_with_the_reason(with_card):
 @pytest.mark.parametrize("libvirt", [True, False])
 def test_the_device_of_a_running_vm_is_never_removed(with_card, libvirt):
     host = with_card(T4)
-    host.agent = Agent(host.station, host.libvirt if libvirt else None)
+    host.agent = Agent(host.environment, host.libvirt if libvirt else None)
     host.run("a", "T4-4Q")
     host.admin.release("a")
     assert host.settle().settle(3600).view.agent.remnants[0].reason == "the domain a still uses it"
@@ -248,7 +248,7 @@ def test_on_a_placement_host_the_agent_only_counts_the_mdevs_that_nova_left(new_
         as_nova_left_it(memory, gpu)
         host.settle(1)
         assert made(memory) == [0, 1]
-    assert (memory.fleet.hosts, memory.fleet.agents, host.sysfs.writes) == ({}, {}, [])
+    assert (memory.fleet.host_records, memory.fleet.agents, host.sysfs.writes) == ({}, {}, [])
     host.reboot()
     host.settle()
     assert made(memory) == [0, 0]
@@ -300,7 +300,7 @@ def test_on_a_placement_host_what_cannot_be_read_still_counts(new_host, memory, 
     host.sysfs.make(gpu, "A100-20C", gpu.vfs[1], str(uuid.uuid4()) if style == "sriov" else None)
     as_nova_left_it(memory, gpu)
     host.settle()
-    with host.station.book() as book:
+    with host.environment.book() as book:
         book.types.clear()
     blind(host, monkeypatch)
     host.settle(1)

@@ -4,7 +4,7 @@ from threading import Barrier
 
 import httpx
 
-from earmark.client.connections import Connections
+from earmark.api.connections import Connections
 from tests.support.fleets import race
 
 

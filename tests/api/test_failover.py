@@ -7,8 +7,8 @@ import pytest
 
 import earmark
 from earmark.client.failover import Failover, Unanswered, Unheard
-from earmark.wire.claims import GET_CLAIM, PUT_CLAIM
-from earmark.wire.route import Answer, Request
+from earmark.core.wire.claims import GET_CLAIM, PUT_CLAIM
+from earmark.core.wire.route import Answer, Request
 from tests.support.fleets import add_hosts, vm
 from tests.support.servers import Server
 

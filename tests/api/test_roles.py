@@ -6,8 +6,9 @@ from typing import get_args
 import httpx
 import pytest
 
-from earmark.model import Role
-from earmark.service import HANDLERS
+import earmark.openstack.handlers  # noqa: F401
+from earmark.api.service import HANDLERS
+from earmark.core.model import Role
 from tests.support.fleets import add_hosts, host, vm
 from tests.support.servers import Server
 

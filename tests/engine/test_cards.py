@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from earmark import InvalidInput, NoFit
-from earmark.catalogue import built_in_models
-from earmark.model import Agent
+from earmark.core.catalogue import built_in_models
+from earmark.core.model import Agent
 from tests.support.fleets import card, cards, host, vm
 
 

@@ -1,6 +1,6 @@
 """A copy of the fleet, as plans use."""
 
-from earmark.model.names import Names
+from earmark.core.model.names import Names
 from tests.support.fleets import add_hosts, card, host, vm
 
 

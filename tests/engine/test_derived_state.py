@@ -7,10 +7,11 @@ import msgspec
 import pytest
 
 from earmark import Conflict, InvalidInput, NoFit, NotFound
-from earmark.actions.demands import demand_of
-from earmark.model import Fleet
-from earmark.search import HostIndex, narrowing
-from earmark.wire.claims import ClaimSpec
+from earmark.core.actions.demands import demand_of
+from earmark.core.index import HostIndex
+from earmark.core.model import Fleet
+from earmark.core.place import narrowing
+from earmark.core.wire.claims import ClaimSpec
 from tests.engine import test_against_oracle as specs
 from tests.engine.oracle import Oracle
 from tests.support.memory import MemoryLedger
@@ -88,7 +89,7 @@ def test_a_host_that_is_tested_alone_passes_as_it_does_among_all(seed):
                 *narrowing.host_tests(index, demand.traits, demand.labels, narrowing.EVERY_ROW),
                 *narrowing.amount_tests(index, demand, lent, narrowing.EVERY_ROW),
             ]
-            passed = narrowing.passes(index, index.site(row), demand, lent)
+            passed = narrowing.passes(index, index.host(row), demand, lent)
             assert passed == all(test.passed[row] for test in tests)
             seen.add(passed)
     assert seen == {True, False}

@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from earmark import NoFit
-from earmark.model import NOWHERE, Demand, Part
-from earmark.search import tree
-from earmark.search.budget import Budget
+from earmark.core.fit import tree
+from earmark.core.fit.budget import Budget
+from earmark.core.model import NOWHERE, Demand, Part
 from tests.support.fleets import cards, host, vm
 
 PROFILES = [None, None, "A100-5C", "A100-20C", "3g.20gb", "1g.5gb"]
@@ -42,9 +42,9 @@ def test_the_fits_are_the_solvers(memory, fleet, monkeypatch):
         books.put(restocked(chance, books.providers[root]))
         credit = chance.choice([NOWHERE, *(claim.holding for claim in books.claims_on(root))])
         assert tree._is_plain(demand)
-        quick = list(tree.fits(books, books.site(root), demand, Budget(), credit=credit))
+        quick = list(tree.fits(books, books.host(root), demand, Budget(), credit=credit))
         with monkeypatch.context() as patch:
             patch.setattr(tree, "_is_plain", lambda demand: False)
-            assert list(tree.fits(books, books.site(root), demand, Budget(), credit=credit)) == quick
+            assert list(tree.fits(books, books.host(root), demand, Budget(), credit=credit)) == quick
         fitted += bool(quick)
     assert 100 < fitted < 900

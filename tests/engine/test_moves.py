@@ -3,7 +3,7 @@
 import pytest
 
 from earmark import Conflict, NoFit
-from earmark.model import Agent
+from earmark.core.model import Agent
 from tests.support.fleets import add_hosts, card, cards, host, vm
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from earmark import NoFit, SearchLimit
-from earmark.actions.claims import wants_of
-from earmark.search import Placer
-from earmark.search.budget import Budget
-from earmark.wire.claims import ClaimSpec
-from earmark.wire.decoding import convert
+from earmark.core.actions.claims import requests_of
+from earmark.core.fit.budget import Budget
+from earmark.core.place import Placer
+from earmark.core.wire.claims import ClaimSpec
+from earmark.core.wire.decoding import convert
 from tests.support.fleets import add_hosts, card, cards, host, vm
 
 
@@ -58,7 +58,9 @@ def test_running_out_of_steps_is_never_called_no_room_c26(memory, fleet):
     specs = [(f"vm{n}", convert(vm(size), ClaimSpec)) for n, size in enumerate([7] * 3 + [4] * 3)]
 
     def place(steps):
-        return memory.run(lambda turn: Placer(turn.index, turn.new_uuid, steps).place(wants_of(turn, specs)))
+        return memory.run(
+            lambda turn: Placer(turn.index, turn.new_uuid, steps).place(requests_of(turn, specs))
+        )
 
     with pytest.raises(SearchLimit):
         place(1)

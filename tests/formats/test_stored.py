@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import earmark
-from earmark.store import schema
+from earmark.ledger.store import schema
 from tests.store.helpers import command
 from tests.support.fleets import vm
 

@@ -10,8 +10,8 @@ import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
-from earmark.heal.api import NoEndpoint, Reply
-from earmark.model import Evidence, SeenDevice, SeenDomain
+from earmark.core.model import Evidence, SeenDevice, SeenDomain
+from earmark.openstack.heal.api import NoEndpoint, Reply
 
 BASE = {"VCPU": 2, "MEMORY_MB": 2048, "DISK_GB": 20}
 BANDWIDTH = "NET_BW_EGR_KILOBIT_PER_SEC"

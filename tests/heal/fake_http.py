@@ -7,7 +7,7 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from earmark.heal.api import Call, Reply
+from earmark.openstack.heal.api import CloudCall, Reply
 
 PREFIXES = {
     "compute": "v2.1", "placement": "", "network": "v2.0", "accelerator": "v2",
@@ -66,7 +66,9 @@ def serving(cloud):
                 tuple(map(int, asked.split()[1].split("."))) if asked and service in cloud.versions else None
             )
             query = dict(parse_qsl(target.query))
-            call = Call(service, path, query, version, self.command, json.loads(body or "null"), self.headers)
+            call = CloudCall(
+                service, path, query, version, self.command, json.loads(body or "null"), self.headers
+            )
             with lock:
                 return _versions(cloud, service, url) if path == "/" else cloud.send(call)
 

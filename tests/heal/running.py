@@ -1,9 +1,9 @@
 """Runs the commands on a FakeCloud, without the command line."""
 
-from earmark.heal import runs
-from earmark.heal.journal import Journal
-from earmark.heal.reader import Reader
-from earmark.heal.writer import CloudWriter, Rehearsal
+from earmark.openstack.heal import runs
+from earmark.openstack.heal.journal import Journal
+from earmark.openstack.heal.reader import Reader
+from earmark.openstack.heal.writer import CloudWriter, Rehearsal
 
 
 class Operator:

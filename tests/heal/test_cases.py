@@ -2,7 +2,7 @@
 
 import pytest
 
-from earmark.model import SeenDevice
+from earmark.core.model import SeenDevice
 from tests.heal.fake_cloud import BANDWIDTH, BASE, HOST, NODE, STATE, gpu
 from tests.heal.running import doubts, kinds
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from earmark.model import SeenDevice
+from earmark.core.model import SeenDevice
 from tests.heal.fake_cloud import BANDWIDTH, BASE, FakeCloud, gpu
 from tests.heal.running import Operator, kinds
 

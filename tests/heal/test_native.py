@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 import earmark
-from earmark.model import Agent, Claim, Evidence, Holding, Inventory, Provider, SeenDevice, SeenDomain
-from earmark.reconcile.native import SETTLING_SECONDS, reconcile_fleet
+from earmark.core.model import Agent, Claim, Evidence, Holding, Inventory, Provider, SeenDevice, SeenDomain
+from earmark.openstack.reconcile.native import SETTLING_SECONDS, reconcile_fleet
 from tests.support.fleets import add_hosts, cards, host, vm
 from tests.support.memory import MemoryLedger
 
@@ -83,7 +83,7 @@ def test_a_claim_is_an_orphan_only_on_the_word_of_a_live_host(ledger):
     assert found(ledger) == []
     assert found(ledger, after=1, h1=[]) == []
     assert found(ledger) == [("orphaned", "h1", "web")]
-    ledger.fleet.put(Agent(ledger.fleet.site_named("h1").uuid, silent=True))
+    ledger.fleet.put(Agent(ledger.fleet.host_named("h1").uuid, silent=True))
     assert found(ledger) == []
 
 

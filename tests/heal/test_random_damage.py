@@ -173,7 +173,9 @@ def test_damage_is_repaired_or_reported_and_a_second_run_is_idle(cloud, run, see
 
 @pytest.mark.parametrize("seed", range(30))
 def test_it_holds_while_servers_boot_move_and_go(cloud, run, seed, monkeypatch):
-    monkeypatch.setattr("earmark.heal.reader._THREADS", 1)  # so that the seed fixes the order of calls
+    monkeypatch.setattr(
+        "earmark.openstack.heal.reader._THREADS", 1
+    )  # so that the seed fixes the order of calls
     town = Town(cloud, seed)
     evidence = town.damage_some()
     damaged = cloud.books()

@@ -2,10 +2,10 @@
 
 import pytest
 
+from earmark.core.model import SeenDevice
 from earmark.errors import InvalidInput
-from earmark.heal.api import CloudError
-from earmark.heal.journal import changes_in
-from earmark.model import SeenDevice
+from earmark.openstack.heal.api import CloudError
+from earmark.openstack.heal.journal import changes_in
 from tests.heal.fake_cloud import BANDWIDTH, BASE, HOST, NODE, STATE, TASK, Refusal, gpu
 from tests.heal.running import doubts, kinds
 

@@ -1,6 +1,6 @@
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 
-from earmark.web.answers import Answers
+from earmark.api.web.answers import Answers
 
 BOUNDS = (0.001, 0.5, 1, 60)
 

@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 import earmark
+from earmark.api.service import changes
 from earmark.ledger import Settings
-from earmark.service import changes
-from earmark.store.archive import Retention
+from earmark.ledger.store.archive import Retention
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, host, vm
 

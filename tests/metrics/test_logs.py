@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from earmark.api.service.tokens import new_secret
 from earmark.server.logs import Formatter
-from earmark.service.tokens import new_secret
 from tests.support.servers import Server
 
 

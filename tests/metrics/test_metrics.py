@@ -8,10 +8,10 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from earmark import NoFit, Unavailable, limits
-from earmark.actions import SYSTEM
-from earmark.model import Agent
-from earmark.store import StoreError
-from earmark.web import metrics
+from earmark.api.web import metrics
+from earmark.core.actions import SYSTEM
+from earmark.core.model import Agent
+from earmark.ledger.store import StoreError
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 import pytest
 
 from earmark import EarmarkError
-from earmark.actions import Turn
-from earmark.model import Fleet
-from earmark.rules import violations
-from earmark.search import HostIndex
-from earmark.service import survey as surveying
-from earmark.service.survey import Survey
+from earmark.api.service import survey as surveying
+from earmark.api.service.survey import Survey
+from earmark.core.actions import Turn
+from earmark.core.index import HostIndex
+from earmark.core.model import Fleet
+from earmark.core.rules import violations
 from tests.support.fleets import add_hosts, cards, host, vm
 
 

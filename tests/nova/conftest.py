@@ -2,10 +2,10 @@ import uuid
 
 import pytest
 
-from earmark.actions.consumers import write_consumers
+from earmark.core.model import Claim, Holding, Inventory, Provider
+from earmark.core.wire.nova import PUT_NOVA_INSTANCE
 from earmark.errors import Conflict
-from earmark.model import Claim, Holding, Inventory, Provider
-from earmark.wire.nova import PUT_NOVA_INSTANCE
+from earmark.openstack.actions.consumers import write_consumers
 
 
 def uuid_of(name):

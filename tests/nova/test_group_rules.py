@@ -2,7 +2,7 @@
 
 import pytest
 
-from earmark.model import Inventory, Provider
+from earmark.core.model import Inventory, Provider
 
 TAKEN, AWAY = "already has a member of anti-affinity group", "is not the host where affinity group"
 
@@ -254,12 +254,12 @@ def test_a_new_hypervisor_takes_a_forced_move_in_a_group_with_an_ironic_member(n
 
 
 def test_a_group_with_an_ironic_member_costs_the_filter_no_walk_of_the_fleet(nova, monkeypatch):
-    group, visited, site = nova.group("anti-affinity", "metal", "vm"), set(), nova.fleet.site
+    group, visited, host = nova.group("anti-affinity", "metal", "vm"), set(), nova.fleet.host
     nova.add_node("n1")
     nova.boot_metal("metal", group, "n1", "ironic1")
     only_h1 = {nova.uuid("h1"): []}
     nova.filter("vm", group, hosts=only_h1)
-    monkeypatch.setattr(nova.fleet, "site", lambda root: visited.add(root) or site(root))
+    monkeypatch.setattr(nova.fleet, "host", lambda root: visited.add(root) or host(root))
     assert nova.filter("vm", group, hosts=only_h1) == ["h1"]
     assert visited <= {nova.uuid("h1"), nova.uuid("n1")}
 

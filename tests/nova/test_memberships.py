@@ -3,11 +3,11 @@
 import pytest
 
 from earmark import Forbidden, InvalidInput, limits
+from earmark.core.model import Claim, Holding, Principal
+from earmark.core.wire.nova import PUT_NOVA_INSTANCE
 from earmark.errors import Conflict
-from earmark.model import Claim, Holding, Principal
-from earmark.transfer.books import books_of
-from earmark.transfer.importing import adopt
-from earmark.wire.nova import PUT_NOVA_INSTANCE
+from earmark.openstack.transfer.books import books_of
+from earmark.openstack.transfer.importing import adopt
 from tests.support.fleets import host, vm
 
 AN_HOUR, A_DAY = limits.NOVA_LIST_SECONDS + 1, limits.NOVA_MEMBERSHIP_SECONDS + 1

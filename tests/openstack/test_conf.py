@@ -1,9 +1,9 @@
 import pytest
 
 from earmark import InvalidInput
+from earmark.openstack.placement_conf import read_conf
 from earmark.server.access import access_for
 from earmark.server.options import Options
-from earmark.server.placement_conf import read_conf
 
 TEXT = """\
 [DEFAULT]

@@ -5,10 +5,10 @@ import httpx
 import pytest
 from starlette.responses import JSONResponse
 
+from earmark.api.cors import Cors
+from earmark.openstack.placement_conf import PlacementConf
 from earmark.server.access import Access, with_middleware
-from earmark.server.middleware import Cors
 from earmark.server.options import Options
-from earmark.server.placement_conf import PlacementConf
 from tests.support.fleets import add_hosts
 
 ORIGIN = "https://dashboard.example"

@@ -4,10 +4,10 @@ import pytest
 
 from earmark import InvalidInput
 from earmark.api.auth import Identity
-from earmark.api.placement import policy_files
-from earmark.api.placement.policy import PROJECT_USAGES, READING_RULES, RESHAPE, RULES, DefaultPolicy
-from earmark.model import Principal
-from earmark.server.placement_conf import read_conf
+from earmark.core.model import Principal
+from earmark.openstack.placement import policy_files
+from earmark.openstack.placement.policy import PROJECT_USAGES, READING_RULES, RESHAPE, RULES, DefaultPolicy
+from earmark.openstack.placement_conf import read_conf
 
 LIST = "placement:resource_providers:list"
 

@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 import earmark
-from earmark.transfer import exporting
-from earmark.transfer.stock_database import read_database
+from earmark.openstack.transfer import exporting
+from earmark.openstack.transfer.stock_database import read_database
 from tests.openstack.small_cloud import GPU, HOST, OLD_VM, VM, Placement, earmark_command, populate
 from tests.support.databases import free_port
 from tests.support.fleets import host, vm

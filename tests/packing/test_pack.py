@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from earmark import NoFit, limits
-from earmark.model import Claim, Demand, Fleet, Holding, Part
-from earmark.search import HostIndex, Want
-from earmark.search.mix import Mix
-from earmark.search.outlook import Outlook
-from earmark.search.packing import Pack
-from earmark.search.shortlist import shape_scores
-from earmark.search.stock import Piece, Pool, PoolState, Shape, Stock
+from earmark.core.index import HostIndex
+from earmark.core.model import Claim, Demand, Fleet, Holding, Part
+from earmark.core.model.request import ClaimRequest
+from earmark.core.place.shortlist import shape_scores
+from earmark.core.ranking.forecast import Forecast
+from earmark.core.ranking.free_room import FreeRoom, Piece, Pool, PoolState, Shape
+from earmark.core.ranking.mix import Mix
+from earmark.core.ranking.packing import Pack
 from tests.support.fleets import add_hosts, cards, host, vm
 
 SHARE = "CUSTOM_GPU_MILLI"
@@ -92,10 +93,10 @@ def test_a_nearly_empty_host_is_left_to_drain_once_the_fleet_is_steady(fleet, sp
 
 
 def test_a_hole_is_worth_what_several_sizes_fill_together(fleet):
-    pool, outlook = Pool(SHARE, 1000), Outlook()
-    outlook.follow(Mix([Shape(1, 1, (Piece(SHARE, amount),)) for amount in (300, 500)], 0))
-    assert outlook.worth[PoolState(pool, 800)] > outlook.worth[PoolState(pool, 799)] + 0.15
-    assert outlook.worth[PoolState(pool, 299)] == 0
+    pool, forecast = Pool(SHARE, 1000), Forecast()
+    forecast.follow(Mix([Shape(1, 1, (Piece(SHARE, amount),)) for amount in (300, 500)], 0))
+    assert forecast.worth[PoolState(pool, 800)] > forecast.worth[PoolState(pool, 799)] + 0.15
+    assert forecast.worth[PoolState(pool, 299)] == 0
 
 
 @pytest.mark.parametrize("pinned", [{}, {"host": "h1"}], ids=["free", "pinned"])
@@ -174,7 +175,7 @@ def test_cached_scores_are_those_of_each_host_scored_alone(fleet, memory):
     index, pack = memory.index, memory.index.companion(Pack)
     index.refresh()
     for demand in {claim.demand for claim in memory.fleet.claims.values()}:
-        cached = shape_scores(index, Want(Claim("", Holding(None, {})), demand))
+        cached = shape_scores(index, ClaimRequest(Claim("", Holding(None, {})), demand))
         rows = np.flatnonzero(cached < np.inf)
         assert len(rows) > 5
         assert ((cached[rows] > 0) & (cached[rows] < 1)).all()
@@ -194,9 +195,9 @@ def test_what_hosts_have_left_survives_undo_and_changes_to_them(fleet, memory):
 
     def left(index):
         index.refresh()
-        (stock := index.companion(Stock)).refresh()
-        rows = {root: (*stock.table[at, :2], stock.banks[at].states) for root, at in index.rows.items()}
-        return stock.largest, rows
+        (room := index.companion(FreeRoom)).refresh()
+        rows = {root: (*room.table[at, :2], room.cards_by_row[at].states) for root, at in index.rows.items()}
+        return room.largest, rows
 
     assert left(memory.index) == left(HostIndex(Fleet.of(memory.fleet.records())))
 

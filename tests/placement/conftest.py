@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from earmark.search.budget import Budget
+from earmark.core.fit.budget import Budget
 from tests.placement.face import Face
 
 

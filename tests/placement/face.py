@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from earmark.api.auth import TrustingAuthenticator
-from earmark.api.placement.app import PlacementApi
-from earmark.api.placement.policy import DefaultPolicy
+from earmark.openstack.placement.app import PlacementApi
+from earmark.openstack.placement.policy import DefaultPolicy
 
 
 def uid(name):

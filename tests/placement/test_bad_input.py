@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from earmark.api.placement import routing
-from earmark.api.placement.policy import RULES
+from earmark.openstack.placement import routing
+from earmark.openstack.placement.policy import RULES
 from tests.placement.face import consumer_body, groups, uid
 
 H = f"/resource_providers/{uid('h')}"

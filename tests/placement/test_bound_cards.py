@@ -7,7 +7,7 @@ import yaml
 from earmark import Conflict, Forbidden, InvalidInput, NotFound
 from earmark.cli.app import run
 from earmark.cli.common import Exit, Where
-from earmark.model import Principal
+from earmark.core.model import Principal
 from tests.placement.face import consumer_body, groups, uid
 from tests.support.fleets import host
 

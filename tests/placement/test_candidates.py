@@ -8,10 +8,10 @@ from math import factorial
 import pytest
 
 from earmark import limits
-from earmark.api.placement.routing import PlacementSettings
-from earmark.model import SHARING_TRAIT
-from earmark.search import candidates
-from earmark.search.budget import Budget
+from earmark.core.fit.budget import Budget
+from earmark.core.model import SHARING_TRAIT
+from earmark.openstack.candidates import search as candidates
+from earmark.openstack.placement.routing import PlacementSettings
 from tests.placement.face import Face, groups, uid
 
 AVX, SSD = "HW_CPU_X86_AVX2", "STORAGE_DISK_SSD"

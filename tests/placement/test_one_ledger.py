@@ -81,7 +81,7 @@ def test_a_moved_provider_takes_its_subtree_along(api, fleet, memory):
     assert move("node", "b") == ({uid("b")}, 3)
     assert move("node", None) == ({uid("node")}, 2)
     assert move("a", "gpu") == ({uid("node")}, 3)
-    assert not memory.fleet.hosts
+    assert not memory.fleet.host_records
     with pytest.raises(NotFound):
         fleet.get_host("a")
 

@@ -4,11 +4,11 @@ import itertools
 
 import msgspec
 
-from earmark.store import Head, StoreError
-from earmark.store.backends.base import IDLE_SECONDS, LOCK_WAIT_SECONDS
-from earmark.store.entries import REMOVED
-from earmark.store.journal import Journal
-from earmark.store.session import Logged
+from earmark.ledger.store import Head, StoreError
+from earmark.ledger.store.backends.base import IDLE_SECONDS, LOCK_WAIT_SECONDS
+from earmark.ledger.store.commit_log import CommitLog
+from earmark.ledger.store.entries import REMOVED
+from earmark.ledger.store.session import Logged
 
 
 class Transaction:
@@ -80,7 +80,7 @@ class Archive:
         self.forget_sightings = lambda hosts: [database.sightings.pop(host, None) for host in hosts]
 
 
-class Store(Journal):
+class Store(CommitLog):
     def __init__(self, database, process):
         super().__init__(Session(database, process))
         self.archive = Archive(database)
@@ -90,7 +90,7 @@ class Store(Journal):
 
 
 class Session:
-    """Keeps the contract of `earmark.store.session.Session`, and no more."""
+    """Keeps the contract of `earmark.ledger.store.session.Session`, and no more."""
 
     def __init__(self, database, process):
         self._db, self._world, self._process = database, database.world, process

@@ -4,6 +4,7 @@ from contextlib import contextmanager, suppress
 
 from earmark import Client, EarmarkError, NotFound, Unavailable
 from earmark.agent.drivers import Context, DeviceError, DeviceType, FoundCard, Present
+from earmark.agent.environment import Environment
 from earmark.agent.hardware import Hardware
 from earmark.agent.hook import Hook
 from earmark.agent.hypervisor import Guest
@@ -11,9 +12,8 @@ from earmark.agent.journal import Book
 from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
-from earmark.agent.station import Station
 from earmark.client.domain_xml import Domain
-from earmark.model import Principal
+from earmark.core.model import Principal
 from tests.simulator.replicas import Line
 
 CARD, VFS = "0000:41:00.0", ("0000:41:00.4", "0000:41:00.5", "0000:41:00.6")
@@ -40,29 +40,29 @@ class Machine:
     def boot(self):
         self.devices, self.running, self.boots = {}, {}, self.boots + 1
         this = Boot(self)
-        self.station = Station(Client(this), self.hardware, self, this, f"boot-{self.boots}")
-        self.world.background(self._run_agent, self.station)
+        self.environment = Environment(Client(this), self.hardware, self, this, f"boot-{self.boots}")
+        self.world.background(self._run_agent, self.environment)
 
-    def _run_agent(self, station):
-        agent, wait = Agent(station, self), 0.0
+    def _run_agent(self, environment):
+        agent, wait = Agent(environment, self), 0.0
         with suppress(PowerCut):
             while True:
                 try:
                     wait = agent.step(wait)
                 except Unavailable:
                     wait = 0.0
-                    station.clock.sleep(1)
+                    environment.clock.sleep(1)
                 if self.world.odds(0.02):
                     self.world.count("agent restarts")
-                    agent, wait = Agent(station, self), 0.0
+                    agent, wait = Agent(environment, self), 0.0
 
     def start(self, domain):
         """As libvirt does it. Returns whether the VM runs."""
-        world, station = self.world, self.station
-        hook = Hook(station)
+        world, environment = self.world, self.environment
+        hook = Hook(environment)
         try:
             hook.prepare(domain)
-            station.clock.sleep(world.chance.expovariate(5))
+            environment.clock.sleep(world.chance.expovariate(5))
             if world.odds(0.1):
                 raise EarmarkError("QEMU failed.")
             self._open(domain)
@@ -79,7 +79,7 @@ class Machine:
     def stop(self, domain):
         self.running.pop(domain.uuid, None)
         with suppress(EarmarkError):
-            Hook(self.station).release(domain)
+            Hook(self.environment).release(domain)
 
     def _open(self, domain):
         world = self.world

@@ -2,12 +2,13 @@
 
 import asyncio
 
+import earmark.openstack.handlers  # noqa: F401
 from earmark import Client, EarmarkError
+from earmark.api.service.agents import watch_for_silence
+from earmark.api.service.dispatch import dispatch
 from earmark.client.failover import Failover, Unanswered, Unheard
 from earmark.ledger import Ledger, Settings
-from earmark.service.agents import watch_for_silence
-from earmark.service.dispatch import dispatch
-from earmark.store.archive import Retention
+from earmark.ledger.store.archive import Retention
 from tests.simulator.database import Store
 
 

@@ -12,12 +12,12 @@ from unittest.mock import patch
 import msgspec
 
 from earmark import Conflict, NotFound, Unavailable, limits
-from earmark.actions import SYSTEM
-from earmark.model import Claim
-from earmark.store.archive import Retention
-from earmark.verify.checker import Step, first_fault
-from earmark.verify.native import NativeTarget
-from earmark.verify.workload import Cell
+from earmark.core.actions import SYSTEM
+from earmark.core.model import Claim
+from earmark.ledger.store.archive import Retention
+from earmark.tools.verify.checker import Step, first_fault
+from earmark.tools.verify.native import NativeTarget
+from earmark.tools.verify.workload import Cell
 from tests.simulator.database import Database
 from tests.simulator.hosts import Machine, PowerCut, live
 from tests.simulator.replicas import Process, client_of

@@ -2,8 +2,8 @@ import json
 from contextlib import closing
 
 from earmark.cli.app import run
-from earmark.model import Change, Group
-from earmark.store import Commit, Store
+from earmark.core.model import Change, Group
+from earmark.ledger.store import Commit, Store
 
 
 def opened(database):

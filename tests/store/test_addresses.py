@@ -3,8 +3,8 @@
 import pytest
 
 from earmark import InvalidInput
-from earmark.store.backends import backend_for
-from earmark.store.backends.address import address_of
+from earmark.ledger.store.backends import backend_for
+from earmark.ledger.store.backends.address import address_of
 
 
 @pytest.mark.parametrize(

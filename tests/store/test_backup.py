@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from sqlalchemy import delete, insert, inspect, text, update
 
 import earmark
-from earmark.model import Agent, Claim
-from earmark.store import schema
-from earmark.store.backends import backend_for
-from earmark.store.schema import records
-from earmark.wire.claims import RELEASE_CLAIM
-from earmark.wire.route import Request
+from earmark.core.model import Agent, Claim
+from earmark.core.wire.claims import RELEASE_CLAIM
+from earmark.core.wire.route import Request
+from earmark.ledger.store import schema
+from earmark.ledger.store.backends import backend_for
+from earmark.ledger.store.schema import records
 from tests.store.helpers import command, execute, opened
 from tests.support.fleets import add_hosts, cards, host, vm
 

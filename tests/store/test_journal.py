@@ -10,10 +10,10 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, update
 
 from earmark import InvalidInput
-from earmark.model import Change, Event, Group
-from earmark.store import Commit, Head, Receipt, Store, StoreError, schema
-from earmark.store.archive import Retention
-from earmark.store.upgrading import upgrade
+from earmark.core.model import Change, Event, Group
+from earmark.ledger.store import Commit, Head, Receipt, Store, StoreError, schema
+from earmark.ledger.store.archive import Retention
+from earmark.ledger.store.upgrading import upgrade
 from tests.store.helpers import add, commit_of, execute, opened
 
 KEEP_NOTHING = Retention(log_revisions=0, log_seconds=0, receipt_seconds=0, history_seconds=0)

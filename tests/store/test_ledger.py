@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from earmark import Unavailable, limits
-from earmark.actions import SYSTEM
+from earmark.core.actions import SYSTEM
+from earmark.core.model import Agent, Group
 from earmark.ledger import Ledger
-from earmark.model import Agent, Group
-from earmark.store import Store, StoreError
+from earmark.ledger.store import Store, StoreError
 from tests.store.helpers import opened
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 import earmark
-from earmark.wire.claims import PUT_CLAIM
-from earmark.wire.route import Request
+from earmark.core.wire.claims import PUT_CLAIM
+from earmark.core.wire.route import Request
 from tests.support.fleets import add_hosts, cards, host, race, vm
 
 

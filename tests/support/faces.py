@@ -5,13 +5,14 @@ import threading
 
 import httpx
 
+import earmark.openstack.handlers  # noqa: F401
 from earmark import Client
+from earmark.api.service import dispatch
+from earmark.core.model import Principal
 from earmark.ledger import Ledger
-from earmark.model import Principal
+from earmark.ledger.store import Store
 from earmark.server.app import build_app
 from earmark.server.options import Options
-from earmark.service import dispatch
-from earmark.store import Store
 
 
 class Faces:

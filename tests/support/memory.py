@@ -3,13 +3,14 @@
 import itertools
 import uuid
 
+import earmark.openstack.handlers  # noqa: F401
 from earmark import Client
-from earmark.actions import SYSTEM, Turn
-from earmark.actions.lifecycle import expire_due
+from earmark.api.service import dispatch
+from earmark.core.actions import SYSTEM, Turn
+from earmark.core.actions.lifecycle import expire_due
+from earmark.core.index import HostIndex
+from earmark.core.model import Fleet
 from earmark.ledger.batch import Operation
-from earmark.model import Fleet
-from earmark.search import HostIndex
-from earmark.service import dispatch
 
 
 class MemoryLedger:

@@ -7,13 +7,13 @@ import os
 from copy import copy
 from unittest.mock import patch
 
+from earmark.core.model import Fleet
 from earmark.ledger import Ledger
 from earmark.ledger.batch import Operation
-from earmark.model import Fleet
-from earmark.store import Confirmation, Head
-from earmark.store.journal import Journal
+from earmark.ledger.store import Confirmation, Head
+from earmark.ledger.store.commit_log import CommitLog
 
-_confirm, _decide, _undo, _receipt = Journal.confirm, Ledger._decide, Fleet.undo, Operation.receipt
+_confirm, _decide, _undo, _receipt = CommitLog.confirm, Ledger._decide, Fleet.undo, Operation.receipt
 
 
 def _on_any_head(journal, base, commit, keys, **options):
@@ -44,10 +44,10 @@ def _forget_refusals(operation):
 
 
 _WITHOUT = {
-    "the conditional head update": (Journal, "confirm", _on_any_head),
+    "the conditional head update": (CommitLog, "confirm", _on_any_head),
     "the undo": (Fleet, "undo", _keep_what_lost),
     "the wait for commit": (Ledger, "_decide", _answer_at_once),
-    "the check of the head before a read": (Journal, "confirm", _trust_memory),
+    "the check of the head before a read": (CommitLog, "confirm", _trust_memory),
     "receipts": (Operation, "receipt", lambda operation: None),
     "receipts for refused repeats": (Operation, "receipt", _forget_refusals),
 }

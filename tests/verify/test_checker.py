@@ -2,8 +2,8 @@
 
 import pytest
 
-from earmark.verify.checker import Step, first_fault
-from earmark.verify.model import CARDS, UNITS, Answer, Call, Held, Seat, vfs_of
+from earmark.tools.verify.checker import Step, first_fault
+from earmark.tools.verify.model import CARDS, UNITS, Answer, Held, RacedCall, Seat, vfs_of
 
 HOSTS = ("a", "b")
 SMALL, LARGE = "earmark-verify-small", "earmark-verify-large"
@@ -18,15 +18,17 @@ def held(name, seat="a", units=1, profile=None, rule=None, target=None):
 
 
 def claim(one, code="ok", host=None):
-    return Call("claim", one.name, host, *one[1:4]), Answer(code, frozenset([one] if code == "ok" else []))
+    return RacedCall("claim", one.name, host, *one[1:4]), Answer(
+        code, frozenset([one] if code == "ok" else [])
+    )
 
 
 def do(kind, name, code="ok", shows=None):
-    return Call(kind, name), Answer(code, frozenset([shows] if shows else []))
+    return RacedCall(kind, name), Answer(code, frozenset([shows] if shows else []))
 
 
 def listing(host, *shows):
-    return Call("list", host=host), Answer("ok", frozenset(shows))
+    return RacedCall("list", host=host), Answer("ok", frozenset(shows))
 
 
 def verdict(*moments):

@@ -5,8 +5,8 @@ import random
 import pytest
 
 import earmark
-from earmark.verify.native import NativeTarget
-from earmark.verify.workload import CLASS, Cell
+from earmark.tools.verify.native import NativeTarget
+from earmark.tools.verify.workload import CLASS, Cell
 from tests.store.helpers import command
 from tests.support.fleets import add_hosts, vm
 from tests.support.servers import Server

@@ -3,11 +3,11 @@ import re
 import uuid
 from pathlib import Path
 
-from earmark import web
-from earmark.actions import SYSTEM
-from earmark.actions.catalogue import card_from
-from earmark.model import Binding, BoundCard, BoundCards, Claim, Holding, Inventory, Provider
-from earmark.wire.hosts import CardSpec
+from earmark.api import web
+from earmark.core.actions import SYSTEM
+from earmark.core.actions.catalogue import card_from
+from earmark.core.model import Binding, BoundCard, BoundCards, Claim, Holding, Inventory, Provider
+from earmark.core.wire.hosts import CardSpec
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
 

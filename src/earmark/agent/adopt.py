@@ -10,9 +10,9 @@ from earmark.agent.hardware import Hardware, Memory
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.sysfs import PCI
 from earmark.client import Client, domain_xml
+from earmark.core.wire.agents import Adoptee, ExactDevice
+from earmark.core.wire.claims import ClaimView
 from earmark.errors import Conflict, InvalidInput, NotFound
-from earmark.wire.agents import Adoptee, ExactDevice
-from earmark.wire.claims import ClaimView
 
 
 class Adoption(NamedTuple):
@@ -33,7 +33,8 @@ def adopt(
     dry_run: bool = False,
 ) -> Adoption:
     """Claim what each domain has, under its name, and write the claim into its metadata."""
-    host, guests = hardware.context.settings.host, hypervisor.guests()
+    host = hardware.context.settings.host
+    guests = hypervisor.guests()
     for name in set(names) - {guest.domain.name for guest in guests}:
         raise NotFound(f"libvirt has no domain named {name!r}.")
     orders = client.orders(host)
@@ -99,10 +100,13 @@ def _adoptee(
             raise Conflict(f"Its device {source} does not exist now, or is of an unknown type.")
         devices.append(
             ExactDevice(
-                profile=thing.profile, card=thing.card, uuid=thing.uuid or str(uuid.uuid4()),
-                address=thing.address, start=thing.start,
+                profile=thing.profile,
+                card=thing.card,
+                uuid=thing.uuid or str(uuid.uuid4()),
+                address=thing.address,
+                start=thing.start,
             )
-        )  # fmt: skip
+        )
     resources = {"VCPU": guest.domain.vcpus, "MEMORY_MB": guest.domain.memory_mb}
     return Adoptee(
         name=prefix + guest.domain.name, domain=guest.domain.uuid, resources=resources, devices=devices

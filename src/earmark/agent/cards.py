@@ -9,23 +9,31 @@ import msgspec
 from earmark.agent.drivers import Context, DeviceType, FoundCard, Present
 from earmark.agent.drivers.base import NvidiaName
 from earmark.agent.hardware import Survey
-from earmark.catalogue import built_in_models
+from earmark.core.catalogue import built_in_models
+from earmark.core.model import Lock
+from earmark.core.wire.catalogue import LayoutSpec, ProfileSpec
+from earmark.core.wire.decoding import convert
+from earmark.core.wire.hosts import CardSpec
 from earmark.errors import InvalidInput
-from earmark.model import Lock
-from earmark.wire.catalogue import LayoutSpec, ProfileSpec
-from earmark.wire.decoding import convert
-from earmark.wire.hosts import CardSpec
 
 # For a card that lists no type: one that is passed through, or is full under vendor VFIO.
 _BY_PCI_ID = {
     f"10de:{device}": model
     for model, devices in {
-        "T4": "1eb8", "V100": "1db1 1db4", "V100D": "1db5 1db6", "A10": "2236", "A30": "20b7", "A40": "2235",
-        "A100-40GB": "20b0 20b1 20f1", "A100-80GB": "20b2 20b5", "H100-80GB": "2330 2331", "L4": "27b8",
+        "T4": "1eb8",
+        "V100": "1db1 1db4",
+        "V100D": "1db5 1db6",
+        "A10": "2236",
+        "A30": "20b7",
+        "A40": "2235",
+        "A100-40GB": "20b0 20b1 20f1",
+        "A100-80GB": "20b2 20b5",
+        "H100-80GB": "2330 2331",
+        "L4": "27b8",
         "L40S": "26b9",
     }.items()
     for device in devices.split()
-}  # fmt: skip
+}
 # NVIDIA's limit, however many more would fit in the card's memory.
 _MOST_VGPUS = 32
 
@@ -119,7 +127,8 @@ def _shown_lock(card: FoundCard, offered: list[str], present: list[Present]) -> 
 def _sized_layout(card: FoundCard) -> LayoutSpec:
     """Geometry as the driver states it. Types with no starts draw on one pool."""
     pooled = not all(known.starts for known in card.types.values())
-    profiles, slots = {}, 1
+    profiles = {}
+    slots = 1
     for name, known in card.types.items():
         size = known.size or 1
         starts = None if pooled else sorted(known.starts or ())
@@ -134,7 +143,8 @@ def _cautious_layout(types: Mapping[str, DeviceType]) -> LayoutSpec:
     memory = max((name.gib for name in names.values() if name), default=0)
     profiles = {}
     for profile, known in types.items():
-        name, most = names[profile], known.most
+        name = names[profile]
+        most = known.most
         if most is None:
             most = min(memory // name.gib, _MOST_VGPUS) if name and name.gib else 1
         if most and not (name and name.mig):

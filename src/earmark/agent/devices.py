@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 
 from earmark.agent.drivers import DeviceError
+from earmark.agent.environment import Environment
 from earmark.agent.hardware import Survey
 from earmark.agent.journal import Book, Made
-from earmark.agent.station import Station
-from earmark.model import Device
-from earmark.wire.fields import UUID_PATTERN
+from earmark.core.model import Device
+from earmark.core.wire.fields import UUID_PATTERN
 
 
 def label(device: Device) -> str:
@@ -23,13 +23,13 @@ def named_in(sources: tuple[str, ...], device: Device) -> bool:
 class Workbench:
     """The cards, for as long as the journal is locked."""
 
-    def __init__(self, station: Station, book: Book) -> None:
-        self._station = station
+    def __init__(self, environment: Environment, book: Book) -> None:
+        self._environment = environment
         self.book = book
-        self.survey: Survey = station.hardware.survey(book.types)
+        self.survey: Survey = environment.hardware.survey(book.types)
 
     def look_again(self) -> None:
-        self.survey = self._station.hardware.survey(self.book.types)
+        self.survey = self._environment.hardware.survey(self.book.types)
 
     def unready(self, device: Device) -> str | None:
         """Why the device's card cannot be used yet, as is usual just after a boot."""
@@ -44,7 +44,7 @@ class Workbench:
             return wrong
         # A reboot loses mixed-size mode, and only an empty card can be put back in it.
         try:
-            self._station.hardware.context.gpus.set_mixed(device.card)
+            self._environment.hardware.context.gpus.set_mixed(device.card)
         except DeviceError as error:
             return f"{wrong}: {error}"
         self.look_again()
@@ -59,7 +59,7 @@ class Workbench:
         if self.survey.has(device):
             return
         was_there = bool(self.survey.at(device))
-        self._station.journal.save(self.book)
+        self._environment.journal.save(self.book)
         try:
             self.survey.make(device)
         except DeviceError as error:

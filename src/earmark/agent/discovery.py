@@ -2,11 +2,11 @@
 
 from earmark.agent.hardware import Hardware, Memory
 from earmark.agent.machine import host_spec
-from earmark.catalogue import built_in_models
-from earmark.model import Device
-from earmark.rules.cards import available, card_geometry, card_state
-from earmark.wire.geometry import card_of
-from earmark.wire.hosts import HostSpec
+from earmark.core.cards.states import available, card_geometry, card_state
+from earmark.core.catalogue import built_in_models
+from earmark.core.model import Device
+from earmark.core.wire.geometry import card_of
+from earmark.core.wire.hosts import HostSpec
 
 
 def discover(hardware: Hardware, memory: Memory) -> HostSpec:

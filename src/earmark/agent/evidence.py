@@ -2,12 +2,12 @@
 
 from earmark.agent.cards import model_of
 from earmark.agent.drivers import Context, Present
+from earmark.agent.environment import Clock
 from earmark.agent.hardware import Survey
 from earmark.agent.hypervisor import Guest
 from earmark.agent.skipped import on_skipped_cards
-from earmark.agent.station import Clock
 from earmark.agent.sysfs import PCI
-from earmark.model import Evidence, SeenDevice, SeenDomain
+from earmark.core.model import Evidence, SeenDevice, SeenDomain
 
 
 def attachable(context: Context, survey: Survey) -> dict[str, Present]:
@@ -33,11 +33,14 @@ def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, 
     things = attachable(context, survey) | skipped
     domains = tuple(
         SeenDomain(
-            domain.uuid, domain.name, running, domain.claim,
+            domain.uuid,
+            domain.name,
+            running,
+            domain.claim,
             tuple(_seen(things[s]) if s in things else _unsurveyed(context, s) for s in domain.sources),
         )
         for domain, running in guests
-    )  # fmt: skip
+    )
     named = {source for guest in guests for source in guest.domain.sources}
     existing = _by_source(survey.everything()) | skipped
     idle = tuple(_seen(thing) for source, thing in existing.items() if source not in named)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from earmark.agent.drivers import Context, DeviceError, DeviceType, Driver, FoundCard, Present
-from earmark.model import Device
+from earmark.core.model import Device
 
 # card address and PCI id -> profile -> the type as the card showed it before it was busy
 Memory = dict[str, dict[str, DeviceType]]
@@ -64,7 +64,9 @@ class Survey:
 
     def _try(self, action: str, device: Device) -> str | None:
         """An errno does not tell a full card from a broken one, or even failure from success. So look."""
-        card, driver, failure = self.cards[device.card], self.drivers[device.card], None
+        card = self.cards[device.card]
+        driver = self.drivers[device.card]
+        failure = None
         self.stale = True
         try:
             getattr(driver, action)(card, device)
@@ -84,7 +86,8 @@ class Hardware:
 
     def survey(self, memory: Memory) -> Survey:
         """Look at every card that the settings allow. What is learnt of their types goes into `memory`."""
-        survey, seen = Survey(), set()
+        survey = Survey()
+        seen = set()
         for driver in self._drivers:
             for found in self._discover(driver):
                 card = None if found.address in seen else self._ruled(found)
@@ -97,7 +100,8 @@ class Hardware:
                 except (OSError, DeviceError) as error:
                     self.context.warn(f"Skipping card {card.address}: {error}.")
                     continue
-                survey.cards[card.address], survey.drivers[card.address] = card, driver
+                survey.cards[card.address] = card
+                survey.drivers[card.address] = driver
         return survey
 
     def _discover(self, driver: Driver) -> list[FoundCard]:
@@ -124,7 +128,8 @@ class Hardware:
 
 
 def _recalled(card: FoundCard, memory: Memory) -> FoundCard:
-    key, types = f"{card.address} {card.pci_id}", dict(card.types)
+    key = f"{card.address} {card.pci_id}"
+    types = dict(card.types)
     if card.partial:
         for profile, before in memory.get(key, {}).items():
             now = types.setdefault(profile, before)

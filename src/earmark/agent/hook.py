@@ -10,14 +10,14 @@ from pathlib import Path
 
 from earmark.agent.devices import Workbench, label, named_in
 from earmark.agent.drivers import DeviceError
+from earmark.agent.environment import Environment, real_environment
 from earmark.agent.journal import Book, FileJournal, Holder
 from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
-from earmark.agent.station import Station, real_station
 from earmark.client import domain_xml
 from earmark.client.domain_xml import Domain
+from earmark.core.model import Device
+from earmark.core.wire.agents import ClaimOrder, Orders
 from earmark.errors import Conflict, EarmarkError, NotFound, Unavailable
-from earmark.model import Device
-from earmark.wire.agents import ClaimOrder, Orders
 
 _TIMEOUT_SECONDS = 10.0
 # libvirt may start domains at boot before their card's functions have appeared.
@@ -27,13 +27,13 @@ _CARD_SECONDS = 60.0
 class Hook:
     """Each method raises an EarmarkError to fail the operation."""
 
-    def __init__(self, station: Station) -> None:
-        self._station = station
-        self._host = station.settings.host
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._host = environment.settings.host
 
     def prepare(self, domain: Domain) -> None:
         if domain.claim is None:
-            with self._station.book() as book:
+            with self._environment.book() as book:
                 _check_others(book.orders, domain)
             return
         # From here on the agent cleans none of the domain's devices, even if the claim is released.
@@ -42,81 +42,83 @@ class Hook:
         claim = self._claim(orders, domain.claim)
         devices = _end_for(claim, domain)
         _check_others(orders, domain)
-        with self._station.book() as book:
+        with self._environment.book() as book:
             book.orders = orders
             holder = book.holders[domain.uuid]
-            holder.phase, holder.first = "starting", claim.state != "active"
+            holder.phase = "starting"
+            holder.first = claim.state != "active"
             holder.abort = holder.first and not claim.moving
         if online:
-            now = self._station.client.start(claim.uuid)
+            now = self._environment.client.start(claim.uuid)
             held = {device.uuid for device in (*now.devices, *(now.move.devices if now.move else ()))}
             if any(device.uuid not in held for device in devices):
                 raise Conflict(f"The claim {claim.name} was given other devices as {domain.name} started.")
         self._make(domain, claim, devices)
 
     def started(self, domain: Domain) -> None:
-        with self._station.book() as book:
+        with self._environment.book() as book:
             holder = book.holders.get(domain.uuid)
             if holder is None:
                 return
-            holder.phase, holder.since = "running", self._station.clock.uptime()
+            holder.phase = "running"
+            holder.since = self._environment.clock.uptime()
             if not holder.first:
                 return
             book.owed[holder.claim] = "confirm"
         try:
-            self._station.client.confirm(holder.claim)
+            self._environment.client.confirm(holder.claim)
         except NotFound:
             raise Conflict(f"The claim {holder.claim} was released while {domain.name} started.") from None
         except EarmarkError as error:
-            self._station.warn(f"{error.detail} The agent will confirm the claim later.")
+            self._environment.warn(f"{error.detail} The agent will confirm the claim later.")
             return
-        with self._station.book() as book:
+        with self._environment.book() as book:
             book.owed.pop(holder.claim, None)
             if claim := book.claim(holder.claim):
                 claim.state = "active"
 
     def release(self, domain: Domain) -> None:
         """A VM that ran keeps its claim and its devices: it may only have been stopped or saved."""
-        with self._station.book() as book:
+        with self._environment.book() as book:
             holder = book.holders.pop(domain.uuid, None)
             if holder is None or holder.phase != "starting":
                 return
             if holder.abort:
                 book.owed[holder.claim] = "abort"
-            bench = Workbench(self._station, book)
+            bench = Workbench(self._environment, book)
             for device in holder.undo:
                 # What will not go now, the agent removes or quarantines.
                 with suppress(DeviceError):
                     bench.remove(device)
-        self._station.pay(holder.claim)
+        self._environment.pay(holder.claim)
 
     def migrate(self, xml: bytes) -> str:
         """The incoming definition with this host's devices. Nothing, for a domain that has no claim."""
         uuid = domain_xml.read_domain(xml).claim
         if uuid is None:
             return ""
-        orders = self._station.client.orders(self._host)
+        orders = self._environment.client.orders(self._host)
         claim = self._claim(orders, uuid)
         devices = claim.home if claim.incoming is None else claim.incoming
         return domain_xml.merge(xml, uuid, claim.name, domain_xml.hostdevs_for(devices or (), orders.cards))
 
     def _hold(self, domain: Domain, claim: str) -> None:
-        with self._station.book() as book:
+        with self._environment.book() as book:
             for uuid, holder in book.holders.items():
                 if holder.claim == claim and uuid != domain.uuid:
                     raise Conflict(f"The claim {claim} is in use by the domain {holder.name}.")
-            now = self._station.clock.uptime()
+            now = self._environment.clock.uptime()
             book.holders[domain.uuid] = Holder(domain.name, claim, domain.sources, now)
 
     def _orders(self, uuid: str) -> tuple[Orders, bool]:
         """The orders, and whether they come from the server."""
         try:
             # How the last start ended must be known before the next begins.
-            self._station.pay(uuid)
-            return self._station.client.orders(self._host), True
+            self._environment.pay(uuid)
+            return self._environment.client.orders(self._host), True
         except Unavailable as error:
-            with self._station.book() as book:
-                why_not = _why_not_offline(book, uuid, self._station.settings.offline_restart)
+            with self._environment.book() as book:
+                why_not = _why_not_offline(book, uuid, self._environment.settings.offline_restart)
             if why_not:
                 raise Unavailable(f"{error.detail.rstrip('.')}. {why_not}", code=error.code) from None
             return book.orders, False
@@ -130,11 +132,12 @@ class Hook:
         raise NotFound(f"{self._host} has no claim {uuid}: it expired, was released or is on another host.")
 
     def _make(self, domain: Domain, claim: ClaimOrder, devices: list[Device]) -> None:
-        clock, kept = self._station.clock, claim.home or () if claim.state == "active" else ()
-        deadline = clock.uptime() + min(_CARD_SECONDS, self._station.settings.restore_seconds)
+        clock = self._environment.clock
+        kept = claim.home or () if claim.state == "active" else ()
+        deadline = clock.uptime() + min(_CARD_SECONDS, self._environment.settings.restore_seconds)
         while True:
-            with self._station.book() as book:
-                bench = Workbench(self._station, book)
+            with self._environment.book() as book:
+                bench = Workbench(self._environment, book)
                 if clock.uptime() >= deadline or not any(map(bench.unready, devices)):
                     for device in devices:
                         if device not in kept and not bench.survey.has(device):
@@ -180,9 +183,9 @@ def _why_not_offline(book: Book, uuid: str, allowed: bool) -> str:
     return ""
 
 
-def handle(station: Station, operation: str, xml: bytes) -> str:
+def handle(environment: Environment, operation: str, xml: bytes) -> str:
     """Do one of libvirt's calls. Returns what to print."""
-    hook = Hook(station)
+    hook = Hook(environment)
     if operation == "migrate":
         return hook.migrate(xml)
     if step := {"prepare": hook.prepare, "started": hook.started, "release": hook.release}.get(operation):
@@ -195,7 +198,7 @@ def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> st
     settings = None
     try:
         settings = load_settings(settings_file)
-        return handle(real_station(settings, timeout=_TIMEOUT_SECONDS), operation, xml)
+        return handle(real_environment(settings, timeout=_TIMEOUT_SECONDS), operation, xml)
     except Conflict:
         raise
     except (EarmarkError, OSError) as error:

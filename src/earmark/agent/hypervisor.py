@@ -27,7 +27,8 @@ class Hypervisor(Protocol):
 
 class Libvirt:
     def __init__(self, library: Any, uri: str) -> None:
-        self._libvirt, self._uri = library, uri
+        self._libvirt = library
+        self._uri = uri
         # Left alone, the library also prints each error.
         library.registerErrorHandler(lambda *_: None, None)
 

@@ -11,7 +11,8 @@ from earmark.errors import InvalidInput
 
 
 def install(root: Path, settings_file: Path) -> list[Path]:
-    unit, hook = root / "etc/systemd/system/earmark-agent.service", root / "etc/libvirt/hooks/qemu.d/earmark"
+    unit = root / "etc/systemd/system/earmark-agent.service"
+    hook = root / "etc/libvirt/hooks/qemu.d/earmark"
     state_dir = load_settings(settings_file).state_dir if settings_file.exists() else DEFAULT_STATE_DIR
     words = {"PYTHON": sys.executable, "SETTINGS": str(settings_file.absolute()), "STATE_DIR": state_dir}
     _write(unit, "earmark-agent.service", 0o644, words, _systemd_word)

@@ -11,9 +11,9 @@ from typing import Literal, Protocol
 import msgspec
 
 from earmark.agent.hardware import Memory
+from earmark.core.model import Device
+from earmark.core.wire.agents import ClaimOrder, Orders
 from earmark.errors import InvalidInput
-from earmark.model import Device
-from earmark.wire.agents import ClaimOrder, Orders
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +60,9 @@ class Book(msgspec.Struct):
     def enter(self, boot_id: str) -> None:
         """No domain outlives a boot, and the clock starts again."""
         if self.boot_id != boot_id:
-            self.boot_id, self.holders, self.missing = boot_id, {}, {}
+            self.boot_id = boot_id
+            self.holders = {}
+            self.missing = {}
 
     def claim(self, uuid: str) -> ClaimOrder | None:
         return next((claim for claim in self.orders.claims if claim.uuid == uuid), None)

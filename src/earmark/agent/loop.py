@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from earmark.agent import upkeep
 from earmark.agent.devices import Workbench, label
+from earmark.agent.environment import Environment
 from earmark.agent.evidence import attachable, gather
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
-from earmark.agent.station import Station
+from earmark.core.wire.agents import Orders, Report
 from earmark.errors import EarmarkError, InvalidInput, TooLarge, Unavailable
-from earmark.wire.agents import Orders, Report
 
 POLL_SECONDS = 20.0
 QUARANTINE_SECONDS = 120.0
@@ -33,8 +33,8 @@ class Agent:
     With no `hypervisor` there is no evidence, and only the hook's word on which domains run.
     """
 
-    def __init__(self, station: Station, hypervisor: Hypervisor | None) -> None:
-        self._station = station
+    def __init__(self, environment: Environment, hypervisor: Hypervisor | None) -> None:
+        self._environment = environment
         self._hypervisor = hypervisor
         self._reported: Report | None = None
         self._reported_at = 0.0
@@ -42,32 +42,35 @@ class Agent:
         self._released_at: dict[str, float] = {}
 
     def run(self) -> NoReturn:
-        wait, failures = 0.0, 0
+        wait = 0.0
+        failures = 0
         while True:
             try:
-                wait, failures = self.step(wait), 0
-                self._station.clock.sleep(_REST_SECONDS)
+                wait = self.step(wait)
+                failures = 0
+                self._environment.clock.sleep(_REST_SECONDS)
             except EarmarkError as error:
                 _log.warning("%s Running VMs are not affected.", error.detail.rstrip(".") + ".")
-                self._station.clock.sleep(_BACKOFF_SECONDS[min(failures, len(_BACKOFF_SECONDS) - 1)])
-                wait, failures = 0.0, failures + 1
+                self._environment.clock.sleep(_BACKOFF_SECONDS[min(failures, len(_BACKOFF_SECONDS) - 1)])
+                wait = 0.0
+                failures = failures + 1
 
     def step(self, wait: float = 0.0) -> float:
         """One round, which waits up to `wait` seconds for new orders. Returns how long the next may wait."""
-        station = self._station
+        environment = self._environment
         after = self._reported.version if self._reported else None
-        orders = station.client.orders(station.settings.host, after=after, wait=wait, alive=True)
-        asked_at = station.clock.uptime()
+        orders = environment.client.orders(environment.settings.host, after=after, wait=wait, alive=True)
+        asked_at = environment.clock.uptime()
         guests = self._guests()
-        with station.book() as book:
+        with environment.book() as book:
             book.orders = orders
-            report = self._inspect(Workbench(station, book), guests, asked_at)
+            report = self._inspect(Workbench(environment, book), guests, asked_at)
             owed = list(book.owed)
         # The books can return to a state that was reported on, as after a restore, and need the answer again.
         unknown = report.hardware is not None and orders.boot_id is None
         self._send(report, again=unknown or orders.reconciling or orders.silent or bool(report.cleaned))
         for claim in owed:
-            station.pay(claim)
+            environment.pay(claim)
         return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
 
     def _guests(self) -> list[Guest] | None:
@@ -75,13 +78,15 @@ class Agent:
         try:
             return self._hypervisor.guests() if self._hypervisor else []
         except Unavailable as error:
-            self._station.warn(f'{error.detail} On a host without libvirt, set libvirt = "".')
+            self._environment.warn(f'{error.detail} On a host without libvirt, set libvirt = "".')
             return None
 
     def _inspect(self, bench: Workbench, guests: list[Guest] | None, asked_at: float) -> Report:
-        station, orders, context = self._station, bench.book.orders, self._station.hardware.context
-        report = Report(boot_id=station.boot_id, sequence=0, version=orders.version)
-        if orders.owner != "placement" and not station.settings.evidence_only:
+        environment = self._environment
+        orders = bench.book.orders
+        context = self._environment.hardware.context
+        report = Report(boot_id=environment.boot_id, sequence=0, version=orders.version)
+        if orders.owner != "placement" and not environment.settings.evidence_only:
             upkeep.forget_stale(bench, guests if self._hypervisor else None, asked_at)
             self._clean(bench, guests, report)
             awaited = self._restore(bench)
@@ -93,17 +98,21 @@ class Agent:
             report.hardware = None if awaited else host_spec(context, bench.survey)
         if self._hypervisor is not None and guests is not None:
             try:
-                report.evidence = gather(context, bench.survey, guests, station.boot_id, station.clock)
+                report.evidence = gather(
+                    context, bench.survey, guests, environment.boot_id, environment.clock
+                )
             except Unavailable as error:
-                station.warn(error.detail)
+                environment.warn(error.detail)
         return report
 
     def _clean(self, bench: Workbench, guests: list[Guest] | None, report: Report) -> None:
-        now, released_at = self._station.clock.uptime(), {}
+        now = self._environment.clock.uptime()
+        released_at = {}
         for remnant in bench.book.orders.remnants:
             if remnant.state == "foreign":
                 continue
-            uuid, reason = remnant.device.uuid, upkeep.clean(bench, guests, remnant.device)
+            uuid = remnant.device.uuid
+            reason = upkeep.clean(bench, guests, remnant.device)
             if reason is None:
                 report.cleaned.append(uuid)
                 continue
@@ -111,25 +120,27 @@ class Agent:
             broken = uuid in bench.book.made and bench.book.made[uuid].fault
             if broken or remnant.state == "quarantined" or now - since >= QUARANTINE_SECONDS:
                 report.quarantined[uuid] = _text(reason)
-                self._station.warn(f"{label(remnant.device)} is quarantined: {reason}.")
+                self._environment.warn(f"{label(remnant.device)} is quarantined: {reason}.")
             else:
                 report.cleaning[uuid] = _text(reason)
         self._released_at = released_at
 
     def _restore(self, bench: Workbench) -> str:
         """Restore the claimed devices. Returns what the host still waits for, if anything."""
-        now, book, missing = self._station.clock.uptime(), bench.book, upkeep.restore(bench)
+        now = self._environment.clock.uptime()
+        book = bench.book
+        missing = upkeep.restore(bench)
         book.missing = {uuid: book.missing.get(uuid, now) for uuid in missing}
         for reason in missing.values():
-            self._station.warn(reason)
-        patience = self._station.settings.restore_seconds
+            self._environment.warn(reason)
+        patience = self._environment.settings.restore_seconds
         return next((reason for uuid, reason in missing.items() if now - book.missing[uuid] < patience), "")
 
     def _unsettled(self, bench: Workbench, guests: list[Guest] | None) -> str:
         """Why the books cannot be trusted yet to know of all that runs here."""
         if guests is None:
             return "libvirt does not answer."
-        if _must_reconcile(bench.book.orders, self._station.boot_id) and (
+        if _must_reconcile(bench.book.orders, self._environment.boot_id) and (
             names := upkeep.strays(bench, guests)
         ):
             return f"These domains still run, though their claims have left the host: {', '.join(names)}."
@@ -140,10 +151,12 @@ class Agent:
         undated = replace(
             report, evidence=report.evidence and replace(report.evidence, sequence=0, taken_at=0)
         )
-        now = self._station.clock.uptime()
+        now = self._environment.clock.uptime()
         if undated == self._reported and not again and now - self._reported_at < REPEAT_SECONDS:
             return
-        self._reported, client, host = None, self._station.client, self._station.settings.host
+        self._reported = None
+        client = self._environment.client
+        host = self._environment.settings.host
         self._sequence = max(self._sequence + 1, int(now * 1_000_000))
         report = replace(report, sequence=self._sequence)
         try:
@@ -151,10 +164,11 @@ class Agent:
         except (InvalidInput, TooLarge) as error:
             # The books no longer describe the host. It closes, says why, and tries again at the next poll.
             refused = _text(f"The server refuses the host's report. {error.detail}")
-            self._station.warn(refused)
+            self._environment.warn(refused)
             client.report(host, replace(report, hardware=None, evidence=None, waiting=refused))
             undated.waiting = refused
-        self._reported, self._reported_at = undated, now
+        self._reported = undated
+        self._reported_at = now
 
 
 def _must_reconcile(orders: Orders, boot_id: str) -> bool:

@@ -7,7 +7,7 @@ from earmark.agent.cards import card_specs
 from earmark.agent.drivers import Context
 from earmark.agent.hardware import Survey
 from earmark.agent.sysfs import PCI, Sysfs
-from earmark.wire.hosts import ChildSpec, HostSpec, InventorySpec
+from earmark.core.wire.hosts import ChildSpec, HostSpec, InventorySpec
 
 _NODES = "devices/system/node"
 _ONLINE = "devices/system/cpu/online"
@@ -15,7 +15,8 @@ Totals = dict[str, int]
 
 
 def host_spec(context: Context, survey: Survey) -> HostSpec:
-    settings, nodes = context.settings, _nodes(context)
+    settings = context.settings
+    nodes = _nodes(context)
     divided = settings.numa and bool(nodes)
     totals = {} if divided else _whole_host(context.sysfs, nodes)
     spec = HostSpec(resources={}, traits=list(settings.traits), cards=card_specs(context, survey))

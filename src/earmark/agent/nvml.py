@@ -43,7 +43,8 @@ class Nvml:
         found = []
         with self._open(card) as gpu:
             for name, profile in self._profiles(gpu).items():
-                handles, count = (self._nvml.c_nvmlGpuInstance_t * profile.instanceCount)(), ctypes.c_uint()
+                handles = (self._nvml.c_nvmlGpuInstance_t * profile.instanceCount)()
+                count = ctypes.c_uint()
                 self._nvml.nvmlDeviceGetGpuInstances(gpu, profile.id, handles, ctypes.pointer(count))
                 infos = map(self._nvml.nvmlGpuInstanceGetInfo, handles[: count.value])
                 found += [Instance(info.id, name, info.placement.start) for info in infos]
@@ -119,7 +120,8 @@ class Nvml:
         return {info.name.rpartition(" ")[2]: info for info in infos if info is not None}
 
     def _shape(self, gpu: Any, profile: Any) -> DeviceType:
-        ask, count = self._nvml.nvmlDeviceGetGpuInstancePossiblePlacements, ctypes.c_uint()
+        ask = self._nvml.nvmlDeviceGetGpuInstancePossiblePlacements
+        count = ctypes.c_uint()
         ask(gpu, profile.id, None, ctypes.pointer(count))
         places = (self._nvml.c_nvmlGpuInstancePlacement_t * count.value)()
         ask(gpu, profile.id, places, ctypes.pointer(count))

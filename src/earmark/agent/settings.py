@@ -9,12 +9,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from earmark.core.model import Lock, Mode
+from earmark.core.wire.decoding import convert
+from earmark.core.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
+from earmark.core.wire.hosts import Inventories
 from earmark.errors import InvalidInput, did_you_mean
 from earmark.files.text import read_text
-from earmark.model import Lock, Mode
-from earmark.wire.decoding import convert
-from earmark.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
-from earmark.wire.hosts import Inventories
 
 DEFAULT_FILE = Path("/etc/earmark/agent.toml")
 DEFAULT_STATE_DIR = "/var/lib/earmark-agent"

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterator
 
 from earmark.agent.drivers import Present
 from earmark.agent.sysfs import MDEV_PARENTS, PCI, Sysfs
+from earmark.core.wire.fields import UUID_PATTERN
 from earmark.errors import Unavailable
-from earmark.wire.fields import UUID_PATTERN
 
 
 def on_skipped_cards(sysfs: Sysfs, surveyed: Container[str]) -> list[Present]:
@@ -20,7 +20,8 @@ def on_skipped_cards(sysfs: Sysfs, surveyed: Container[str]) -> list[Present]:
 def _mdevs(sysfs: Sysfs, surveyed: Container[str]) -> Iterator[Present]:
     for parent in sysfs.entries(MDEV_PARENTS):
         physical = sysfs.link(f"{MDEV_PARENTS}/{parent}/physfn")
-        card, address = physical or parent, parent if physical else None
+        card = physical or parent
+        address = parent if physical else None
         if card in surveyed:
             continue
         try:
@@ -35,7 +36,8 @@ def _mdevs(sysfs: Sysfs, surveyed: Container[str]) -> Iterator[Present]:
 
 def _vendor_functions(sysfs: Sysfs, surveyed: Container[str]) -> Iterator[Present]:
     for address in sysfs.entries(PCI):
-        card, controls = sysfs.link(f"{PCI}/{address}/physfn"), f"{PCI}/{address}/nvidia"
+        card = sysfs.link(f"{PCI}/{address}/physfn")
+        controls = f"{PCI}/{address}/nvidia"
         if card is None or card in surveyed or not sysfs.exists(controls):
             continue
         if sysfs.get(f"{controls}/current_vgpu_type") != "0":

@@ -5,8 +5,8 @@ import uuid
 from earmark.agent.devices import Workbench, label, named_in
 from earmark.agent.drivers import DeviceError, Present
 from earmark.agent.hypervisor import Guest
-from earmark.model import Device
-from earmark.wire.agents import ExactDevice
+from earmark.core.model import Device
+from earmark.core.wire.agents import ExactDevice
 
 # Far longer than any start takes, since a domain does not show as running until then.
 _HOLDER_SECONDS = 600
@@ -105,6 +105,9 @@ def _exact(bench: Workbench, thing: Present) -> ExactDevice:
     known = (key for key, made in bench.book.made.items() if thing.fulfils(made.device))
     place = f"{thing.card} {thing.address} {thing.start}"
     return ExactDevice(
-        profile=thing.profile or "unknown", card=thing.card, address=thing.address, start=thing.start,
+        profile=thing.profile or "unknown",
+        card=thing.card,
+        address=thing.address,
+        start=thing.start,
         uuid=thing.uuid or next(known, None) or str(uuid.uuid5(_FOREIGN, place)),
-    )  # fmt: skip
+    )

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple, Protocol
 
-from earmark.actions import SYSTEM
-from earmark.actions.tokens import digest_of
 from earmark.api.http import Headers
+from earmark.core.actions import SYSTEM
+from earmark.core.actions.tokens import digest_of
+from earmark.core.model import Principal, Role
 from earmark.errors import Unauthorized
 from earmark.ledger import Ledger
-from earmark.model import Principal, Role
 
 
 class Identity(NamedTuple):

@@ -27,7 +27,8 @@ def headers_of(scope: Scope) -> Headers:
 
 async def read_body(receive: Receive, headers: Headers) -> bytes:
     declared = headers.get(b"content-length", b"")
-    size, chunks = 0, []
+    size = 0
+    chunks = []
     while not (declared.isdigit() and int(declared) > limits.BODY_BYTES) and size <= limits.BODY_BYTES:
         message = await receive()
         if message["type"] == "http.disconnect":

@@ -11,8 +11,8 @@ import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
+from earmark.core.wire.hosts import CardSpec, HostSpec, InventorySpec
 from earmark.errors import InvalidInput
-from earmark.wire.hosts import CardSpec, HostSpec, InventorySpec
 
 if TYPE_CHECKING:
     from earmark.agent.hardware import Hardware, Memory
@@ -54,9 +54,9 @@ def run(
     sysfs: SysfsDir = None,
 ) -> None:
     """Register the host, report its changes and follow its claims, until stopped."""
+    from earmark.agent.environment import real_environment
     from earmark.agent.hypervisor import Libvirt
     from earmark.agent.loop import Agent
-    from earmark.agent.station import real_station
 
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("earmark").setLevel(logging.INFO)
@@ -68,14 +68,14 @@ def run(
             console=err,
         )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    Agent(real_station(settings, timeout=60), hypervisor).run()
+    Agent(real_environment(settings, timeout=60), hypervisor).run()
 
 
 @app.command()
 def evidence(config: Config = None, host: HostName = None, sysfs: SysfsDir = None) -> None:
     """Print, as JSON, which domain holds which device on which card. It needs no server."""
+    from earmark.agent.environment import SystemClock, boot_id
     from earmark.agent.evidence import gather
-    from earmark.agent.station import SystemClock, boot_id
 
     settings = _settings(config, host=host, sysfs=sysfs)
     guests = _hypervisor(settings).guests()
@@ -140,15 +140,15 @@ def install(
 
 def _settings(config: Path | None, **flags: str | None) -> "Settings":
     from earmark.agent.settings import Settings, load_settings
-    from earmark.wire.decoding import convert
+    from earmark.core.wire.decoding import convert
 
     given = {key: value for key, value in flags.items() if value is not None}
     return convert({**msgspec.to_builtins(load_settings(config)), **given}, Settings)
 
 
 def _hardware(settings: "Settings") -> "tuple[Hardware, Memory]":
+    from earmark.agent.environment import real_hardware
     from earmark.agent.journal import FileJournal
-    from earmark.agent.station import real_hardware
 
     hardware = real_hardware(settings, lambda warning: say(f"earmark: {warning}", console=err))
     return hardware, FileJournal(Path(settings.state_dir)).peek().types

@@ -9,8 +9,8 @@ from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, out, print_json
 from earmark.cli.flags import argument
 from earmark.cli.printing import note_dry_run, plural, print_refusal, progress_bar, say
+from earmark.core.wire.apply import Applied
 from earmark.errors import InvalidInput
-from earmark.wire.apply import Applied
 
 app = typer.Typer()
 

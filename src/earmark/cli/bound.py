@@ -9,7 +9,7 @@ from earmark.cli import flags
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
 from earmark.cli.flags import HostName, argument
 from earmark.cli.printing import note_dry_run, pairs_text, print_table, say
-from earmark.wire.bound import BoundCardsSpec, BoundCardsView
+from earmark.core.wire.bound import BoundCardsSpec, BoundCardsView
 
 app = typer.Typer(
     name="bound-cards", help="Say which of Nova's providers share a card.", no_args_is_help=True

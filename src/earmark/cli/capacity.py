@@ -10,10 +10,10 @@ from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option
 from earmark.cli.plans import print_stuck
 from earmark.cli.printing import plural, say
+from earmark.core.wire.capacity import Capacity, Resilience
+from earmark.core.wire.claims import ShapeSpec
 from earmark.errors import InvalidInput
 from earmark.files import amounts
-from earmark.wire.capacity import Capacity, Resilience
-from earmark.wire.claims import ShapeSpec
 
 app = typer.Typer()
 

@@ -13,7 +13,7 @@ from earmark.cli.printing import (
     say,
     time_text,
 )
-from earmark.wire.claims import ClaimView, DeviceView
+from earmark.core.wire.claims import ClaimView, DeviceView
 
 _USUAL = ("VCPU", "MEMORY_MB", "DISK_GB")
 
@@ -50,7 +50,8 @@ def print_claim_table(claims: Sequence[ClaimView], empty: str = "") -> None:
 
 
 def _print_claim(claim: ClaimView) -> None:
-    move, override = claim.move, claim.override
+    move = claim.move
+    override = claim.override
     fields = {
         "Claim": claim.name,
         "State": claim.state,

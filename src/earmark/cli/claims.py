@@ -10,9 +10,9 @@ from earmark.cli.common import AsJson, DryRun, Where, connected
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
 from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
 from earmark.cli.printing import note_dry_run
+from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
 from earmark.files import amounts
-from earmark.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 
 app = typer.Typer()
 
@@ -71,7 +71,8 @@ def claim(
         project=project,
         user=user,
     )
-    as_xml, definition = wants_xml(as_xml, into, as_json), read_definition(into)
+    as_xml = wants_xml(as_xml, into, as_json)
+    definition = read_definition(into)
     if as_xml and len(names) > 1:
         raise InvalidInput("--xml takes one claim. Place these together, then run `earmark xml` for each.")
     with where.open() as client:
@@ -134,7 +135,8 @@ def move(
         body["devices"] = []
     if (confirm or revert) and (body or dry_run or confirm == revert):
         raise InvalidInput("--confirm and --revert each end a move that has begun, and take no other flag.")
-    as_xml, definition = wants_xml(as_xml, into, as_json), read_definition(into)
+    as_xml = wants_xml(as_xml, into, as_json)
+    definition = read_definition(into)
     with where.open() as client:
         if confirm or revert:
             moved = client.confirm_move(name) if confirm else client.revert_move(name)

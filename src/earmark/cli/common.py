@@ -102,9 +102,11 @@ class Where(NamedTuple):
 
     def resolved(self) -> tuple[str | None, str | None]:
         """The database and the server, at most one of which is given."""
-        db, url = self.db, self.url
+        db = self.db
+        url = self.url
         if db is None and url is None:
-            db, url = os.environ.get("EARMARK_DB") or None, os.environ.get("EARMARK_URL") or None
+            db = os.environ.get("EARMARK_DB") or None
+            url = os.environ.get("EARMARK_URL") or None
         if db is not None and url is not None:
             raise InvalidInput("Give a database or a server, and not both.")
         return db, url
@@ -149,7 +151,7 @@ class Where(NamedTuple):
 
 def _absence(db: str) -> str | None:
     """A sentence, if `db` holds no fleet."""
-    from earmark.store.backends.address import address_of
+    from earmark.ledger.store.backends.address import address_of
 
     address = address_of(db)
     if address.is_missing_file():
@@ -162,7 +164,7 @@ def _absence(db: str) -> str | None:
 
 
 def _would_be_made(db: str) -> bool:
-    from earmark.store import Store
+    from earmark.ledger.store import Store
 
     return not db.startswith(_HTTP) and not Store.exists(db)
 

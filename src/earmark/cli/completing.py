@@ -8,11 +8,11 @@ import typer
 
 from earmark.cli.common import Where
 from earmark.client import Client
+from earmark.core.wire.claims import LIST_CLAIMS
+from earmark.core.wire.groups import LIST_GROUPS
+from earmark.core.wire.hosts import LIST_HOSTS
+from earmark.core.wire.route import Route
 from earmark.errors import EarmarkError
-from earmark.wire.claims import LIST_CLAIMS
-from earmark.wire.groups import LIST_GROUPS
-from earmark.wire.hosts import LIST_HOSTS
-from earmark.wire.route import Route
 
 _MOST = 200
 _WAIT_SECONDS = 2.0

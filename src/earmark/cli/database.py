@@ -26,8 +26,8 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.", show_d
 @app.command(epilog="Example: earmark backup --db postgresql://db/earmark monday.backup")
 def backup(file: File, db: Database = None, as_json: AsJson = False) -> None:
     """Write one snapshot of the database to a file, without holding up claims."""
-    from earmark.store import Store
-    from earmark.store.backup import back_up
+    from earmark.ledger.store import Store
+    from earmark.ledger.store.backup import back_up
 
     with closing(Store.open(_chosen(db), create=False)) as store:
         contents = back_up(store, file, time.time())
@@ -45,8 +45,8 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Fill a database of any kind from a backup, whole or not at all."""
-    from earmark.store import Store
-    from earmark.store import backup as backups
+    from earmark.ledger.store import Store
+    from earmark.ledger.store import backup as backups
 
     # Before a database is made for it.
     backups.opening_of(file)
@@ -63,11 +63,12 @@ def restore(
 @app.command(epilog="Exits with 1 if a hard rule stands broken, and with 6 if the data is damaged.")
 def check(db: Database = None, as_json: AsJson = False) -> None:
     """Recompute every invariant from the stored records. Nothing is changed."""
-    from earmark.store import Store
-    from earmark.store.audit import audit
+    from earmark.ledger.store import Store
+    from earmark.ledger.store.audit import audit
 
     with closing(Store.open(_chosen(db), create=False)) as store:
-        found, risks = audit(store), store.risks()
+        found = audit(store)
+        risks = store.risks()
     broken = any(violation.hard for violation in found.violations)
     if as_json:
         print_json(found._asdict() | {"violations": [v._asdict() for v in found.violations], "risks": risks})

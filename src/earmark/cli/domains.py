@@ -10,8 +10,8 @@ from earmark.cli.common import Where, connected
 from earmark.cli.flags import ClaimName, option
 from earmark.client import Client
 from earmark.client.domain_xml import read_domain
+from earmark.core.wire.claims import ClaimView
 from earmark.errors import InvalidInput
-from earmark.wire.claims import ClaimView
 
 app = typer.Typer()
 

@@ -10,9 +10,9 @@ from earmark.cli.claim_views import print_claim_table, print_claims
 from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, print_json
 from earmark.cli.flags import ClaimName, GroupName, Texts, argument, option
 from earmark.cli.printing import fetched, note_dry_run, pairs_text, print_table, say
+from earmark.core.model import Policy
+from earmark.core.wire.groups import GroupSpec, GroupView
 from earmark.errors import InvalidInput
-from earmark.model import Policy
-from earmark.wire.groups import GroupSpec, GroupView
 
 app = typer.Typer()
 group = typer.Typer(name="group", help="Keep claims together or apart.", no_args_is_help=True)

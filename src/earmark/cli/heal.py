@@ -24,7 +24,7 @@ from earmark.cli.common import (
     print_json,
 )
 from earmark.errors import EarmarkError, InvalidInput
-from earmark.heal import exits
+from earmark.openstack.heal import exits
 
 app = typer.Typer()
 _PANEL = "Audit and repair"
@@ -89,8 +89,8 @@ def audit(
 
     Exits with 0: no orphans, 1: failed, 3: orphans found, 4: orphans deleted, 127: bad input.
     """
-    from earmark.heal import runs
-    from earmark.heal.session import Session
+    from earmark.openstack.heal import runs
+    from earmark.openstack.heal.session import Session
 
     with _ending(exits.AUDIT_FAILED):
         if not _is_native(db, url, os_cloud):
@@ -149,13 +149,21 @@ def heal(
     Exits with 0: repaired, 1: more remain, 2: no compute node, 3: not written, 4: nothing repaired,
     5 to 7: ports not read, written or rolled back, 8: a device is in doubt, 127: bad input, 255: failed.
     """
-    from earmark.heal import runs
-    from earmark.heal.session import Session
+    from earmark.openstack.heal import runs
+    from earmark.openstack.heal.session import Session
 
     session = Session(
-        out, err, print_json if as_json else None, os_cloud, evidence or (), journal,
-        provider or (), skip_port_allocations, dry_run, verbose,
-    )  # fmt: skip
+        out,
+        err,
+        print_json if as_json else None,
+        os_cloud,
+        evidence or (),
+        journal,
+        provider or (),
+        skip_port_allocations,
+        dry_run,
+        verbose,
+    )
     with _ending(exits.UNEXPECTED):
         _check_scope(instance, host, cell, force)
         most = None if instance is not None else _count(max_count)
@@ -209,7 +217,7 @@ def _is_native(db: str | None, url: str | None, os_cloud: str | None) -> bool:
 def _audit_fleet(
     db: str | None, url: str | None, token_file: Path | None, ca_file: str | None, as_json: bool
 ) -> int:
-    from earmark.heal.show import show_findings
+    from earmark.openstack.heal.show import show_findings
 
     with Where(db, url, token_file, ca_file).open() as client:
         findings = client.findings()

@@ -20,10 +20,10 @@ from earmark.cli.printing import (
     print_table,
     say,
 )
+from earmark.core.model import HostState
+from earmark.core.wire.claims import ClaimView
+from earmark.core.wire.hosts import HostSpec, HostView
 from earmark.errors import InvalidInput
-from earmark.model import HostState
-from earmark.wire.claims import ClaimView
-from earmark.wire.hosts import HostSpec, HostView
 
 app = typer.Typer(name="host", help="List, add, label, cordon and remove hosts.", no_args_is_help=True)
 

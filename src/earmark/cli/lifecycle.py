@@ -11,8 +11,8 @@ from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
 from earmark.cli.flags import ClaimName, ClaimNames, option
 from earmark.cli.printing import fetched, note_dry_run, print_table, say, time_text
 from earmark.client import Client
-from earmark.model import State
-from earmark.wire.claims import ClaimView
+from earmark.core.model import State
+from earmark.core.wire.claims import ClaimView
 
 app = typer.Typer()
 

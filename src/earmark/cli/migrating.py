@@ -16,9 +16,9 @@ from typing import Literal
 import msgspec
 
 from earmark.client import Client
+from earmark.core.wire.claims import ClaimView
+from earmark.core.wire.plans import Plan, PlannedMove
 from earmark.errors import Conflict, InvalidInput, NoFit, NotFound, SearchLimit
-from earmark.wire.claims import ClaimView
-from earmark.wire.plans import Plan, PlannedMove
 
 _FIELDS = ("claim", "uuid", "from", "to", "devices")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
@@ -102,7 +102,10 @@ class Drain:
     def __init__(
         self, client: Client, hosts: list[str], command: Command, report: Callable[[Migration], None]
     ) -> None:
-        self._client, self._hosts, self._command, self._report = client, hosts, command, report
+        self._client = client
+        self._hosts = hosts
+        self._command = command
+        self._report = report
         self._kept: list[str] = []
         self._refusals: list[str] = []
 
@@ -163,7 +166,8 @@ class Drain:
                 status = self._command.run(claim)
                 detail = f"The command for {claim.name} ended with status {status}." if status else ""
             except OSError as error:
-                status, detail = 1, f"The command for {claim.name} did not start: {error}."
+                status = 1
+                detail = f"The command for {claim.name} did not start: {error}."
             if status:
                 certain = status > 0 and claim is leader and not (resumed or self._command.interrupted)
                 outcome = "reverted" if certain else "held"

@@ -9,7 +9,7 @@ from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
 from earmark.cli.flags import argument
 from earmark.cli.printing import note_dry_run, print_table, say
-from earmark.wire.catalogue import ModelSpec, ModelView
+from earmark.core.wire.catalogue import ModelSpec, ModelView
 
 app = typer.Typer(name="model", help="The catalogue of cards and their profiles.", no_args_is_help=True)
 

@@ -6,8 +6,8 @@ import typer
 
 from earmark.cli.common import AsJson, DryRun, Where, connected, out, print_json
 from earmark.cli.heal import OsCloud
+from earmark.core.model import Group
 from earmark.errors import InvalidInput
-from earmark.model import Group
 
 app = typer.Typer(help="Work with the Nova plug-in.", no_args_is_help=True)
 
@@ -28,10 +28,10 @@ def load_groups(
 ) -> None:
     """Load Nova's server groups, so that their rules hold from the first migration on."""
     try:
-        from earmark.heal.sdk import SdkApi
+        from earmark.openstack.heal.sdk import SdkApi
     except ModuleNotFoundError as error:
         raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
-    from earmark.heal.nova import Nova
+    from earmark.openstack.heal.nova import Nova
 
     groups = [_spec(group, members) for group, members in Nova(SdkApi(os_cloud)).groups()]
     with where.open() as client:

@@ -8,8 +8,8 @@ from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, option
 from earmark.cli.printing import plural, print_refusal, print_table, say
-from earmark.wire.claims import ClaimSpec
-from earmark.wire.plans import Plan, Stuck
+from earmark.core.wire.claims import ClaimSpec
+from earmark.core.wire.plans import Plan, Stuck
 
 app = typer.Typer()
 goals = typer.Typer(help="Work out which claims to move. Nothing is changed.", no_args_is_help=True)
@@ -98,7 +98,8 @@ def drain(
         return
     from earmark.cli.migrating import Command, Drain, Migration
 
-    runner, migrations = Command(command), list[Migration]()
+    runner = Command(command)
+    migrations = list[Migration]()
 
     def report(migration: Migration) -> None:
         migrations.append(migration)
@@ -108,8 +109,10 @@ def drain(
         if migration.outcome == "held":
             say(
                 f"Both ends of {migration.claim} stay held. Drain again to retry, or see where it runs and "
-                "give `earmark move` --confirm or --revert.", "yellow", err,
-            )  # fmt: skip
+                "give `earmark move` --confirm or --revert.",
+                "yellow",
+                err,
+            )
 
     with where.open(timeout=_WAIT_SECONDS) as client, runner.interruptible():
         left = Drain(client, hosts, runner, report).run(keep or [])

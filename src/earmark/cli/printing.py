@@ -24,9 +24,15 @@ NOTHING = "-"
 _UNITS = "MGTP"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _COLOURS = {
-    "active": "green", "up": "green", "held": "cyan", "starting": "yellow", "cordoned": "yellow",
-    "reconciling": "yellow", "down": "red", "silent": "red",
-}  # fmt: skip
+    "active": "green",
+    "up": "green",
+    "held": "cyan",
+    "starting": "yellow",
+    "cordoned": "yellow",
+    "reconciling": "yellow",
+    "down": "red",
+    "silent": "red",
+}
 
 
 def styled(text: str, style: str, console: Console = out) -> str:
@@ -89,9 +95,11 @@ def amount_text(resource: str, amount: int) -> str:
     """32768 of MEMORY_MB is 32G. A size that does not divide evenly is rounded to one decimal."""
     if not resource.endswith(("_MB", "_GB")) or not amount:
         return str(amount)
-    value, unit = float(amount), _UNITS.index(resource[-2])
+    value = float(amount)
+    unit = _UNITS.index(resource[-2])
     while value >= 1024 and unit < len(_UNITS) - 1:
-        value, unit = value / 1024, unit + 1
+        value = value / 1024
+        unit = unit + 1
     return f"{round(value, 1):g}{_UNITS[unit]}"
 
 
@@ -119,9 +127,13 @@ def progress_bar() -> Iterator["Progress"]:
 
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     with Progress(
-        *columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal,
+        *columns,
+        TimeElapsedColumn(),
+        console=err,
+        transient=True,
+        disable=not err.is_terminal,
         redirect_stdout=False,
-    ) as progress:  # fmt: skip
+    ) as progress:
         yield progress
 
 

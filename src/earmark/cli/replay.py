@@ -8,11 +8,11 @@ import typer
 from earmark.cli.common import AsJson, print_json
 from earmark.cli.flags import argument
 from earmark.cli.printing import print_table, progress_bar
+from earmark.core.wire.claims import Ranking
 from earmark.errors import InvalidInput
-from earmark.wire.claims import Ranking
 
 if TYPE_CHECKING:
-    from earmark.replay import Outcome, Protocol, Trace
+    from earmark.tools.replay import Protocol, ReplayResult, Trace
 
 app = typer.Typer()
 
@@ -49,8 +49,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run a trace through a scratch ledger, and report how well a policy packs it."""
-    from earmark.replay import Protocol, read_trace
-    from earmark.replay import plot as plots
+    from earmark.tools.replay import Protocol, read_trace
+    from earmark.tools.replay import plot as plots
 
     protocol = Protocol(inflate, churn, departures, seed)
     _check_outputs([hosts, requests, racks], [out, plot])
@@ -68,8 +68,8 @@ def replay(
         _report(list(outcomes.values()))
 
 
-def _run(trace: "Trace", policy: Ranking, protocol: "Protocol") -> "Outcome":
-    from earmark.replay import replay
+def _run(trace: "Trace", policy: Ranking, protocol: "Protocol") -> "ReplayResult":
+    from earmark.tools.replay import replay
 
     with progress_bar() as progress:
         task = progress.add_task(f"Replaying with {policy}", total=None)
@@ -95,7 +95,7 @@ def _write(path: Path, content: bytes) -> None:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _report(outcomes: list["Outcome"]) -> None:
+def _report(outcomes: list["ReplayResult"]) -> None:
     rows = []
     for outcome in outcomes:
         summary = outcome.summary()

@@ -66,14 +66,26 @@ def serve(
     ] = "errors",
 ) -> None:
     """Serve both APIs, the web page and the metrics on one port."""
+    from earmark.openstack.placement_conf import read_conf
     from earmark.server.options import Options
-    from earmark.server.placement_conf import read_conf
     from earmark.server.running import serve as run
 
     conf = read_conf(config_file or [])
     options = Options(
-        db, listen, auth.value if auth else conf.auth_strategy or "token", token_file, tls_cert, tls_key,
-        allow_remote_noauth, expiry_grace, conf, url_prefix, proxy_headers, log_format, log_requests,
-        keep_retries, keep_history,
-    )  # fmt: skip
+        db,
+        listen,
+        auth.value if auth else conf.auth_strategy or "token",
+        token_file,
+        tls_cert,
+        tls_key,
+        allow_remote_noauth,
+        expiry_grace,
+        conf,
+        url_prefix,
+        proxy_headers,
+        log_format,
+        log_requests,
+        keep_retries,
+        keep_history,
+    )
     run(options)

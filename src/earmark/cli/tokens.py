@@ -8,7 +8,7 @@ from earmark.cli import completing
 from earmark.cli.common import AsJson, Where, connected, err, print_json
 from earmark.cli.flags import argument, option
 from earmark.cli.printing import print_table, say, time_text
-from earmark.model import Role
+from earmark.core.model import Role
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
 

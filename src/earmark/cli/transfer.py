@@ -14,8 +14,8 @@ from earmark.cli.printing import plural, progress_bar, say
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from earmark.transfer.books import Books
-    from earmark.transfer.service import Credentials, Service
+    from earmark.openstack.transfer.books import Books
+    from earmark.openstack.transfer.service import Credentials, Service
 
 app = typer.Typer()
 
@@ -57,10 +57,10 @@ def import_placement(
     as_json: AsJson = False,
 ) -> None:
     """Copy all that stock Placement knows into Earmark, in one commit, and verify it."""
-    from earmark.transfer.books import books_of, differences
-    from earmark.transfer.credentials import credentials_for
-    from earmark.transfer.importing import import_books, load_fleet
-    from earmark.transfer.stock_database import read_database
+    from earmark.openstack.transfer.books import books_of, differences
+    from earmark.openstack.transfer.credentials import credentials_for
+    from earmark.openstack.transfer.importing import import_books, load_fleet
+    from earmark.openstack.transfer.stock_database import read_database
 
     source = _source_of(source, config_file)
 
@@ -73,7 +73,8 @@ def import_placement(
     books = read()
     import_books(db, books, replacing=replace)
     # Both are read afresh, so that a write to Placement in the meantime shows too.
-    fleet, latest = load_fleet(db), read()
+    fleet = load_fleet(db)
+    latest = read()
     ours = books_of(fleet, "placement")
     books.notes += [note for note in latest.notes if note not in books.notes]
     # Native hosts may have names of their own.
@@ -99,12 +100,13 @@ def export_placement(
     as_json: AsJson = False,
 ) -> None:
     """Fill an empty stock Placement service with all that it can hold of Earmark's fleet, and verify it."""
-    from earmark.transfer.books import books_of, differences
-    from earmark.transfer.credentials import credentials_for
-    from earmark.transfer.exporting import export_books
-    from earmark.transfer.importing import load_fleet
+    from earmark.openstack.transfer.books import books_of, differences
+    from earmark.openstack.transfer.credentials import credentials_for
+    from earmark.openstack.transfer.exporting import export_books
+    from earmark.openstack.transfer.importing import load_fleet
 
-    credentials, (db, url) = credentials_for(os_cloud, os_token, os_cacert), where.resolved()
+    credentials = credentials_for(os_cloud, os_token, os_cacert)
+    (db, url) = where.resolved()
 
     def read() -> "Books":
         if url is None:
@@ -137,8 +139,8 @@ def compare_placement(
     as_json: AsJson = False,
 ) -> None:
     """Ask stock Placement and a running Earmark the same read-only questions, and print the differences."""
-    from earmark.transfer.comparing import compare
-    from earmark.transfer.credentials import credentials_for
+    from earmark.openstack.transfer.comparing import compare
+    from earmark.openstack.transfer.credentials import credentials_for
 
     if (url := where.resolved()[1]) is None:
         raise InvalidInput("Give the address of a running Earmark with --url.")
@@ -159,7 +161,7 @@ def compare_placement(
 
 
 def _source_of(source: str | None, config_files: list[Path] | None) -> str | None:
-    from earmark.server.placement_conf import read_conf
+    from earmark.openstack.placement_conf import read_conf
 
     if not config_files:
         return source
@@ -180,7 +182,7 @@ def _own_credentials(where: Where, stock: "Credentials") -> "Credentials":
 
 @contextmanager
 def _opened(url: str | None, credentials: "Credentials", *, quiet: bool = False) -> Iterator["Service"]:
-    from earmark.transfer.service import Service
+    from earmark.openstack.transfer.service import Service
 
     if url is None and credentials.endpoint is None:
         raise InvalidInput("Name stock Placement, or give --os-cloud so that it is found in the catalogue.")
@@ -200,10 +202,8 @@ def _opened(url: str | None, credentials: "Credentials", *, quiet: bool = False)
 
 
 def _report(verb: str, books: "Books", found: list[str], advice: str, as_json: bool) -> None:
-    counts, over = (
-        {"providers": len(books.providers), "consumers": len(books.consumers)},
-        books.over_capacity(),
-    )
+    counts = {"providers": len(books.providers), "consumers": len(books.consumers)}
+    over = books.over_capacity()
     if as_json:
         print_json(counts | {"over_capacity": over, "notes": books.notes, "differences": found})
     else:

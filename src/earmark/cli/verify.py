@@ -15,7 +15,7 @@ from earmark.cli.printing import plural, say
 from earmark.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from earmark.verify.racing import Verdict
+    from earmark.tools.verify.racing import Verdict
 
 app = typer.Typer()
 _USUAL_SECONDS = 30.0
@@ -48,8 +48,8 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Race claims, moves and releases on scratch hosts, and check every answer. It is safe in production."""
-    from earmark.verify.racing import Race
-    from earmark.verify.service import Service
+    from earmark.tools.verify.racing import Race
+    from earmark.tools.verify.service import Service
 
     if history is not None and not history.parent.is_dir():
         raise InvalidInput(f"Cannot write {history}: its directory does not exist.")
@@ -61,9 +61,12 @@ def verify(
         print_json({"removed": removed}) if as_json else say(f"Removed {plural(removed, 'scratch host')}.")
         return
     race = Race(
-        service.targets, native=service.native, callers=callers, calls=calls or math.inf,
+        service.targets,
+        native=service.native,
+        callers=callers,
+        calls=calls or math.inf,
         seconds=seconds or (math.inf if calls else _USUAL_SECONDS),
-    )  # fmt: skip
+    )
     with _on_first_signal(race.stop.set):
         verdict = race.run()
     service.forget_class()
@@ -107,8 +110,16 @@ def _report(verdict: "Verdict", api: str, history: Path | None, as_json: bool) -
             say("No double booking, broken rule, lost claim or false refusal.", "green")
     if verdict.faults and history is not None:
         steps = (step for steps in verdict.histories for step in steps)
-        lines = ({"call": s.call._asdict(), "code": s.answer.code, "began": s.began, "ended": s.ended,
-                  "claims": [held._asdict() for held in s.answer.claims]} for s in steps)  # fmt: skip
+        lines = (
+            {
+                "call": s.call._asdict(),
+                "code": s.answer.code,
+                "began": s.began,
+                "ended": s.ended,
+                "claims": [held._asdict() for held in s.answer.claims],
+            }
+            for s in steps
+        )
         try:
             history.write_bytes(msgspec.json.Encoder().encode_lines(lines))
         except OSError as error:

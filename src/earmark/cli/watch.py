@@ -9,7 +9,7 @@ import typer
 from earmark.cli.common import Where, connected, err
 from earmark.cli.flags import option
 from earmark.cli.printing import say, time_text
-from earmark.wire.changes import CommitView
+from earmark.core.wire.changes import CommitView
 
 app = typer.Typer()
 

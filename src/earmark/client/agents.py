@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from earmark.client import domain_xml
 from earmark.client.calling import Calls, Data
+from earmark.core.model import Evidence
+from earmark.core.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
+from earmark.core.wire.claims import ClaimView
+from earmark.core.wire.hosts import GET_HOST
 from earmark.errors import InvalidInput
-from earmark.model import Evidence
-from earmark.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
-from earmark.wire.claims import ClaimView
-from earmark.wire.hosts import GET_HOST
 
 
 class AgentCalls(Calls):

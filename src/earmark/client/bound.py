@@ -1,7 +1,7 @@
 """Client methods for the cards behind providers that Nova owns."""
 
 from earmark.client.calling import Calls, Data
-from earmark.wire.bound import (
+from earmark.core.wire.bound import (
     DELETE_BOUND_CARDS,
     GET_BOUND_CARDS,
     PUT_BOUND_CARDS,

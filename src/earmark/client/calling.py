@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from earmark.core.wire.route import Answer, Request, Route
 from earmark.errors import InvalidInput, Unavailable
-from earmark.wire.route import Answer, Request, Route
 
 T = TypeVar("T")
 # Wherever a method takes a spec, it also takes plain data of the same shape.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from earmark.client.calling import Calls
-from earmark.wire.changes import LIST_CHANGES, CommitView
+from earmark.core.wire.changes import LIST_CHANGES, CommitView
 
 _WAIT_SECONDS = 20
 

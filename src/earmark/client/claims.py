@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from earmark.client.calling import Calls, Data
-from earmark.model import State
-from earmark.wire import claims as wire
-from earmark.wire.claims import ClaimSpec, ClaimView, EventView, MoveSpec, NamedClaimSpec
+from earmark.core.model import State
+from earmark.core.wire import claims as wire
+from earmark.core.wire.claims import ClaimSpec, ClaimView, EventView, MoveSpec, NamedClaimSpec
 
 
 class ClaimCalls(Calls):

@@ -11,11 +11,11 @@ from xml.dom import minidom
 from xml.dom.minidom import Document, Element
 from xml.parsers.expat import ExpatError
 
+from earmark.core.model import Device
+from earmark.core.model.cards import Attach
+from earmark.core.wire.claims import DeviceView
+from earmark.core.wire.hosts import CardSpec
 from earmark.errors import InvalidInput
-from earmark.model import Device
-from earmark.model.cards import Attach
-from earmark.wire.claims import DeviceView
-from earmark.wire.hosts import CardSpec
 
 NAMESPACE = "urn:earmark:claim:1"
 PREFIX = "earmark"
@@ -261,7 +261,8 @@ def _append(document: Document, parent: Element, node: Element, depth: int) -> N
 
 
 def _remove(node: Element) -> None:
-    parent, before = node.parentNode, node.previousSibling
+    parent = node.parentNode
+    before = node.previousSibling
     assert isinstance(parent, Element)
     if isinstance(before, minidom.Text) and before.data.isspace():
         parent.removeChild(before)

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+import earmark.openstack.handlers  # noqa: F401
+from earmark.api.service.dispatch import dispatch
+from earmark.core.model import Principal
+from earmark.core.wire.route import Answer, Request
 from earmark.ledger import Ledger
-from earmark.model import Principal
-from earmark.service.dispatch import dispatch
-from earmark.store import Store
-from earmark.wire.route import Answer, Request
+from earmark.ledger.store import Store
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import random
 import time
 from collections.abc import Sequence
 
+from earmark.core.wire.route import Answer, Request
 from earmark.errors import Unavailable
-from earmark.wire.route import Answer, Request
 
 # Between rounds of all the URLs. They outlast a restart of the database, or the loss of a Galera node.
 _PAUSES_SECONDS = (0.1, 0.4, 1.0, 1.5, 2.0, 2.0)
@@ -31,11 +31,13 @@ class Failover:
     """Calls stay with the URL that last answered. No new attempt begins once `timeout` has passed."""
 
     def __init__(self, urls: Sequence[str], timeout: float) -> None:
-        self.urls, self.timeout = urls, timeout
+        self.urls = urls
+        self.timeout = timeout
         self._first = 0
 
     def send(self, request: Request) -> Answer:
-        deadline, count = self.now() + self.timeout, len(self.urls)
+        deadline = self.now() + self.timeout
+        count = len(self.urls)
         failures: list[Unavailable] = []
         for rounds, pause in enumerate((*_PAUSES_SECONDS, 0.0)):
             first = self._first

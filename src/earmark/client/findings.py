@@ -1,7 +1,7 @@
 """The client method for audit findings."""
 
 from earmark.client.calling import Calls
-from earmark.wire.findings import LIST_FINDINGS, FindingView
+from earmark.core.wire.findings import LIST_FINDINGS, FindingView
 
 
 class FindingCalls(Calls):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from earmark.client.calling import Calls, Data
-from earmark.model import HostState, Role
-from earmark.wire.apply import APPLY, Applied, ApplySpec
-from earmark.wire.catalogue import DELETE_MODEL, GET_MODEL, LIST_MODELS, PUT_MODEL, ModelSpec, ModelView
-from earmark.wire.groups import (
+from earmark.core.model import HostState, Role
+from earmark.core.wire.apply import APPLY, Applied, ApplySpec
+from earmark.core.wire.catalogue import DELETE_MODEL, GET_MODEL, LIST_MODELS, PUT_MODEL, ModelSpec, ModelView
+from earmark.core.wire.groups import (
     DELETE_GROUP,
     GET_GROUP,
     LIST_GROUPS,
@@ -16,8 +16,16 @@ from earmark.wire.groups import (
     GroupView,
     ViolationView,
 )
-from earmark.wire.hosts import DELETE_HOST, GET_HOST, LIST_HOSTS, PATCH_HOST, PUT_HOST, HostSpec, HostView
-from earmark.wire.tokens import CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN, NewToken, TokenView
+from earmark.core.wire.hosts import (
+    DELETE_HOST,
+    GET_HOST,
+    LIST_HOSTS,
+    PATCH_HOST,
+    PUT_HOST,
+    HostSpec,
+    HostView,
+)
+from earmark.core.wire.tokens import CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN, NewToken, TokenView
 
 
 class FleetCalls(Calls):

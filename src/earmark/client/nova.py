@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from earmark.client.calling import Calls, Data
-from earmark.wire.nova import LOAD_NOVA_GROUPS, ServerGroupsLoaded, ServerGroupSpec
+from earmark.core.wire.nova import LOAD_NOVA_GROUPS, ServerGroupsLoaded, ServerGroupSpec
 
 
 class NovaCalls(Calls):

@@ -1,8 +1,15 @@
 """Client methods for plans and capacity answers. None of them changes anything."""
 
 from earmark.client.calling import Calls, Data
-from earmark.wire.capacity import CAPACITY, RESILIENCE, Capacity, CapacitySpec, Resilience, ResilienceSpec
-from earmark.wire.plans import PLAN, Plan, PlanSpec
+from earmark.core.wire.capacity import (
+    CAPACITY,
+    RESILIENCE,
+    Capacity,
+    CapacitySpec,
+    Resilience,
+    ResilienceSpec,
+)
+from earmark.core.wire.plans import PLAN, Plan, PlanSpec
 
 
 class PlanCalls(Calls):

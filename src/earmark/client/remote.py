@@ -7,11 +7,11 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from earmark.client.connections import Connections
+from earmark.api.connections import Connections
 from earmark.client.failover import Failover, Unanswered, Unheard
+from earmark.core.wire.decoding import check_path
+from earmark.core.wire.route import Answer, Request
 from earmark.errors import InvalidInput, Problem, error_from
-from earmark.wire.decoding import check_path
-from earmark.wire.route import Answer, Request
 
 _CONNECT_SECONDS = 3.0
 
@@ -45,9 +45,13 @@ class RemoteTransport(Failover):
             headers["Idempotency-Repeat"] = "true"
         try:
             response = self._http.request(
-                request.route.method, url + path, params=request.query, content=request.body, headers=headers,
+                request.route.method,
+                url + path,
+                params=request.query,
+                content=request.body,
+                headers=headers,
                 timeout=httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS), pool=self.timeout),
-            )  # fmt: skip
+            )
         except httpx.InvalidURL as error:
             raise InvalidInput(f"{url} is not a usable URL: {error}") from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:

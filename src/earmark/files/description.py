@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from earmark.core.wire.apply import ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
+from earmark.core.wire.claims import NamedClaimSpec
 from earmark.errors import InvalidInput, did_you_mean
 from earmark.files.nodes import Node, parse_json, parse_yaml
 from earmark.files.shaping import Entry, Shaper, plain_key
 from earmark.files.sheets import Kind, parse_sheet
 from earmark.files.text import Place, name_of, read_text
-from earmark.wire.apply import ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
-from earmark.wire.claims import NamedClaimSpec
 
 T = TypeVar("T")
 
@@ -33,7 +33,8 @@ class Description:
 
     def read(self, path: Path, kind: Kind | None = None) -> Iterator[tuple[int, int]]:
         """Take in a file. It yields how many of its entries are done, and how many there are."""
-        file, text = name_of(path), read_text(path)
+        file = name_of(path)
+        text = read_text(path)
         nodes = list(_entries(text, file, _format_of(path, text), kind))
         shaper = Shaper(file)
         for done, (section, node) in enumerate(nodes, 1):
@@ -64,7 +65,8 @@ class Description:
 
 def read_body(path: Path, kind: type[T]) -> T:
     """A YAML or JSON file that holds one body."""
-    file, text = name_of(path), read_text(path)
+    file = name_of(path)
+    text = read_text(path)
     documents = _documents(text, file, _format_of(path, text))
     if len(documents) != 1:
         raise Place(file).error(f"Expected one document, and found {len(documents)}.")

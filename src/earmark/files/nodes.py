@@ -46,7 +46,8 @@ def parse_yaml(text: str, file: str) -> list[Node]:
 
 def parse_json(text: str, file: str) -> list[Node]:
     """One node for each value, so JSON Lines works too. Comments and trailing commas are allowed."""
-    reader, documents = _JsonReader(text, file), []
+    reader = _JsonReader(text, file)
+    documents = []
     while token := reader.take():
         documents.append(reader.node(token, 0))
     return documents
@@ -62,7 +63,8 @@ def _add(mapping: dict[str, Node], key: str, node: Node, file: str) -> None:
 
 class _YamlReader:
     def __init__(self, events: Iterator[yaml.Event], file: str) -> None:
-        self._events, self._file = events, file
+        self._events = events
+        self._file = file
         self._anchors: dict[str | None, Node] = {}
 
     def node(self, event: yaml.Event, depth: int) -> Node:
@@ -105,7 +107,9 @@ class _YamlReader:
 
 class _JsonReader:
     def __init__(self, text: str, file: str) -> None:
-        self._tokens, self._file, self._line = _JSON_TOKEN.finditer(text), file, 1
+        self._tokens = _JSON_TOKEN.finditer(text)
+        self._file = file
+        self._line = 1
 
     def take(self) -> str:
         """The next token, or nothing at the end."""
@@ -124,7 +128,8 @@ class _JsonReader:
         if token == "{":
             mapping: dict[str, Node] = {}
             for first in self._members(token):
-                key, key_line = self._string(first, "a key in double quotes"), self._line
+                key = self._string(first, "a key in double quotes")
+                key_line = self._line
                 if (colon := self.take()) != ":":
                     raise self._unexpected(colon, "':'")
                 _add(mapping, key, Node(self.node(self.take(), depth + 1).value, key_line), self._file)

@@ -9,13 +9,13 @@ from typing import Any, Generic, TypeVar
 from msgspec import inspect
 
 from earmark import limits
+from earmark.core.wire.decoding import convert
+from earmark.core.wire.fields import CLASS_PATTERN, DeviceSpec
 from earmark.errors import InvalidInput, did_you_mean
 from earmark.files import amounts
 from earmark.files.nodes import Node
 from earmark.files.tables import column_name
 from earmark.files.text import Place
-from earmark.wire.decoding import convert
-from earmark.wire.fields import CLASS_PATTERN, DeviceSpec
 
 T = TypeVar("T")
 _ANY_KEY = "[...]"
@@ -56,7 +56,8 @@ class Shaper:
         self._values_left -= 1
         if self._values_left < 0:
             raise self._error(node, path, f"The file stands for over {limits.FILE_VALUES} values.")
-        value, kind = node.value, _fitting(kind, node)
+        value = node.value
+        kind = _fitting(kind, node)
         if isinstance(kind, inspect.AnyType):
             return None
         if isinstance(kind, inspect.ListType):
@@ -75,7 +76,8 @@ class Shaper:
         return None if value is None else type(value)()
 
     def _fields(self, given: dict[str, Node], kind: inspect.StructType, path: str) -> dict[str, Any]:
-        fields, data = _fields_of(kind.cls), dict[str, Any]()
+        fields = _fields_of(kind.cls)
+        data = dict[str, Any]()
         for key, node in given.items():
             name = plain_key(key)
             where = f"{path}.{name}".lstrip(".")
@@ -173,7 +175,8 @@ def _place(file: str, node: Node, field: str) -> Place:
     """The deepest node on the way to a field."""
     rest = f".{field}"
     while step := next((s for s in _steps(node) if re.match(rf"{re.escape(s[0])}(?:[.\[]|$)", rest)), None):
-        rest, node = rest[len(step[0]) :], step[1]
+        rest = rest[len(step[0]) :]
+        node = step[1]
     return Place(file, node.line, f"column {node.column}" if node.column else field)
 
 

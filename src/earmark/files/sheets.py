@@ -14,8 +14,11 @@ from earmark.files.tables import Row, Table, column_name, parse_table
 Kind = Literal["hosts", "claims"]
 
 _SIZES = {
-    "memory": "MEMORY_MB", "mem": "MEMORY_MB", "ram": "MEMORY_MB", "disk": "DISK_GB",
-}  # fmt: skip
+    "memory": "MEMORY_MB",
+    "mem": "MEMORY_MB",
+    "ram": "MEMORY_MB",
+    "disk": "DISK_GB",
+}
 _SIZE_COLUMNS = {
     f"{word}{suffix}": (resource, suffix[1:2] or None)
     for word, resource in _SIZES.items()
@@ -23,19 +26,35 @@ _SIZE_COLUMNS = {
 }
 # Each field, with the headings that stand for it.
 _SHARED = {
-    "vcpu": "vcpus cpu cpus", "gpu": "gpus", "gpu_count": "num_gpus", "traits": "trait", "labels": "label",
+    "vcpu": "vcpus cpu cpus",
+    "gpu": "gpus",
+    "gpu_count": "num_gpus",
+    "traits": "trait",
+    "labels": "label",
     "notes": "note remark remarks comment comments description",
-}  # fmt: skip
+}
 _OWN: dict[Kind, dict[str, str]] = {
     "hosts": {
-        "name": "host hostname", "gpu": "gpus gpu_model model card cards", "gpu_mode": "mode",
-        "gpu_address": "gpu_addresses address addresses pci pci_address", "rack": "", "zone": "", "state": "",
+        "name": "host hostname",
+        "gpu": "gpus gpu_model model card cards",
+        "gpu_mode": "mode",
+        "gpu_address": "gpu_addresses address addresses pci pci_address",
+        "rack": "",
+        "zone": "",
+        "state": "",
     },
     "claims": {
-        "name": "vm claim instance", "gpu": "gpus gpu_profile profile vgpu device devices", "groups": "group",
-        "partitions": "partition", "host": "", "ttl": "", "policy": "", "project": "", "user": "",
+        "name": "vm claim instance",
+        "gpu": "gpus gpu_profile profile vgpu device devices",
+        "groups": "group",
+        "partitions": "partition",
+        "host": "",
+        "ttl": "",
+        "policy": "",
+        "project": "",
+        "user": "",
     },
-}  # fmt: skip
+}
 _FIELDS = {
     kind: {word: field for field, words in (_SHARED | own).items() for word in (field, *words.split())}
     for kind, own in _OWN.items()
@@ -100,7 +119,8 @@ def _field(column: str, heading: str, kind: Kind) -> str | None:
 
 class _Line:
     def __init__(self, row: Row, columns: dict[str, str]) -> None:
-        self._row, self._columns = row, columns
+        self._row = row
+        self._columns = columns
 
     def node(self, kind: Kind) -> Node:
         fields = {

@@ -87,7 +87,8 @@ def parse_table(text: str, file: str, known: Collection[str]) -> Table:
     delimiter, header_line = _find_header(text, file, known)
     _check_above_header(text, delimiter, Place(file, header_line), known)
     records = (record for record in _records(text, delimiter, file) if record[0] >= header_line)
-    header, written = Place(file, header_line), next(records)[1]
+    header = Place(file, header_line)
+    written = next(records)[1]
     spellings = {name.replace("_", ""): name for name in known}
     names = [spellings.get(name.replace("_", ""), name) for name in map(column_name, written)]
     headings: dict[str, str] = {}
@@ -109,12 +110,14 @@ def parse_table(text: str, file: str, known: Collection[str]) -> Table:
 
 def _find_header(text: str, file: str, known: Collection[str]) -> tuple[str, int]:
     wanted = {name.replace("_", "") for name in known}
-    best, found = 0, None
+    best = 0
+    found = None
     for delimiter in _DELIMITERS:
         for line, cells in islice(_records(text[:65536], delimiter, file, strict=False), _ROWS_ABOVE_HEADER):
             score = len(wanted.intersection(column_name(cell).replace("_", "") for cell in cells))
             if score > best:
-                best, found = score, (delimiter, line)
+                best = score
+                found = (delimiter, line)
     if found is None:
         some = ", ".join(islice(known, 6))
         raise Place(file).error(f"No header row was found. Expected one with columns such as {some}.")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from earmark.actions import Turn
+from earmark.core.actions import Turn
+from earmark.core.model import Event, Principal
+from earmark.core.wire.route import Answer
 from earmark.errors import EarmarkError, InvalidInput, Problem, Unauthorized, Unavailable, error_from
-from earmark.model import Event, Principal
-from earmark.store import Receipt
-from earmark.wire.route import Answer
+from earmark.ledger.store import Receipt
 
 
 class Retry(NamedTuple):
@@ -33,8 +33,17 @@ class Operation:
     """`future` is None for the ledger's own. With a `retry`, the action returns an Answer."""
 
     __slots__ = (
-        "action", "actor", "dry_run", "error", "future", "queued_at", "refusals", "result", "retry", "wrote",
-    )  # fmt: skip
+        "action",
+        "actor",
+        "dry_run",
+        "error",
+        "future",
+        "queued_at",
+        "refusals",
+        "result",
+        "retry",
+        "wrote",
+    )
 
     def __init__(
         self,
@@ -45,7 +54,11 @@ class Operation:
         dry_run: bool = False,
         queued_at: float = 0.0,
     ) -> None:
-        self.action, self.actor, self.future, self.retry, self.dry_run = action, actor, future, retry, dry_run
+        self.action = action
+        self.actor = actor
+        self.future = future
+        self.retry = retry
+        self.dry_run = dry_run
         self.queued_at = queued_at
         self.result: Any = None
         self.error: Exception | None = None
@@ -54,8 +67,10 @@ class Operation:
 
     def run(self, turn: Turn) -> list[Event]:
         """An exception undoes this operation alone."""
-        fleet, mark = turn.fleet, turn.fleet.mark()
-        self.result, self.error = None, None
+        fleet = turn.fleet
+        mark = turn.fleet.mark()
+        self.result = None
+        self.error = None
         try:
             if self.actor.digest is not None and self.actor.digest not in fleet.tokens:
                 raise Unauthorized("The token has been revoked.")
@@ -79,7 +94,8 @@ class Operation:
 
         So has the refusal of a repeat, or the earlier attempt could yet be granted, unknown to the caller.
         """
-        retry, error = self.retry, self.error
+        retry = self.retry
+        error = self.error
         if retry is None or self.key is None:
             return None
         if error is None:
@@ -94,7 +110,8 @@ class Operation:
         elif receipt.status >= InvalidInput.status:
             self.error = error_from(msgspec.json.decode(receipt.body, type=Problem))
         else:
-            self.result, self.error = Answer(receipt.status, receipt.body), None
+            self.result = Answer(receipt.status, receipt.body)
+            self.error = None
         self.answer()
 
     def refuse(self, error: Exception) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from earmark.core.model import Event
 from earmark.ledger.batch import Operation
-from earmark.model import Event
 
 
 class Gauges:

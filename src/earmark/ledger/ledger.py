@@ -13,17 +13,17 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from earmark import limits
-from earmark.actions import SYSTEM, Turn
-from earmark.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
+from earmark.core.actions import SYSTEM, Turn
+from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
+from earmark.core.index import HostIndex
+from earmark.core.model import Change, Event, Fleet, Principal
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
 from earmark.ledger.gauges import Gauges
+from earmark.ledger.store import Commit, Confirmation, Head, Store, StoreError
+from earmark.ledger.store.archive import Retention
 from earmark.ledger.surroundings import Surroundings
 from earmark.ledger.watch import Watch
-from earmark.model import Change, Event, Fleet, Principal
-from earmark.search import HostIndex
-from earmark.store import Commit, Confirmation, Head, Store, StoreError
-from earmark.store.archive import Retention
 
 T = TypeVar("T")
 _log = logging.getLogger("earmark.ledger")
@@ -62,7 +62,9 @@ class Ledger:
     def __init__(
         self, store: Store, settings: Settings | None = None, around: Surroundings | None = None
     ) -> None:
-        self.store, self.settings, self.around = store, settings or Settings(), around or Surroundings()
+        self.store = store
+        self.settings = settings or Settings()
+        self.around = around or Surroundings()
         self.fleet = Fleet()
         self.index = HostIndex(self.fleet)
         self.head = Head(0, "")
@@ -137,7 +139,9 @@ class Ledger:
 
     async def trim(self) -> None:
         """Compact the log, and drop receipts and history that are past their time."""
-        around, archive, keep = self.around, self.store.archive, self.settings.retention
+        around = self.around
+        archive = self.store.archive
+        keep = self.settings.retention
         began = around.stopwatch()
         while True:
             # Short steps keep claims from waiting, until they no longer keep up.
@@ -176,7 +180,8 @@ class Ledger:
 
     async def _commit(self, waiting: deque[Operation], batch: list[Operation], current: bool) -> None:
         """Fill `batch` and answer it, or put it back to be decided again."""
-        now, began = self.around.now(), self.around.stopwatch()
+        now = self.around.now()
+        began = self.around.stopwatch()
         events = self._decide(waiting, batch, now)
         changes = self.fleet.changes()
         receipts = [receipt for operation in batch if (receipt := operation.receipt()) is not None]
@@ -188,7 +193,8 @@ class Ledger:
         confirmation = await self._confirm(None if current else self.head, commit, keys)
         if confirmation.stands:
             self.fleet.settle()
-            self._hosts_are_in_doubt, self._losses = False, 0
+            self._hosts_are_in_doubt = False
+            self._losses = 0
             if commit is not None:
                 self._announce(commit.head, changes)
             else:
@@ -212,7 +218,9 @@ class Ledger:
         waiting.extendleft(operation for operation in reversed(batch) if operation.future is not None)
 
     def _decide(self, waiting: deque[Operation], batch: list[Operation], now: float) -> list[Event]:
-        around, events, keys = self.around, list[Event](), set[str]()
+        around = self.around
+        events = list[Event]()
+        keys = set[str]()
         if now >= self._expire_from and expiry_is_due(self.fleet, now):
             waiting.appendleft(Operation(expire_due, SYSTEM))
         if self._hosts_are_in_doubt:
@@ -239,7 +247,9 @@ class Ledger:
 
     async def _insist(self, call: Callable[[bool], T]) -> T:
         """A second try reconnects. It is told if an earlier one may have committed, and settles that."""
-        unknown, failures, started = None, 0.0, self.around.stopwatch()
+        unknown = None
+        failures = 0.0
+        started = self.around.stopwatch()
         while True:
             try:
                 result = await self.around.in_order(partial(call, unknown is not None))
@@ -265,14 +275,16 @@ class Ledger:
         await self._recover(lock=True, seconds=3 * decided_in)
 
     async def _recover(self, *, lock: bool, seconds: float = 0.0) -> bool:
-        revision, began = self.head.revision, self.around.stopwatch()
+        revision = self.head.revision
+        began = self.around.stopwatch()
         moved = await self._catch_up(lock=lock, seconds=seconds)
         self.gauges.caught_up(max(self.head.revision - revision, 0), self.around.stopwatch() - began)
         return moved
 
     async def _catch_up(self, *, lock: bool, seconds: float = 0.0) -> bool:
         """Apply what others committed, and say whether there was any."""
-        head, self._locked = self.head, False
+        head = self.head
+        self._locked = False
         missed = await self._insist(lambda _: self.store.missed(head, lock=lock, seconds=seconds))
         if missed.commits is None:
             if missed.diverged:

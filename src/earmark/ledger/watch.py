@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-from earmark.model import Agent, Change, Claim, Host, Record
+from earmark.core.model import Agent, Change, Claim, HostRecord, Record
 
 _ANY = ""
 
@@ -64,6 +64,6 @@ class Watch:
 def _hosts(record: Record | None) -> tuple[str, ...]:
     if isinstance(record, Claim):
         return record.hosts
-    if isinstance(record, Host):
+    if isinstance(record, HostRecord):
         return (record.uuid,)
     return (record.host,) if isinstance(record, Agent) else ()

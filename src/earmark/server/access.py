@@ -5,8 +5,8 @@ from typing import NamedTuple
 from starlette.types import ASGIApp
 
 from earmark.api.auth import Authenticator, TokenAuthenticator, TrustingAuthenticator
-from earmark.api.placement.policy import DefaultPolicy, Policy
 from earmark.ledger import Ledger
+from earmark.openstack.placement.policy import DefaultPolicy, Policy
 from earmark.server import middleware
 from earmark.server.options import Options
 
@@ -21,12 +21,12 @@ def access_for(ledger: Ledger, options: Options) -> Access:
     if options.conf.oslo is None:
         return Access(own, DefaultPolicy())
     # These need the `openstack` extra, without which there is no configuration.
-    from earmark.api.placement.policy_files import FilePolicy
+    from earmark.openstack.placement.policy_files import FilePolicy
 
     policy = FilePolicy(options.conf.oslo)
     if options.auth != "keystone":
         return Access(own, policy)
-    from earmark.api.keystone import KeystoneAuthenticator
+    from earmark.openstack.keystone import KeystoneAuthenticator
 
     return Access(KeystoneAuthenticator(ledger, options.conf.oslo, policy.native_role), policy)
 

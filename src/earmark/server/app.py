@@ -4,16 +4,17 @@ from collections.abc import Awaitable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from earmark.actions import SYSTEM
+import earmark.openstack.handlers  # noqa: F401
 from earmark.api.http import respond, respond_problem
 from earmark.api.native import NativeApi
-from earmark.api.placement.app import PlacementApi
+from earmark.api.web import Metrics, Page
+from earmark.core.actions import SYSTEM
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
+from earmark.openstack.placement.app import PlacementApi
 from earmark.server.access import access_for, with_middleware
 from earmark.server.observing import observed
 from earmark.server.options import Options
-from earmark.web import Metrics, Page
 
 
 def build_app(ledger: Ledger, options: Options) -> ASGIApp:

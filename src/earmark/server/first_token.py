@@ -5,12 +5,12 @@ import os
 import tempfile
 from pathlib import Path
 
-from earmark.actions import SYSTEM, Turn
-from earmark.actions.tokens import add_token, digest_of
+from earmark.api.service.tokens import new_secret
+from earmark.core.actions import SYSTEM, Turn
+from earmark.core.actions.tokens import add_token, digest_of
+from earmark.core.wire.tokens import TokenSpec
 from earmark.errors import InvalidInput
 from earmark.ledger import Ledger
-from earmark.service.tokens import new_secret
-from earmark.wire.tokens import TokenSpec
 
 _log = logging.getLogger("earmark.server")
 _SHORTEST_SECRET = 16

@@ -5,10 +5,10 @@ A layer with nothing to do afterwards returns what the next one returns, which s
 
 import re
 from collections.abc import Awaitable
-from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from earmark.api.cors import Cors
 from earmark.api.http import Headers, headers_of, respond
 from earmark.ledger.surroundings import Uuids
 
@@ -18,27 +18,17 @@ PREFIX = re.compile(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*")
 _HOST = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
 # Browsers send these without asking.
 _SIMPLE_HEADERS = frozenset(
-    {"accept", "accept-language", "cache-control", "content-language", "content-type", "expires",
-     "last-modified", "pragma"}
-)  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Cors:
-    """The options of `[cors]`, with Placement's defaults and the headers of the native API."""
-
-    allowed_origin: tuple[str, ...] = ()
-    allow_credentials: bool = True
-    max_age: int = 3600
-    allow_methods: tuple[str, ...] = ("GET", "PUT", "POST", "DELETE", "PATCH")
-    allow_headers: tuple[str, ...] = (
-        "X-Auth-Token", "X-Openstack-Request-Id", "X-Identity-Status", "X-Roles", "X-Service-Catalog",
-        "X-User-Id", "X-Tenant-Id", "OpenStack-API-Version", "Authorization", "Idempotency-Key",
-    )  # fmt: skip
-    expose_headers: tuple[str, ...] = (
-        "X-Auth-Token", "X-Openstack-Request-Id", "X-Subject-Token", "X-Service-Token",
-        "OpenStack-API-Version",
-    )  # fmt: skip
+    {
+        "accept",
+        "accept-language",
+        "cache-control",
+        "content-language",
+        "content-type",
+        "expires",
+        "last-modified",
+        "pragma",
+    }
+)
 
 
 def with_request_ids(app: ASGIApp) -> ASGIApp:
@@ -59,7 +49,8 @@ def under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
         raw = scope.get("raw_path") or scope["path"].encode()
         if (raw + b"/").startswith(below):
             scope["root_path"] = scope.get("root_path", "") + prefix
-            scope["path"], scope["raw_path"] = scope["path"][len(prefix) :] or "/", raw[len(prefix) :] or b"/"
+            scope["path"] = scope["path"][len(prefix) :] or "/"
+            scope["raw_path"] = raw[len(prefix) :] or b"/"
         return app(scope, receive, send)
 
     return wrapped

@@ -8,9 +8,9 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from earmark.api.http import headers_of
+from earmark.api.web import Metrics
 from earmark.server import logs
 from earmark.server.options import LoggedRequests
-from earmark.web import Metrics
 
 _LEAST_STATUS: dict[LoggedRequests, int] = {"errors": 500, "refused": 400, "all": 0}
 _REQUEST_ID = re.compile(r"req-[0-9a-f-]{36}")
@@ -22,7 +22,8 @@ def observed(app: ASGIApp, metrics: Metrics, faces: Collection[str], logged: Log
     least = _LEAST_STATUS[logged]
 
     async def observe(scope: Scope, receive: Receive, send: Send) -> None:
-        status, began = 500, perf_counter()
+        status = 500
+        began = perf_counter()
 
         def noting(message: Message) -> Awaitable[None]:
             nonlocal status

@@ -6,14 +6,23 @@ from pathlib import Path
 from typing import Literal
 
 from earmark.errors import InvalidInput
+from earmark.openstack.placement_conf import PlacementConf
 from earmark.server.middleware import PREFIX
-from earmark.server.placement_conf import PlacementConf
 
 Auth = Literal["token", "keystone", "noauth2"]
 _FIRST_STEPS = {
-    "v1", "ui", "metrics", "healthz", "resource_providers", "resource_classes", "traits", "allocations",
-    "allocation_candidates", "usages", "reshaper",
-}  # fmt: skip
+    "v1",
+    "ui",
+    "metrics",
+    "healthz",
+    "resource_providers",
+    "resource_classes",
+    "traits",
+    "allocations",
+    "allocation_candidates",
+    "usages",
+    "reshaper",
+}
 LogFormat = Literal["text", "json"]
 LoggedRequests = Literal["errors", "refused", "all"]
 

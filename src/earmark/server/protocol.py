@@ -18,7 +18,9 @@ class PairedWrites:
     """A transport that holds a write back until the next one, or until the loop's next turn."""
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self._held = transport, loop, b""
+        self._transport = transport
+        self._loop = loop
+        self._held = b""
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
@@ -40,6 +42,7 @@ class PairedWrites:
         self._transport.close()
 
     def _flush(self) -> None:
-        held, self._held = self._held, b""
+        held = self._held
+        self._held = b""
         if held and not self.is_closing():
             self._transport.write(held)

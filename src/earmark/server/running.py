@@ -8,17 +8,17 @@ import sys
 
 import uvicorn
 
+from earmark.api.service.agents import watch_for_silence
 from earmark.errors import InvalidInput
 from earmark.ledger import Ledger, Settings
+from earmark.ledger.store import Store
+from earmark.ledger.store.archive import Retention
 from earmark.server.app import build_app
 from earmark.server.collector import keep_collections_short
 from earmark.server.first_token import default_token_file, ensure_first_token
 from earmark.server.logs import start_logging
 from earmark.server.options import Options
 from earmark.server.protocol import Http
-from earmark.service.agents import watch_for_silence
-from earmark.store import Store
-from earmark.store.archive import Retention
 
 _log = logging.getLogger("earmark.server")
 _BACKLOG = 4096
@@ -34,11 +34,21 @@ class _Server(uvicorn.Server):
 
     def __init__(self, ledger: Ledger, options: Options) -> None:
         config = uvicorn.Config(
-            build_app(ledger, options), interface="asgi3", http=Http, lifespan="off", ws="none",
-            log_config=None, access_log=False, server_header=False, proxy_headers=False, backlog=_BACKLOG,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-            ssl_certfile=options.tls_cert, ssl_keyfile=options.tls_key,
-        )  # fmt: skip
+            build_app(ledger, options),
+            interface="asgi3",
+            http=Http,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            ssl_certfile=options.tls_cert,
+            ssl_keyfile=options.tls_key,
+        )
         try:
             config.load()
         except (OSError, ssl.SSLError) as error:
@@ -46,10 +56,12 @@ class _Server(uvicorn.Server):
                 f"Cannot use the TLS certificate {options.tls_cert} and its key: {error}"
             ) from None
         super().__init__(config)
-        self._ledger, self._options = ledger, options
+        self._ledger = ledger
+        self._options = options
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        ledger, options = self._ledger, self._options
+        ledger = self._ledger
+        options = self._options
         gc.disable()
         await ledger.start()
         watch_for_silence(ledger)

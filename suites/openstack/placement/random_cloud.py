@@ -3,7 +3,7 @@
 import random
 import uuid
 
-from earmark.model import SHARING_TRAIT
+from earmark.core.model import SHARING_TRAIT
 
 CLASSES = ["VCPU", "MEMORY_MB", "DISK_GB", "VGPU", "CUSTOM_WIDGET"]
 TRAITS = ["HW_CPU_X86_AVX2", "STORAGE_DISK_SSD", "CUSTOM_GOLD"]

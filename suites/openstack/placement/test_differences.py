@@ -2,7 +2,7 @@
 
 import pytest
 
-from earmark.model import SHARING_TRAIT
+from earmark.core.model import SHARING_TRAIT
 from suites.openstack.placement.service import canonical
 from tests.placement.face import consumer_body, uid
 from tests.placement.test_order_of_checks import UNKNOWN_NAMES

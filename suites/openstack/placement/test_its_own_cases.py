@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from earmark.api.placement.policy import RULES
+from earmark.openstack.placement.policy import RULES
 from tests.support.servers import Server
 
 HERE = Path(__file__).parent

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from earmark.api.placement.inventories import inventory_from
+from earmark.openstack.placement.inventories import inventory_from
 from suites.openstack.placement.service import canonical
 
 CALLS = 500

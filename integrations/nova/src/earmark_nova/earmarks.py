@@ -21,7 +21,8 @@ class Earmarks:
     @contextlib.contextmanager
     def during(self, instance: str) -> Iterator[None]:
         """What this thread adds in the block stays the instance's until the block ends, however it ends."""
-        key, mdevs = object(), list[str]()
+        key = object()
+        mdevs = list[str]()
         with self.lock:
             self._operations[key] = instance, mdevs
         token = self._current.set(mdevs)

@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 from earmark.agent.settings import Settings
 from earmark.agent.sysfs import PCI, Sysfs
-from earmark.model import Device, Lock, Mode, Value
-from earmark.model.cards import Attach
+from earmark.core.model import Device, Lock, Mode, Value
+from earmark.core.model.cards import Attach
 
 # T4-4Q, T4-1B4, RTX6000-Ada-1Q; backed by MIG, A100-3-20C and A100-1-5CME.
 _NVIDIA_NAME = re.compile(

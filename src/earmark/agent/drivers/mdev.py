@@ -5,8 +5,8 @@ import re
 from earmark.agent.drivers import nvidia
 from earmark.agent.drivers.base import Context, DeviceError, DeviceType, FoundCard, Present
 from earmark.agent.sysfs import MDEV_PARENTS, PCI, REMOVE_SECONDS
-from earmark.model import Device
-from earmark.wire.fields import UUID_PATTERN
+from earmark.core.model import Device
+from earmark.core.wire.fields import UUID_PATTERN
 
 _TYPES = "mdev_supported_types"
 _NVIDIA = "nvidia-"
@@ -39,10 +39,16 @@ class Mdev:
                 start = nvidia.placement_of(self._sysfs, card, controls) if type_id else None
                 found.append(
                     Present(
-                        kind="mdev", card=card.address, uuid=uuid, address=address, start=start,
-                        profile=card.profile_of(type_id), type=type_id, whole=type_id is not None,
+                        kind="mdev",
+                        card=card.address,
+                        uuid=uuid,
+                        address=address,
+                        start=start,
+                        profile=card.profile_of(type_id),
+                        type=type_id,
+                        whole=type_id is not None,
                     )
-                )  # fmt: skip
+                )
         return found
 
     def prepare(self, card: FoundCard, device: Device) -> None:
@@ -84,14 +90,19 @@ class Mdev:
         else:
             raise DeviceError("it has no readable mdev type")
         card = FoundCard(
-            address=address, attach="mdev", vfs=tuple(vfs) if vfs else None, types=types, partial=bool(busy),
+            address=address,
+            attach="mdev",
+            vfs=tuple(vfs) if vfs else None,
+            types=types,
+            partial=bool(busy),
             creatable=tuple(creatable),
-        )  # fmt: skip
+        )
         is_nvidia = any(known.id.startswith(_NVIDIA) for known in types.values())
         return nvidia.with_nvml(self._context, card, _NVIDIA) if is_nvidia else card
 
     def _types(self, parent: str, *, shared: bool) -> tuple[dict[str, DeviceType], list[str]]:
-        types, creatable = {}, []
+        types = {}
+        creatable = []
         for type_id in self._sysfs.entries(f"{self._path(parent)}/{_TYPES}"):
             path = f"{self._path(parent)}/{_TYPES}/{type_id}"
             try:

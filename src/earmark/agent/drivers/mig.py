@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from earmark.agent.drivers.base import Context, DeviceError, FoundCard, Instance, NvidiaName, Present
 from earmark.agent.drivers.nvidia import VgpuDriver
-from earmark.model import Device
+from earmark.core.model import Device
 
 
 class WithMig:
@@ -71,11 +71,13 @@ class WithMig:
         """The card with its types under the names of their instance profiles, and with their geometry."""
         gpu = self._gpus.describe(card.address)
         shapes = gpu.shapes if gpu else {}
-        types, board = {}, None
+        types = {}
+        board = None
         for profile, known in card.types.items():
             name = NvidiaName.of(profile)
             if name is not None and name.mig in shapes:
-                types[name.mig], board = replace(shapes[name.mig], id=known.id), name.board
+                types[name.mig] = replace(shapes[name.mig], id=known.id)
+                board = name.board
         return replace(card, types=types, model=board, lock=None)
 
     def _instance(self, card: FoundCard, device: Device) -> Instance | None:

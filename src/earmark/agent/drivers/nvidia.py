@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from earmark.agent.drivers.base import Context, Driver, FoundCard
 from earmark.agent.sysfs import Sysfs
-from earmark.model import Device
+from earmark.core.model import Device
 
 
 class VgpuDriver(Driver, Protocol):

@@ -4,7 +4,7 @@ import re
 
 from earmark.agent.drivers.base import Context, FoundCard, Present
 from earmark.agent.sysfs import PCI, Sysfs
-from earmark.model import Device, Mode
+from earmark.core.model import Device, Mode
 
 # Display controllers and processing accelerators.
 _CLASSES = ("0x03", "0x12")

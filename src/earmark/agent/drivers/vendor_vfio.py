@@ -5,7 +5,7 @@ import re
 from earmark.agent.drivers import nvidia
 from earmark.agent.drivers.base import Context, DeviceError, DeviceType, FoundCard, Present
 from earmark.agent.sysfs import PCI, REMOVE_SECONDS
-from earmark.model import Device
+from earmark.core.model import Device
 
 _ROW = re.compile(r"^\s*([0-9]+)\s*:.*?(\S+)\s*$", re.MULTILINE)
 
@@ -29,12 +29,16 @@ class VendorVfio:
     def observe(self, card: FoundCard) -> list[Present]:
         known = [
             Present(
-                kind="vf", card=card.address, address=vf, profile=card.profile_of(str(type_id)),
-                type=str(type_id), start=nvidia.placement_of(self._sysfs, card, _controls(vf)),
+                kind="vf",
+                card=card.address,
+                address=vf,
+                profile=card.profile_of(str(type_id)),
+                type=str(type_id),
+                start=nvidia.placement_of(self._sysfs, card, _controls(vf)),
             )
             for vf in card.vfs or ()
             if (type_id := self._current(vf))
-        ]  # fmt: skip
+        ]
         return known + [Present(kind="vf", card=card.address, address=vf, whole=False) for vf in card.unread]
 
     def prepare(self, card: FoundCard, device: Device) -> None:
@@ -57,7 +61,8 @@ class VendorVfio:
         return _ROW.findall(self._sysfs.get(f"{_controls(vf)}/creatable_vgpu_types") or "")
 
     def _card(self, address: str, vfs: list[str]) -> FoundCard:
-        current, unread = {}, []
+        current = {}
+        unread = []
         for vf in vfs:
             try:
                 current[vf] = self._current(vf)
@@ -72,9 +77,14 @@ class VendorVfio:
         rows = next(filter(None, (self._creatable(vf) for vf in current if not current[vf])), [])
         types = {profile: DeviceType(type_id) for type_id, profile in rows}
         card = FoundCard(
-            address=address, attach="pci", vfs=tuple(current), unread=tuple(unread), types=types,
-            partial=bool(unread) or any(current.values()), creatable=tuple(types),
-        )  # fmt: skip
+            address=address,
+            attach="pci",
+            vfs=tuple(current),
+            unread=tuple(unread),
+            types=types,
+            partial=bool(unread) or any(current.values()),
+            creatable=tuple(types),
+        )
         return nvidia.with_nvml(self._context, card)
 
 

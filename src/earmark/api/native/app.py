@@ -9,10 +9,10 @@ from starlette.types import Receive, Scope, Send
 from earmark.api.auth import Authenticator
 from earmark.api.http import WrongMethod, headers_of, read_body, respond, respond_problem
 from earmark.api.native.openapi import document
+from earmark.api.service import HANDLERS, dispatch
+from earmark.core.wire.route import Request, Route
 from earmark.errors import Forbidden, InvalidInput, NotFound, did_you_mean
 from earmark.ledger import Ledger
-from earmark.service import HANDLERS, dispatch
-from earmark.wire.route import Request, Route
 
 OPENAPI_PATH = "/v1/openapi.json"
 
@@ -27,10 +27,12 @@ class _Node:
 
 class NativeApi:
     def __init__(self, ledger: Ledger, authenticator: Authenticator) -> None:
-        self._ledger, self._authenticator = ledger, authenticator
+        self._ledger = ledger
+        self._authenticator = authenticator
         self._paths = _Node()
         for route in HANDLERS:
-            node, steps = self._paths, route.path.split("/")[1:]
+            node = self._paths
+            steps = route.path.split("/")[1:]
             for step in steps:
                 node = node.children.setdefault("{}" if step.startswith("{") else step, _Node())
             node.routes[route.method] = route, [step.strip("{}") for step in steps if step.startswith("{")]
@@ -39,7 +41,8 @@ class NativeApi:
         if scope["path"] == OPENAPI_PATH and scope["method"] == "GET":
             await respond(send, 200, msgspec.json.encode(document(HANDLERS)))
             return
-        headers, extra = headers_of(scope), []
+        headers = headers_of(scope)
+        extra = []
         try:
             identity = await self._authenticator.identify(headers)
             scope["caller"] = identity.user

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from earmark.core.wire.fields import Name
+from earmark.core.wire.route import Route
 from earmark.errors import Problem
-from earmark.wire.fields import Name
-from earmark.wire.route import Route
 
 Json = dict[str, Any]
 

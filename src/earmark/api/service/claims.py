@@ -1,0 +1,130 @@
+"""Handlers for claims and their moves."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import asdict
+
+from earmark.api.service.access import confine_to_host, confined
+from earmark.api.service.dispatch import Call, Reply, handles
+from earmark.api.service.paging import page_of
+from earmark.api.service.views import claim_view
+from earmark.core.actions import Turn, groups
+from earmark.core.actions.claims import grant, native_claim
+from earmark.core.actions.lifecycle import advance, release
+from earmark.core.actions.moves import begin_move, end_move
+from earmark.core.model import Claim, Step
+from earmark.core.wire import claims as wire
+from earmark.core.wire.claims import ClaimList, ClaimPage, ClaimQuery, ClaimView, EventView, History
+from earmark.errors import NotFound
+from earmark.ledger import Ledger
+
+
+@handles(wire.PUT_CLAIM)
+def put_claim(turn: Turn, call: Call) -> Reply:
+    (claim,), created = grant(turn, [(call.name, call.body)], preview=call.dry_run)
+    return Reply(201 if created else 200, claim_view(turn.fleet, claim))
+
+
+@handles(wire.CLAIM_BATCH)
+def claim_batch(turn: Turn, call: Call) -> Reply:
+    claims, created = grant(turn, [(spec.name, spec) for spec in call.body.claims], preview=call.dry_run)
+    return Reply(
+        201 if created else 200, ClaimList(claims=[claim_view(turn.fleet, claim) for claim in claims])
+    )
+
+
+@handles(wire.GET_CLAIM)
+def get_claim(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(turn.fleet, confined(turn, turn.claim(call.name)))
+
+
+@handles(wire.LIST_CLAIMS)
+def list_claims(turn: Turn, call: Call) -> ClaimPage:
+    query: ClaimQuery = call.query
+    confine_to_host(turn, query.host)
+    claims = (
+        claim
+        for claim in _in_order(turn, query)
+        if query.state in (None, claim.state) and (query.group is None or query.group in claim.groups)
+    )
+    page, following = page_of(wire.LIST_CLAIMS, query, claims, lambda claim: claim.label)
+    return ClaimPage(claims=[claim_view(turn.fleet, claim) for claim in page], next=following)
+
+
+def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
+    fleet = turn.fleet
+    if query.host is not None:
+        claims = fleet.claims_on(turn.host(query.host).uuid)
+    elif query.group is not None:
+        claims = [fleet.claims[uuid] for uuid in fleet.members.get(turn.group(query.group).name, ())]
+    else:
+        return (fleet.claims[uuid] for uuid in fleet.claim_names.after(query.after))
+    return sorted(
+        (claim for claim in claims if claim.label > (query.after or "")), key=lambda claim: claim.label
+    )
+
+
+def _own_claim(turn: Turn, call: Call) -> Claim:
+    return confined(turn, native_claim(turn, call.name))
+
+
+def _advanced(turn: Turn, call: Call, step: Step) -> ClaimView:
+    claim = advance(turn, _own_claim(turn, call), step)
+    assert claim is not None
+    return claim_view(turn.fleet, claim)
+
+
+@handles(wire.START_CLAIM)
+def start_claim(turn: Turn, call: Call) -> ClaimView:
+    return _advanced(turn, call, "start")
+
+
+@handles(wire.CONFIRM_CLAIM)
+def confirm_claim(turn: Turn, call: Call) -> ClaimView:
+    return _advanced(turn, call, "confirm")
+
+
+@handles(wire.ABORT_CLAIM)
+def abort_claim(turn: Turn, call: Call) -> None:
+    advance(turn, _own_claim(turn, call), "abort")
+
+
+@handles(wire.RELEASE_CLAIM)
+def release_claim(turn: Turn, call: Call) -> None:
+    release(turn, _own_claim(turn, call))
+
+
+@handles(wire.MOVE_CLAIM)
+def move_claim(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(turn.fleet, begin_move(turn, _own_claim(turn, call), call.body))
+
+
+@handles(wire.CONFIRM_MOVE)
+def confirm_move(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(turn.fleet, end_move(turn, _own_claim(turn, call), confirm=True))
+
+
+@handles(wire.REVERT_MOVE)
+def revert_move(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(turn.fleet, end_move(turn, _own_claim(turn, call), confirm=False))
+
+
+@handles(wire.JOIN_GROUP)
+def join_group(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(
+        turn.fleet, groups.join(turn, _own_claim(turn, call), turn.group(call.path["group"]), call.body)
+    )
+
+
+@handles(wire.LEAVE_GROUP)
+def leave_group(turn: Turn, call: Call) -> ClaimView:
+    return claim_view(turn.fleet, groups.leave(turn, _own_claim(turn, call), turn.group(call.path["group"])))
+
+
+@handles(wire.CLAIM_HISTORY)
+async def claim_history(ledger: Ledger, call: Call) -> History:
+    exists = await ledger.submit(lambda turn: turn.fleet.claim_named(call.name) is not None, call.actor)
+    events = await ledger.around.aside(lambda: ledger.store.archive.history(call.name))
+    if not events and not exists:
+        raise NotFound(f"No claim is known to have been called {call.name!r}.")
+    return History(events=[EventView(**asdict(event)) for event in events])

@@ -1,0 +1,112 @@
+"""From a request to its answer, the same whether it came over HTTP or from this process."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from earmark.core.actions import Turn
+from earmark.core.model import Principal
+from earmark.core.wire.decoding import check_path, convert, decode
+from earmark.core.wire.route import Answer, Request, Route
+from earmark.errors import Forbidden, InvalidInput
+from earmark.ledger import Ledger, Retry
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+_KEY_LENGTH = 255
+_DRY_RUN = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Call(NamedTuple):
+    """A checked request. `body` and `query` have the route's types."""
+
+    actor: Principal
+    path: dict[str, str]
+    body: Any
+    query: Any
+    dry_run: bool
+
+    @property
+    def name(self) -> str:
+        return self.path["name"]
+
+
+class Reply(NamedTuple):
+    """A result with a status other than the route's usual one."""
+
+    status: int
+    view: object
+
+
+class _Handling(NamedTuple):
+    handler: Callable[..., Any]
+    drives_ledger: bool
+
+
+HANDLERS: dict[Route[Any], _Handling] = {}
+
+
+def handles(route: Route[Any]) -> Callable[[Handler], Handler]:
+    """Register a route's handler, which returns its view or a Reply.
+
+    A plain function takes (turn, call) and runs at its turn, with dry runs and retries seen to.
+    A coroutine takes (ledger, call), for work off the loop. It submits at least once, as `call.actor`.
+    """
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS[route] = _Handling(handler, inspect.iscoroutinefunction(handler))
+        return handler
+
+    return register
+
+
+async def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Answer:
+    route = request.route
+    if actor.role not in route.roles:
+        raise Forbidden(f"The role {actor.role} may not call {route.method} {route.path}.")
+    call = _checked(actor, request)
+    handler, drives_ledger = HANDLERS[route]
+    if drives_ledger:
+        return _answer(route, call, await handler(ledger, call))
+    retry = _retry(actor, request) if route.writes and not call.dry_run else None
+
+    def action(turn: Turn) -> Answer:
+        return _answer(route, call, handler(turn, call))
+
+    return await ledger.submit(action, actor, retry=retry, dry_run=call.dry_run)
+
+
+def _checked(actor: Principal, request: Request) -> Call:
+    route = request.route
+    query = dict(request.query)
+    check_path(request.path)
+    dry_run = _DRY_RUN.get(query.pop("dry_run", "false").lower()) if route.previewable else False
+    if dry_run is None:
+        raise InvalidInput("dry_run: Expected true or false.", field="dry_run")
+    if query and route.query is None:
+        key = next(iter(query))[:80]
+        raise InvalidInput(f"This call takes no parameter {key!r}.", field=key)
+    body = None if route.body is None else decode(request.body, route.body)
+    return Call(
+        actor, request.path, body, route.query and convert(query, route.query, from_text=True), dry_run
+    )
+
+
+def _retry(actor: Principal, request: Request) -> Retry | None:
+    if request.key is None:
+        return None
+    if not 0 < len(request.key) <= _KEY_LENGTH:
+        raise InvalidInput(f"An Idempotency-Key has 1 to {_KEY_LENGTH} characters.")
+    what = (request.route.method, request.route.path, sorted(request.path.items()))
+    return Retry(_digest((actor.name, request.key)), _digest(what, request.body), request.repeat)
+
+
+def _digest(value: object, tail: bytes = b"") -> str:
+    return hashlib.blake2b(ascii(value).encode() + tail, digest_size=16).hexdigest()
+
+
+def _answer(route: Route[Any], call: Call, result: object) -> Answer:
+    status, view = result if isinstance(result, Reply) else (route.statuses[0], result)
+    return Answer(200 if call.dry_run else status, b"" if view is None else msgspec.json.encode(view))

@@ -1,0 +1,52 @@
+"""Handlers for groups and violations."""
+
+from earmark.api.service.dispatch import Call, Reply, handles
+from earmark.api.service.paging import page_of
+from earmark.api.service.survey import surveyed
+from earmark.api.service.views import group_view
+from earmark.core.actions import Turn, groups
+from earmark.core.wire import groups as wire
+from earmark.core.wire.groups import GroupPage, GroupView, ViolationList, ViolationView
+from earmark.ledger import Ledger
+
+
+@handles(wire.PUT_GROUP)
+def put_group(turn: Turn, call: Call) -> Reply:
+    status = 200 if call.name in turn.fleet.groups else 201
+    return Reply(status, group_view(turn.fleet, groups.put_group(turn, call.name, call.body)))
+
+
+@handles(wire.GET_GROUP)
+def get_group(turn: Turn, call: Call) -> GroupView:
+    return group_view(turn.fleet, turn.group(call.name))
+
+
+@handles(wire.LIST_GROUPS)
+def list_groups(turn: Turn, call: Call) -> GroupPage:
+    names = sorted(name for name in turn.fleet.groups if name > (call.query.after or ""))
+    page, following = page_of(wire.LIST_GROUPS, call.query, names, str)
+    return GroupPage(
+        groups=[group_view(turn.fleet, turn.fleet.groups[name]) for name in page], next=following
+    )
+
+
+@handles(wire.DELETE_GROUP)
+def delete_group(turn: Turn, call: Call) -> None:
+    groups.delete_group(turn, turn.group(call.name))
+
+
+@handles(wire.LIST_VIOLATIONS)
+async def list_violations(ledger: Ledger, call: Call) -> ViolationList:
+    found = await surveyed(ledger, call.actor, lambda survey, turn: survey.violations())
+    views = [
+        ViolationView(
+            kind=v.kind,
+            detail=v.detail,
+            hard=v.hard,
+            group=v.group,
+            hosts=list(v.hosts),
+            claims=list(v.claims),
+        )
+        for v in sorted(found, key=lambda v: (not v.hard, v.kind, v.detail))
+    ]
+    return ViolationList(violations=views)

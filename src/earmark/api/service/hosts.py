@@ -1,0 +1,76 @@
+"""Handlers for hosts and card models."""
+
+from earmark.api.service.access import confine_to_host
+from earmark.api.service.dispatch import Call, Reply, handles
+from earmark.api.service.paging import page_of
+from earmark.api.service.views import host_view, model_view
+from earmark.core.actions import Turn, catalogue, hosts
+from earmark.core.model import Host
+from earmark.core.wire import catalogue as models
+from earmark.core.wire import hosts as wire
+from earmark.core.wire.catalogue import ModelList, ModelView
+from earmark.core.wire.hosts import HostPage, HostQuery, HostView
+
+
+@handles(wire.PUT_HOST)
+def put_host(turn: Turn, call: Call) -> Reply:
+    confine_to_host(turn, call.name)
+    status = 200 if turn.fleet.host_named(call.name) else 201
+    return Reply(status, host_view(turn.fleet, hosts.put_host(turn, call.name, call.body)))
+
+
+@handles(wire.GET_HOST)
+def get_host(turn: Turn, call: Call) -> HostView:
+    confine_to_host(turn, call.name)
+    return host_view(turn.fleet, turn.host(call.name))
+
+
+@handles(wire.LIST_HOSTS)
+def list_hosts(turn: Turn, call: Call) -> HostPage:
+    fleet = turn.fleet
+    query = call.query
+    hosts = (fleet.host(uuid) for uuid in fleet.provider_names.after(query.after) if uuid in fleet.trees)
+    page, following = page_of(
+        wire.LIST_HOSTS, query, (s for s in hosts if _matches(s, query)), lambda host: host.name
+    )
+    return HostPage(hosts=[host_view(fleet, host) for host in page], next=following)
+
+
+def _matches(host: Host, query: HostQuery) -> bool:
+    if query.state not in (None, host.record.state):
+        return False
+    key, equals, value = (query.label or "").partition("=")
+    return not query.label or (key in host.labels and (not equals or host.labels[key] == value))
+
+
+@handles(wire.PATCH_HOST)
+def patch_host(turn: Turn, call: Call) -> HostView:
+    return host_view(turn.fleet, hosts.patch_host(turn, turn.host(call.name), call.body))
+
+
+@handles(wire.DELETE_HOST)
+def delete_host(turn: Turn, call: Call) -> None:
+    hosts.delete_host(turn, turn.host(call.name))
+
+
+@handles(models.LIST_MODELS)
+def list_models(turn: Turn, call: Call) -> ModelList:
+    return ModelList(
+        models=[model_view(model) for _, model in sorted(catalogue.all_models(turn.fleet).items())]
+    )
+
+
+@handles(models.GET_MODEL)
+def get_model(turn: Turn, call: Call) -> ModelView:
+    return model_view(catalogue.model_named(turn.fleet, call.name))
+
+
+@handles(models.PUT_MODEL)
+def put_model(turn: Turn, call: Call) -> Reply:
+    status = 200 if call.name in catalogue.all_models(turn.fleet) else 201
+    return Reply(status, model_view(catalogue.put_model(turn, call.name, call.body)))
+
+
+@handles(models.DELETE_MODEL)
+def delete_model(turn: Turn, call: Call) -> None:
+    catalogue.delete_model(turn, catalogue.model_named(turn.fleet, call.name))

@@ -1,0 +1,222 @@
+"""A summary of the fleet that is kept up to date a few hosts at a time.
+
+The metrics, the web page and the list of violations all need every host. Walking 100,000 of them in one
+turn would hold up claims for seconds, so each reader revisits only what changed, in short turns.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from typing import NamedTuple, TypeVar
+
+from earmark.core.actions import Turn
+from earmark.core.cards.bound import BoundHost
+from earmark.core.cards.geometry import CardState, state_of
+from earmark.core.cards.states import card_geometry, card_states
+from earmark.core.index import HostIndex
+from earmark.core.model import Fleet, Group, Host, Principal
+from earmark.core.rules.violations import Violation, group_violations, host_violations
+from earmark.ledger import Ledger
+
+T = TypeVar("T")
+
+# One turn's work, in hosts and claims visited: a few milliseconds.
+_VISITS = 200
+_MOST_ROUNDS = 10
+_NEEDED_BY_EVERY_VM = ("VCPU", "MEMORY_MB")
+
+
+class Tile(NamedTuple):
+    """One host. `seen` is no earlier than the revision of its last change.
+
+    `amounts` has (class, capacity, used), and `claims` (state, count) for those that live here.
+    """
+
+    seen: int
+    name: str
+    state: str
+    labels: dict[str, str]
+    amounts: tuple[tuple[str, int, int], ...]
+    cards: tuple[CardState, ...]
+    models: tuple[str, ...]
+    claims: tuple[tuple[str, int], ...]
+    groups: tuple[str, ...]
+    remnants: tuple[str, ...]
+    violations: tuple[Violation, ...]
+
+    @property
+    def condition(self) -> str:
+        """Whether a VM could use the cards here: `open`, `host_closed` or `host_full`."""
+        if self.state != "up":
+            return "host_closed"
+        full = any(name in _NEEDED_BY_EVERY_VM and used >= capacity for name, capacity, used in self.amounts)
+        return "host_full" if full else "open"
+
+
+class Totals(NamedTuple):
+    """Sums over the tiles. `cards` counts them by state and by their host's `condition`."""
+
+    hosts: Counter[str]
+    capacity: Counter[str]
+    used: Counter[str]
+    claims: Counter[str]
+    remnants: Counter[str]
+    cards: Counter[tuple[CardState, str]]
+
+    def copy(self) -> "Totals":
+        return Totals(*(counter.copy() for counter in self))  # type: ignore[arg-type]
+
+
+class Survey:
+    """It may see writes that are later undone. Undoing touches their hosts again, which mends it."""
+
+    def __init__(self, index: HostIndex) -> None:
+        self.tiles: dict[str, Tile] = {}  # by root, the latest to change last
+        self.totals = Totals(Counter(), Counter(), Counter(), Counter(), Counter(), Counter())
+        self._index = index
+        self._clock = self._seen = self._rounds = 0
+        self._rooted: dict[int, str] = {}  # the root that each row had when it was last visited
+        self._rules: dict[str, Group] = {}
+        self._rows_due: dict[int, None] = {}
+        self._groups_due: dict[str, None] = {}
+        self._broken_hosts: dict[str, tuple[Violation, ...]] = {}
+        self._broken_groups: dict[str, tuple[Violation, ...]] = {}
+
+    def violations(self) -> list[Violation]:
+        tables = (self._broken_hosts, self._broken_groups)
+        return [violation for table in tables for some in table.values() for violation in some]
+
+    def changed_after(self, revision: int) -> Iterator[Tile]:
+        return takewhile(lambda tile: tile.seen > revision, reversed(self.tiles.values()))
+
+    def advance(self, turn: Turn) -> bool:
+        """Do one turn's work. True if the survey is now complete.
+
+        A round visits what changed since the last one began. Rounds shrink until one fits in a turn.
+        """
+        fleet = turn.fleet
+        self._index.refresh()
+        # Writes earlier in this batch will have the next revision.
+        self._seen = max(self._seen, turn.revision + (fleet.mark() > 0))
+        visits: float = _VISITS
+        begins = not self._rows_due and not self._groups_due
+        if begins:
+            self._begin_round(fleet)
+            # On a busy fleet there is always more, so at some point one turn has to finish.
+            if self._rounds > _MOST_ROUNDS or (self._rounds > 2 and len(self._rows_due) <= _VISITS):
+                visits = math.inf
+        while self._rows_due and visits > 0:
+            visits -= self._visit_row(fleet, self._rows_due.popitem()[0])
+        while self._groups_due and visits > 0:
+            visits -= self._visit_group(fleet, self._groups_due.popitem()[0])
+        if begins and not self._rows_due and not self._groups_due:
+            self._rounds = 0
+        return self._rounds == 0
+
+    def _begin_round(self, fleet: Fleet) -> None:
+        self._rounds += 1
+        self._rows_due = dict.fromkeys(self._index.changed_since(self._clock))
+        self._clock = self._index.clock
+        if self._rules != fleet.groups:
+            changed = (name for name, group in fleet.groups.items() if self._rules.get(name) is not group)
+            self._groups_due = dict.fromkeys([*changed, *self._rules.keys() - fleet.groups.keys()])
+            self._rules = dict(fleet.groups)
+
+    def _visit_row(self, fleet: Fleet, row: int) -> int:
+        root = self._index.roots[row]
+        self._forget(self._rooted.pop(row, ""), row)
+        if root is None:
+            return 1
+        # A host that was removed and came back may still be counted under its old row.
+        self._forget(root, row)
+        self._rooted[row] = root
+        tile = self.tiles[root] = _tile(fleet, fleet.host(root), self._seen)
+        self._count(tile, 1)
+        if tile.violations:
+            self._broken_hosts[root] = tile.violations
+        return 1 + len(fleet.holders.get(root, ())) // 4
+
+    def _forget(self, root: str, row: int) -> None:
+        if self._index.rows.get(root, row) == row and (tile := self.tiles.pop(root, None)):
+            self._count(tile, -1)
+            self._broken_hosts.pop(root, None)
+
+    def _visit_group(self, fleet: Fleet, name: str) -> int:
+        group = fleet.groups.get(name)
+        self._broken_groups.pop(name, None)
+        if group is not None and (broken := tuple(group_violations(fleet, group))):
+            self._broken_groups[name] = broken
+        return 1 + len(fleet.members.get(name, ())) // 8
+
+    def _count(self, tile: Tile, sign: int) -> None:
+        totals = self.totals
+        condition = tile.condition
+        self._groups_due.update(dict.fromkeys(tile.groups))
+        totals.hosts[tile.state] += sign
+        for resource, capacity, used in tile.amounts:
+            totals.capacity[resource] += sign * capacity
+            totals.used[resource] += sign * used
+        for state, count in tile.claims:
+            totals.claims[state] += sign * count
+        for state in tile.remnants:
+            totals.remnants[state] += sign
+        for card in tile.cards:
+            totals.cards[card, condition] += sign
+            if not totals.cards[card, condition]:
+                del totals.cards[card, condition]
+
+
+async def surveyed(ledger: Ledger, actor: Principal, read: Callable[[Survey, Turn], T]) -> T:
+    """What `read` returns, at a turn when the survey is complete."""
+
+    def step(turn: Turn) -> tuple[T] | None:
+        survey = turn.index.companion(Survey)
+        return (read(survey, turn),) if survey.advance(turn) else None
+
+    while (result := await ledger.submit(step, actor)) is None:
+        pass
+    return result[0]
+
+
+def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:
+    amounts: dict[str, tuple[str, int, int]] = {}
+    for provider in host.providers:
+        usage = fleet.usage(provider.uuid)
+        for resource in (*provider.inventories, *usage.keys() - provider.inventories.keys()):
+            _, capacity, used = amounts.get(resource, ("", 0, 0))
+            inventory = provider.inventories.get(resource)
+            capacity += inventory.capacity if inventory else 0
+            amounts[resource] = resource, capacity, used + usage.get(resource, 0)
+    claims = fleet.claims_on(host.uuid)
+    states = dict[str, int]()
+    for claim in claims:
+        if (claim.holding.host or next((s.uuid for s in fleet.hosts_of(claim)), None)) == host.uuid:
+            state = "moving" if claim.move else claim.state
+            states[state] = states.get(state, 0) + 1
+    cards = host.all_cards
+    return Tile(
+        seen,
+        host.name,
+        host.closed or "up",
+        host.labels,
+        tuple(amounts.values()),
+        card_states(fleet, host) + bound_states(fleet, host),
+        tuple([card.model for card in cards]),
+        tuple(states.items()),
+        tuple({group for claim in claims for group in claim.groups}),
+        tuple([remnant.state for remnant in host.agent.remnants]) if host.agent else (),
+        tuple(host_violations(fleet, host)) if claims or host.bound else (),
+    )
+
+
+def bound_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
+    """The cards that Nova divides. It does not say where on a card its devices sit."""
+    if host.bound is None:
+        return ()
+    bound = BoundHost(fleet, host)
+    states = []
+    for place, card in enumerate(bound.cards):
+        devices = [(profile, None) for profile in Counter(bound.counts(place, {})).elements()]
+        states.append(state_of(card_geometry(card.card, fleet.models), devices, None))
+    return tuple(states)

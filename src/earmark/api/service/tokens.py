@@ -1,0 +1,38 @@
+"""Handlers for tokens."""
+
+import secrets
+
+from earmark.api.service.dispatch import Call, handles
+from earmark.core.actions import Turn, tokens
+from earmark.core.wire import tokens as wire
+from earmark.core.wire.tokens import NewToken, TokenList, TokenView
+from earmark.ledger import Ledger
+
+SECRET_PREFIX = "emk_"
+
+
+def new_secret() -> str:
+    return SECRET_PREFIX + secrets.token_urlsafe(32)
+
+
+@handles(wire.CREATE_TOKEN)
+async def create_token(ledger: Ledger, call: Call) -> NewToken:
+    """It leaves no receipt, which would store the secret. A retry is told that the name is taken."""
+    secret = new_secret()
+    token = await ledger.submit(lambda turn: tokens.add_token(turn, call.body, secret), call.actor)
+    return NewToken(
+        name=token.name, role=token.role, host=token.host, created_at=token.created_at, secret=secret
+    )
+
+
+@handles(wire.LIST_TOKENS)
+def list_tokens(turn: Turn, call: Call) -> TokenList:
+    known = sorted(turn.fleet.tokens.values(), key=lambda token: token.name)
+    return TokenList(
+        tokens=[TokenView(name=t.name, role=t.role, host=t.host, created_at=t.created_at) for t in known]
+    )
+
+
+@handles(wire.REVOKE_TOKEN)
+def revoke_token(turn: Turn, call: Call) -> None:
+    tokens.revoke_token(turn, call.name)

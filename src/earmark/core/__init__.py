@@ -1,0 +1,1 @@
+"""The decisions: pure functions of a fleet, with no I/O, clock or randomness."""

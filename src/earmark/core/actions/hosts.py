@@ -1,0 +1,150 @@
+"""Native hosts. What a host says of its hardware always applies, whatever is claimed on it."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import asdict, replace
+
+from earmark import limits
+from earmark.core.actions.catalogue import card_from
+from earmark.core.actions.claims import owned_by_placement
+from earmark.core.actions.moves import end_move
+from earmark.core.actions.turn import Turn
+from earmark.core.model import Card, Host, HostRecord, HostState, Inventory, Provider, Term
+from earmark.core.wire.geometry import as_sysfs_spells
+from earmark.core.wire.hosts import ChildSpec, HostPatch, HostSpec, InventorySpec
+from earmark.errors import Conflict, InvalidInput, did_you_mean
+
+_CUSTOM = "CUSTOM_"
+
+
+def put_host(turn: Turn, name: str, spec: HostSpec) -> Host:
+    fleet = turn.fleet
+    taken = fleet.provider_names.uuids.get(name)
+    old = fleet.host_records.get(taken or "")
+    if taken is not None and not (old and old.native):
+        raise owned_by_placement(f"Provider {name!r}")
+    root = taken or turn.new_uuid()
+    providers = {"": _provider(Provider(root, name, root), spec, "")}
+    for child, provider in _children(turn, providers[""], providers[""], spec.children, "children", 1):
+        if providers.setdefault(child, provider) is not provider:
+            raise InvalidInput(f"children: Two providers of the host are named {child!r}.", field="children")
+    if len(providers) > limits.PROVIDERS_IN_HOST:
+        raise InvalidInput(
+            f"children: A host has at most {limits.PROVIDERS_IN_HOST} providers.", field="children"
+        )
+    host = replace(old or HostRecord(root, native=True), cards=_cards(turn, spec, providers))
+    _write_tree(turn, root, list(providers.values()))
+    # An agent never changes what an operator set.
+    if spec.labels is not None and (old is None or turn.actor.role != "host"):
+        host = replace(host, labels=dict(sorted(spec.labels.items())))
+    _put_in_state(turn, host, spec.state if old is None or turn.actor.role != "host" else None)
+    return fleet.host(root)
+
+
+def patch_host(turn: Turn, host: Host, patch: HostPatch) -> Host:
+    """Labels and state are Earmark's own, so a Placement-owned host has them too."""
+    merged = {**host.labels, **patch.labels}
+    labels = {key: value for key, value in sorted(merged.items()) if value is not None}
+    if len(labels) > limits.LABELS:
+        raise InvalidInput(f"labels: A host has at most {limits.LABELS} labels.", field="labels")
+    _put_in_state(turn, replace(host.record, labels=labels), patch.state)
+    return turn.fleet.host(host.uuid)
+
+
+def delete_host(turn: Turn, host: Host) -> None:
+    """Removing a host that is down confirms the moves away from it, as they can never be reverted."""
+    fleet = turn.fleet
+    if not host.record.native:
+        raise owned_by_placement(f"Host {host.name!r}")
+    for uuid in [claim.uuid for claim in fleet.claims_on(host.uuid) if host.record.state == "down"]:
+        claim = fleet.claims[uuid]
+        if claim.move is not None and claim.holding.host == host.uuid != claim.move.holding.host:
+            end_move(turn, claim, confirm=True)
+    if claims := fleet.claims_on(host.uuid):
+        names = ", ".join(sorted(claim.label for claim in claims)[:5]) + (", ..." if len(claims) > 5 else "")
+        raise Conflict(f"{host.name} still has claims: {names}. Move or release them.", code="host_in_use")
+    for record in (fleet.agents.get(host.uuid), fleet.evidence.get(host.name), host.record, *host.providers):
+        if record is not None:
+            fleet.remove(record)
+
+
+def _put_in_state(turn: Turn, host: HostRecord, state: HostState | None) -> None:
+    turn.fleet.put(replace(host, state=state or host.state))
+    agent = turn.fleet.agents.get(host.uuid)
+    if state == "down" and agent is not None:
+        # What is freed on a host that is down may still exist there when it returns.
+        turn.fleet.put(replace(agent, reconciling=True))
+
+
+def _provider(provider: Provider, spec: HostSpec | ChildSpec, field: str) -> Provider:
+    inventories = {}
+    for resource, given in sorted(spec.resources.items()):
+        inventory = Inventory(**asdict(given)) if isinstance(given, InventorySpec) else Inventory(given)
+        where = f"{field}resources.{resource}"
+        if inventory.reserved > inventory.total:
+            raise InvalidInput(f"{where}: `reserved` is more than `total`.", field=where)
+        if inventory.min_unit > inventory.max_unit:
+            raise InvalidInput(f"{where}: `min_unit` is more than `max_unit`.", field=where)
+        if inventory.total:
+            inventories[resource] = inventory
+    traits = tuple(sorted(set(spec.traits)))
+    aggregates = tuple(sorted(set(spec.aggregates)))
+    return replace(provider, inventories=inventories, traits=traits, aggregates=aggregates)
+
+
+def _children(
+    turn: Turn, root: Provider, parent: Provider, specs: Mapping[str, ChildSpec], field: str, depth: int
+) -> Iterator[tuple[str, Provider]]:
+    if specs and depth >= limits.TREE_DEPTH:
+        raise InvalidInput(f"{field}: A host's tree is at most {limits.TREE_DEPTH} deep.", field=field)
+    for child, spec in specs.items():
+        name = f"{root.name}/{child}"
+        uuid = turn.fleet.provider_names.uuids.get(name)
+        if uuid is not None and turn.fleet.providers[uuid].root != root.uuid:
+            raise owned_by_placement(f"Provider {name!r}")
+        provider = _provider(
+            Provider(uuid or turn.new_uuid(), name, root.uuid, parent.uuid), spec, f"{field}.{child}."
+        )
+        yield child, provider
+        yield from _children(turn, root, provider, spec.children, f"{field}.{child}.children", depth + 1)
+
+
+def _cards(turn: Turn, spec: HostSpec, providers: Mapping[str, Provider]) -> tuple[Card, ...]:
+    cards = []
+    addresses = set[str]()
+    for at, card in enumerate(spec.cards):
+        field = f"cards[{at}]"
+        for address in map(as_sysfs_spells, (card.address, *(card.vfs or ()))):
+            if address in addresses:
+                raise InvalidInput(f"{field}: The address {address} is given twice.", field=field)
+            addresses.add(address)
+        if card.provider is not None and card.provider not in providers:
+            detail = f"The host has no child {card.provider!r}.{did_you_mean(card.provider, providers)}"
+            raise InvalidInput(f"{field}.provider: {detail}", field=f"{field}.provider")
+        cards.append(card_from(turn.fleet, card, field, card.provider and providers[card.provider].uuid))
+    return tuple(cards)
+
+
+def _write_tree(turn: Turn, root: str, providers: list[Provider]) -> None:
+    fleet = turn.fleet
+    listed = {provider.uuid for provider in providers}
+    for gone in [fleet.providers[uuid] for uuid in fleet.trees.get(root, ()) if uuid not in listed]:
+        if gone.uuid in fleet.holders:
+            # Its claims stay, and show as over capacity.
+            providers.append(Provider(gone.uuid, gone.name, root, root))
+        else:
+            fleet.remove(gone)
+    for provider in providers:
+        old = fleet.providers.get(provider.uuid)
+        if old is None or replace(old, generation=0, updated_at=0.0) != provider:
+            fleet.put(replace(provider, generation=old.generation + 1 if old else 0, updated_at=turn.now))
+            _declare_terms(turn, provider)
+
+
+def _declare_terms(turn: Turn, provider: Provider) -> None:
+    """So that the Placement API knows the custom names too."""
+    terms = [Term("class", name, turn.now) for name in provider.inventories if name.startswith(_CUSTOM)]
+    terms += [Term("trait", name, turn.now) for name in provider.traits if name.startswith(_CUSTOM)]
+    for term in terms:
+        if term.key not in turn.fleet.terms:
+            turn.fleet.put(term)

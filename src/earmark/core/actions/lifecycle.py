@@ -1,0 +1,70 @@
+"""A claim from its grant to its release."""
+
+import heapq
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from earmark.core.actions.turn import Turn
+from earmark.core.model import LIFECYCLE, Claim, Device, Fleet, Holding, Remnant, Step
+from earmark.errors import Conflict
+
+_PAST = {"start": "starting", "confirm": "confirmed", "abort": "aborted", "expire": "expired"}
+_EXPIRIES_IN_A_TURN = 1000
+
+
+def advance(turn: Turn, claim: Claim, step: Step) -> Claim | None:
+    """Take one step of the lifecycle. None if it released the claim."""
+    if (claim.state, step) not in LIFECYCLE:
+        raise Conflict(f"Claim {claim.label!r} is {claim.state}, and cannot {step}.", code="wrong_state")
+    state = LIFECYCLE[claim.state, step]
+    if state is None:
+        release(turn, claim, _PAST[step])
+        return None
+    if state != claim.state:
+        claim = revised(turn, claim, state=state, expires_at=None)
+        turn.fleet.put(claim)
+        turn.note(claim, _PAST[step])
+    return claim
+
+
+def revised(turn: Turn, claim: Claim, **fields: Any) -> Claim:
+    return replace(claim, generation=claim.generation + 1, updated_at=turn.now, **fields)
+
+
+def release(turn: Turn, claim: Claim, action: str = "released", detail: str = "") -> None:
+    turn.fleet.remove(claim)
+    for end in claim.ends:
+        vacate(turn, claim, end)
+    turn.note(claim, action, detail)
+
+
+def vacate(turn: Turn, claim: Claim, holding: Holding, kept: Iterable[Device] = ()) -> None:
+    """Leave the devices of a holding that was given up for the host's agent to clean, if any may exist."""
+    agent = turn.fleet.agents.get(holding.host or "")
+    if agent is None or claim.state == "held":
+        return
+    known = {*kept, *(remnant.device for remnant in agent.remnants)}
+    left = (Remnant(device, "cleaning", claim.uuid) for device in holding.devices if device not in known)
+    turn.fleet.put(replace(agent, remnants=(*agent.remnants, *left)))
+
+
+def expiry_is_due(fleet: Fleet, now: float) -> bool:
+    return bool(fleet.expiries) and fleet.expiries[0][0] <= now
+
+
+def expire_due(turn: Turn) -> None:
+    """Undoing an expiry writes the claim again, which puts it back on the heap."""
+    fleet = turn.fleet
+    while expiry_is_due(fleet, turn.now) and len(turn.events) < _EXPIRIES_IN_A_TURN:
+        due, uuid = heapq.heappop(fleet.expiries)
+        claim = fleet.claims.get(uuid)
+        if claim is not None and claim.expires_at == due:
+            advance(turn, claim, "expire")
+
+
+def doubt_hosts(turn: Turn) -> None:
+    """After commits were lost: devices that they granted may exist, so each agent must say what is there."""
+    for agent in list(turn.fleet.agents.values()):
+        turn.fleet.put(replace(agent, reconciling=True))

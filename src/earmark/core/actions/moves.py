@@ -1,0 +1,190 @@
+"""Moves, resizes and evacuations. A claim holds both ends until the move is confirmed or reverted."""
+
+from collections.abc import Callable, Iterator
+
+from earmark.core.actions.claims import describe, describe_override, override_of, owned_by_placement
+from earmark.core.actions.demands import resized
+from earmark.core.actions.lifecycle import revised, vacate
+from earmark.core.actions.turn import Turn
+from earmark.core.explain import explain
+from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Override
+from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
+from earmark.core.place import Placer
+from earmark.core.wire.claims import MoveSpec
+from earmark.errors import Conflict, NoFit
+
+# It learns nothing, so a move to a named host takes the very slots and companions' hosts that a plan foresaw.
+PINNED_RANKING = "best-fit"
+
+
+def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
+    """Hold a destination for a native claim, and for the companions that must go with it."""
+    assert claim.demand is not None
+    demand = resized(claim.demand, spec)
+    source = _source(turn.fleet, claim)
+    target = None if spec.host is None else turn.host(spec.host, field="host")
+    if claim.move is not None:
+        if target is not None and (target.uuid, demand) == (claim.move.holding.host, claim.move.demand):
+            return claim
+        raise Conflict(
+            f"Claim {claim.label!r} is being moved. Confirm or revert that first.", code="move_in_progress"
+        )
+    _check_ends(claim, source, target, resizes=demand != claim.demand)
+    override = override_of(spec.override, claim.groups)
+    leaves = target is not source if target else demand == claim.demand
+    ranking = spec.policy or (PINNED_RANKING if target else DEFAULT_RANKING)
+    leader = ClaimRequest(
+        claim,
+        demand,
+        target.uuid if target else None,
+        frozenset({source.uuid} if leaves else ()),
+        override.groups if override else (),
+        ranking=ranking,
+    )
+    if not try_move(turn, leader, override):
+        raise _refusal(turn, leader)
+    return turn.fleet.claims[claim.uuid]
+
+
+def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
+    fleet = turn.fleet
+    attempts = list(_attempts(turn, leader))
+    refusal = explain(turn.index, attempts[min(1, len(attempts) - 1) if leader.avoid else 0], turn.new_uuid)
+    if any(reason.cause == "group" for reason in refusal.reasons):
+        groups = (fleet.groups[name] for name in leader.claim.groups if name not in leader.waived)
+        tied = (uuid for g in groups if g.policy == "affinity" and g.hard for uuid in fleet.members[g.name])
+        if busy := next((fleet.claims[uuid] for uuid in tied if fleet.claims[uuid].move), None):
+            refusal.hint = (
+                f"Confirm or revert the move of {busy.label!r}, so that it can follow. Or: {refusal.hint}"
+            )
+    return refusal
+
+
+def try_move(turn: Turn, leader: ClaimRequest, override: Override | None = None) -> list[Claim]:
+    """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move."""
+    fleet = turn.fleet
+    for requests in _attempts(turn, leader):
+        claims = Placer(turn.index, turn.new_uuid).place(requests)
+        if claims is None:
+            continue
+        moving = []
+        for request, claim in zip(requests, claims, strict=True):
+            assert claim.move is not None
+            if request is not requests[0] and claim.move.holding.host == claim.holding.host:
+                fleet.put(request.claim)
+                continue
+            claim = revised(turn, claim, override=override or claim.override)
+            fleet.put(claim)
+            moving.append(claim)
+            assert claim.move is not None
+            turn.note(
+                claim, "moving", f"to {describe(fleet, claim.move.holding)}{describe_override(override)}"
+            )
+        return moving
+    return []
+
+
+def end_move(turn: Turn, claim: Claim, *, confirm: bool) -> Claim:
+    """Confirm or revert a move, for every claim in it. Neither can be refused, as both ends are held."""
+    fleet = turn.fleet
+    if claim.move is None:
+        raise Conflict(f"Claim {claim.label!r} is not being moved.", code="no_move")
+    for mover in [fleet.claims[uuid] for uuid in fleet.moves[claim.move.id]]:
+        assert mover.move is not None
+        kept, left = (mover.move.holding, mover.holding) if confirm else (mover.holding, mover.move.holding)
+        fleet.put(
+            revised(
+                turn, mover, holding=kept, demand=mover.move.demand if confirm else mover.demand, move=None
+            )
+        )
+        vacate(turn, mover, left, kept.devices if kept.host == left.host else ())
+        turn.note(mover, "moved" if confirm else "reverted", describe(fleet, kept))
+    return fleet.claims[claim.uuid]
+
+
+def _source(fleet: Fleet, claim: Claim) -> Host:
+    assert claim.holding.host is not None
+    return fleet.host(claim.holding.host)
+
+
+def is_unreachable(host: Host) -> bool:
+    """A VM on a silent host may still be running, until an operator says that the host is down."""
+    return host.agent is not None and host.agent.silent and host.record.state != "down"
+
+
+def _check_ends(claim: Claim, source: Host, target: Host | None, *, resizes: bool) -> None:
+    if is_unreachable(source):
+        raise Conflict(
+            f"{source.name} is silent, so {claim.label!r} may still be running there. "
+            "Once the host is fenced, set it down and move the claim.",
+            code="host_silent",
+        )
+    if target is not None and not target.record.native:
+        raise owned_by_placement(f"Host {target.name!r}")
+    if target is source and not resizes:
+        raise Conflict(f"Claim {claim.label!r} is on {source.name} already.", code="already_there")
+
+
+def _attempts(turn: Turn, leader: ClaimRequest) -> Iterator[list[ClaimRequest]]:
+    """Ever larger units: with the companions that are stranded, that share its host, and then with all."""
+    fleet = turn.fleet
+    move_id = turn.new_uuid()
+
+    def stranded(group: Group, companion: Claim) -> bool:
+        return _source(fleet, companion).record.state == "down"
+
+    def close_by(group: Group, companion: Claim) -> bool:
+        return group.scope == HOST_SCOPE or stranded(group, companion)
+
+    tied = _companions(fleet, leader, lambda group, _: group.scope == HOST_SCOPE)
+    size = -1
+    for follows in (stranded, close_by, lambda *_: True):
+        companions = _companions(fleet, leader, follows)
+        if len(companions) > size:
+            size = len(companions)
+            unit = JointMove({leader.claim.uuid, *companions}, move_id)
+            others = (
+                _companion(fleet, leader, claim, unit, claim.uuid in tied) for claim in companions.values()
+            )
+            yield [_in_unit(leader, leader.claim, leader.demand, leader.host, leader.avoid, unit), *others]
+
+
+def _companion(fleet: Fleet, leader: ClaimRequest, claim: Claim, unit: JointMove, tied: bool) -> ClaimRequest:
+    assert claim.demand is not None
+    source = _source(fleet, claim)
+    must_leave = source.record.state == "down" or (tied and source.uuid in leader.avoid)
+    host = source.uuid if is_unreachable(source) else None
+    return _in_unit(
+        leader, claim, claim.demand, host, leader.avoid | {source.uuid} if must_leave else frozenset(), unit
+    )
+
+
+def _in_unit(
+    leader: ClaimRequest,
+    claim: Claim,
+    demand: Demand,
+    host: str | None,
+    avoid: frozenset[str],
+    unit: JointMove,
+) -> ClaimRequest:
+    return ClaimRequest(claim, demand, host, avoid, leader.waived, unit, leader.ranking, leader.native)
+
+
+def _companions(
+    fleet: Fleet, leader: ClaimRequest, follows: Callable[[Group, Claim], bool]
+) -> dict[str, Claim]:
+    """The native claims that hard affinity ties to the leader, directly or through each other."""
+    found = {leader.claim.uuid: leader.claim}
+    queue = [leader.claim]
+    visited = set(leader.waived)
+    while queue:
+        for group in map(fleet.groups.get, queue.pop().groups):
+            if group is None or group.name in visited or group.policy != "affinity" or not group.hard:
+                continue
+            visited.add(group.name)
+            for claim in (fleet.claims[uuid] for uuid in fleet.members[group.name] if uuid not in found):
+                if claim.demand is not None and claim.move is None and follows(group, claim):
+                    found[claim.uuid] = claim
+                    queue.append(claim)
+    del found[leader.claim.uuid]
+    return dict(sorted(found.items(), key=lambda pair: pair[1].label))

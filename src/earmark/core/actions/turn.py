@@ -1,0 +1,60 @@
+"""What one operation is given."""
+
+from collections.abc import Callable
+
+from earmark.core.index import HostIndex
+from earmark.core.model import Claim, Event, Group, Host, Principal
+from earmark.errors import NoFit, NotFound, SearchLimit, did_you_mean
+
+SYSTEM = Principal("earmark", "admin")
+
+
+class Turn:
+    """The fleet, with the time and the source of identities, which the core never fetches for itself.
+
+    `revision` is that of the last commit. An operation may be run again, so it has no effect outside these.
+    """
+
+    __slots__ = ("actor", "events", "fleet", "index", "new_uuid", "now", "refusals", "revision")
+
+    def __init__(
+        self, index: HostIndex, now: float, actor: Principal, new_uuid: Callable[[], str], revision: int = 0
+    ) -> None:
+        self.index = index
+        self.fleet = index.fleet
+        self.now = now
+        self.actor = actor
+        self.new_uuid = new_uuid
+        self.revision = revision
+        self.events: list[Event] = []
+        self.refusals: list[str] = []  # their causes, for the metrics
+
+    def note(self, claim: Claim, action: str, detail: str = "") -> None:
+        """Add a line to a claim's history."""
+        self.events.append(Event(claim.uuid, claim.label, self.now, self.actor.name, action, detail))
+
+    def refused(self, error: Exception) -> None:
+        """Count a request that was not placed, under the cause that ruled out the most hosts."""
+        if isinstance(error, NoFit) and error.reasons:
+            self.refusals.append(max(error.reasons, key=lambda reason: reason.count).cause)
+        elif isinstance(error, NoFit | SearchLimit):
+            self.refusals.append(error.code)
+
+    def claim(self, name: str) -> Claim:
+        claim = self.fleet.claim_named(name)
+        if claim is None:
+            raise NotFound(f"There is no claim {name!r}. It may have been released, or have expired.")
+        return claim
+
+    def host(self, name: str, *, field: str | None = None) -> Host:
+        host = self.fleet.host_named(name)
+        if host is None:
+            advice = did_you_mean(name, self.fleet.provider_names.uuids)
+            raise NotFound(f"There is no host {name!r}.{advice}", field=field)
+        return host
+
+    def group(self, name: str, *, field: str | None = None) -> Group:
+        group = self.fleet.groups.get(name)
+        if group is None:
+            raise NotFound(f"There is no group {name!r}.{did_you_mean(name, self.fleet.groups)}", field=field)
+        return group

@@ -1,0 +1,1 @@
+"""What fits on a card, and the state of the cards of a host."""

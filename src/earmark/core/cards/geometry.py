@@ -1,0 +1,204 @@
+"""What fits on one card. States are shared and remember their answers, as most cards are alike."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from earmark.core.model import Amounts, Layout, Lock
+
+_CACHED_STATES = 1 << 16
+
+
+class Cut(NamedTuple):
+    """A profile on one card. `spans` gives, for each start in order, the slots that it covers as bits."""
+
+    size: int
+    spans: dict[int, int]
+    most: int
+
+
+class Geometry:
+    """A layout with one card's caps applied. A profile that is not offered has a `most` of 0."""
+
+    __slots__ = ("cuts", "lock", "pooled", "positions_matter", "slots")
+
+    def __init__(self, layout: Layout, caps: Amounts, offered: tuple[str, ...] | None, lock: Lock) -> None:
+        self.slots = layout.slots
+        self.pooled = layout.pooled
+        self.lock = lock
+        self.cuts: dict[str, Cut] = {}
+        for profile in layout.profiles:
+            limits = [layout.slots if profile.max is None else profile.max]
+            limits += [cap for name, cap in caps if name == profile.name]
+            most = min(limits) if offered is None or profile.name in offered else 0
+            spans = {start: ((1 << profile.size) - 1) << start for start in sorted(profile.starts)}
+            self.cuts[profile.name] = Cut(profile.size, spans, most)
+        self.positions_matter = not self.pooled and not self._starts_are_alike()
+
+    def _starts_are_alike(self) -> bool:
+        """Whether the profiles that can share the card have the same starts, none of which overlap."""
+        first: dict[object, Cut] = {}
+        for name, cut in self.cuts.items():
+            company = {"none": None, "size": cut.size, "profile": name}[self.lock]
+            if first.setdefault(company, cut).spans != cut.spans:
+                return False
+            if sum(cut.spans.values()).bit_count() != cut.size * len(cut.spans):
+                return False
+        return True
+
+
+@lru_cache(maxsize=4096)
+def geometry_of(layout: Layout, caps: Amounts, offered: tuple[str, ...] | None, lock: Lock) -> Geometry:
+    return Geometry(layout, caps, offered, lock)
+
+
+class CardState:
+    """A geometry with some devices on it. `vfs` counts the free VFs, and is None on a card with none.
+
+    A `blocked` card holds something that its geometry cannot account for, so nothing more is offered.
+    """
+
+    __slots__ = ("_rooms", "_starts", "_worth", "blocked", "counts", "free", "geometry", "taken", "vfs")
+
+    def __init__(
+        self, geometry: Geometry, taken: int, counts: Amounts, vfs: int | None, blocked: bool
+    ) -> None:
+        self.geometry = geometry
+        self.taken = taken
+        self.counts = counts
+        self.vfs = vfs
+        self.blocked = blocked
+        used = sum(geometry.cuts[profile].size * count for profile, count in counts)
+        self.free = 0 if blocked else max(geometry.slots - used, 0)
+        self._rooms: dict[str, int] = {}
+        self._starts: dict[str, tuple[tuple[float, int | None], ...]] = {}
+        self._worth: float | None = None
+
+    def room(self, profile: str) -> int:
+        """How many more of this profile fit, if nothing else is added."""
+        room = self._rooms.get(profile)
+        if room is None:
+            if profile not in self.geometry.cuts:
+                return 0
+            room = self._rooms[profile] = self._count_room(profile)
+        return room
+
+    def allows(self, profile: str, start: int | None) -> bool:
+        if not self.room(profile):
+            return False
+        if self.geometry.pooled or start is None:
+            return self.geometry.pooled and start is None
+        span = self.geometry.cuts[profile].spans.get(start)
+        return span is not None and not span & self.taken
+
+    def starts(self, profile: str) -> tuple[tuple[float, int | None], ...]:
+        """(worth lost, start) for each different way to add one, the least wasteful first."""
+        starts = self._starts.get(profile)
+        if starts is None:
+            if not self.room(profile):
+                return ()
+            spans = self.geometry.cuts[profile].spans
+            free: list[int | None] = [start for start, span in spans.items() if not span & self.taken]
+            if not self.geometry.positions_matter:
+                free = [None] if self.geometry.pooled else free[:1]
+            losses = ((self.worth - self.add(profile, start).worth, start) for start in free)
+            starts = self._starts[profile] = tuple(sorted(losses, key=lambda loss: round(loss[0], 9)))
+        return starts
+
+    def add(self, profile: str, start: int | None) -> "CardState":
+        counts = dict(self.counts)
+        counts[profile] = counts.get(profile, 0) + 1
+        span = 0 if start is None else self.geometry.cuts[profile].spans[start]
+        vfs = None if self.vfs is None else self.vfs - 1
+        return _state(self.geometry, self.taken | span, tuple(sorted(counts.items())), vfs, self.blocked)
+
+    @property
+    def worth(self) -> float:
+        """The share of the card that one profile could still fill, as a mean over the profiles."""
+        if self._worth is None:
+            cuts = self.geometry.cuts
+            fillable = sum(self.room(profile) * cut.size for profile, cut in cuts.items())
+            self._worth = fillable / max(len(cuts) * self.geometry.slots, 1)
+        return self._worth
+
+    def _count_room(self, profile: str) -> int:
+        cut = self.geometry.cuts[profile]
+        if self.blocked or self._locked_against(profile):
+            return 0
+        room = min(cut.most - dict(self.counts).get(profile, 0), self.free // cut.size)
+        if self.vfs is not None:
+            room = min(room, self.vfs)
+        if not self.geometry.pooled:
+            # Spans of one length, taken from the left, give the largest set that does not overlap.
+            taken = self.taken
+            places = 0
+            for span in cut.spans.values():
+                if not span & taken:
+                    taken |= span
+                    places += 1
+            room = min(room, places)
+        return max(room, 0)
+
+    def _locked_against(self, profile: str) -> bool:
+        cuts = self.geometry.cuts
+        lock = self.geometry.lock
+        if lock == "size":
+            return any(cuts[other].size != cuts[profile].size for other, _ in self.counts)
+        return lock == "profile" and any(other != profile for other, _ in self.counts)
+
+
+_state = lru_cache(maxsize=_CACHED_STATES)(CardState)
+
+
+def state_of(geometry: Geometry, devices: Iterable[tuple[str, int | None]], vfs: int | None) -> CardState:
+    """The state with these (profile, start) pairs as they stand, whether or not they would be granted now."""
+    taken = 0
+    blocked = False
+    counts: dict[str, int] = {}
+    unplaced: list[Cut] = []
+    for profile, start in devices:
+        cut = geometry.cuts.get(profile)
+        if cut is None:
+            blocked = True
+            continue
+        counts[profile] = counts.get(profile, 0) + 1
+        if geometry.pooled:
+            continue
+        if start is None:
+            unplaced.append(cut)
+            continue
+        span = cut.spans.get(start, 0)
+        blocked = blocked or not span or bool(span & taken)
+        taken |= span
+    # A device that someone else made may have no known start. The driver gives it the lowest free one.
+    for cut in unplaced:
+        span = next((span for span in cut.spans.values() if not span & taken), 0)
+        blocked = blocked or not span
+        taken |= span
+    return _state(geometry, taken, tuple(sorted(counts.items())), vfs, blocked)
+
+
+@lru_cache(maxsize=_CACHED_STATES)
+def holds(geometry: Geometry, counts: Amounts) -> bool:
+    """Whether an empty card can hold these numbers of devices at some starts."""
+    if any(profile not in geometry.cuts for profile, _ in counts):
+        return False
+    largest_first = sorted(counts, key=lambda count: -geometry.cuts[count[0]].size)
+    empty = state_of(geometry, (), None)
+    if sum(geometry.cuts[profile].size * count for profile, count in counts) > geometry.slots:
+        return False
+    wanted = [profile for profile, count in largest_first for _ in range(count)]
+    stack = [(empty, 0)]
+    seen = set()
+    while stack:
+        state, placed = stack.pop()
+        if placed == len(wanted):
+            return True
+        key = (state.taken, placed)
+        if key in seen or any(state.room(p) < n for p, n in Counter(wanted[placed:]).items()):
+            continue
+        seen.add(key)
+        ways = reversed(state.starts(wanted[placed]))
+        stack += [(state.add(wanted[placed], start), placed + 1) for _, start in ways]
+    return False

@@ -1,0 +1,134 @@
+"""The card rule: a device needs free slots, a free VF and an identity of its own."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from earmark.core.cards.geometry import CardState, Geometry, geometry_of, state_of
+from earmark.core.model import Card, CardModel, Device, Fleet, Host, Layout, Profile
+
+_NO_LAYOUT = Layout(0, ())
+
+
+def layout_of(card: Card, models: Mapping[str, CardModel]) -> Layout | None:
+    """None if neither the card nor its model gives a layout for its mode."""
+    if card.mode == "passthrough":
+        return Layout(1, (Profile(card.model, 1),), pooled=True)
+    if card.mode == "vf":
+        return Layout(len(card.vfs or ()), (Profile(f"{card.model}-VF", 1),), pooled=True)
+    if card.layout is not None:
+        return card.layout
+    model = models.get(card.model)
+    return model.layouts.get(card.mode) if model else None
+
+
+def card_geometry(card: Card, models: Mapping[str, CardModel]) -> Geometry:
+    layout = layout_of(card, models) or _NO_LAYOUT
+    return geometry_of(layout, card.caps, card.profiles, card.lock or layout.lock)
+
+
+def addresses_of(card: Card) -> tuple[str, ...] | None:
+    """What the card's devices are attached by, one each. None where they need no address."""
+    return (card.address,) if card.mode == "passthrough" else card.vfs
+
+
+class _Cards:
+    """A site's geometries, and each card's last state with the devices that it was worked out from."""
+
+    __slots__ = ("geometries", "held", "states")
+
+    def __init__(self, fleet: Fleet, host: Host) -> None:
+        self.geometries = tuple([card_geometry(card, fleet.models) for card in host.cards])
+        self.held: list[tuple[Device, ...] | None] = [None] * len(host.cards)
+        self.states: dict[int, CardState] = {}
+
+
+def _cards(fleet: Fleet, host: Host) -> _Cards:
+    if not isinstance(host.derived, _Cards):
+        host.derived = _Cards(fleet, host)
+    return host.derived
+
+
+def geometries(fleet: Fleet, host: Host) -> tuple[Geometry, ...]:
+    return _cards(fleet, host).geometries if host.cards else ()
+
+
+def devices_on(fleet: Fleet, host: Host) -> list[Device]:
+    """Everything that takes room on the host's cards."""
+    return [*fleet.devices_on(host.uuid), *host.remnants]
+
+
+def card_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
+    """The state of each of `site.cards`."""
+    if not isinstance(host.load, tuple):
+        host.load = _fresh_states(fleet, host) if host.cards else ()
+    return host.load
+
+
+def _fresh_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
+    known = _cards(fleet, host)
+    by_card = fleet.devices.get(host.uuid, {})
+    for place, card in enumerate(host.cards):
+        held = by_card.get(card.address, ())
+        if held is not known.held[place]:
+            devices = [*held, *(device for device in host.remnants if device.card == card.address)]
+            known.held[place] = held
+            known.states[place] = card_state(card, known.geometries[place], devices)
+    return tuple(known.states.values())
+
+
+def states_with(fleet: Fleet, host: Host, devices: Iterable[Device]) -> tuple[CardState, ...]:
+    by_card: dict[str, list[Device]] = {}
+    for device in devices:
+        by_card.setdefault(device.card, []).append(device)
+    return tuple(
+        card_state(card, geometry, by_card.get(card.address, ()))
+        for card, geometry in zip(host.cards, geometries(fleet, host), strict=True)
+    )
+
+
+def card_state(card: Card, geometry: Geometry, devices: Sequence[Device]) -> CardState:
+    addresses = addresses_of(card)
+    vfs = None
+    if addresses is not None:
+        # A device with no address sits on some VF all the same.
+        elsewhere = len([d for d in devices if d.address is not None and d.address not in addresses])
+        vfs = max(len(addresses) - len(devices) + elsewhere, 0)
+    return state_of(geometry, [(device.profile, device.start) for device in devices], vfs)
+
+
+def room(fleet: Fleet, host: Host, profile: str) -> int:
+    return sum([state.room(profile) for state in card_states(fleet, host)])
+
+
+def available(states: Iterable[CardState]) -> dict[str, int]:
+    """For each profile that these cards offer, how many more fit."""
+    counts: dict[str, int] = {}
+    for state in states:
+        for profile, cut in state.geometry.cuts.items():
+            if cut.most:
+                counts[profile] = counts.get(profile, 0) + state.room(profile)
+    return counts
+
+
+def device_fault(
+    host: Host, states: Sequence[CardState], present: Iterable[Device], added: Iterable[Device]
+) -> str | None:
+    """Why the `added` devices cannot join those `present` on cards in these states, if they cannot."""
+    places = {card.address: place for place, card in enumerate(host.cards)}
+    states = list(states)
+    identities = {name for device in present for name in (device.uuid, device.address)}
+    for device in added:
+        place = places.get(device.card)
+        if place is None:
+            return f"{host.name} has no card {device.card}."
+        addresses = addresses_of(host.cards[place])
+        if device.address not in ((None,) if addresses is None else addresses):
+            return f"Card {device.card} of {host.name} has no function {device.address}."
+        for name in filter(None, (device.uuid, device.address)):
+            if name in identities:
+                return f"Device {name} on {host.name} is already taken."
+            identities.add(name)
+        if not states[place].allows(device.profile, device.start):
+            where = "" if device.start is None else f" at slot {device.start}"
+            return f"Card {device.card} of {host.name} has no room for {device.profile}{where}."
+        states[place] = states[place].add(device.profile, device.start)
+    return None

@@ -1,0 +1,1 @@
+"""Every way in which one demand fits one host."""

@@ -1,0 +1,132 @@
+"""Every way to cut a demand's devices from a host's cards, the least wasteful first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from earmark.core.cards.states import card_states, room
+from earmark.core.fit.budget import Budget
+from earmark.core.fit.choices import lineage
+from earmark.core.model import Demand, Device, Fleet, Host
+
+
+class Slice(NamedTuple):
+    """A device that has a place and no identity yet. `card` is a position in the site's cards."""
+
+    profile: str
+    card: int
+    start: int | None
+
+
+class _Wanted(NamedTuple):
+    """One device, and the cards that it may come from. None means any."""
+
+    profile: str
+    cards: tuple[int, ...] | None
+
+
+def has_room(fleet: Fleet, host: Host, demand: Demand, kept: tuple[Device, ...]) -> bool:
+    return all(
+        room(fleet, host, profile) + sum(device.profile == profile for device in kept) >= count
+        for profile, count in demand.devices.items()
+    )
+
+
+def slicings(
+    fleet: Fleet,
+    host: Host,
+    demand: Demand,
+    mappings: dict[str, list[str]],
+    kept: tuple[Device, ...],
+    budget: Budget,
+) -> Iterator[tuple[Device | Slice, ...]]:
+    """The devices come in the demand's order. Those in `kept` are used again before any is cut."""
+    wanted: list[_Wanted] = []
+    for part in demand.parts:
+        cards = _cards_under(fleet, host, mappings[part.name][0]) if part.name and part.devices else None
+        for profile, count in part.devices:
+            wanted += [_Wanted(profile, cards)] * count
+    if not wanted:
+        return iter([()])
+    return _Cutter(fleet, host, wanted, kept, budget).cut(0)
+
+
+def _cards_under(fleet: Fleet, host: Host, provider: str) -> tuple[int, ...]:
+    return tuple(
+        at for at, card in enumerate(host.cards) if provider in lineage(fleet, card.provider or host.uuid)
+    )
+
+
+class _Cutter:
+    def __init__(
+        self, fleet: Fleet, host: Host, wanted: list[_Wanted], kept: tuple[Device, ...], budget: Budget
+    ) -> None:
+        self._cards = host.cards
+        self._wanted = wanted
+        self._budget = budget
+        self._states = list(card_states(fleet, host))
+        self._spare = list(kept)
+        self._order = sorted(range(len(wanted)), key=lambda at: self._difficulty(wanted[at]))
+        self._devices: dict[int, Device | Slice] = {}
+        self._seen: set[object] = set()
+
+    def cut(self, done: int) -> Iterator[tuple[Device | Slice, ...]]:
+        if done == len(self._order):
+            yield tuple(self._devices[at] for at in range(done))
+            return
+        if done and not self._may_finish(done):
+            return
+        at = self._order[done]
+        wanted = self._wanted[at]
+        for device in self._reusable(wanted):
+            self._spare.remove(device)
+            yield from self._go_on(at, device, done)
+            self._spare.append(device)
+        for _, card, start in self._ways(wanted):
+            before = self._states[card]
+            self._states[card] = before.add(wanted.profile, start)
+            yield from self._go_on(at, Slice(wanted.profile, card, start), done)
+            self._states[card] = before
+
+    def _go_on(self, at: int, device: Device | Slice, done: int) -> Iterator[tuple[Device | Slice, ...]]:
+        """Each outcome is followed once, whichever of several alike cards or orders led to it."""
+        self._budget.spend(2)
+        cards = Counter((card.provider, state) for card, state in zip(self._cards, self._states, strict=True))
+        outcome = (done, frozenset(cards.items()), frozenset(self._spare))
+        if outcome not in self._seen:
+            self._seen.add(outcome)
+            self._devices[at] = device
+            yield from self.cut(done + 1)
+
+    def _places(self, wanted: _Wanted) -> range | tuple[int, ...]:
+        return range(len(self._states)) if wanted.cards is None else wanted.cards
+
+    def _difficulty(self, wanted: _Wanted) -> tuple[int, str]:
+        return sum(self._states[card].room(wanted.profile) for card in self._places(wanted)), wanted.profile
+
+    def _reusable(self, wanted: _Wanted) -> list[Device]:
+        allowed = None if wanted.cards is None else {self._cards[card].address for card in wanted.cards}
+        return [
+            d for d in self._spare if d.profile == wanted.profile and (allowed is None or d.card in allowed)
+        ]
+
+    def _ways(self, wanted: _Wanted) -> list[tuple[tuple[float, int], int, int | None]]:
+        ways = [
+            ((round(loss, 9), self._states[card].free), card, start)
+            for card in self._places(wanted)
+            for loss, start in self._states[card].starts(wanted.profile)
+        ]
+        return sorted(ways, key=lambda way: way[0])
+
+    def _may_finish(self, done: int) -> bool:
+        left = Counter(self._wanted[at] for at in self._order[done:])
+        slots = 0
+        for wanted, count in left.items():
+            count -= len(self._reusable(wanted))
+            states = [self._states[card] for card in self._places(wanted)]
+            if count > sum(state.room(wanted.profile) for state in states):
+                return False
+            if count > 0:
+                cuts = (state.geometry.cuts.get(wanted.profile) for state in states)
+                slots += count * min(cut.size for cut in cuts if cut is not None)
+        return slots <= sum(state.free for state in self._states)

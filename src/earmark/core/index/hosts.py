@@ -1,0 +1,208 @@
+"""One row for each host, and columns that are made when first read and repaired only where hosts changed."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.core.model import Fleet, Host
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+Selection = Rows | slice
+# A column is named by the function that measures it and that function's further arguments.
+Measure = Callable[..., float]
+T = TypeVar("T")
+M = TypeVar("M", bound=Measure)
+
+_JOURNAL_LENGTH = 8192
+# Past this many cells, the vectors that were read least lately are dropped.
+_CELLS = 32_000_000
+_VECTORS = 2048
+_FIXED: set[Measure] = set()
+
+
+def fixed(measure: M) -> M:
+    """Marks a measure that no claim can change, so that claims do not cost its column a repair."""
+    _FIXED.add(measure)
+    return measure
+
+
+class _Journal:
+    """Which rows changed, and when."""
+
+    __slots__ = ("clock", "latest", "stamps")
+
+    def __init__(self) -> None:
+        self.clock = 0
+        self.stamps: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.latest: list[int] = []
+
+    def note(self, row: int) -> None:
+        self.clock += 1
+        self.stamps[row] = self.clock
+        self.latest.append(row)
+        if len(self.latest) > 2 * _JOURNAL_LENGTH:
+            del self.latest[:-_JOURNAL_LENGTH]
+
+    def since(self, clock: int) -> list[int]:
+        behind = self.clock - clock
+        if behind == 1:
+            return self.latest[-1:]
+        if behind <= len(self.latest):
+            return list(dict.fromkeys(self.latest[len(self.latest) - behind :]))
+        return np.flatnonzero(self.stamps > clock).tolist()
+
+
+class _Vector:
+    __slots__ = ("at", "journal", "values", "version")
+
+    def __init__(self, values: NDArray[Any], journal: _Journal, version: Hashable) -> None:
+        self.values = values
+        self.journal = journal
+        self.at = journal.clock
+        self.version = version
+
+
+class HostIndex:
+    """It only narrows and ranks: the exact rules decide. A row with no host reads 0 in every column."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.rows: dict[str, int] = {}
+        self.roots: list[str | None] = []
+        self._any_change = _Journal()
+        self._record_change = _Journal()
+        self._vacant: list[int] = []
+        self._vectors: OrderedDict[Hashable, _Vector] = OrderedDict()
+        self._codes: dict[str, int] = {}
+        self._companions: dict[Any, Any] = {}
+        fleet.touched.update(dict.fromkeys(fleet.trees, True))
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    @property
+    def clock(self) -> int:
+        """A number that grows whenever anything about any host changes."""
+        return self._any_change.clock
+
+    def changed_since(self, clock: int) -> list[int]:
+        return self._any_change.since(clock)
+
+    def refresh(self) -> None:
+        """Take note of the fleet's changes. Call this before reading, and read before the next write."""
+        touched = self.fleet.touched
+        trees = self.fleet.trees
+        if not touched:
+            return
+        for root, in_records in touched.items():
+            row = self.rows.get(root)
+            if root in trees:
+                row = self._add(root) if row is None else row
+            elif row is not None:
+                del self.rows[root]
+                self.roots[row] = None
+                self._vacant.append(row)
+            if row is not None:
+                self._any_change.note(row)
+                if in_records:
+                    self._record_change.note(row)
+        touched.clear()
+
+    def host(self, row: int) -> Host:
+        root = self.roots[row]
+        assert root is not None
+        return self.fleet.host(root)
+
+    def column(self, measure: Measure, *arguments: Hashable) -> Floats:
+        """`measure(index, site, *arguments)` for every row. Do not write to it."""
+        key = (measure, arguments)
+        vector = self._vectors.get(key)
+        if vector is not None and vector.at == vector.journal.clock:
+            self._vectors.move_to_end(key)
+            return vector.values
+
+        def compute(rows: Sequence[int]) -> list[float]:
+            host = self.fleet.host
+            roots = self.roots
+            return [
+                0.0 if (root := roots[row]) is None else measure(self, host(root), *arguments) for row in rows
+            ]
+
+        return self.vector(key, compute, is_fixed=measure in _FIXED)
+
+    def label_codes(self, key: str) -> Rows:
+        """For every row, a small number for its value of a label, or 0 if it has none."""
+
+        def compute(rows: Sequence[int]) -> list[int]:
+            hosts = self.fleet.host_records
+            codes = self._codes
+            found = (hosts.get(self.roots[row] or "") for row in rows)
+            values = (host.labels.get(key) if host else None for host in found)
+            return [0 if value is None else codes.setdefault(value, len(codes) + 1) for value in values]
+
+        return self.vector(("label", key), compute, is_fixed=True, kind=np.intp)
+
+    def label_code(self, value: str) -> int:
+        """Read `label_codes` first. A value that no row has gets a number that no row has."""
+        return self._codes.get(value, len(self._codes) + 1)
+
+    @property
+    def code_count(self) -> int:
+        """The length of a table that any code can index."""
+        return len(self._codes) + 2
+
+    def vector(
+        self,
+        key: Hashable,
+        compute: Callable[[Sequence[int]], Any],
+        *,
+        is_fixed: bool = False,
+        kind: type = np.float64,
+        version: Hashable = None,
+    ) -> NDArray[Any]:
+        """A cached value for each row. `compute` is given the rows that changed, or all for a new version."""
+        vector = self._vectors.get(key)
+        if vector is None or vector.version != version:
+            self._vectors.pop(key, None)
+            values: NDArray[Any] = np.array(compute(range(len(self))), kind)
+            while len(self._vectors) >= min(_VECTORS, max(_CELLS // (len(self) + 1), 64)):
+                self._vectors.popitem(last=False)
+            journal = self._record_change if is_fixed else self._any_change
+            self._vectors[key] = _Vector(values, journal, version)
+            return values
+        self._vectors.move_to_end(key)
+        if vector.at != vector.journal.clock:
+            rows = vector.journal.since(vector.at)
+            if len(vector.values) < len(self.roots):
+                rows = sorted({*rows, *range(len(vector.values), len(self))})
+                vector.values = np.resize(vector.values, len(self))
+            if len(rows) == 1:
+                vector.values[rows[0]] = compute(rows)[0]
+            else:
+                vector.values[rows] = compute(rows)
+            vector.at = vector.journal.clock
+        return vector.values
+
+    def companion(self, kind: Callable[["HostIndex"], T]) -> T:
+        """The one instance of `kind` for this index, for what must last as long as the index does."""
+        if kind not in self._companions:
+            self._companions[kind] = kind(self)
+        companion: T = self._companions[kind]
+        return companion
+
+    def _add(self, root: str) -> int:
+        if not self._vacant:
+            size = len(self)
+            more = max(size // 16, 16)
+            for journal in (self._any_change, self._record_change):
+                journal.stamps = np.concatenate([journal.stamps, np.zeros(more, np.int64)])
+            self.roots += [None] * more
+            self._vacant = list(range(size + more - 1, size - 1, -1))
+        row = self.rows[root] = self._vacant.pop()
+        self.roots[row] = root
+        return row

@@ -1,0 +1,33 @@
+"""Who may call."""
+
+from typing import ClassVar, Literal
+
+from earmark.core.model.record import Record, Value
+
+# `service` is OpenStack's role for the Nova plug-in. Earmark's own tokens can carry it too.
+Role = Literal["admin", "reader", "host", "service"]
+
+
+class Token(Record, frozen=True):
+    """Only the SHA-256 `digest` of the secret is kept. `host` is the one host that a host token acts for."""
+
+    kind: ClassVar[str] = "token"
+
+    digest: str
+    name: str
+    role: Role
+    host: str | None = None
+    created_at: float = 0.0
+
+    @property
+    def key(self) -> str:
+        return self.digest
+
+
+class Principal(Value, frozen=True):
+    """An authenticated caller. With a `digest`, its token is looked up again as each call is decided."""
+
+    name: str
+    role: Role
+    host: str | None = None
+    digest: str | None = None

@@ -1,0 +1,106 @@
+"""Cards, their geometry, and the devices that claims cut from them."""
+
+from typing import ClassVar, Literal
+
+from earmark.core.model.record import Record, Value
+
+Mode = Literal["equal", "mixed", "mig", "passthrough", "vf"]
+Lock = Literal["none", "size", "profile"]
+# How libvirt is given a device: by mdev UUID, as a PCI function left on its driver, or as one to rebind.
+Attach = Literal["mdev", "pci", "managed-pci"]
+
+
+class Profile(Value, frozen=True):
+    """A kind of device: `size` adjacent slots from one of `starts`, at most `max` on a card."""
+
+    name: str
+    size: int
+    starts: tuple[int, ...] = ()
+    max: int | None = None
+
+
+class Layout(Value, frozen=True):
+    """A row of slots and the profiles that can be cut from it.
+
+    With a `lock`, the first device fixes the size or the profile until the card is empty. A `pooled`
+    card has no positions: only the sum of sizes counts, and its devices have no start.
+    """
+
+    slots: int
+    profiles: tuple[Profile, ...]
+    lock: Lock = "none"
+    pooled: bool = False
+
+
+class CardModel(Record, frozen=True):
+    """A catalogue entry. Built-in ones are stored once used, so that every replica agrees on them."""
+
+    kind: ClassVar[str] = "model"
+
+    name: str
+    layouts: dict[str, Layout]
+    built_in: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class Card(Value, frozen=True):
+    """One physical GPU, or another device that can be divided.
+
+    With `vfs`, each device also takes one of those addresses. `profiles` narrows what the model offers.
+    `provider` is the node of the host's tree that the card hangs on; the root if there is none.
+    `layout` stands in for a model that the catalogue lacks.
+    """
+
+    address: str
+    model: str
+    mode: Mode = "equal"
+    vfs: tuple[str, ...] | None = None
+    caps: tuple[tuple[str, int], ...] = ()
+    profiles: tuple[str, ...] | None = None
+    lock: Lock | None = None
+    provider: str | None = None
+    layout: Layout | None = None
+    attach: Attach | None = None
+
+
+class Device(Value, frozen=True):
+    """A slice of a card. `address` is its VF's, or the card's own when the card is passed through."""
+
+    profile: str
+    card: str
+    uuid: str
+    address: str | None = None
+    start: int | None = None
+
+
+class Binding(Value, frozen=True):
+    """Each unit of `resource` on the provider with this name is one device of `profile`.
+
+    `made` is how many such devices exist on the host, in use or not: Nova never removes an mdev.
+    """
+
+    provider: str
+    resource: str
+    profile: str
+    made: int = 0
+
+
+class BoundCard(Value, frozen=True):
+    card: Card
+    bindings: tuple[Binding, ...]
+
+
+class BoundCards(Record, frozen=True):
+    """The cards behind a Placement-owned host, by name, because Nova recreates VFs under new uuids."""
+
+    kind: ClassVar[str] = "bound"
+
+    host: str
+    cards: tuple[BoundCard, ...]
+
+    @property
+    def key(self) -> str:
+        return self.host

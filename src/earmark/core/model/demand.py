@@ -1,0 +1,97 @@
+"""What a request asks of one host. A demand is hashable, so work is cached by its shape."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from earmark.core.model.record import Value
+
+Amounts = tuple[tuple[str, int], ...]
+_SHAPES = 8192
+
+
+class Filter(Value, frozen=True):
+    """A test on a set of traits or aggregates: one name from each of `required`, none of `forbidden`."""
+
+    required: tuple[tuple[str, ...], ...] = ()
+    forbidden: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.required or self.forbidden)
+
+    def accepts(self, names: tuple[str, ...] | frozenset[str] | set[str]) -> bool:
+        return not self.bars(names) and all(any(name in names for name in one) for one in self.required)
+
+    def bars(self, names: tuple[str, ...] | frozenset[str] | set[str]) -> bool:
+        return any(name in names for name in self.forbidden)
+
+
+ANYTHING = Filter()
+
+
+class Part(Value, frozen=True):
+    """A request group.
+
+    A named part sits on one provider, and its devices come from cards on or below that provider.
+    The unnamed part takes each class from any one provider, its `traits` from those providers together,
+    and its devices from any card. `in_tree` is the uuid of a root.
+    """
+
+    name: str = ""
+    resources: Amounts = ()
+    devices: Amounts = ()
+    traits: Filter = ANYTHING
+    aggregates: Filter = ANYTHING
+    in_tree: str | None = None
+
+
+class Demand(Value, frozen=True, cache_hash=True):
+    """`traits` and `labels` test the host. With `isolate`, named parts sit on different providers.
+
+    In each set of `same_subtree`, one part's provider is at or above those of all the others.
+    """
+
+    parts: tuple[Part, ...] = ()
+    traits: Filter = ANYTHING
+    labels: tuple[tuple[str, str], ...] = ()
+    isolate: bool = False
+    same_subtree: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def resources(self) -> dict[str, int]:
+        """The total of each class over all parts."""
+        return _totals(self)[0]
+
+    @property
+    def devices(self) -> dict[str, int]:
+        """The count of each profile over all parts."""
+        return _totals(self)[1]
+
+    def accepts(self, traits: tuple[str, ...], labels: Mapping[str, str]) -> bool:
+        """Whether a host with these passes its tests."""
+        if self.traits is not ANYTHING and not self.traits.accepts(traits):
+            return False
+        return not self.labels or all(labels.get(key) == value for key, value in self.labels)
+
+
+@lru_cache(maxsize=_SHAPES)
+def shared(demand: Demand) -> Demand:
+    """One copy of each demand, as a million claims have a few shapes."""
+    return demand
+
+
+@lru_cache(maxsize=_SHAPES)
+def _totals(demand: Demand) -> tuple[dict[str, int], dict[str, int]]:
+    return _sum(part.resources for part in demand.parts), _sum(part.devices for part in demand.parts)
+
+
+def summed(amounts: Iterable[dict[str, int]]) -> dict[str, int]:
+    """The total under each name, in the order in which the names first come."""
+    return _sum(map(dict.items, amounts))
+
+
+def _sum(lists: Iterable[Iterable[tuple[str, int]]]) -> dict[str, int]:
+    totals: dict[str, int] = {}
+    for amounts in lists:
+        for name, amount in amounts:
+            totals[name] = totals.get(name, 0) + amount
+    return totals

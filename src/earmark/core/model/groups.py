@@ -1,0 +1,41 @@
+"""Rules among claims, and between claims and hosts."""
+
+from typing import ClassVar, Literal
+
+from earmark.core.model.demand import ANYTHING, Amounts, Filter
+from earmark.core.model.record import Record, Value
+
+Policy = Literal["affinity", "anti-affinity", "partition", "host-affinity", "host-anti-affinity"]
+HOST_SCOPE = "host"
+
+
+class Expectation(Value, frozen=True):
+    """How large an affinity group will grow: to `members` like its first, or to these totals."""
+
+    members: int = 0
+    resources: Amounts = ()
+    devices: Amounts = ()
+
+
+class Group(Record, frozen=True):
+    """A domain is a host, or all the hosts with one value of the label `scope`.
+
+    affinity: members share one domain. anti-affinity: at most `max_per_domain` in each.
+    partition: members of different sets never share one.
+    host-affinity, host-anti-affinity: members stay on, or off, hosts with these `labels` and `traits`.
+    """
+
+    kind: ClassVar[str] = "group"
+
+    name: str
+    policy: Policy
+    hard: bool = True
+    scope: str = HOST_SCOPE
+    max_per_domain: int = 1
+    labels: tuple[tuple[str, str], ...] = ()
+    traits: Filter = ANYTHING
+    expect: Expectation | None = None
+
+    @property
+    def key(self) -> str:
+        return self.name

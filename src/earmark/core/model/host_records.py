@@ -1,0 +1,61 @@
+"""What Earmark knows of a host beyond its providers."""
+
+from typing import ClassVar, Literal
+
+from earmark.core.model.cards import Card, Device
+from earmark.core.model.record import Record, Value
+
+HostState = Literal["up", "cordoned", "down"]
+
+
+class HostRecord(Record, frozen=True):
+    """Labels, state and cards of the root provider `uuid`.
+
+    A root with no such record, or with one that is not `native`, belongs to the Placement API.
+    """
+
+    kind: ClassVar[str] = "host"
+
+    uuid: str
+    native: bool = False
+    state: HostState = "up"
+    labels: dict[str, str] = {}
+    cards: tuple[Card, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.uuid
+
+
+class Remnant(Value, frozen=True):
+    """A device that takes room on its card though no claim holds it.
+
+    `cleaning`: released, and the agent has yet to remove it. `quarantined`: it would not go.
+    `foreign`: someone else made it.
+    """
+
+    device: Device
+    state: Literal["cleaning", "quarantined", "foreign"]
+    claim: str | None = None
+    reason: str = ""
+
+
+class Agent(Record, frozen=True):
+    """Exists once the native host `host` has had an agent. A silent or reconciling host takes nothing new.
+
+    `sequence` is that of the last report that changed anything. `waiting` is what holds up reconciling.
+    """
+
+    kind: ClassVar[str] = "agent"
+
+    host: str
+    boot_id: str = ""
+    silent: bool = False
+    reconciling: bool = False
+    remnants: tuple[Remnant, ...] = ()
+    sequence: int = 0
+    waiting: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.host

@@ -1,0 +1,40 @@
+"""What a Placement consumer needs, as far as its allocations tell. Only Nova knows its flavor."""
+
+from msgspec.structs import replace
+
+from earmark.core.actions.demands import amounts_of
+from earmark.core.model import Claim, Demand, Filter, Fleet, Holding, Host, Part
+
+_DISABLED = "COMPUTE_STATUS_DISABLED"
+_MIGRATION = "MIGRATION"
+
+
+def is_migrating(fleet: Fleet, claim: Claim) -> bool:
+    return bool(claim.stands_for) or claim.consumer_type == _MIGRATION or len(fleet.hosts_of(claim)) != 1
+
+
+def with_demand(fleet: Fleet, claim: Claim, host: Host) -> Claim:
+    """The consumer in the form of a claim that can move.
+
+    It keeps to a host that shares an aggregate with this one, and to children with the same custom traits,
+    which is how Nova tells zones, networks and GPU types apart.
+    """
+    loose: dict[str, int] = {}
+    parts: list[Part] = []
+    for uuid, amounts in claim.holding.allocations.items():
+        provider = fleet.providers[uuid]
+        if provider.parent is None or provider.root != host.uuid:
+            loose |= {resource: loose.get(resource, 0) + n for resource, n in amounts.items()}
+        else:
+            custom = tuple((trait,) for trait in provider.traits if trait.startswith("CUSTOM_"))
+            parts.append(Part(str(len(parts) + 1), amounts_of(amounts), traits=Filter(custom)))
+    aggregates = Filter((host.root.aggregates,) if host.root.aggregates else ())
+    demand = Demand((Part("", amounts_of(loose), aggregates=aggregates), *parts), Filter((), (_DISABLED,)))
+    return replace(claim, demand=demand, holding=Holding(host.uuid, claim.holding.allocations))
+
+
+def bound_profiles(fleet: Fleet, claim: Claim, host: Host) -> set[str]:
+    """The profiles that the consumer's allocations stand for, on a host whose cards were declared."""
+    held = {(fleet.providers[uuid].name, c) for uuid, some in claim.holding.allocations.items() for c in some}
+    bindings = (binding for card in (host.bound.cards if host.bound else ()) for binding in card.bindings)
+    return {binding.profile for binding in bindings if (binding.provider, binding.resource) in held}

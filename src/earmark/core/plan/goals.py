@@ -1,0 +1,115 @@
+"""From a goal to its plan."""
+
+import re
+from collections.abc import Iterator
+
+from earmark.core.index.hosts import Mask
+from earmark.core.plan.balance import balance
+from earmark.core.plan.consolidate import consolidate
+from earmark.core.plan.displacing import clear_for
+from earmark.core.plan.evacuation import evacuate, residents_of
+from earmark.core.plan.needs import NeedForRoom
+from earmark.core.plan.repair import Repair
+from earmark.core.plan.room import make_room
+from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.stuck import stuck_as, why_stuck
+from earmark.core.wire.fields import UUID_PATTERN
+from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
+from earmark.errors import InvalidInput, NotFound
+
+_TRIES_TO_DISPLACE = 4000
+_LIMITS = ("search_limit", "move_limit")
+
+
+def check(spec: PlanSpec) -> None:
+    if spec.goal == "drain" and not spec.hosts:
+        raise InvalidInput("hosts: Name the hosts to drain.", field="hosts")
+    if spec.goal == "make-room" and spec.claim is None:
+        raise InvalidInput("claim: Give the request to make room for, as a claim's body.", field="claim")
+    if spec.goal != "make-room" and (spec.claim is not None or spec.count != 1):
+        field = "count" if spec.claim is None else "claim"
+        raise InvalidInput(f"{field}: This means nothing with the goal {spec.goal}.", field=field)
+
+
+def plan(box: Sandbox, spec: PlanSpec) -> Plan:
+    check(spec)
+    roots = list(dict.fromkeys(box.turn.host(name, field="hosts").uuid for name in spec.hosts))
+    box.kept.update(_kept(box, spec.keep))
+    scope = box.rows_of(roots) if roots else box.every_row()
+    result = Plan(moves=[], stuck=[], complete=True)
+    try:
+        _pursue(box, spec, roots, scope, result)
+    except OutOfTries:
+        result.complete = False
+    # Any start of a valid plan is valid.
+    for number, step in enumerate(box.steps, 1):
+        if len(result.moves) + len(step) > spec.max_moves:
+            result.complete = False
+            late = {hop.claim.uuid: hop for later in reversed(box.steps[number - 1 :]) for hop in later}
+            for hop in reversed(late.values()):
+                result.stuck.append(stuck_as(box, hop.claim.uuid, "move_limit"))
+                result.stuck[-1].host = box.fleet.providers[hop.source].name
+            break
+        for claim, source, target in step:
+            names = box.fleet.providers[source].name, box.fleet.providers[target].name
+            result.moves.append(
+                PlannedMove(
+                    claim=claim.label,
+                    source=names[0],
+                    to=names[1],
+                    step=number,
+                    uuid=claim.uuid,
+                    owner="native" if claim.native else "placement",
+                )
+            )
+    result.complete &= not any(entry.code in _LIMITS for entry in result.stuck)
+    return result
+
+
+def _kept(box: Sandbox, names: list[str]) -> Iterator[str]:
+    """A mistyped name would let its claim be moved. A uuid may be that of a claim that has been released."""
+    for name in names:
+        if claim := box.fleet.claim_named(name):
+            yield claim.uuid
+        elif not re.match(UUID_PATTERN, name):
+            raise NotFound(f"There is no claim {name!r} to keep.", field="keep")
+
+
+def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result: Plan) -> None:
+    if spec.goal == "drain":
+        result.stuck = _drain(box, roots, ~scope)
+    elif spec.goal == "repair":
+        result.stuck = why_stuck(box, Repair(box, scope).run(), box.every_row())
+    elif spec.goal == "consolidate":
+        result.complete = consolidate(box, scope, spec.max_moves)
+    elif spec.goal == "balance":
+        result.complete = balance(box, scope, spec.max_moves)
+    else:
+        assert spec.claim is not None
+        outcome = make_room(box, spec.claim, spec.count, scope, spec.max_moves)
+        if isinstance(outcome, Stuck):
+            result.stuck = [outcome]
+        else:
+            result.room_on = outcome
+
+
+def _drain(box: Sandbox, roots: list[str], others: Mask) -> list[Stuck]:
+    """Where a claim fits nowhere, claims on other hosts are moved to make room for it."""
+    try:
+        stranded = evacuate(box, roots, others)
+    except OutOfTries:
+        return [
+            stuck_as(box, uuid, box.pinned_by(uuid) or "search_limit") for uuid in residents_of(box, roots)
+        ]
+    hopeless = set[object]()
+    tries = box.tries_left
+    for uuid in stranded:
+        allowed = _TRIES_TO_DISPLACE - (tries - box.tries_left)
+        if box.pinned_by(uuid) or box.home(uuid).uuid not in roots or allowed <= 0:
+            continue
+        need = NeedForRoom(box, box.request(uuid), others)
+        if (kind := (need.request.demand, need.request.claim.groups)) not in hopeless:
+            with box.allowance(allowed):
+                if not (need.meet() or (clear_for(need, others, chains=False) and need.meet())):
+                    hopeless.add(kind)
+    return why_stuck(box, residents_of(box, roots), others)

@@ -1,0 +1,128 @@
+"""N+1: whether every claim would find a host after the loss of any one host or domain."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from earmark.core.fit.budget import Budget
+from earmark.core.fit.tree import fits
+from earmark.core.model import HOST_SCOPE, Demand, domain_of
+from earmark.core.model.request import ClaimRequest
+from earmark.core.place import shortlist
+from earmark.core.plan import sizes
+from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.stuck import stuck_as, why_stuck
+from earmark.core.plan.what_if import lose, suppose
+from earmark.core.wire.capacity import Failure, Resilience, ResilienceSpec
+from earmark.errors import InvalidInput, SearchLimit, did_you_mean
+
+_LISTED_CLAIMS = 10
+_EXPLAINED_FAILURES = 20
+
+
+def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
+    """No claim on a surviving host moves, unless its affinity group must."""
+    displaced = suppose(box, spec)
+    domains = _domains(box, spec.scope)
+    witnesses = _Witnesses(box)
+    checked = 0
+    failures = list[Failure]()
+    doubtful = []
+    for name, roots in domains.items():
+        if witnesses.vouch_for(roots):
+            checked += 1
+        else:
+            doubtful.append((-sum(sizes.load(box.index, box.fleet.host(root)) for root in roots), name))
+    with suppress(OutOfTries):
+        for _, name in sorted(doubtful):
+            with box.trial():
+                left = lose(box, domains[name])
+                if left and box.unsure.issuperset(left):
+                    continue  # The search gave up on these, which does not show that they fit nowhere.
+                if left:
+                    listed = left[:_LISTED_CLAIMS]
+                    stuck = (
+                        why_stuck(box, listed, box.every_row())
+                        if len(failures) < _EXPLAINED_FAILURES
+                        else [
+                            stuck_as(box, u, "search_limit" if u in box.unsure else "no_fit") for u in listed
+                        ]
+                    )
+                    failures.append(Failure(domain=name, count=len(left), stuck=stuck))
+            checked += 1
+    fails = bool(failures) or any(entry.code != "search_limit" for entry in displaced)
+    return Resilience(
+        survives=False if fails else True if checked == len(domains) and not displaced else None,
+        domains=len(domains),
+        checked=checked,
+        failures=sorted(failures, key=lambda failure: (-failure.count, failure.domain)),
+        displaced=displaced,
+    )
+
+
+def _domains(box: Sandbox, scope: str) -> dict[str, list[str]]:
+    """A host that lacks the label fails by itself."""
+    hosts = [s for s in box.fleet.hosts() if s.record.state != "down" and not s.root.shares]
+    keys = {key for host in hosts for key in host.labels}
+    if scope != HOST_SCOPE and scope not in keys:
+        raise InvalidInput(
+            f"scope: No host has the label {scope!r}.{did_you_mean(scope, keys)}", field="scope"
+        )
+    domains: dict[str, list[str]] = {}
+    for host in hosts:
+        alone = host.name if scope == HOST_SCOPE else f"{host.name} (no {scope})"
+        domains.setdefault(host.labels.get(scope, alone) if scope != HOST_SCOPE else alone, []).append(
+            host.uuid
+        )
+    return domains
+
+
+class _Witnesses:
+    """A proof that spares most of a large fleet the search: each claim could have a domain to itself."""
+
+    def __init__(self, box: Sandbox) -> None:
+        self._box = box
+        # (demand, scope) -> the domains found so far in which it fits, and a search for more
+        self._domains: dict[tuple[Demand, str], tuple[set[str], Iterator[str]]] = {}
+
+    def vouch_for(self, roots: list[str]) -> bool:
+        fleet = self._box.fleet
+        claims = [claim for root in roots for claim in fleet.claims_on(root)]
+        for claim in claims:
+            groups = [group for group in self._box.groups_of(claim.uuid) if group.hard]
+            scopes = {group.scope for group in groups} - {HOST_SCOPE}
+            repels = all(group.policy in ("anti-affinity", "partition") for group in groups)
+            if (
+                claim.demand is None
+                or claim.move is not None
+                or fleet.sharers
+                or not repels
+                or len(scopes) > 1
+            ):
+                return False
+            # Each lost host, each other claim and each rival spoils at most one of them.
+            needed = len(roots) + len(claims) + sum(len(fleet.census(group).seats) for group in groups)
+            if not self._has_domains(
+                ClaimRequest(claim, claim.demand), min(scopes, default=HOST_SCOPE), needed
+            ):
+                return False
+        return True
+
+    def _has_domains(self, request: ClaimRequest, scope: str, needed: int) -> bool:
+        found, more = self._domains.setdefault(
+            (request.demand, scope), (set(), self._fitting(request, scope))
+        )
+        while len(found) < needed and (domain := next(more, None)) is not None:
+            found.add(domain)
+        return len(found) >= needed
+
+    def _fitting(self, request: ClaimRequest, scope: str) -> Iterator[str]:
+        index = self._box.index
+        index.refresh()
+        for row in np.flatnonzero(shortlist.shape_scores(index, request) < np.inf):
+            host = index.host(int(row))
+            with suppress(SearchLimit):
+                domain = domain_of(host, scope)
+                if domain is not None and next(fits(index.fleet, host, request.demand, Budget()), None):
+                    yield domain

@@ -1,0 +1,72 @@
+"""Hosts added to, or lost from, the copy of the fleet."""
+
+from msgspec.structs import replace
+
+from earmark import limits
+from earmark.core.actions.hosts import put_host
+from earmark.core.actions.moves import end_move
+from earmark.core.fit.budget import out_of_steps
+from earmark.core.model import Host
+from earmark.core.plan.evacuation import evacuate, residents_of
+from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.stuck import why_stuck
+from earmark.core.wire.capacity import WhatIf
+from earmark.core.wire.plans import Stuck
+from earmark.errors import InvalidInput
+
+
+def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
+    """Returns the claims of removed hosts that fit nowhere else. They are gone from the copy."""
+    if len(spec.add) + sum(spec.add_like.values()) > limits.ADDED_HOSTS:
+        raise InvalidInput(f"At most {limits.ADDED_HOSTS} hosts can be added.", field="add_like")
+    for added in spec.add:
+        if added.name in box.fleet.provider_names.uuids:
+            raise InvalidInput(f"add: There is a host {added.name!r} already.", field="add")
+        put_host(box.turn, added.name, added)
+    for name, count in spec.add_like.items():
+        host = box.turn.host(name, field="add_like")
+        for number in range(1, count + 1):
+            _add_copy(box, host, f" (copy {number})")
+    roots = list(dict.fromkeys(box.turn.host(name, field="remove").uuid for name in spec.remove))
+    try:
+        left = lose(box, roots)
+    except OutOfTries:
+        raise out_of_steps() from None
+    displaced = why_stuck(box, left, box.every_row())
+    for uuid in left:
+        box.fleet.remove(box.fleet.claims[uuid])
+    box.steps.clear()
+    return displaced
+
+
+def lose(box: Sandbox, roots: list[str]) -> list[str]:
+    """Set hosts down and place their claims elsewhere. Returns those that found no host."""
+    fleet = box.fleet
+    for root in roots:
+        fleet.put(replace(fleet.host(root).record, state="down"))
+    for uuid in residents_of(box, roots):
+        claim = fleet.claims.get(uuid)
+        if claim is not None and claim.move is not None:
+            end_move(box.turn, claim, confirm=claim.holding.host in roots)
+        elif claim is not None and box.pinned_by(uuid) == "move_in_progress":
+            # Nova's instance holds its other end.
+            fleet.remove(claim)
+    return evacuate(box, roots, box.every_row()) if roots else []
+
+
+def _add_copy(box: Sandbox, host: Host, suffix: str) -> None:
+    uuids = {provider.uuid: box.turn.new_uuid() for provider in host.providers}
+    root = uuids[host.uuid]
+    for p in host.providers:
+        parent = uuids.get(p.parent or "")
+        box.fleet.put(replace(p, uuid=uuids[p.uuid], name=p.name + suffix, root=root, parent=parent))
+    cards = tuple(replace(card, provider=uuids.get(card.provider or "")) for card in host.cards)
+    box.fleet.put(replace(host.record, uuid=root, state="up", cards=cards))
+    if host.bound is not None:
+        bound = tuple(
+            replace(
+                card, bindings=tuple(replace(b, provider=b.provider + suffix, made=0) for b in card.bindings)
+            )
+            for card in host.bound.cards
+        )
+        box.fleet.put(replace(host.bound, host=host.name + suffix, cards=bound))

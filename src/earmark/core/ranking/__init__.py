@@ -1,0 +1,1 @@
+"""Which of the hosts that fit is best."""

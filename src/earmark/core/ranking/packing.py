@@ -1,0 +1,180 @@
+"""The default policy: place a request where it spoils the least for those to come."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from earmark.core.cards.states import card_states
+from earmark.core.fit.devices import Slice
+from earmark.core.fit.tree import Fit
+from earmark.core.index.hosts import Floats, HostIndex, Rows
+from earmark.core.model import Demand, Host
+from earmark.core.ranking.forecast import SAMPLES, Forecast
+from earmark.core.ranking.free_room import (
+    CARDS,
+    CPU,
+    MEMORY,
+    NOT_SHARES,
+    UNUSED,
+    HostCards,
+    Piece,
+    Pool,
+    PoolState,
+    Shape,
+    shape_of,
+    share_of,
+)
+from earmark.core.ranking.memo import Bounded, Memo
+from earmark.core.ranking.mix import Mix
+from earmark.core.ranking.simple import BestFit, once_each
+from earmark.errors import SearchLimit
+
+# A host in an earlier tier always comes first. The last is for those whose cards seem to have no room.
+_FIRST, _LARGEST_UNUSED, _SPARE_CARDS, _NO_ROOM = range(4)
+_TIERS = 4
+# The weight of best-fit beside a loss: of one card, and on a host with no cards, of the request's own CPU.
+_FIT_WITH_CARDS = 0.01
+_FIT_WITHOUT = 0.25
+# Beside CPU in that best-fit: enough to settle a tie, and no more.
+_MEMORY_WEIGHT = 0.001
+# Cards that are worth less than this together are no reason to keep other VMs off their host.
+_CRUMBS = 0.01
+_ENDLESS = 1e18
+_ROUNDING = 1e-6
+_EARLIER_CLAIMS = 1024
+_FITS_COMPARED = 32
+
+
+# All that a bank adds to the score of its hosts, for one list of pieces. The needs of its sample follow.
+_BEFORE, _AFTER, _HAS_NO_CARDS, _FIT_WEIGHT, _EXTRA, _TIER, _NEEDS = range(7)
+
+
+class Pack(BestFit):
+    """It starts from the claims that the fleet holds, so that a new process is not blind."""
+
+    def __init__(self, index: HostIndex) -> None:
+        super().__init__(index)
+        latest = deque(index.fleet.claims.values(), _EARLIER_CLAIMS)
+        shapes = (shape_of(claim.demand) for claim in latest if claim.demand is not None)
+        self._mix = Mix(shapes, len(index.fleet.claims))
+        self._forecast = Forecast()
+        self._terms: Memo[tuple[HostCards, tuple[Piece, ...]], Floats] = Memo(self._work_out_terms)
+        self._alone: Bounded[tuple[Shape, bytes], float] = Bounded()
+        self._version: Hashable = None
+
+    @property
+    def version(self) -> Hashable:
+        self._keep_up()
+        return self._version
+
+    def observe(self, demand: Demand, ahead: int = 0) -> None:
+        self._mix.observe(shape_of(demand), len(self.index), len(self.index.fleet.claims) + ahead)
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
+        if not len(rows):
+            return np.zeros(0)
+        shape = shape_of(demand)
+        table = self.room.table[rows]
+        return once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
+
+    def score(self, demand: Demand, row: int) -> float:
+        """In a run of like requests one host changes at a time, through the states that the last one did."""
+        key = shape_of(demand), self.room.table[row].tobytes()
+        known = self._alone.get(key)
+        return self._alone.keep(key, super().score(demand, row)) if known is None else known
+
+    def order(self, host: Host, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
+        pieces = shape_of(demand).pieces
+        if not pieces:
+            return fits
+        self.index.refresh()
+        self._keep_up()
+        terms = self._terms[self.room.cards_by_row[self.index.rows[host.uuid]], pieces]
+        return self._best_first(host, fits, terms.item(_BEFORE) - terms.item(_AFTER))
+
+    def _keep_up(self) -> None:
+        self.room.refresh()
+        if (version := (self.room.largest, self._mix.version)) != self._version:
+            self._version = version
+            self._forecast.follow(self._mix)
+            self._terms.clear()
+            self._alone.clear()
+
+    def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
+        known = self._terms
+        cards_at = self.room.cards_at
+        pieces = shape.pieces
+        terms = once_each(table[:, CARDS, None], lambda at: [known[b, pieces] for b in cards_at(rows[at])])
+        has_no_cards, fit_weight, extra, tier = terms.T[_HAS_NO_CARDS:_NEEDS]
+        needs = terms[:, _NEEDS:].reshape(-1, 3, SAMPLES)
+        largest = self.room.largest
+
+        # The axes are the host, before or after, and the request that stands for the mix. A request can ask
+        # for more than is left, as another provider may lend it.
+        left = np.maximum(table[:, None, : MEMORY + 1] - [[0, 0], [shape.cpu, shape.memory]], _ROUNDING)
+        fed = np.minimum(left[..., :1] * needs[:, :1], left[..., 1:] * needs[:, 1:2])
+        # Less than one request needs is worth less than its share, as only a smaller one can use it.
+        fed *= np.minimum(fed, 1)
+        usable = np.minimum(fed * needs[:, 2:], terms[:, : _AFTER + 1, None]).sum(axis=2)
+        loss = (usable[:, 0] - usable[:, 1]) / (np.maximum(has_no_cards * shape.cpu, 1) * SAMPLES)
+
+        cpu = table[:, CPU] / largest.cpu
+        cost = loss + extra + (cpu + table[:, MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
+        tier = tier + has_no_cards * table[:, UNUSED] * (cpu == 1) * _LARGEST_UNUSED
+        scores: Floats = (tier + 0.5 + cost / (2 + 2 * np.abs(cost))) / _TIERS
+        return scores
+
+    def _work_out_terms(self, key: tuple[HostCards, tuple[Piece, ...]]) -> Floats:
+        cards = key[0]
+        forecast = self._forecast
+        # The others come from the root, or from a sharing provider.
+        pieces = tuple([piece for piece in key[1] if any(share_of(kind, piece) for kind in cards.kinds)])
+        kinds = cards.kinds
+        terms = np.zeros(_NEEDS + 3 * SAMPLES)
+        if (cut := forecast.cut(cards, pieces)) is None:
+            terms[_TIER] = _NO_ROOM
+        elif not pieces and cut.before < _CRUMBS:
+            kinds = ()
+            terms[:_NEEDS] = (_ENDLESS, _ENDLESS, True, _FIT_WITHOUT, 0, _FIRST)
+        else:
+            extra = cut.premium + _FIT_WITH_CARDS * cards.free / self.room.largest.cards
+            tier = _FIRST if pieces else _SPARE_CARDS
+            terms[:_NEEDS] = cut.before, cut.after, False, _FIT_WITH_CARDS, extra, tier
+        terms[_NEEDS:] = forecast.sample[kinds].needs
+        return terms
+
+    def _best_first(self, host: Host, fits: Iterator[Fit], least: float) -> Iterator[Fit]:
+        """Look on until a fit loses no more than the host's score reckoned with. Mostly that is the first."""
+        seen: list[tuple[float, int, Fit]] = []
+        try:
+            for fit in islice(fits, _FITS_COMPARED):
+                seen.append((round(self._loss(host, fit), 9), len(seen), fit))
+                if seen[-1][0] <= least + _ROUNDING:
+                    break
+        except SearchLimit:
+            yield from (fit for _, _, fit in sorted(seen))
+            raise
+        yield from (fit for _, _, fit in sorted(seen))
+        yield from fits
+
+    def _loss(self, host: Host, fit: Fit) -> float:
+        """The worth that the host's cards would lose."""
+        fleet = self.index.fleet
+        worth = self._forecast.worth
+        loss = 0.0
+        states = list(card_states(fleet, host))
+        for device in fit.devices:
+            if isinstance(device, Slice):
+                before = states[device.card]
+                states[device.card] = before.add(device.profile, device.start)
+                loss += worth[before] - worth[states[device.card]]
+        for uuid, amounts in fit.allocations.items():
+            provider = fleet.providers[uuid]
+            if provider.parent is not None and provider.root == host.uuid:
+                for resource in (resource for resource in amounts if resource not in NOT_SHARES):
+                    pool = Pool(resource, provider.inventories[resource].capacity)
+                    left = fleet.free(provider, resource)
+                    loss += worth[PoolState(pool, left)] - worth[PoolState(pool, left - amounts[resource])]
+        return loss

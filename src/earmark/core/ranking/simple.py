@@ -1,0 +1,100 @@
+"""Which of the hosts that fit is best."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from earmark.core.fit.tree import Fit
+from earmark.core.index import measures
+from earmark.core.index.hosts import Floats, HostIndex, Rows
+from earmark.core.model import Demand, Host
+from earmark.core.ranking.free_room import CARDS, CPU, MEMORY, FreeRoom, shape_of
+
+# With fewer rows than this, finding those that are alike costs more than it saves.
+_MANY_ROWS = 96
+
+
+class Ranking:
+    """A policy. There is one instance for each index, so it may learn from the requests that it sees."""
+
+    # Whether to try the emptiest providers of a host first.
+    roomy = False
+
+    def __init__(self, index: HostIndex) -> None:
+        self.index = index
+
+    @property
+    def version(self) -> Hashable:
+        """Scores are cached for each demand until their host or this changes. It is read before `scores`."""
+        return None
+
+    def observe(self, demand: Demand, ahead: int = 0) -> None:
+        """Called once for each new claim that is asked for, granted or not, before its batch is placed.
+
+        `ahead` is how many come before it in that batch.
+        """
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
+        """From 0, the best, to 1, for hosts with enough free in total. Ties go to the first row."""
+        raise NotImplementedError
+
+    def score(self, demand: Demand, row: int) -> float:
+        return self.scores(demand, np.array([row], np.intp)).item()
+
+    def order(self, host: Host, demand: Demand, fits: Iterator[Fit]) -> Iterator[Fit]:
+        """The fits on a host where the claim holds nothing yet, the best first. None may be left out."""
+        return fits
+
+
+class Spread(Ranking):
+    """The host on which the largest share of each demanded class, and of the cards, stays free."""
+
+    roomy = True
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
+        column = self.index.column
+        shares = [
+            (column(measures.free, resource)[rows] - amount)
+            / np.maximum(column(measures.capacity, resource)[rows], 1)
+            for resource, amount in demand.resources.items()
+        ]
+        if demand.devices:
+            shares.append(
+                column(measures.free_cards)[rows] / np.maximum(column(measures.card_count)[rows], 1)
+            )
+        scores: Floats = 1 - np.maximum(sum(shares, np.zeros(len(rows))) / max(len(shares), 1), 0)
+        return scores
+
+
+class BestFit(Ranking):
+    """The host with the least CPU and the fewest cards left, each as a share of the largest host's."""
+
+    def __init__(self, index: HostIndex) -> None:
+        super().__init__(index)
+        self.room = index.companion(FreeRoom)
+
+    @property
+    def version(self) -> Hashable:
+        self.room.refresh()
+        return self.room.largest
+
+    def scores(self, demand: Demand, rows: Rows) -> Floats:
+        room = self.room
+        table = self.room.table[rows]
+        cards = once_each(table[:, CARDS, None], lambda at: [each.free for each in room.cards_at(rows[at])])
+        # As in the published baseline, memory does not count. It stands in only where no CPU is asked for.
+        column, most = (CPU, room.largest.cpu) if shape_of(demand).cpu else (MEMORY, room.largest.memory)
+        return (table[:, column] / most + cards / room.largest.cards) / 2
+
+
+def once_each(keys: Floats, solve: Callable[[Rows | slice], Floats | list[Any]]) -> Floats:
+    """A value for each row of `keys`. `solve` is given the positions of rows that differ from each other."""
+    if len(keys) < _MANY_ROWS:
+        return np.asarray(solve(slice(None)))
+    order = np.lexsort(keys.T)
+    in_order = keys[order]
+    is_first = np.concatenate([[True], (in_order[1:] != in_order[:-1]).any(axis=1)])
+    places = np.empty(len(keys), np.intp)
+    places[order] = is_first.cumsum() - 1
+    return np.asarray(solve(order[is_first]))[places]

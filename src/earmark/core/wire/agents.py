@@ -1,0 +1,126 @@
+"""What a host's agent and the server tell each other."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from earmark import limits
+from earmark.core.model import Device, Evidence, HostState, Remnant, State
+from earmark.core.wire.catalogue import Start
+from earmark.core.wire.claims import ClaimList
+from earmark.core.wire.fields import Body, Name, Resources, Text, Uuid, View
+from earmark.core.wire.hosts import CardSpec, HostSpec
+from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS_OR_HOST, Route
+
+
+class ClaimOrder(View, kw_only=True):
+    """A claim's devices here: `home` if it lives on this host, `incoming` if it is moving to it."""
+
+    uuid: str
+    name: str
+    state: State
+    moving: bool
+    home: list[Device] | None
+    incoming: list[Device] | None
+
+    @property
+    def devices(self) -> list[Device]:
+        return list(dict.fromkeys([*(self.home or ()), *(self.incoming or ())]))
+
+
+class Orders(View, kw_only=True):
+    """All that the books say of one host's devices. `version` changes when anything else here does.
+
+    `owner` is null for a host that the server does not know.
+    """
+
+    version: str = ""
+    owner: Literal["native", "placement"] | None = None
+    state: HostState = "up"
+    boot_id: str | None = None
+    silent: bool = False
+    reconciling: bool = False
+    cards: list[CardSpec] = []
+    claims: list[ClaimOrder] = []
+    remnants: list[Remnant] = []
+
+
+class OrdersQuery(Body, kw_only=True):
+    """Wait up to `wait` seconds for a version other than `after`. `alive` makes the call a heartbeat."""
+
+    after: Text | None = None
+    wait: Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)] = 0
+    alive: bool = False
+
+
+class ExactDevice(Body, kw_only=True):
+    profile: Name
+    card: Name
+    uuid: Uuid
+    address: Name | None = None
+    start: Start | None = None
+
+
+_MANY = Meta(max_length=limits.DEVICES_IN_HOST)
+
+
+class Report(Body, kw_only=True):
+    """What an agent found, and what it did about the orders with this `version`.
+
+    Without `hardware`, the host stays as it is booked. `waiting` says why it must take nothing new yet.
+    `cleaning` and `quarantined` give the reason that each released device is still there.
+    """
+
+    boot_id: Name
+    sequence: Annotated[int, Meta(ge=0, le=2**62)]
+    version: Text
+    hardware: HostSpec | None = None
+    evidence: Evidence | None = None
+    waiting: Text = ""
+    cleaned: Annotated[list[Uuid], _MANY] = []
+    cleaning: Annotated[dict[Uuid, Text], _MANY] = {}
+    quarantined: Annotated[dict[Uuid, Text], _MANY] = {}
+    foreign: Annotated[list[ExactDevice], _MANY] = []
+
+
+class Adoptee(Body, kw_only=True):
+    """A VM that already exists. `domain` is its libvirt UUID."""
+
+    name: Name
+    domain: Uuid
+    resources: Resources
+    devices: Annotated[list[ExactDevice], Meta(max_length=limits.DEVICES_IN_CLAIM)] = []
+
+
+class AdoptSpec(Body, kw_only=True):
+    claims: Annotated[list[Adoptee], Meta(min_length=1, max_length=limits.BATCH_CLAIMS)]
+
+
+_HOST = "/v1/hosts/{name}"
+GET_ORDERS = Route(
+    "GET",
+    f"{_HOST}/orders",
+    "Follow a host's claims and released devices, by long poll",
+    ADMIN_OR_HOST,
+    Orders,
+    query=OrdersQuery,
+)
+REPORT = Route(
+    "POST",
+    f"{_HOST}/report",
+    "Say what is on a host",
+    ADMIN_OR_HOST,
+    type(None),
+    body=Report,
+    statuses=(204,),
+)
+GET_EVIDENCE = Route("GET", f"{_HOST}/evidence", "Which domain holds which device", READERS_OR_HOST, Evidence)
+ADOPT = Route(
+    "POST",
+    f"{_HOST}/adopt",
+    "Make active claims for VMs that already exist",
+    ADMIN,
+    ClaimList,
+    body=AdoptSpec,
+    previewable=True,
+)

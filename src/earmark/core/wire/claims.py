@@ -1,0 +1,241 @@
+"""Claims and moves on the wire."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from earmark import limits
+from earmark.core.model import State
+from earmark.core.wire.fields import (
+    Body,
+    DeviceSpec,
+    Labels,
+    Name,
+    PageQuery,
+    Resources,
+    Text,
+    TraitTests,
+    UuidTest,
+    View,
+)
+from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS, READERS_OR_HOST, Route
+
+Ranking = Literal["pack", "spread", "best-fit"]
+Devices = Annotated[list[DeviceSpec], Meta(max_length=limits.DEVICES_IN_CLAIM)]
+GroupNames = Annotated[list[Name], Meta(max_length=limits.GROUPS_IN_CLAIM)]
+Aggregates = Annotated[list[UuidTest], Meta(max_length=256)]
+
+
+class PartSpec(Body, kw_only=True):
+    """Things that must come from one provider of the host, such as one NUMA node."""
+
+    resources: Resources = {}
+    devices: Devices = []
+    traits: TraitTests = []
+    aggregates: Aggregates = []
+
+
+Parts = Annotated[dict[Name, PartSpec], Meta(max_length=limits.PARTS)]
+Subtrees = Annotated[
+    list[Annotated[list[Name], Meta(max_length=limits.PARTS)]], Meta(max_length=limits.PARTS)
+]
+
+
+class OverrideSpec(Body, kw_only=True):
+    """Treat these hard groups as soft for this one request. The reason goes into the claim's history."""
+
+    groups: Annotated[list[Name], Meta(min_length=1, max_length=limits.GROUPS_IN_CLAIM)]
+    reason: Annotated[Text, Meta(min_length=1)]
+
+
+class ShapeSpec(Body, kw_only=True):
+    """What a VM needs. `traits` (TRAIT, !TRAIT or ONE|OTHER) and `labels` test the host.
+
+    `partitions` names the VM's set in each partition group of `groups`.
+    """
+
+    resources: Resources = {}
+    devices: Devices = []
+    groups: GroupNames = []
+    partitions: dict[Name, Name] = {}
+    traits: TraitTests = []
+    labels: Labels = {}
+    aggregates: Aggregates = []
+    parts: Parts = {}
+    isolate: bool = False
+    same_subtree: Subtrees = []
+
+
+class ClaimSpec(ShapeSpec, kw_only=True):
+    """`host` pins the claim to one host. With `ttl`, it expires after that many seconds unless started."""
+
+    host: Name | None = None
+    ttl: Annotated[float, Meta(gt=0, le=limits.TTL_SECONDS)] | None = None
+    policy: Ranking | None = None
+    override: OverrideSpec | None = None
+    project: Name | None = None
+    user: Name | None = None
+
+
+class NamedClaimSpec(ClaimSpec, kw_only=True):
+    name: Name
+
+
+class BatchSpec(Body, kw_only=True):
+    claims: Annotated[list[NamedClaimSpec], Meta(min_length=1, max_length=limits.BATCH_CLAIMS)]
+
+
+class MoveSpec(Body, kw_only=True):
+    """Each field that is given replaces the claim's own, and makes the move a resize.
+
+    A resize with no `host` stays where it is if it can. Any other move with no `host` leaves.
+    """
+
+    host: Name | None = None
+    resources: Resources | None = None
+    devices: Devices | None = None
+    traits: TraitTests | None = None
+    labels: Labels | None = None
+    parts: Parts | None = None
+    isolate: bool | None = None
+    same_subtree: Subtrees | None = None
+    policy: Ranking | None = None
+    override: OverrideSpec | None = None
+
+
+class JoinSpec(Body, kw_only=True):
+    """A claim that would break a hard group where it stands joins only with `force`."""
+
+    partition: Name | None = None
+    force: bool = False
+
+
+class DeviceView(View, kw_only=True):
+    """`card` is the card's address and `address` the VF's. `start` is the first slot."""
+
+    profile: str
+    card: str
+    uuid: str
+    address: str | None
+    start: int | None
+
+
+class MoveView(View, kw_only=True):
+    """`companions` are the other claims that confirm and revert with this one."""
+
+    id: str
+    host: str
+    resources: dict[str, int]
+    devices: list[DeviceView]
+    allocations: dict[str, dict[str, int]]
+    companions: list[str]
+
+
+class ClaimView(View, kw_only=True):
+    """`allocations` gives the amounts by provider name. Times are seconds since 1970."""
+
+    name: str
+    uuid: str
+    owner: Literal["native", "placement"]
+    state: State
+    host: str | None
+    resources: dict[str, int]
+    groups: list[str]
+    partitions: dict[str, str]
+    devices: list[DeviceView]
+    allocations: dict[str, dict[str, int]]
+    move: MoveView | None
+    override: OverrideSpec | None
+    project: str | None
+    created_at: float
+    expires_at: float | None
+
+
+class ClaimList(View, kw_only=True):
+    claims: list[ClaimView]
+
+
+class ClaimPage(ClaimList, kw_only=True):
+    next: str | None
+
+
+class ClaimQuery(PageQuery, kw_only=True):
+    """`host` matches either end of a move."""
+
+    host: Name | None = None
+    group: Name | None = None
+    state: State | None = None
+
+
+class EventView(View, kw_only=True):
+    """`claim` is the uuid, which tells apart claims that had one name in turn."""
+
+    claim: str
+    name: str
+    at: float
+    actor: str
+    action: str
+    detail: str
+
+
+class History(View, kw_only=True):
+    events: list[EventView]
+
+
+# In a path, {name} is a claim's name or its uuid, except where the claim is being made.
+_CLAIM = "/v1/claims/{name}"
+LIST_CLAIMS = Route("GET", "/v1/claims", "List claims by name", READERS_OR_HOST, ClaimPage, query=ClaimQuery)
+CLAIM_BATCH = Route(
+    "POST",
+    "/v1/claims",
+    "Place several claims together, all or none",
+    ADMIN,
+    ClaimList,
+    body=BatchSpec,
+    statuses=(201, 200),
+    previewable=True,
+)
+PUT_CLAIM = Route(
+    "PUT", _CLAIM, "Place a claim", ADMIN, ClaimView, body=ClaimSpec, statuses=(201, 200), previewable=True
+)
+GET_CLAIM = Route("GET", _CLAIM, "Show a claim", READERS_OR_HOST, ClaimView)
+RELEASE_CLAIM = Route(
+    "DELETE",
+    _CLAIM,
+    "Release a claim, both ends of a move included",
+    ADMIN_OR_HOST,
+    type(None),
+    statuses=(204,),
+)
+START_CLAIM = Route("POST", f"{_CLAIM}/start", "Say that the VM is about to start", ADMIN_OR_HOST, ClaimView)
+CONFIRM_CLAIM = Route("POST", f"{_CLAIM}/confirm", "Make a claim active", ADMIN_OR_HOST, ClaimView)
+ABORT_CLAIM = Route(
+    "POST",
+    f"{_CLAIM}/abort",
+    "Say that a start failed: releases a claim that was never active",
+    ADMIN_OR_HOST,
+    type(None),
+    statuses=(204,),
+)
+MOVE_CLAIM = Route(
+    "POST",
+    f"{_CLAIM}/move",
+    "Hold a destination for a move, resize or evacuation",
+    ADMIN,
+    ClaimView,
+    body=MoveSpec,
+    previewable=True,
+)
+CONFIRM_MOVE = Route("POST", f"{_CLAIM}/move/confirm", "Free a move's source", ADMIN_OR_HOST, ClaimView)
+REVERT_MOVE = Route("POST", f"{_CLAIM}/move/revert", "Free a move's destination", ADMIN_OR_HOST, ClaimView)
+JOIN_GROUP = Route(
+    "PUT",
+    f"{_CLAIM}/groups/{{group}}",
+    "Add a claim to a group",
+    ADMIN,
+    ClaimView,
+    body=JoinSpec,
+    previewable=True,
+)
+LEAVE_GROUP = Route("DELETE", f"{_CLAIM}/groups/{{group}}", "Take a claim out of a group", ADMIN, ClaimView)
+CLAIM_HISTORY = Route("GET", f"{_CLAIM}/history", "Who did what to a claim, and when", READERS, History)

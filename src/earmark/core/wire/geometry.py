@@ -1,0 +1,46 @@
+"""Cards and layouts, from what a caller wrote. The server and the agent read them alike."""
+
+import re
+
+from earmark import limits
+from earmark.core.model import Card, Layout, Profile
+from earmark.core.wire.catalogue import LayoutSpec
+from earmark.core.wire.hosts import CardSpec
+from earmark.errors import InvalidInput
+
+_PCI = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
+
+
+def as_sysfs_spells(address: str) -> str:
+    """lspci says af:00.0 and nvidia-smi 00000000:AF:00.0. Under two spellings a card would be sold twice."""
+    found = _PCI.fullmatch(address)
+    return f"{int(found[1] or '0', 16):04x}:{found[2].lower()}" if found else address
+
+
+def layout_from(spec: LayoutSpec, mode: str, field: str) -> Layout:
+    profiles = []
+    for name, profile in spec.profiles.items():
+        aligned = range(0, spec.slots - profile.size + 1, profile.size)[: profile.max]
+        starts = tuple(sorted(set(aligned if profile.starts is None else profile.starts)))
+        if not starts or starts[-1] + profile.size > spec.slots:
+            where = f"{field}.profiles.{name}"
+            raise InvalidInput(
+                f"{where}: It must start somewhere, and end within the {spec.slots} slots.", field=where
+            )
+        profiles.append(Profile(name, profile.size, () if spec.pooled else starts, profile.max))
+        # Choosing a start weighs each against all the others.
+        if sum(len(each.starts) for each in profiles) > limits.CARD_STARTS:
+            detail = f"They have over {limits.CARD_STARTS} starts in all. List fewer, or set `pooled`."
+            raise InvalidInput(f"{field}.profiles: {detail}", field=f"{field}.profiles")
+    return Layout(
+        spec.slots, tuple(profiles), spec.lock or ("size" if mode == "equal" else "none"), spec.pooled
+    )
+
+
+def card_of(spec: CardSpec, field: str, provider: str | None = None) -> Card:
+    layout = layout_from(spec.layout, spec.mode, f"{field}.layout") if spec.layout else None
+    address = as_sysfs_spells(spec.address)
+    vfs = tuple(map(as_sysfs_spells, spec.vfs)) if spec.vfs else None
+    offered = None if spec.profiles is None else tuple(sorted(set(spec.profiles)))
+    caps = tuple(sorted(spec.caps.items()))
+    return Card(address, spec.model, spec.mode, vfs, caps, offered, spec.lock, provider, layout, spec.attach)

@@ -1,0 +1,182 @@
+"""Hosts on the wire."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from earmark import limits
+from earmark.core.model import HostState, Lock, Mode
+from earmark.core.model.cards import Attach
+from earmark.core.wire.catalogue import LayoutSpec
+from earmark.core.wire.fields import (
+    Amount,
+    Body,
+    Count,
+    Labels,
+    Name,
+    PageQuery,
+    ResourceClass,
+    Text,
+    Trait,
+    Uuid,
+    View,
+)
+from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS, READERS_OR_HOST, Route
+
+
+class InventorySpec(Body, kw_only=True):
+    """Capacity is (total - reserved) x allocation_ratio. The unit limits bound one claim's amount."""
+
+    total: Amount
+    reserved: Amount = 0
+    allocation_ratio: Annotated[float, Meta(gt=0, le=1_000_000)] = 1.0
+    min_unit: Count = 1
+    max_unit: Count = limits.AMOUNT
+    step_size: Count = 1
+
+
+Inventories = Annotated[dict[ResourceClass, Amount | InventorySpec], Meta(max_length=256)]
+
+
+class ChildSpec(Body, kw_only=True):
+    """A provider inside a host, such as a NUMA node or a NIC. Its name is unique within the host."""
+
+    resources: Inventories = {}
+    traits: list[Trait] = []
+    aggregates: list[Uuid] = []
+    children: "dict[Name, ChildSpec]" = {}
+
+
+class CardSpec(Body, kw_only=True):
+    """`passthrough` offers the whole card under its model's name, and `vf` each of `vfs` as MODEL-VF.
+
+    `caps` limits profiles on this card, and `profiles` offers only those. `provider` names the child that
+    the card hangs on. `layout` gives the geometry of a model that the catalogue lacks.
+    An empty `vfs` is the same as none listed: a card that should offer nothing has an empty `profiles`.
+    `attach` says how libvirt is given its devices. It defaults to `managed-pci` in the modes `passthrough`
+    and `vf`, else to `mdev`.
+    """
+
+    address: Name
+    model: Name
+    mode: Mode = "equal"
+    vfs: Annotated[list[Name], Meta(max_length=limits.CARD_SLOTS)] | None = None
+    caps: dict[Name, Amount] = {}
+    profiles: list[Name] | None = None
+    lock: Lock | None = None
+    provider: Name | None = None
+    layout: LayoutSpec | None = None
+    attach: Attach | None = None
+
+
+class CardView(CardSpec, kw_only=True):
+    """A card as it is read back. The `mode` is always there."""
+
+    mode: Mode
+
+
+class HostSpec(Body, kw_only=True):
+    """Without `labels` or `state` a host keeps those that it has.
+
+    The fields from `name` on are ignored, so that what was read can be sent back.
+    """
+
+    resources: Inventories
+    labels: Labels | None = None
+    traits: list[Trait] = []
+    aggregates: list[Uuid] = []
+    cards: Annotated[list[CardSpec], Meta(max_length=limits.CARDS_IN_HOST)] = []
+    children: dict[Name, ChildSpec] = {}
+    state: HostState | None = None
+    name: Name | None = None
+    uuid: Any = None
+    owner: Any = None
+    capacity: Any = None
+    used: Any = None
+    available: Any = None
+    agent: Any = None
+
+
+class HostPatch(Body, kw_only=True):
+    """A label set to null is removed. Other labels stay."""
+
+    state: HostState | None = None
+    labels: Annotated[dict[Name, Text | None], Meta(max_length=256)] = {}
+
+
+class RemnantView(View, kw_only=True):
+    profile: str
+    card: str
+    uuid: str
+    address: str | None
+    start: int | None
+    state: Literal["cleaning", "quarantined", "foreign"]
+    claim: str | None
+    reason: str
+
+
+class AgentView(View, kw_only=True):
+    """`waiting` is what holds up a host that is reconciling, as its agent sees it."""
+
+    boot_id: str
+    silent: bool
+    reconciling: bool
+    waiting: str
+    remnants: list[RemnantView]
+
+
+class HostView(View, kw_only=True):
+    """`capacity` and `used` sum the whole tree. `available` is how many more of each profile fit now."""
+
+    name: str
+    uuid: str
+    owner: Literal["native", "placement"]
+    state: HostState
+    resources: dict[str, int | InventorySpec]
+    labels: dict[str, str]
+    traits: list[str]
+    aggregates: list[str]
+    cards: list[CardView]
+    children: dict[str, ChildSpec]
+    capacity: dict[str, int]
+    used: dict[str, int]
+    available: dict[str, int]
+    agent: AgentView | None
+
+
+class HostQuery(PageQuery, kw_only=True):
+    """`label` is KEY or KEY=VALUE."""
+
+    state: HostState | None = None
+    label: Text | None = None
+
+
+class HostPage(View, kw_only=True):
+    hosts: list[HostView]
+    next: str | None
+
+
+LIST_HOSTS = Route("GET", "/v1/hosts", "List hosts by name", READERS, HostPage, query=HostQuery)
+GET_HOST = Route("GET", "/v1/hosts/{name}", "Show a host", READERS_OR_HOST, HostView)
+PUT_HOST = Route(
+    "PUT",
+    "/v1/hosts/{name}",
+    "Add a host, or replace its hardware",
+    ADMIN_OR_HOST,
+    HostView,
+    body=HostSpec,
+    statuses=(200, 201),
+    previewable=True,
+)
+PATCH_HOST = Route(
+    "PATCH",
+    "/v1/hosts/{name}",
+    "Change a host's state or labels",
+    ADMIN,
+    HostView,
+    body=HostPatch,
+    previewable=True,
+)
+DELETE_HOST = Route(
+    "DELETE", "/v1/hosts/{name}", "Remove a host that no claim needs", ADMIN, type(None), statuses=(204,)
+)

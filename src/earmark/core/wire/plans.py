@@ -1,0 +1,79 @@
+"""Plans on the wire."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from earmark import limits
+from earmark.core.wire.claims import ClaimSpec
+from earmark.core.wire.fields import Body, Name, View
+from earmark.core.wire.route import READERS, Route
+from earmark.errors import Reason
+
+Goal = Literal["drain", "make-room", "consolidate", "balance", "repair"]
+Names = Annotated[list[Name], Meta(max_length=100_000)]
+
+
+class PlanSpec(Body, kw_only=True):
+    """`drain` empties `hosts`. `make-room` makes `count` of `claim` fit, on `hosts` if any are given.
+
+    For the other goals, `hosts` confines the plan to those. The claims in `keep` stay where they are.
+    """
+
+    goal: Goal
+    hosts: Names = []
+    claim: ClaimSpec | None = None
+    count: Annotated[int, Meta(ge=1, le=limits.BATCH_CLAIMS)] = 1
+    keep: Names = []
+    max_moves: Annotated[int, Meta(ge=0, le=limits.PLAN_MOVES)] = 1000
+
+
+class PlannedMove(View, kw_only=True):
+    """Moves with one `step` are of one affinity group: moving the first of them moves them all.
+
+    Where `owner` is `placement`, only Nova can make the move.
+    """
+
+    claim: str
+    source: str = field(name="from")
+    to: str
+    step: int
+    uuid: str
+    owner: Literal["native", "placement"]
+
+
+class Stuck(View, kw_only=True):
+    """`code` is no_fit, search_limit, move_limit, move_in_progress, host_silent or kept.
+
+    `claim` and `host` are null for the request that `make-room` was given.
+    """
+
+    claim: str | None
+    host: str | None
+    code: str
+    detail: str
+    reasons: list[Reason] = []
+    hint: str | None = None
+
+
+class Plan(View, kw_only=True):
+    """Each move is valid after those before it. A plan that is not `complete` stopped at a limit.
+
+    `room_on` lists the hosts on which `make-room` made room.
+    """
+
+    moves: list[PlannedMove]
+    stuck: list[Stuck]
+    complete: bool
+    room_on: list[str] = []
+
+
+PLAN = Route(
+    "POST",
+    "/v1/plans",
+    "Work out which claims to move, and change nothing",
+    READERS,
+    Plan,
+    body=PlanSpec,
+    reads=True,
+)

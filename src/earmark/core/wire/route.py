@@ -1,0 +1,59 @@
+"""How a native call is described. HTTP, OpenAPI, the client and the embedded ledger all read this."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from earmark.core.model import Role
+
+T_co = TypeVar("T_co", covariant=True)
+
+ADMIN: frozenset[Role] = frozenset({"admin"})
+ADMIN_OR_SERVICE: frozenset[Role] = ADMIN | {"service"}
+READERS: frozenset[Role] = ADMIN_OR_SERVICE | {"reader"}
+# The handler of such a route confines a host token to its own host.
+ADMIN_OR_HOST: frozenset[Role] = ADMIN | {"host"}
+READERS_OR_HOST: frozenset[Role] = READERS | {"host"}
+
+
+@dataclass(frozen=True, eq=False)
+class Route(Generic[T_co]):
+    """`body` and `query` are struct types. A `previewable` route also takes `?dry_run=true`.
+
+    `statuses` lists those of success, the usual one first. `reads` marks a POST that changes nothing.
+    """
+
+    method: str
+    path: str
+    summary: str
+    roles: frozenset[Role]
+    result: type[T_co]
+    body: Any = None
+    query: Any = None
+    statuses: tuple[int, ...] = (200,)
+    previewable: bool = False
+    reads: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return self.method != "GET" and not self.reads
+
+
+class Request(NamedTuple):
+    """A call before anything in it is trusted. `key` is its Idempotency-Key.
+
+    `repeat` says that it was sent before, and that what became of it then is not known.
+    """
+
+    route: Route[Any]
+    path: dict[str, str]
+    query: dict[str, str]
+    body: bytes = b""
+    key: str | None = None
+    repeat: bool = False
+
+
+class Answer(NamedTuple):
+    """A success, with its JSON."""
+
+    status: int
+    body: bytes

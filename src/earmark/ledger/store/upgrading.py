@@ -1,0 +1,87 @@
+"""Bringing a database to this release's format, or saying why not."""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from earmark.errors import InvalidInput
+from earmark.ledger.store import schema
+from earmark.ledger.store.backends import Backend
+from earmark.ledger.store.entries import StoreError
+
+# Alembic keeps the migration under way in globals.
+_MIGRATING = threading.Lock()
+_TRIES = 20
+_PAUSE_SECONDS = 0.2
+
+
+def is_current(backend: Backend) -> bool:
+    with backend.transaction(writing=False, lengthy=True) as connection:
+        return _is_current(connection)
+
+
+def is_made(backend: Backend) -> bool:
+    """Whether Earmark's tables are there, in any format that this release can open."""
+    if backend.address.is_missing_file():
+        return False
+    with backend.transaction(writing=False, lengthy=True) as connection:
+        return _is_current(connection) or inspect(connection).has_table(schema.head.name)
+
+
+def upgrade(backend: Backend) -> None:
+    """Any number of processes may do this at once."""
+    current = is_current(backend)
+    backend.adopt()
+    if current:
+        return
+    # With no lock to take, two that migrate together trip over each other's tables, and go on from there.
+    for _ in range(0 if backend.has_transactional_ddl else _TRIES):
+        with suppress(StoreError):
+            _upgrade_once(backend)
+            return
+        time.sleep(_PAUSE_SECONDS)
+    _upgrade_once(backend)
+
+
+def _upgrade_once(backend: Backend) -> None:
+    with _MIGRATING, backend.transaction(writing=True, lengthy=True) as connection:
+        backend.lock_schema(connection)
+        if not _is_current(connection):
+            _migrate(connection)
+
+
+def newer_format(found: int) -> str:
+    return (
+        f"The database is in format {found}, from a newer Earmark. "
+        f"This release reads formats up to {schema.FORMAT}: upgrade it."
+    )
+
+
+def _is_current(connection: Connection) -> bool:
+    tables = set(inspect(connection).get_table_names())
+    if {"resource_providers", "allocations"} <= tables:
+        raise InvalidInput(
+            "This is OpenStack Placement's database, which Earmark never alters. "
+            "Give Earmark one of its own, and fill it with `earmark import-placement`."
+        )
+    if not {schema.VERSION_TABLE, schema.head.name} <= tables:
+        return False
+    found = connection.scalar(select(schema.head.c.format)) or 0
+    if found > schema.FORMAT:
+        raise InvalidInput(newer_format(found), code="newer_format")
+    migration = connection.scalar(select(column("version_num")).select_from(table(schema.VERSION_TABLE)))
+    # A later migration that left the format alone only added what this release can ignore.
+    return migration is not None and str(migration) >= schema.MIGRATION
+
+
+def _migrate(connection: Connection) -> None:
+    # Alembic is slow to import, and seldom needed.
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(config, "head")

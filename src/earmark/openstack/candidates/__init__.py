@@ -1,0 +1,1 @@
+"""Allocation candidates: every way in which a query fits the cloud."""

@@ -1,0 +1,267 @@
+"""Allocation candidates over the whole fleet. Hosts take turns, and each host's are kept until it changes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import islice, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from earmark.core.fit.budget import Budget
+from earmark.core.fit.choices import lineage
+from earmark.core.index import measures
+from earmark.core.index.hosts import HostIndex
+from earmark.core.model import Demand, Fleet, Provider
+from earmark.errors import SearchLimit
+from earmark.openstack.candidates.on_host import Candidate, Question, Spelling, host_candidates
+from earmark.openstack.candidates.twins import Outline, Outlines, Stencil
+
+# Steps that a search earns for each host, and for each candidate, for every part of the demand.
+_STEPS_EARNED = 50
+_KEPT_QUESTIONS = 256
+_KEPT_BYTES = 128 * 1024 * 1024
+# What Python spends on a host's list, or on a candidate beside its text.
+_OVERHEAD_BYTES = 250
+
+
+class Found(NamedTuple):
+    """Unless `sure`, the search of some host ran out of steps, and the limit was not reached."""
+
+    candidates: list[Candidate]
+    sure: bool
+
+
+def candidates(
+    index: HostIndex,
+    demand: Demand,
+    spelling: Spelling,
+    limit: int,
+    *,
+    nested: bool = True,
+    shuffle: Callable[[list[int]], None] | None = None,
+) -> Found:
+    """The first `limit`. Raises SearchLimit if none was found and some host was not searched to the end."""
+    index.refresh()
+    question = Question(demand, spelling, nested)
+    sharers = _useful_sharers(index.fleet, demand)
+    memory = index.companion(_Memory)
+    if (root := _only_host(demand, sharers)) is not None:
+        # Such questions are as many as the hosts, and would push all others out of memory.
+        notes = _Notes(index.clock)
+        rows = [index.rows[root]] if index.fleet.host(root).closed is None else []
+    else:
+        notes = memory.notes(question, _standing(index.fleet, demand, sharers))
+        rows = _rows(index, demand, sharers)
+    if shuffle is not None:
+        shuffle(rows)
+    search = _Search(index, question, notes)
+    found = list(islice(_once(search.run(rows)) if sharers else search.run(rows), limit))
+    memory.trim()
+    if not found and not search.sure:
+        raise SearchLimit(
+            "The search reached its limit of steps, so it is not known whether the request fits. "
+            "Ask for fewer request groups."
+        )
+    return Found(found, search.sure or len(found) == limit)
+
+
+def _useful_sharers(fleet: Fleet, demand: Demand) -> list[Provider]:
+    sharers = [fleet.providers[uuid] for uuid in fleet.sharers]
+    if not all(part.resources for part in demand.parts):
+        return sharers
+    classes = demand.resources.keys()
+    return [provider for provider in sharers if not classes.isdisjoint(provider.inventories)]
+
+
+def _standing(fleet: Fleet, demand: Demand, sharers: list[Provider]) -> list[object]:
+    """All that candidates depend on outside their host. A claim on a roomy pool leaves it the same."""
+    totals = demand.resources.items()
+    return [
+        (
+            (p.uuid, p.root, p.traits, p.aggregates, p.inventories, lineage(fleet, p.uuid)),
+            fleet.host(p.root).closed,
+            [min(fleet.free(p, resource), total) for resource, total in totals],
+        )
+        for p in sharers
+    ]
+
+
+def _only_host(demand: Demand, sharers: list[Provider]) -> str | None:
+    lending = {provider.root for provider in sharers}
+    return next(
+        (p.in_tree for p in demand.parts if p.in_tree and not (p.name and p.in_tree in lending)), None
+    )
+
+
+def _rows(index: HostIndex, demand: Demand, sharers: list[Provider]) -> list[int]:
+    """The hosts that are open, and have enough in all of what none can borrow."""
+    mask = index.column(measures.is_open) > 0
+    for resource, total in demand.resources.items():
+        if not any(resource in provider.inventories for provider in sharers):
+            mask &= index.column(measures.free, resource) >= min(total, 2**53)
+    return np.flatnonzero(mask).tolist()
+
+
+def _once(found: Iterable[Candidate]) -> Iterator[Candidate]:
+    seen: set[Hashable] = set()
+    for candidate in found:
+        if candidate.identity is None:
+            yield candidate
+        elif candidate.identity not in seen:
+            seen.add(candidate.identity)
+            yield candidate
+
+
+class _Twins:
+    """The start of what `host_candidates` gives for any of some like hosts, and whether that is all."""
+
+    __slots__ = ("ended", "stencils")
+
+    def __init__(self) -> None:
+        self.stencils: list[Stencil | None] = []
+        self.ended = False
+
+
+class _Known:
+    """The same for one host, in its own uuids."""
+
+    __slots__ = ("ended", "items", "size", "twins")
+
+    def __init__(self, twins: _Twins) -> None:
+        self.twins = twins
+        self.items: list[Candidate | None] = []
+        self.ended = False
+        self.size = _OVERHEAD_BYTES
+
+
+class _Notes:
+    """What is known of one question, by row."""
+
+    def __init__(self, clock: int, standing: object = None) -> None:
+        self.clock = clock
+        self.standing = standing
+        self.hosts: dict[int, _Known] = {}
+        self.twins: dict[Hashable, _Twins] = {}
+        self.size = 0
+
+
+class _Memory:
+    """The notes on the latest questions."""
+
+    def __init__(self, index: HostIndex) -> None:
+        self._index = index
+        self._notes: OrderedDict[Question, _Notes] = OrderedDict()
+
+    def notes(self, question: Question, standing: object) -> _Notes:
+        notes = self._notes.pop(question, None)
+        clock = self._index.clock
+        if notes is None or notes.standing != standing:
+            notes = _Notes(clock, standing)
+        for row in self._index.changed_since(notes.clock):
+            if (known := notes.hosts.pop(row, None)) is not None:
+                notes.size -= known.size
+        notes.clock = clock
+        self._notes[question] = notes
+        return notes
+
+    def trim(self) -> None:
+        size = sum([notes.size for notes in self._notes.values()])
+        while size > _KEPT_BYTES or len(self._notes) > _KEPT_QUESTIONS:
+            size -= self._notes.popitem(last=False)[1].size
+
+
+class _Search:
+    def __init__(self, index: HostIndex, question: Question, notes: _Notes) -> None:
+        self._index = index
+        self._question = question
+        self._notes = notes
+        self._budget = Budget()
+        self._earning = _STEPS_EARNED * sum(len(part.resources) or 1 for part in question.demand.parts)
+        self._outlines = index.companion(Outlines)
+        self._totals = question.demand.resources
+        self._names = {part.name for part in question.demand.parts}
+        # For each set of twins, the search of one of them, and that one's uuids.
+        self._solvers: dict[_Twins, tuple[Iterator[Candidate | None], tuple[str, ...]]] = {}
+        self._stuck: set[_Twins] = set()
+
+    @property
+    def sure(self) -> bool:
+        return not self._stuck
+
+    def run(self, rows: list[int]) -> Iterator[Candidate]:
+        """One from each host in turn, until every host has given its distinct allocations. Then the rest."""
+        hosts = self._notes.hosts
+        turns: Iterable[tuple[int, int]] = zip(rows, repeat(0))
+        waiting: list[tuple[int, int]] = []
+        while True:
+            again = []
+            for row, at in turns:
+                known = hosts.get(row)
+                if known is None or (at == len(known.items) and not known.ended):
+                    known = self._extend(row, known)
+                if at < len(known.items):
+                    if (candidate := known.items[at]) is None:
+                        waiting.append((row, at + 1))
+                    else:
+                        yield candidate
+                        again.append((row, at + 1))
+            turns, waiting = (again, waiting) if again else (waiting, [])
+            if not turns:
+                return
+
+    def _extend(self, row: int, known: _Known | None) -> _Known:
+        """Add a host's next candidate: a copy of its twins', if one of them has come this far."""
+        notes = self._notes
+        outline = self._outlines.of(row)
+        if known is None:
+            # A stencil would take a group that is named after one of the host's providers for that provider.
+            is_named = not self._names.isdisjoint(outline.uuids)
+            look = (outline.as_seen_by(self._totals), is_named and outline.uuids)
+            if (twins := notes.twins.get(look)) is None:
+                twins = notes.twins[look] = _Twins()
+                notes.size += _OVERHEAD_BYTES
+            known = notes.hosts[row] = _Known(twins)
+            notes.size += known.size
+        twins = known.twins
+        at = len(known.items)
+        if at < len(twins.stencils):
+            stencil = twins.stencils[at]
+            self._add(known, None if stencil is None else stencil.on(outline.uuids))
+        elif not twins.ended and twins not in self._stuck:
+            self._solve(row, known, outline)
+        known.ended = twins.ended and len(known.items) == len(twins.stencils)
+        return known
+
+    def _solve(self, row: int, known: _Known, outline: Outline) -> None:
+        """No solver outlives its query, so a new one first skips the candidates that are known."""
+        budget = self._budget
+        twins = known.twins
+        at = len(known.items)
+        if (solver := self._solvers.get(twins)) is None:
+            budget.left = max(budget.left, 0) + self._earning * at
+            found = host_candidates(self._index.fleet, self._index.host(row), self._question, budget)
+            solver = self._solvers[twins] = (islice(found, at, None), outline.uuids)
+        budget.left = max(budget.left, 0) + self._earning
+        try:
+            item = next(solver[0])
+        except StopIteration:
+            twins.ended = True
+        except SearchLimit:
+            self._stuck.add(twins)
+        else:
+            stencil = None if item is None else Stencil(item, solver[1])
+            twins.stencils.append(stencil)
+            self._notes.size += 2 * _size(item)
+            self._add(
+                known, item if stencil is None or solver[1] is outline.uuids else stencil.on(outline.uuids)
+            )
+
+    def _add(self, known: _Known, item: Candidate | None) -> None:
+        known.items.append(item)
+        size = _size(item)
+        known.size += size
+        self._notes.size += size
+
+
+def _size(item: Candidate | None) -> int:
+    return 0 if item is None else len(item.text) + _OVERHEAD_BYTES

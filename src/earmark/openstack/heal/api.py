@@ -1,0 +1,126 @@
+"""Calls to OpenStack's services, as the rest of this package sees them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from earmark.errors import Unavailable
+
+T = TypeVar("T")
+Service = Literal["compute", "placement", "network", "accelerator", "image", "block_storage"]
+Version = tuple[int, int]
+Query = Mapping[str, Any]
+
+PAGE = 1000
+NAMES: dict[Service, str] = {
+    "compute": "Nova",
+    "placement": "Placement",
+    "network": "Neutron",
+    "accelerator": "Cyborg",
+    "image": "Glance",
+    "block_storage": "Cinder",
+}
+
+
+class CloudCall(NamedTuple):
+    service: Service
+    path: str
+    query: Query | None = None
+    version: Version | None = None
+    method: str = "GET"
+    body: object = None
+    headers: Mapping[str, str] | None = None
+
+
+class Reply(NamedTuple):
+    """`at` is the service's own clock, in seconds since 1970."""
+
+    status: int
+    body: bytes
+    at: float
+
+
+class CloudError(Unavailable):
+    """A call failed. With no `answer`, the service's status, a write may or may not have landed."""
+
+    def __init__(self, service: Service, detail: str, answer: int | None = None) -> None:
+        super().__init__(detail, code="cloud_error")
+        self.service = service
+        self.answer = answer
+
+
+class NoEndpoint(CloudError):
+    """The cloud does not have this service."""
+
+
+class Api(Protocol):
+    """It is called from several threads. Both methods raise CloudError if there is no reply."""
+
+    def send(self, call: CloudCall) -> Reply: ...
+
+    def newest_version(self, service: Service) -> Version: ...
+
+
+def checked(call: CloudCall, reply: Reply) -> Reply:
+    if reply.status >= 300:
+        what = f"{NAMES[call.service]} answered {reply.status} to {call.method} {call.path}"
+        raise CloudError(call.service, f"{what}: {_message(reply.body)}", reply.status)
+    return reply
+
+
+def read(api: Api, call: CloudCall, kind: type[T]) -> T:
+    return parse(call, checked(call, api.send(call)), kind)
+
+
+def read_if_there(api: Api, call: CloudCall, kind: type[T]) -> T | None:
+    reply = api.send(call)
+    return None if reply.status == 404 else parse(call, checked(call, reply), kind)
+
+
+def parse(call: CloudCall, reply: Reply, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(reply.body, type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        detail = f"{NAMES[call.service]}'s answer to {call.method} {call.path} cannot be read: {error}."
+        raise CloudError(call.service, detail) from None
+
+
+def pages(
+    call: CloudCall, fetch: Callable[[CloudCall], tuple[list[T], bool]], marker_of: Callable[[T], str]
+) -> Iterator[T]:
+    """`fetch` gives a page, and whether more may follow.
+
+    The links themselves are not followed: behind a proxy they often name a host that cannot be reached.
+    """
+    query = {**(call.query or {}), "limit": PAGE}
+    while True:
+        items, more = fetch(call._replace(query=query))
+        if not items or marker_of(items[-1]) == query.get("marker"):
+            return
+        yield from items
+        if not more:
+            return
+        query = {**query, "marker": marker_of(items[-1])}
+
+
+class Link(msgspec.Struct):
+    rel: str = ""
+
+
+def has_next(links: list[Link]) -> bool:
+    return any(link.rel == "next" for link in links)
+
+
+def _message(body: bytes) -> str:
+    """The sentence inside an error document. Each service wraps it in its own way."""
+    try:
+        found = msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        found = body.decode(errors="replace")
+    while found and isinstance(found, dict | list):
+        if isinstance(found, list):
+            found = found[0]
+        else:
+            found = found.get("detail") or found.get("message") or next(iter(found.values()))
+    return " ".join(str(found).split())[:400].rstrip(".") + "."

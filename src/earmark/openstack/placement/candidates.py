@@ -1,0 +1,118 @@
+"""GET /allocation_candidates. An answer is put together from JSON that is kept until its host changes."""
+
+import random
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from msgspec.json import encode
+
+from earmark import limits
+from earmark.core.actions import Turn
+from earmark.core.index import HostIndex
+from earmark.core.model import Allocations, Fleet, Provider
+from earmark.openstack.actions.provider_terms import in_order
+from earmark.openstack.candidates.on_host import Mappings
+from earmark.openstack.candidates.search import Found, candidates
+from earmark.openstack.placement import versions
+from earmark.openstack.placement.demands import asked_in, group_count
+from earmark.openstack.placement.names import resolved
+from earmark.openstack.placement.routing import PlacementCall, Response, route
+
+_INCOMPLETE = ((b"earmark-incomplete", b"true"),)
+
+
+class _Spelling(NamedTuple):
+    """How a version writes a candidate. Given the allocations, it returns a writer for their mappings."""
+
+    by_uuid: bool
+    mapped: bool
+
+    def __call__(self, allocations: Allocations) -> Callable[[Mappings], bytes]:
+        if self.by_uuid:
+            listed = encode({uuid: {"resources": amounts} for uuid, amounts in allocations.items()})
+        else:
+            listed = encode(
+                [{"resource_provider": {"uuid": u}, "resources": a} for u, a in allocations.items()]
+            )
+        if not self.mapped:
+            return lambda mappings: b'{"allocations":%b}' % listed
+        return lambda mappings: b'{"allocations":%b,"mappings":%b}' % (listed, encode(mappings))
+
+
+@route("GET /allocation_candidates", "allocation_candidates:list", versions.CANDIDATES)
+def list_candidates(turn: Turn, call: PlacementCall) -> Response:
+    version = call.version
+    settings = call.settings
+    asked = asked_in(call.query_string, version)
+    cap = min(limits.CANDIDATES, limits.CANDIDATE_MAPPINGS // group_count(asked.demand.parts))
+    if settings.max_allocation_candidates > 0:
+        cap = min(cap, settings.max_allocation_candidates)
+    found = Found([], True)
+    if (demand := resolved(turn.index, asked)) is not None:
+        found = candidates(
+            turn.index,
+            demand,
+            _Spelling(version >= versions.ALLOCATIONS_BY_UUID, version >= versions.MAPPINGS),
+            min(asked.limit or cap + 1, cap + 1),
+            nested=version >= versions.NESTED_CANDIDATES,
+            shuffle=random.shuffle if settings.randomize_allocation_candidates else None,
+        )
+    offered = found.candidates[:cap]
+    if version >= versions.NESTED_CANDIDATES:
+        roots = {root: None for candidate in offered for root in candidate.roots}
+        summaries = turn.index.companion(_TreeSummaries).of(roots)
+    else:
+        uuids = {uuid: None for candidate in offered for uuid in candidate.providers}
+        providers = [turn.fleet.providers[uuid] for uuid in uuids]
+        summaries = [_summaries(turn.fleet, providers, version, asked.demand.resources)]
+    requests = b",".join([candidate.text for candidate in offered])
+    body = b"".join(
+        (b'{"allocation_requests":[', requests, b'],"provider_summaries":{', b",".join(summaries), b"}}")
+    )
+    is_whole = found.sure and len(offered) == len(found.candidates)
+    return Response(200, body, turn.now, headers=() if is_whole else _INCOMPLETE)
+
+
+def _summaries(
+    fleet: Fleet, providers: Iterable[Provider], version: int, asked: Collection[str] = ()
+) -> bytes:
+    """Members of `provider_summaries`, with no braces around them."""
+    summaries = {}
+    for provider in providers:
+        used = fleet.usage(provider.uuid)
+        summary: dict[str, object] = {
+            "resources": {
+                name: {"capacity": inventory.capacity, "used": used.get(name, 0)}
+                for name, inventory in provider.inventories.items()
+                if version >= versions.WHOLE_SUMMARIES or name in asked
+            }
+        }
+        if version >= versions.CANDIDATE_TRAITS:
+            summary["traits"] = provider.traits and in_order("trait", provider.traits)
+        if version >= versions.NESTED_CANDIDATES:
+            summary["parent_provider_uuid"] = provider.parent
+            summary["root_provider_uuid"] = provider.root
+        summaries[provider.uuid] = summary
+    return encode(summaries)[1:-1]
+
+
+class _TreeSummaries:
+    """The summaries of each tree that has been offered since it last changed."""
+
+    def __init__(self, index: HostIndex) -> None:
+        self._index = index
+        self._clock = index.clock
+        self._by_row: dict[int, bytes] = {}
+
+    def of(self, roots: Iterable[str]) -> list[bytes]:
+        index = self._index
+        known = self._by_row
+        index.refresh()
+        for row in index.changed_since(self._clock):
+            known.pop(row, None)
+        self._clock = index.clock
+        rows = [index.rows[root] for root in roots]
+        for row in rows:
+            if row not in known:
+                known[row] = _summaries(index.fleet, index.host(row).providers, versions.LATEST)
+        return [known[row] for row in rows]

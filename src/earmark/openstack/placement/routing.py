@@ -1,0 +1,154 @@
+"""What a handler is given, what it returns, and how it is found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from earmark import limits
+from earmark.core.actions import Turn
+from earmark.errors import EarmarkError, InvalidInput, NotFound
+from earmark.openstack.placement import versions
+from earmark.openstack.placement.shapes import Shape
+
+NOBODY = "00000000-0000-0000-0000-000000000000"
+_NO_SUCH_PATH = "The resource could not be found."
+
+
+@dataclass(frozen=True)
+class PlacementSettings:
+    """The options of placement.conf's [placement] section that mean something here, under their own names."""
+
+    incomplete_consumer_project_id: str = NOBODY
+    incomplete_consumer_user_id: str = NOBODY
+    randomize_allocation_candidates: bool = False
+    max_allocation_candidates: int = limits.CANDIDATES
+
+
+class Query:
+    """A query string, whose keys may repeat. Where one value is wanted, the last counts."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.lists: dict[str, list[str]] = {}
+        try:
+            pairs = parse_qsl(raw.decode(), keep_blank_values=True, errors="strict")
+        except UnicodeError as error:
+            raise InvalidInput(f"Invalid query string parameters: {error}") from None
+        for key, value in pairs:
+            self.lists.setdefault(key, []).append(value)
+        self.last = {key: values[-1] for key, values in self.lists.items()}
+
+    def check(self, shape: Shape) -> "Query":
+        shape.check(self.last, "Invalid query string parameters")
+        return self
+
+
+class PlacementCall(NamedTuple):
+    """`names` are the variable steps of the path. `prefix` is what the path is mounted under."""
+
+    version: int
+    names: list[str]
+    query_string: bytes
+    content: bytes
+    prefix: str
+    settings: PlacementSettings
+
+    def body(self, shape: Shape) -> Any:
+        try:
+            value = msgspec.json.decode(self.content.removeprefix(b"\xef\xbb\xbf"))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise InvalidInput(f"Malformed JSON: {error}") from None
+        return shape.check(value, "JSON does not validate")
+
+    def query(self, shape: Shape) -> Query:
+        return Query(self.query_string).check(shape)
+
+
+class Response(NamedTuple):
+    """With `modified`, it has the cache headers. `location` is a path below the prefix."""
+
+    status: int
+    body: bytes = b""
+    modified: float | None = None
+    location: str | None = None
+    headers: tuple[tuple[bytes, bytes], ...] = ()
+
+
+NO_CONTENT = Response(204)
+
+
+def document(
+    value: object, modified: float | None, status: int = 200, location: str | None = None
+) -> Response:
+    return Response(status, msgspec.json.encode(value), modified, location)
+
+
+Handler = Callable[[Turn, PlacementCall], Response]
+
+
+class Route(NamedTuple):
+    """`rule` is its policy rule. Below the version `first` it answers `before`."""
+
+    handler: Handler
+    rule: str
+    first: int
+    before: int
+    takes_json: Callable[[int], bool]
+    gives_json: bool
+
+
+class MethodNotAllowed(EarmarkError):
+    status = 405
+
+    def __init__(self, method: str, allowed: list[str]) -> None:
+        super().__init__(f"The method {method} is not allowed for this resource.")
+        self.allowed = allowed
+
+
+# Every second step of a path is a variable, so the others and the number of steps identify it.
+_ROUTES: dict[tuple[object, ...], dict[str, Route]] = {}
+
+
+def _key(steps: list[str]) -> tuple[object, ...]:
+    return (len(steps), *steps[::2])
+
+
+def route(
+    call: str,
+    rule: str,
+    first: int = 0,
+    *,
+    before: int = 404,
+    takes_json: Callable[[int], bool] | None = None,
+    gives_json: bool | None = None,
+) -> Callable[[Handler], Handler]:
+    """Register a handler for `call`, such as "GET /traits/{name}". It may be run more than once."""
+    method, path = call.split()
+
+    def register(handler: Handler) -> Handler:
+        _ROUTES.setdefault(_key(path[1:].split("/")), {})[method] = Route(
+            handler,
+            f"placement:{rule}",
+            first,
+            before,
+            takes_json or (lambda version: method in ("PUT", "POST")),
+            method == "GET" if gives_json is None else gives_json,
+        )
+        return handler
+
+    return register
+
+
+def find(method: str, path: str, version: int = versions.LATEST) -> tuple[Route, list[str]]:
+    steps = path[1:].split("/")
+    methods = _ROUTES.get(_key(steps))
+    if methods is None or not all(steps):
+        raise NotFound(_NO_SUCH_PATH)
+    found = methods.get(method)
+    if found is not None and version >= found.first:
+        return found, steps[1::2]
+    if found is None or found.before == MethodNotAllowed.status:
+        raise MethodNotAllowed(method, [name for name, each in methods.items() if each is not found])
+    raise NotFound(f"{_NO_SUCH_PATH} It is served from microversion 1.{found.first}.")

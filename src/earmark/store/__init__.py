@@ -1,6 +1,0 @@
-"""The database: a head, a log of commits, and the records as they stand."""
-
-from earmark.store.entries import Commit, Confirmation, Head, Receipt, StoreError
-from earmark.store.store import Store
-
-__all__ = ["Commit", "Confirmation", "Head", "Receipt", "Store", "StoreError"]

@@ -1,0 +1,1 @@
+"""Programs that try Earmark out: replaying a trace, and verifying a deployment."""
