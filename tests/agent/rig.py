@@ -9,10 +9,10 @@ from earmark.agent.drivers import Context, built_in_drivers
 from earmark.agent.environment import Environment
 from earmark.agent.hardware import Hardware
 from earmark.agent.hypervisor import Guest
-from earmark.agent.journal import FileJournal
 from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
+from earmark.agent.state import StateFile
 from earmark.client.domain_xml import NAMESPACE, read_domain
 from earmark.core.actions import SYSTEM
 from earmark.core.model import Principal
@@ -149,7 +149,7 @@ class Host:
         self.admin = Client(Line(memory, Principal("admin", "admin")))
         self.line = Line(memory, Principal(name, "host", name))
         self.hardware = hardware_of(self.sysfs, self.warnings, nvml, host=name, **settings)
-        self.journal, self.libvirt, self.boots = FileJournal(directory / "state"), FakeLibvirt(self), 0
+        self.state_store, self.libvirt, self.boots = StateFile(directory / "state"), FakeLibvirt(self), 0
         self._boot()
 
     def reboot(self):
@@ -199,6 +199,6 @@ class Host:
         self.boots += 1
         self.clock = Clock()
         self.environment = Environment(
-            Client(self.line), self.hardware, self.journal, self.clock, f"boot-{self.boots}"
+            Client(self.line), self.hardware, self.state_store, self.clock, f"boot-{self.boots}"
         )
         self.restart_agent()

@@ -139,7 +139,7 @@ def test_a_hook_that_is_not_set_up_still_tells_claimed_devices_from_others(prepa
         assert (code, why in said) == (1, True)
 
 
-def test_with_neither_settings_nor_journal_only_what_no_claim_could_hold_starts(prepare, tmp_path):
+def test_with_neither_settings_nor_state_only_what_no_claim_could_hold_starts(prepare, tmp_path):
     (tmp_path / "agent.toml").unlink()
     (tmp_path / "h1/state/journal.json").unlink()
     assert prepare(definition("b").replace("<devices>", f"<devices>{USB}")) == (0, "")

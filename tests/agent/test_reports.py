@@ -183,7 +183,7 @@ def test_a_hook_that_never_heard_of_a_stop_is_forgotten(with_card):
 
 
 @pytest.mark.parametrize("style", ["classic", "vendor"])
-def test_a_damaged_journal_loses_no_device(with_card, tmp_path, style):
+def test_a_damaged_state_file_loses_no_device(with_card, tmp_path, style):
     host = with_card(A100, style)
     host.run("a", "A100-20C")
     (tmp_path / "h1/state/journal.json").write_text('{"made": {"')
@@ -300,8 +300,8 @@ def test_on_a_placement_host_what_cannot_be_read_still_counts(new_host, memory, 
     host.sysfs.make(gpu, "A100-20C", gpu.vfs[1], str(uuid.uuid4()) if style == "sriov" else None)
     as_nova_left_it(memory, gpu)
     host.settle()
-    with host.environment.book() as book:
-        book.types.clear()
+    with host.environment.locked_state() as state:
+        state.types.clear()
     blind(host, monkeypatch)
     host.settle(1)
     assert made(memory) == [0, 1]

@@ -8,10 +8,10 @@ from earmark.agent.environment import Environment
 from earmark.agent.hardware import Hardware
 from earmark.agent.hook import Hook
 from earmark.agent.hypervisor import Guest
-from earmark.agent.journal import Book
 from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
+from earmark.agent.state import AgentState
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Principal
 from tests.simulator.replicas import Line
@@ -29,10 +29,10 @@ class PowerCut(Exception):
 
 
 class Machine:
-    """A card that holds one type at a time, with its driver; libvirt; sysfs; and the agent's journal."""
+    """A card that holds one type at a time, with its driver; libvirt; sysfs; and the agent's state."""
 
     def __init__(self, world, name):
-        self.world, self.name, self.book = world, name, Book()
+        self.world, self.name, self.state = world, name, AgentState()
         self.line, self.boots = Line(world, Principal(name, "host", name)), 0
         self.hardware = Hardware(Context(self, Nvml(None), Settings(host=name), lambda _: None), [self])
         self.boot()
@@ -126,9 +126,9 @@ class Machine:
 
     @contextmanager
     def locked(self):
-        yield self.book
+        yield self.state
 
-    def save(self, book):
+    def save(self, state):
         pass
 
 

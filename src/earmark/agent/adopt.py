@@ -6,7 +6,7 @@ from typing import NamedTuple
 from earmark.agent.drivers import Context, Present
 from earmark.agent.drivers.pci import is_gpu
 from earmark.agent.evidence import attachable
-from earmark.agent.hardware import Hardware, Memory
+from earmark.agent.hardware import Hardware, KnownTypes
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.sysfs import PCI
 from earmark.client import Client, domain_xml
@@ -25,7 +25,7 @@ class Adoption(NamedTuple):
 def adopt(
     client: Client,
     hardware: Hardware,
-    memory: Memory,
+    known_types: KnownTypes,
     hypervisor: Hypervisor,
     *,
     names: list[str],
@@ -41,7 +41,7 @@ def adopt(
     if orders.owner != "native":
         advice = "Start its agent first." if orders.owner is None else "OpenStack owns it."
         raise Conflict(f"{host} is not a native host. {advice}")
-    survey = hardware.survey(memory)
+    survey = hardware.survey(known_types)
     things = attachable(hardware.context, survey)
     functions = {vf for card in survey.cards.values() for vf in card.vfs or ()}
     claimed = {claim.uuid for claim in orders.claims}

@@ -1,6 +1,6 @@
 """What a host has and what it could still give, with no server."""
 
-from earmark.agent.hardware import Hardware, Memory
+from earmark.agent.hardware import Hardware, KnownTypes
 from earmark.agent.machine import host_spec
 from earmark.core.cards.states import available, card_geometry, card_state
 from earmark.core.catalogue import built_in_models
@@ -9,9 +9,9 @@ from earmark.core.wire.geometry import card_of
 from earmark.core.wire.hosts import HostSpec
 
 
-def discover(hardware: Hardware, memory: Memory) -> HostSpec:
+def discover(hardware: Hardware, known_types: KnownTypes) -> HostSpec:
     """The body for PUT /v1/hosts/{name}. `available` counts the devices that exist, whoever made them."""
-    survey = hardware.survey(memory)
+    survey = hardware.survey(known_types)
     spec = host_spec(hardware.context, survey)
     states = []
     for card in (card_of(card, card.address) for card in spec.cards):

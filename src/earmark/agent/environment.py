@@ -11,9 +11,9 @@ from typing import Protocol
 
 from earmark.agent.drivers import Context, built_in_drivers, outside_drivers
 from earmark.agent.hardware import Hardware
-from earmark.agent.journal import Book, FileJournal, Journal
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
+from earmark.agent.state import AgentState, StateFile, StateStore
 from earmark.agent.sysfs import Sysfs
 from earmark.client import Client, connect
 from earmark.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -49,7 +49,7 @@ class Environment:
 
     client: Client
     hardware: Hardware
-    journal: Journal
+    state_store: StateStore
     clock: Clock
     boot_id: str
 
@@ -61,21 +61,21 @@ class Environment:
         self.hardware.context.warn(message)
 
     @contextmanager
-    def book(self) -> Iterator[Book]:
-        with self.journal.locked() as book:
-            book.enter(self.boot_id)
-            yield book
+    def locked_state(self) -> Iterator[AgentState]:
+        with self.state_store.locked() as state:
+            state.enter(self.boot_id)
+            yield state
 
-    def pay(self, claim: str) -> None:
-        """Tell the server how a start of this claim ended, if that is still owed."""
-        with self.book() as book:
-            step = book.owed.get(claim)
+    def send_outcome(self, claim: str) -> None:
+        """Tell the server how a start of this claim ended, if it has not been told yet."""
+        with self.locked_state() as state:
+            step = state.unsent.get(claim)
         if step is not None:
             with suppress(NotFound, Conflict, Forbidden):
                 (self.client.confirm if step == "confirm" else self.client.abort)(claim)
-            with self.book() as book:
-                if book.owed.get(claim) == step:
-                    del book.owed[claim]
+            with self.locked_state() as state:
+                if state.unsent.get(claim) == step:
+                    del state.unsent[claim]
 
 
 def real_hardware(settings: Settings, warn: Callable[[str], None] = _log.warning) -> Hardware:
@@ -92,8 +92,8 @@ def real_environment(settings: Settings, *, timeout: float) -> Environment:
         raise InvalidInput('The settings need the server\'s address, such as url = "https://earmark:8778".')
     token = read_text(Path(settings.token_file)).strip()
     client = connect(settings.url or "", token=token, ca_file=settings.ca_file, timeout=timeout)
-    journal = FileJournal(Path(settings.state_dir))
-    return Environment(client, real_hardware(settings), journal, SystemClock(), boot_id())
+    state_store = StateFile(Path(settings.state_dir))
+    return Environment(client, real_hardware(settings), state_store, SystemClock(), boot_id())
 
 
 def boot_id() -> str:

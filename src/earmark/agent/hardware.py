@@ -8,7 +8,7 @@ from earmark.agent.drivers import Context, DeviceError, DeviceType, Driver, Foun
 from earmark.core.model import Device
 
 # card address and PCI id -> profile -> the type as the card showed it before it was busy
-Memory = dict[str, dict[str, DeviceType]]
+KnownTypes = dict[str, dict[str, DeviceType]]
 
 
 @dataclass
@@ -84,8 +84,8 @@ class Hardware:
         self.context = context
         self._drivers = drivers
 
-    def survey(self, memory: Memory) -> Survey:
-        """Look at every card that the settings allow. What is learnt of their types goes into `memory`."""
+    def survey(self, known_types: KnownTypes) -> Survey:
+        """Look at every card that the settings allow. `known_types` gains the types that they show."""
         survey = Survey()
         seen = set()
         for driver in self._drivers:
@@ -94,7 +94,7 @@ class Hardware:
                 if card is None:
                     continue
                 seen.add(card.address)
-                card = _recalled(card, memory)
+                card = _recalled(card, known_types)
                 try:
                     survey.present[card.address] = driver.observe(card)
                 except (OSError, DeviceError) as error:
@@ -127,14 +127,14 @@ class Hardware:
         return card
 
 
-def _recalled(card: FoundCard, memory: Memory) -> FoundCard:
+def _recalled(card: FoundCard, known_types: KnownTypes) -> FoundCard:
     key = f"{card.address} {card.pci_id}"
     types = dict(card.types)
     if card.partial:
-        for profile, before in memory.get(key, {}).items():
+        for profile, before in known_types.get(key, {}).items():
             now = types.setdefault(profile, before)
             if (before.most or 0) > (now.most or 0):
                 types[profile] = replace(now, most=before.most)
     if types:
-        memory[key] = types
+        known_types[key] = types
     return replace(card, types=types)

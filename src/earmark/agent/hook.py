@@ -8,11 +8,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from earmark.agent.devices import Workbench, label, named_in
+from earmark.agent.devices import LockedHost, label, named_in
 from earmark.agent.drivers import DeviceError
 from earmark.agent.environment import Environment, real_environment
-from earmark.agent.journal import Book, FileJournal, Holder
 from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
+from earmark.agent.state import AgentState, Holder, StateFile
 from earmark.client import domain_xml
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Device
@@ -33,8 +33,8 @@ class Hook:
 
     def prepare(self, domain: Domain) -> None:
         if domain.claim is None:
-            with self._environment.book() as book:
-                _check_others(book.orders, domain)
+            with self._environment.locked_state() as state:
+                _check_others(state.orders, domain)
             return
         # From here on the agent cleans none of the domain's devices, even if the claim is released.
         self._hold(domain, domain.claim)
@@ -42,9 +42,9 @@ class Hook:
         claim = self._claim(orders, domain.claim)
         devices = _end_for(claim, domain)
         _check_others(orders, domain)
-        with self._environment.book() as book:
-            book.orders = orders
-            holder = book.holders[domain.uuid]
+        with self._environment.locked_state() as state:
+            state.orders = orders
+            holder = state.holders[domain.uuid]
             holder.phase = "starting"
             holder.first = claim.state != "active"
             holder.abort = holder.first and not claim.moving
@@ -56,15 +56,15 @@ class Hook:
         self._make(domain, claim, devices)
 
     def started(self, domain: Domain) -> None:
-        with self._environment.book() as book:
-            holder = book.holders.get(domain.uuid)
+        with self._environment.locked_state() as state:
+            holder = state.holders.get(domain.uuid)
             if holder is None:
                 return
             holder.phase = "running"
             holder.since = self._environment.clock.uptime()
             if not holder.first:
                 return
-            book.owed[holder.claim] = "confirm"
+            state.unsent[holder.claim] = "confirm"
         try:
             self._environment.client.confirm(holder.claim)
         except NotFound:
@@ -72,25 +72,25 @@ class Hook:
         except EarmarkError as error:
             self._environment.warn(f"{error.detail} The agent will confirm the claim later.")
             return
-        with self._environment.book() as book:
-            book.owed.pop(holder.claim, None)
-            if claim := book.claim(holder.claim):
+        with self._environment.locked_state() as state:
+            state.unsent.pop(holder.claim, None)
+            if claim := state.claim(holder.claim):
                 claim.state = "active"
 
     def release(self, domain: Domain) -> None:
         """A VM that ran keeps its claim and its devices: it may only have been stopped or saved."""
-        with self._environment.book() as book:
-            holder = book.holders.pop(domain.uuid, None)
+        with self._environment.locked_state() as state:
+            holder = state.holders.pop(domain.uuid, None)
             if holder is None or holder.phase != "starting":
                 return
             if holder.abort:
-                book.owed[holder.claim] = "abort"
-            bench = Workbench(self._environment, book)
+                state.unsent[holder.claim] = "abort"
+            host = LockedHost(self._environment, state)
             for device in holder.undo:
                 # What will not go now, the agent removes or quarantines.
                 with suppress(DeviceError):
-                    bench.remove(device)
-        self._environment.pay(holder.claim)
+                    host.remove(device)
+        self._environment.send_outcome(holder.claim)
 
     def migrate(self, xml: bytes) -> str:
         """The incoming definition with this host's devices. Nothing, for a domain that has no claim."""
@@ -103,25 +103,25 @@ class Hook:
         return domain_xml.merge(xml, uuid, claim.name, domain_xml.hostdevs_for(devices or (), orders.cards))
 
     def _hold(self, domain: Domain, claim: str) -> None:
-        with self._environment.book() as book:
-            for uuid, holder in book.holders.items():
+        with self._environment.locked_state() as state:
+            for uuid, holder in state.holders.items():
                 if holder.claim == claim and uuid != domain.uuid:
                     raise Conflict(f"The claim {claim} is in use by the domain {holder.name}.")
             now = self._environment.clock.uptime()
-            book.holders[domain.uuid] = Holder(domain.name, claim, domain.sources, now)
+            state.holders[domain.uuid] = Holder(domain.name, claim, domain.sources, now)
 
     def _orders(self, uuid: str) -> tuple[Orders, bool]:
         """The orders, and whether they come from the server."""
         try:
             # How the last start ended must be known before the next begins.
-            self._environment.pay(uuid)
+            self._environment.send_outcome(uuid)
             return self._environment.client.orders(self._host), True
         except Unavailable as error:
-            with self._environment.book() as book:
-                why_not = _why_not_offline(book, uuid, self._environment.settings.offline_restart)
+            with self._environment.locked_state() as state:
+                why_not = _why_not_offline(state, uuid, self._environment.settings.offline_restart)
             if why_not:
                 raise Unavailable(f"{error.detail.rstrip('.')}. {why_not}", code=error.code) from None
-            return book.orders, False
+            return state.orders, False
 
     def _claim(self, orders: Orders, uuid: str) -> ClaimOrder:
         if orders.state == "down":
@@ -136,14 +136,14 @@ class Hook:
         kept = claim.home or () if claim.state == "active" else ()
         deadline = clock.uptime() + min(_CARD_SECONDS, self._environment.settings.restore_seconds)
         while True:
-            with self._environment.book() as book:
-                bench = Workbench(self._environment, book)
-                if clock.uptime() >= deadline or not any(map(bench.unready, devices)):
+            with self._environment.locked_state() as state:
+                host = LockedHost(self._environment, state)
+                if clock.uptime() >= deadline or not any(map(host.unready, devices)):
                     for device in devices:
-                        if device not in kept and not bench.survey.has(device):
-                            book.holders[domain.uuid].undo.append(device)
+                        if device not in kept and not host.survey.has(device):
+                            state.holders[domain.uuid].undo.append(device)
                         try:
-                            bench.make(claim.uuid, device, inherit=device in kept)
+                            host.make(claim.uuid, device, inherit=device in kept)
                         except DeviceError as error:
                             raise Conflict(f"Cannot make {label(device)}: {error}.") from None
                     return
@@ -174,8 +174,8 @@ def _check_others(orders: Orders, domain: Domain) -> None:
             raise Conflict(f"{label(remnant.device)} was released, and is {remnant.state}.")
 
 
-def _why_not_offline(book: Book, uuid: str, allowed: bool) -> str:
-    claim = book.claim(uuid)
+def _why_not_offline(state: AgentState, uuid: str, allowed: bool) -> str:
+    claim = state.claim(uuid)
     if claim is None or claim.state != "active" or claim.moving:
         return "This VM cannot start until the server answers."
     if not allowed:
@@ -194,7 +194,7 @@ def handle(environment: Environment, operation: str, xml: bytes) -> str:
 
 
 def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> str:
-    """A domain with no claim needs only the journal. `state_dir` is where that was at the install."""
+    """A domain with no claim needs only the saved state. `state_dir` is where that was at the install."""
     settings = None
     try:
         settings = load_settings(settings_file)
@@ -206,12 +206,12 @@ def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> st
         if domain.claim is not None:
             raise
         if operation == "prepare" and domain.sources:
-            orders = FileJournal(Path(settings.state_dir) if settings else state_dir).peek().orders
-            # The settings may have moved the journal, and their rules can offer any PCI device.
+            orders = StateFile(Path(settings.state_dir) if settings else state_dir).peek().orders
+            # The settings may have moved the state, and their rules can offer any PCI device.
             if settings is None and not orders.version:
                 raise Unavailable(
-                    f"{error} There is no journal in {state_dir} either, so nothing can tell whether a claim "
-                    f"holds {', '.join(domain.sources)}. Mend the settings, or remove Earmark's hook."
+                    f"{error} There is no saved state in {state_dir} either, so nothing can tell whether "
+                    f"a claim holds {', '.join(domain.sources)}. Mend the settings, or remove Earmark's hook."
                 ) from None
             _check_others(orders, domain)
         return ""

@@ -7,7 +7,7 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from earmark.agent import upkeep
-from earmark.agent.devices import Workbench, label
+from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
 from earmark.agent.evidence import attachable, gather
 from earmark.agent.hypervisor import Guest, Hypervisor
@@ -62,15 +62,15 @@ class Agent:
         orders = environment.client.orders(environment.settings.host, after=after, wait=wait, alive=True)
         asked_at = environment.clock.uptime()
         guests = self._guests()
-        with environment.book() as book:
-            book.orders = orders
-            report = self._inspect(Workbench(environment, book), guests, asked_at)
-            owed = list(book.owed)
-        # The books can return to a state that was reported on, as after a restore, and need the answer again.
+        with environment.locked_state() as state:
+            state.orders = orders
+            report = self._inspect(LockedHost(environment, state), guests, asked_at)
+            unsent = list(state.unsent)
+        # After a restore, the server may return to orders that were reported on, and need the answer again.
         unknown = report.hardware is not None and orders.boot_id is None
         self._send(report, again=unknown or orders.reconciling or orders.silent or bool(report.cleaned))
-        for claim in owed:
-            environment.pay(claim)
+        for claim in unsent:
+            environment.send_outcome(claim)
         return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
 
     def _guests(self) -> list[Guest] | None:
@@ -81,43 +81,41 @@ class Agent:
             self._environment.warn(f'{error.detail} On a host without libvirt, set libvirt = "".')
             return None
 
-    def _inspect(self, bench: Workbench, guests: list[Guest] | None, asked_at: float) -> Report:
+    def _inspect(self, host: LockedHost, guests: list[Guest] | None, asked_at: float) -> Report:
         environment = self._environment
-        orders = bench.book.orders
+        orders = host.state.orders
         context = self._environment.hardware.context
         report = Report(boot_id=environment.boot_id, sequence=0, version=orders.version)
         if orders.owner != "placement" and not environment.settings.evidence_only:
-            upkeep.forget_stale(bench, guests if self._hypervisor else None, asked_at)
-            self._clean(bench, guests, report)
-            awaited = self._restore(bench)
-            if bench.survey.stale:
-                bench.look_again()
-            report.waiting = _text(awaited or self._unsettled(bench, guests))
-            report.foreign = upkeep.foreign(bench, guests or [], attachable(context, bench.survey))
-            # While a claim's card may only be late, the books keep it, and the mode that it was in.
-            report.hardware = None if awaited else host_spec(context, bench.survey)
+            upkeep.forget_stale(host, guests if self._hypervisor else None, asked_at)
+            self._clean(host, guests, report)
+            awaited = self._restore(host)
+            if host.survey.stale:
+                host.look_again()
+            report.waiting = _text(awaited or self._unsettled(host, guests))
+            report.foreign = upkeep.foreign(host, guests or [], attachable(context, host.survey))
+            # While a claim's card may only be late, the server keeps it, and the mode that it was in.
+            report.hardware = None if awaited else host_spec(context, host.survey)
         if self._hypervisor is not None and guests is not None:
             try:
-                report.evidence = gather(
-                    context, bench.survey, guests, environment.boot_id, environment.clock
-                )
+                report.evidence = gather(context, host.survey, guests, environment.boot_id, environment.clock)
             except Unavailable as error:
                 environment.warn(error.detail)
         return report
 
-    def _clean(self, bench: Workbench, guests: list[Guest] | None, report: Report) -> None:
+    def _clean(self, host: LockedHost, guests: list[Guest] | None, report: Report) -> None:
         now = self._environment.clock.uptime()
         released_at = {}
-        for remnant in bench.book.orders.remnants:
+        for remnant in host.state.orders.remnants:
             if remnant.state == "foreign":
                 continue
             uuid = remnant.device.uuid
-            reason = upkeep.clean(bench, guests, remnant.device)
+            reason = upkeep.clean(host, guests, remnant.device)
             if reason is None:
                 report.cleaned.append(uuid)
                 continue
             since = released_at[uuid] = self._released_at.get(uuid, now)
-            broken = uuid in bench.book.made and bench.book.made[uuid].fault
+            broken = uuid in host.state.made and host.state.made[uuid].fault
             if broken or remnant.state == "quarantined" or now - since >= QUARANTINE_SECONDS:
                 report.quarantined[uuid] = _text(reason)
                 self._environment.warn(f"{label(remnant.device)} is quarantined: {reason}.")
@@ -125,23 +123,23 @@ class Agent:
                 report.cleaning[uuid] = _text(reason)
         self._released_at = released_at
 
-    def _restore(self, bench: Workbench) -> str:
+    def _restore(self, host: LockedHost) -> str:
         """Restore the claimed devices. Returns what the host still waits for, if anything."""
         now = self._environment.clock.uptime()
-        book = bench.book
-        missing = upkeep.restore(bench)
-        book.missing = {uuid: book.missing.get(uuid, now) for uuid in missing}
+        state = host.state
+        missing = upkeep.restore(host)
+        state.missing = {uuid: state.missing.get(uuid, now) for uuid in missing}
         for reason in missing.values():
             self._environment.warn(reason)
         patience = self._environment.settings.restore_seconds
-        return next((reason for uuid, reason in missing.items() if now - book.missing[uuid] < patience), "")
+        return next((reason for uuid, reason in missing.items() if now - state.missing[uuid] < patience), "")
 
-    def _unsettled(self, bench: Workbench, guests: list[Guest] | None) -> str:
-        """Why the books cannot be trusted yet to know of all that runs here."""
+    def _unsettled(self, host: LockedHost, guests: list[Guest] | None) -> str:
+        """Why the server cannot be trusted yet to know of all that runs here."""
         if guests is None:
             return "libvirt does not answer."
-        if _must_reconcile(bench.book.orders, self._environment.boot_id) and (
-            names := upkeep.strays(bench, guests)
+        if _must_reconcile(host.state.orders, self._environment.boot_id) and (
+            names := upkeep.strays(host, guests)
         ):
             return f"These domains still run, though their claims have left the host: {', '.join(names)}."
         return ""
@@ -162,7 +160,7 @@ class Agent:
         try:
             client.report(host, report)
         except (InvalidInput, TooLarge) as error:
-            # The books no longer describe the host. It closes, says why, and tries again at the next poll.
+            # The server's record is now wrong. The host closes, says why, and tries again at the next poll.
             refused = _text(f"The server refuses the host's report. {error.detail}")
             self._environment.warn(refused)
             client.report(host, replace(report, hardware=None, evidence=None, waiting=refused))

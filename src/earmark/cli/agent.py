@@ -15,7 +15,7 @@ from earmark.core.wire.hosts import CardSpec, HostSpec, InventorySpec
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from earmark.agent.hardware import Hardware, Memory
+    from earmark.agent.hardware import Hardware, KnownTypes
     from earmark.agent.hypervisor import Hypervisor
     from earmark.agent.settings import Settings
 
@@ -79,8 +79,8 @@ def evidence(config: Config = None, host: HostName = None, sysfs: SysfsDir = Non
 
     settings = _settings(config, host=host, sysfs=sysfs)
     guests = _hypervisor(settings).guests()
-    hardware, memory = _hardware(settings)
-    print_json(gather(hardware.context, hardware.survey(memory), guests, boot_id(), SystemClock()))
+    hardware, known_types = _hardware(settings)
+    print_json(gather(hardware.context, hardware.survey(known_types), guests, boot_id(), SystemClock()))
 
 
 @app.command()
@@ -146,12 +146,12 @@ def _settings(config: Path | None, **flags: str | None) -> "Settings":
     return convert({**msgspec.to_builtins(load_settings(config)), **given}, Settings)
 
 
-def _hardware(settings: "Settings") -> "tuple[Hardware, Memory]":
+def _hardware(settings: "Settings") -> "tuple[Hardware, KnownTypes]":
     from earmark.agent.environment import real_hardware
-    from earmark.agent.journal import FileJournal
+    from earmark.agent.state import StateFile
 
     hardware = real_hardware(settings, lambda warning: say(f"earmark: {warning}", console=err))
-    return hardware, FileJournal(Path(settings.state_dir)).peek().types
+    return hardware, StateFile(Path(settings.state_dir)).peek().types
 
 
 def _hypervisor(settings: "Settings") -> "Hypervisor":

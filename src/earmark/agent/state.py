@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from earmark.agent.hardware import Memory
+from earmark.agent.hardware import KnownTypes
 from earmark.core.model import Device
 from earmark.core.wire.agents import ClaimOrder, Orders
 from earmark.errors import InvalidInput
@@ -18,7 +18,7 @@ from earmark.errors import InvalidInput
 _log = logging.getLogger(__name__)
 
 
-class Made(msgspec.Struct):
+class MadeDevice(msgspec.Struct):
     """A device that is Earmark's to remove. A VF carries no owner, so this is the only proof.
 
     It is written before the device is made. `fault` is why that last failed.
@@ -46,15 +46,15 @@ class Holder(msgspec.Struct):
     undo: list[Device] = []
 
 
-class Book(msgspec.Struct):
-    """`orders` are the last that were seen. `owed` has the steps that the server could not be told of."""
+class AgentState(msgspec.Struct):
+    """`orders` are the last that were seen. `unsent` has the outcomes that the server has yet to hear."""
 
     boot_id: str = ""
     orders: Orders = msgspec.field(default_factory=Orders)
-    types: Memory = {}
-    made: dict[str, Made] = {}  # by device uuid
+    types: KnownTypes = {}
+    made: dict[str, MadeDevice] = {}  # by device uuid
     holders: dict[str, Holder] = {}  # by domain uuid
-    owed: dict[str, Literal["confirm", "abort"]] = {}  # by claim uuid
+    unsent: dict[str, Literal["confirm", "abort"]] = msgspec.field(default={}, name="owed")  # by claim uuid
     missing: dict[str, float] = {}  # device uuid -> since when it could not be restored
 
     def enter(self, boot_id: str) -> None:
@@ -68,24 +68,24 @@ class Book(msgspec.Struct):
         return next((claim for claim in self.orders.claims if claim.uuid == uuid), None)
 
 
-class Journal(Protocol):
-    def locked(self) -> AbstractContextManager[Book]:
-        """The book, held against every other process, and saved on the way out even after an error.
+class StateStore(Protocol):
+    def locked(self) -> AbstractContextManager[AgentState]:
+        """The state, held against every other process, and saved on the way out even after an error.
 
         Never call libvirt or the server under it: a hook waits for it while libvirt waits for the hook.
         """
 
-    def save(self, book: Book) -> None:
-        """Make the book durable now, under the lock."""
+    def save(self, state: AgentState) -> None:
+        """Make the state durable now, under the lock."""
 
 
-class FileJournal:
+class StateFile:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._file = directory / "journal.json"
+        self._file = directory / "journal.json"  # The name that installed agents already use.
 
     @contextmanager
-    def locked(self) -> Iterator[Book]:
+    def locked(self) -> Iterator[AgentState]:
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = (self._directory / "lock").open("a")
@@ -95,23 +95,23 @@ class FileJournal:
             ) from None
         with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            book = self.peek()
+            state = self.peek()
             try:
-                yield book
+                yield state
             finally:
-                self.save(book)
+                self.save(state)
 
-    def peek(self) -> Book:
-        """The book as last saved, for a reader that changes nothing."""
+    def peek(self) -> AgentState:
+        """The state as last saved, for a reader that changes nothing."""
         try:
-            return msgspec.json.decode(self._stored() or b"{}", type=Book)
+            return msgspec.json.decode(self._stored() or b"{}", type=AgentState)
         except msgspec.DecodeError as error:
-            # The devices of active claims are taken back into a new book, and any others count as foreign.
+            # The devices of active claims are taken back into a new state, and any others count as foreign.
             _log.warning("Starting afresh, as %s is damaged: %s.", self._file, error)
-            return Book()
+            return AgentState()
 
-    def save(self, book: Book) -> None:
-        encoded = msgspec.json.encode(book)
+    def save(self, state: AgentState) -> None:
+        encoded = msgspec.json.encode(state)
         if encoded == self._stored():
             return
         draft = self._file.with_suffix(".new")
