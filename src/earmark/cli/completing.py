@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any
 
 import typer
 
@@ -11,7 +10,7 @@ from earmark.client import Client
 from earmark.core.wire.claims import LIST_CLAIMS
 from earmark.core.wire.groups import LIST_GROUPS
 from earmark.core.wire.hosts import LIST_HOSTS
-from earmark.core.wire.route import Route
+from earmark.core.wire.route import AnyRoute
 from earmark.errors import EarmarkError
 
 _MOST = 200
@@ -35,7 +34,7 @@ def _profiles(client: Client, _: str) -> list[str]:
     return sorted({profile for layout in layouts for profile in layout.profiles})
 
 
-def _listed(route: Route[Any], noun: str) -> Callable[[Client, str], Iterable[str]]:
+def _listed(route: AnyRoute, noun: str) -> Callable[[Client, str], Iterable[str]]:
     """One page, from just before the names that start so: a fleet may have a million."""
 
     def names(client: Client, start: str) -> Iterable[str]:

@@ -30,7 +30,7 @@ class Calls:
 
     def _call(
         self,
-        route: Route[T],
+        route: Route[T, object, object],
         body: object = None,
         *,
         query: Mapping[str, object] | None = None,
@@ -54,7 +54,7 @@ class Calls:
                 code="outcome_unknown" if route.writes else "unreachable",
             ) from None
 
-    def _pages(self, route: Route[T], query: Mapping[str, object]) -> Iterator[T]:
+    def _pages(self, route: Route[T, object, object], query: Mapping[str, object]) -> Iterator[T]:
         while True:
             page = self._call(route, query=query)
             yield page

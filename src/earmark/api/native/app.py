@@ -1,6 +1,5 @@
 """From an HTTP request under /v1 to the service, and back."""
 
-from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
@@ -10,7 +9,7 @@ from earmark.api.auth import Authenticator
 from earmark.api.http import WrongMethod, headers_of, read_body, respond, respond_problem
 from earmark.api.native.openapi import document
 from earmark.api.service import HANDLERS, dispatch
-from earmark.core.wire.route import Request, Route
+from earmark.core.wire.route import AnyRoute, Request
 from earmark.errors import Forbidden, InvalidInput, NotFound, did_you_mean
 from earmark.ledger import Ledger
 
@@ -22,7 +21,7 @@ class _Node:
 
     def __init__(self) -> None:
         self.children: dict[str, _Node] = {}
-        self.routes: dict[str, tuple[Route[Any], list[str]]] = {}
+        self.routes: dict[str, tuple[AnyRoute, list[str]]] = {}
 
 
 class NativeApi:

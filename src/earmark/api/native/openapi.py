@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from earmark.core.wire.fields import Name
-from earmark.core.wire.route import Route
+from earmark.core.wire.route import AnyRoute
 from earmark.errors import Problem
 
 Json = dict[str, Any]
@@ -35,7 +35,7 @@ _REPEAT = {
 }
 
 
-def document(routes: Iterable[Route[Any]]) -> Json:
+def document(routes: Iterable[AnyRoute]) -> Json:
     routes = list(routes)
     types = [t for route in routes for t in (route.body, route.query, route.result) if t is not None]
     types = list(dict.fromkeys([Problem, *types]))
@@ -59,7 +59,7 @@ def document(routes: Iterable[Route[Any]]) -> Json:
     }
 
 
-def _operation(route: Route[Any], schemas: dict[Any, Json], components: Json) -> Json:
+def _operation(route: AnyRoute, schemas: dict[Any, Json], components: Json) -> Json:
     name = msgspec.json.schema(Name)
     parameters: list[Json] = [
         {"name": field, "in": "path", "required": True, "schema": name}

@@ -11,7 +11,7 @@ from earmark.core.actions.adoption import adopt
 from earmark.core.actions.agents import go_silent, orders_for, take_report
 from earmark.core.model import Evidence
 from earmark.core.wire import agents as wire
-from earmark.core.wire.agents import Orders
+from earmark.core.wire.agents import AdoptSpec, Orders, OrdersQuery, Report
 from earmark.core.wire.claims import ClaimList
 from earmark.errors import NotFound
 from earmark.ledger import Ledger
@@ -63,7 +63,7 @@ def watch_for_silence(ledger: Ledger) -> None:
 
 
 @handles(wire.GET_ORDERS)
-async def get_orders(ledger: Ledger, call: Call) -> Orders:
+async def get_orders(ledger: Ledger, call: Call[None, OrdersQuery]) -> Orders:
     def look(turn: Turn) -> tuple[Orders, str, int, float]:
         confine_to_host(turn, call.name)
         host = turn.fleet.host_named(call.name)
@@ -79,7 +79,7 @@ async def get_orders(ledger: Ledger, call: Call) -> Orders:
 
 
 @handles(wire.REPORT)
-async def report(ledger: Ledger, call: Call) -> None:
+async def report(ledger: Ledger, call: Call[Report]) -> None:
     """Its sequence makes a report safe to repeat. So it leaves no receipt, and an idle one writes nothing."""
 
     def take(turn: Turn) -> float:
@@ -100,6 +100,6 @@ def get_evidence(turn: Turn, call: Call) -> Evidence:
 
 
 @handles(wire.ADOPT)
-def adopt_vms(turn: Turn, call: Call) -> ClaimList:
+def adopt_vms(turn: Turn, call: Call[AdoptSpec]) -> ClaimList:
     claims = [adopt(turn, turn.host(call.name), vm) for vm in call.body.claims]
     return ClaimList(claims=[claim_view(turn.fleet, claim) for claim in claims])

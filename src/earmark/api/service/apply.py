@@ -4,11 +4,11 @@ from earmark.api.service.dispatch import Call, handles
 from earmark.api.service.views import claim_view
 from earmark.core.actions import Turn
 from earmark.core.actions.apply import apply
-from earmark.core.wire.apply import APPLY, Applied, Refusal
+from earmark.core.wire.apply import APPLY, Applied, ApplySpec, Refusal
 
 
 @handles(APPLY)
-def apply_description(turn: Turn, call: Call) -> Applied:
+def apply_description(turn: Turn, call: Call[ApplySpec]) -> Applied:
     outcome = apply(turn, call.body)
     problems = [(name, error.problem()) for name, error in outcome.refused]
     return Applied(

@@ -22,8 +22,8 @@ _LookUp = Callable[[str], Provider | None]
 
 
 @handles(LIST_CHANGES)
-async def list_changes(ledger: Ledger, call: Call) -> ChangePage:
-    query: ChangeQuery = call.query
+async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangePage:
+    query = call.query
     head = await ledger.submit(lambda turn: ledger.head, call.actor)
     after = head if query.after is None else _head_of(query.after)
     if after == head and query.after is not None and query.wait:

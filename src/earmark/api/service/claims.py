@@ -14,19 +14,30 @@ from earmark.core.actions.lifecycle import advance, release
 from earmark.core.actions.moves import begin_move, end_move
 from earmark.core.model import Claim, Step
 from earmark.core.wire import claims as wire
-from earmark.core.wire.claims import ClaimList, ClaimPage, ClaimQuery, ClaimView, EventView, History
+from earmark.core.wire.claims import (
+    BatchSpec,
+    ClaimList,
+    ClaimPage,
+    ClaimQuery,
+    ClaimSpec,
+    ClaimView,
+    EventView,
+    History,
+    JoinSpec,
+    MoveSpec,
+)
 from earmark.errors import NotFound
 from earmark.ledger import Ledger
 
 
 @handles(wire.PUT_CLAIM)
-def put_claim(turn: Turn, call: Call) -> Reply:
+def put_claim(turn: Turn, call: Call[ClaimSpec]) -> Reply[ClaimView]:
     (claim,), created = grant(turn, [(call.name, call.body)], preview=call.dry_run)
     return Reply(201 if created else 200, claim_view(turn.fleet, claim))
 
 
 @handles(wire.CLAIM_BATCH)
-def claim_batch(turn: Turn, call: Call) -> Reply:
+def claim_batch(turn: Turn, call: Call[BatchSpec]) -> Reply[ClaimList]:
     claims, created = grant(turn, [(spec.name, spec) for spec in call.body.claims], preview=call.dry_run)
     return Reply(
         201 if created else 200, ClaimList(claims=[claim_view(turn.fleet, claim) for claim in claims])
@@ -39,8 +50,8 @@ def get_claim(turn: Turn, call: Call) -> ClaimView:
 
 
 @handles(wire.LIST_CLAIMS)
-def list_claims(turn: Turn, call: Call) -> ClaimPage:
-    query: ClaimQuery = call.query
+def list_claims(turn: Turn, call: Call[None, ClaimQuery]) -> ClaimPage:
+    query = call.query
     confine_to_host(turn, query.host)
     claims = (
         claim
@@ -64,7 +75,7 @@ def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
     )
 
 
-def _own_claim(turn: Turn, call: Call) -> Claim:
+def _own_claim(turn: Turn, call: Call[object]) -> Claim:
     return confined(turn, native_claim(turn, call.name))
 
 
@@ -95,7 +106,7 @@ def release_claim(turn: Turn, call: Call) -> None:
 
 
 @handles(wire.MOVE_CLAIM)
-def move_claim(turn: Turn, call: Call) -> ClaimView:
+def move_claim(turn: Turn, call: Call[MoveSpec]) -> ClaimView:
     return claim_view(turn.fleet, begin_move(turn, _own_claim(turn, call), call.body))
 
 
@@ -110,7 +121,7 @@ def revert_move(turn: Turn, call: Call) -> ClaimView:
 
 
 @handles(wire.JOIN_GROUP)
-def join_group(turn: Turn, call: Call) -> ClaimView:
+def join_group(turn: Turn, call: Call[JoinSpec]) -> ClaimView:
     return claim_view(
         turn.fleet, groups.join(turn, _own_claim(turn, call), turn.group(call.path["group"]), call.body)
     )

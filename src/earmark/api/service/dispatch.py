@@ -2,30 +2,31 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
 from earmark.core.actions import Turn
 from earmark.core.model import Principal
 from earmark.core.wire.decoding import check_path, convert, decode
-from earmark.core.wire.route import Answer, Request, Route
+from earmark.core.wire.route import Answer, AnyRoute, BodyT, QueryT, Request, Route
 from earmark.errors import Forbidden, InvalidInput
 from earmark.ledger import Ledger, Retry
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
+T = TypeVar("T")
+CallT = TypeVar("CallT")
 _KEY_LENGTH = 255
 _DRY_RUN = {"true": True, "1": True, "false": False, "0": False}
 
 
-class Call(NamedTuple):
-    """A checked request. `body` and `query` have the route's types."""
+class Call(NamedTuple, Generic[BodyT, QueryT]):
+    """A checked request. Its types are those of its route, which `handles` has mypy check."""
 
     actor: Principal
     path: dict[str, str]
-    body: Any
-    query: Any
+    body: BodyT
+    query: QueryT
     dry_run: bool
 
     @property
@@ -33,11 +34,14 @@ class Call(NamedTuple):
         return self.path["name"]
 
 
-class Reply(NamedTuple):
+class Reply(NamedTuple, Generic[T]):
     """A result with a status other than the route's usual one."""
 
     status: int
-    view: object
+    view: T
+
+
+Handler: TypeAlias = Callable[[Turn, CallT], T | Reply[T]] | Callable[[Ledger, CallT], Awaitable[T]]
 
 
 class _Handling(NamedTuple):
@@ -45,19 +49,18 @@ class _Handling(NamedTuple):
     drives_ledger: bool
 
 
-HANDLERS: dict[Route[Any], _Handling] = {}
+HANDLERS: dict[AnyRoute, _Handling] = {}
 
 
-def handles(route: Route[Any]) -> Callable[[Handler], Handler]:
+def handles(route: Route[T, BodyT, QueryT]) -> Callable[[Handler[Call[BodyT, QueryT], T]], None]:
     """Register a route's handler, which returns its view or a Reply.
 
     A plain function takes (turn, call) and runs at its turn, with dry runs and retries seen to.
     A coroutine takes (ledger, call), for work off the loop. It submits at least once, as `call.actor`.
     """
 
-    def register(handler: Handler) -> Handler:
+    def register(handler: Callable[..., Any]) -> None:
         HANDLERS[route] = _Handling(handler, inspect.iscoroutinefunction(handler))
-        return handler
 
     return register
 
@@ -78,7 +81,7 @@ async def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Answer
     return await ledger.submit(action, actor, retry=retry, dry_run=call.dry_run)
 
 
-def _checked(actor: Principal, request: Request) -> Call:
+def _checked(actor: Principal, request: Request) -> Call[Any, Any]:
     route = request.route
     query = dict(request.query)
     check_path(request.path)
@@ -89,9 +92,8 @@ def _checked(actor: Principal, request: Request) -> Call:
         key = next(iter(query))[:80]
         raise InvalidInput(f"This call takes no parameter {key!r}.", field=key)
     body = None if route.body is None else decode(request.body, route.body)
-    return Call(
-        actor, request.path, body, route.query and convert(query, route.query, from_text=True), dry_run
-    )
+    parameters = None if route.query is None else convert(query, route.query, from_text=True)
+    return Call(actor, request.path, body, parameters, dry_run)
 
 
 def _retry(actor: Principal, request: Request) -> Retry | None:
@@ -107,6 +109,6 @@ def _digest(value: object, tail: bytes = b"") -> str:
     return hashlib.blake2b(ascii(value).encode() + tail, digest_size=16).hexdigest()
 
 
-def _answer(route: Route[Any], call: Call, result: object) -> Answer:
+def _answer(route: AnyRoute, call: Call[Any, Any], result: object) -> Answer:
     status, view = result if isinstance(result, Reply) else (route.statuses[0], result)
     return Answer(200 if call.dry_run else status, b"" if view is None else msgspec.json.encode(view))

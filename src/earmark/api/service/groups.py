@@ -6,12 +6,13 @@ from earmark.api.service.survey import surveyed
 from earmark.api.service.views import group_view
 from earmark.core.actions import Turn, groups
 from earmark.core.wire import groups as wire
-from earmark.core.wire.groups import GroupPage, GroupView, ViolationList, ViolationView
+from earmark.core.wire.fields import PageQuery
+from earmark.core.wire.groups import GroupPage, GroupSpec, GroupView, ViolationList, ViolationView
 from earmark.ledger import Ledger
 
 
 @handles(wire.PUT_GROUP)
-def put_group(turn: Turn, call: Call) -> Reply:
+def put_group(turn: Turn, call: Call[GroupSpec]) -> Reply[GroupView]:
     status = 200 if call.name in turn.fleet.groups else 201
     return Reply(status, group_view(turn.fleet, groups.put_group(turn, call.name, call.body)))
 
@@ -22,7 +23,7 @@ def get_group(turn: Turn, call: Call) -> GroupView:
 
 
 @handles(wire.LIST_GROUPS)
-def list_groups(turn: Turn, call: Call) -> GroupPage:
+def list_groups(turn: Turn, call: Call[None, PageQuery]) -> GroupPage:
     names = sorted(name for name in turn.fleet.groups if name > (call.query.after or ""))
     page, following = page_of(wire.LIST_GROUPS, call.query, names, str)
     return GroupPage(

@@ -8,12 +8,12 @@ from earmark.core.actions import Turn, catalogue, hosts
 from earmark.core.model import Host
 from earmark.core.wire import catalogue as models
 from earmark.core.wire import hosts as wire
-from earmark.core.wire.catalogue import ModelList, ModelView
-from earmark.core.wire.hosts import HostPage, HostQuery, HostView
+from earmark.core.wire.catalogue import ModelList, ModelSpec, ModelView
+from earmark.core.wire.hosts import HostPage, HostPatch, HostQuery, HostSpec, HostView
 
 
 @handles(wire.PUT_HOST)
-def put_host(turn: Turn, call: Call) -> Reply:
+def put_host(turn: Turn, call: Call[HostSpec]) -> Reply[HostView]:
     confine_to_host(turn, call.name)
     status = 200 if turn.fleet.host_named(call.name) else 201
     return Reply(status, host_view(turn.fleet, hosts.put_host(turn, call.name, call.body)))
@@ -26,7 +26,7 @@ def get_host(turn: Turn, call: Call) -> HostView:
 
 
 @handles(wire.LIST_HOSTS)
-def list_hosts(turn: Turn, call: Call) -> HostPage:
+def list_hosts(turn: Turn, call: Call[None, HostQuery]) -> HostPage:
     fleet = turn.fleet
     query = call.query
     hosts = (fleet.host(uuid) for uuid in fleet.provider_names.after(query.after) if uuid in fleet.trees)
@@ -44,7 +44,7 @@ def _matches(host: Host, query: HostQuery) -> bool:
 
 
 @handles(wire.PATCH_HOST)
-def patch_host(turn: Turn, call: Call) -> HostView:
+def patch_host(turn: Turn, call: Call[HostPatch]) -> HostView:
     return host_view(turn.fleet, hosts.patch_host(turn, turn.host(call.name), call.body))
 
 
@@ -66,7 +66,7 @@ def get_model(turn: Turn, call: Call) -> ModelView:
 
 
 @handles(models.PUT_MODEL)
-def put_model(turn: Turn, call: Call) -> Reply:
+def put_model(turn: Turn, call: Call[ModelSpec]) -> Reply[ModelView]:
     status = 200 if call.name in catalogue.all_models(turn.fleet) else 201
     return Reply(status, model_view(catalogue.put_model(turn, call.name, call.body)))
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from earmark.core.wire.fields import PageQuery
-from earmark.core.wire.route import Route
+from earmark.core.wire.route import AnyRoute
 
 T = TypeVar("T")
 
 
 def page_of(
-    route: Route[Any], query: PageQuery, items: Iterable[T], name: Callable[[T], str]
+    route: AnyRoute, query: PageQuery, items: Iterable[T], name: Callable[[T], str]
 ) -> tuple[list[T], str | None]:
     """The first page of `items`, which follow `query.after` by name, and the path of the next."""
     page = list(islice(items, query.limit + 1))

@@ -2,14 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from earmark import limits
 from earmark.api.service.dispatch import Call, handles
 from earmark.core import plan
-from earmark.core.wire.capacity import CAPACITY, RESILIENCE, Capacity, Resilience
-from earmark.core.wire.plans import PLAN, Plan
+from earmark.core.wire.capacity import (
+    CAPACITY,
+    RESILIENCE,
+    Capacity,
+    CapacitySpec,
+    Resilience,
+    ResilienceSpec,
+)
+from earmark.core.wire.plans import PLAN, Plan, PlanSpec
+from earmark.core.wire.route import BodyT
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
 
@@ -27,7 +35,7 @@ class _Desk:
 _desks: WeakKeyDictionary[Ledger, _Desk] = WeakKeyDictionary()
 
 
-async def _on_a_copy(ledger: Ledger, call: Call, answer: Callable[[plan.Sandbox, Any], T]) -> T:
+async def _on_a_copy(ledger: Ledger, call: Call[BodyT], answer: Callable[[plan.Sandbox, BodyT], T]) -> T:
     desk = _desks.setdefault(ledger, _Desk())
     if desk.askers > limits.QUEUED_PLANS:
         raise Unavailable(f"{limits.QUEUED_PLANS} plans are waiting already.", code="overloaded")
@@ -41,15 +49,15 @@ async def _on_a_copy(ledger: Ledger, call: Call, answer: Callable[[plan.Sandbox,
 
 
 @handles(PLAN)
-async def make_plan(ledger: Ledger, call: Call) -> Plan:
+async def make_plan(ledger: Ledger, call: Call[PlanSpec]) -> Plan:
     return await _on_a_copy(ledger, call, plan.plan)
 
 
 @handles(CAPACITY)
-async def count_room(ledger: Ledger, call: Call) -> Capacity:
+async def count_room(ledger: Ledger, call: Call[CapacitySpec]) -> Capacity:
     return await _on_a_copy(ledger, call, plan.capacity)
 
 
 @handles(RESILIENCE)
-async def try_failures(ledger: Ledger, call: Call) -> Resilience:
+async def try_failures(ledger: Ledger, call: Call[ResilienceSpec]) -> Resilience:
     return await _on_a_copy(ledger, call, plan.resilience)

@@ -5,7 +5,7 @@ import secrets
 from earmark.api.service.dispatch import Call, handles
 from earmark.core.actions import Turn, tokens
 from earmark.core.wire import tokens as wire
-from earmark.core.wire.tokens import NewToken, TokenList, TokenView
+from earmark.core.wire.tokens import NewToken, TokenList, TokenSpec, TokenView
 from earmark.ledger import Ledger
 
 SECRET_PREFIX = "emk_"
@@ -16,7 +16,7 @@ def new_secret() -> str:
 
 
 @handles(wire.CREATE_TOKEN)
-async def create_token(ledger: Ledger, call: Call) -> NewToken:
+async def create_token(ledger: Ledger, call: Call[TokenSpec]) -> NewToken:
     """It leaves no receipt, which would store the secret. A retry is told that the name is taken."""
     secret = new_secret()
     token = await ledger.submit(lambda turn: tokens.add_token(turn, call.body, secret), call.actor)

@@ -1,11 +1,15 @@
 """How a native call is described. HTTP, OpenAPI, the client and the embedded ledger all read this."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeVar
 
 from earmark.core.model import Role
 
-T_co = TypeVar("T_co", covariant=True)
+ResultT = TypeVar("ResultT", covariant=True)
+BodyT = TypeVar("BodyT", covariant=True, default=None)
+QueryT = TypeVar("QueryT", covariant=True, default=None)
 
 ADMIN: frozenset[Role] = frozenset({"admin"})
 ADMIN_OR_SERVICE: frozenset[Role] = ADMIN | {"service"}
@@ -16,7 +20,7 @@ READERS_OR_HOST: frozenset[Role] = READERS | {"host"}
 
 
 @dataclass(frozen=True, eq=False)
-class Route(Generic[T_co]):
+class Route(Generic[ResultT, BodyT, QueryT]):
     """`body` and `query` are struct types. A `previewable` route also takes `?dry_run=true`.
 
     `statuses` lists those of success, the usual one first. `reads` marks a POST that changes nothing.
@@ -26,9 +30,9 @@ class Route(Generic[T_co]):
     path: str
     summary: str
     roles: frozenset[Role]
-    result: type[T_co]
-    body: Any = None
-    query: Any = None
+    result: type[ResultT]
+    body: type[BodyT] | None = None
+    query: type[QueryT] | None = None
     statuses: tuple[int, ...] = (200,)
     previewable: bool = False
     reads: bool = False
@@ -38,13 +42,16 @@ class Route(Generic[T_co]):
         return self.method != "GET" and not self.reads
 
 
+AnyRoute = Route[Any, Any, Any]
+
+
 class Request(NamedTuple):
     """A call before anything in it is trusted. `key` is its Idempotency-Key.
 
     `repeat` says that it was sent before, and that what became of it then is not known.
     """
 
-    route: Route[Any]
+    route: AnyRoute
     path: dict[str, str]
     query: dict[str, str]
     body: bytes = b""

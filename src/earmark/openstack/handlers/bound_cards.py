@@ -8,27 +8,30 @@ from earmark.core.actions import Turn
 from earmark.core.cards.bound import BoundHost
 from earmark.core.model import BoundCard, Fleet
 from earmark.core.wire import bound as wire
-from earmark.core.wire.bound import BindingSpec, BoundCardSpec, BoundCardsView
+from earmark.core.wire.bound import BindingSpec, BoundCardSpec, BoundCardsSpec, BoundCardsView
 from earmark.openstack.actions.bound_cards import bound_cards, put_bound_cards
 
 
 @handles(wire.PUT_BOUND_CARDS)
-def put_cards(turn: Turn, call: Call) -> Reply:
+def put_cards(turn: Turn, call: Call[BoundCardsSpec]) -> Reply[BoundCardsView]:
     status = 200 if call.name in turn.fleet.bound else 201
     put_bound_cards(turn, turn.host(call.name), call.body)
-    return Reply(status, get_cards(turn, call))
+    return Reply(status, _cards_view(turn.fleet, call.name))
 
 
 @handles(wire.GET_BOUND_CARDS)
 def get_cards(turn: Turn, call: Call) -> BoundCardsView:
-    fleet = turn.fleet
-    host = turn.fleet.host_named(call.name)
-    cards = bound_cards(fleet, call.name).cards
+    return _cards_view(turn.fleet, call.name)
+
+
+def _cards_view(fleet: Fleet, name: str) -> BoundCardsView:
+    host = fleet.host_named(name)
+    cards = bound_cards(fleet, name).cards
     bindings = [binding for card in cards for binding in card.bindings]
     present = {(p.name, resource) for p in (host.providers if host else ()) for resource in p.inventories}
     is_open = host is not None and host.closed is None
     return BoundCardsView(
-        host=call.name,
+        host=name,
         cards=[_card_view(fleet, card) for card in cards],
         available=BoundHost(fleet, host).available()
         if host and is_open
