@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 import earmark
+from earmark.core.findings.fleet import SETTLING_SECONDS, reconcile_fleet
 from earmark.core.model import Agent, Claim, Evidence, Holding, Inventory, Provider, SeenDevice, SeenDomain
-from earmark.openstack.reconcile.native import SETTLING_SECONDS, reconcile_fleet
 from tests.support.fleets import add_hosts, cards, host, vm
 from tests.support.memory import MemoryLedger
 
@@ -116,3 +116,21 @@ def test_an_agents_report_reaches_the_findings_route(tmp_path):
         version = client.orders("h1").version
         client.report("h1", {"boot_id": "boot", "sequence": 1, "version": version, "evidence": evidence})
         assert [(finding.kind, finding.host) for finding in client.findings()] == [("missing", "h1")]
+
+
+def test_an_audit_says_what_it_had_no_evidence_for(ledger):
+    (note,) = ledger.client.audit().unchecked
+    assert "2 of 2 hosts was not checked (h1, h2). No agent" in note
+    found(ledger, h1=[running(ledger, "web")], h2=[])
+    ledger.client.update_host("h2", state="down")
+    ledger.fleet.put(Claim(ledger.new_uuid(), Holding(None, {}), consumer_type="INSTANCE"))
+    down, novas, recent = ledger.client.audit().unchecked
+    assert "(h2). They are silent or down" in down
+    assert "--os-cloud" in novas
+    assert "120 seconds (1)" in recent
+
+
+def test_an_audit_with_all_its_evidence_leaves_nothing_unchecked(ledger):
+    found(ledger, h1=[running(ledger, "web")], h2=[])
+    ledger.wait(SETTLING_SECONDS)
+    assert ledger.client.audit().unchecked == []

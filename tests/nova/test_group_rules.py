@@ -80,8 +80,14 @@ def test_a_revert_frees_the_destination_and_keeps_the_source(nova, apart):
 
 def test_a_migration_starts_and_reverts_on_a_cordoned_host(nova, apart, fleet):
     fleet.update_host("h1", state="cordoned")
+    on_h1 = {nova.uuid("h1"): {"VCPU": 1}}
     nova.hand_over("a", "move")
+    assert nova.fleet.claims[nova.uuid("move")].holding.allocations == on_h1
+    assert nova.uuid("a") not in nova.fleet.claims
     nova.hand_over("move", "a")
+    assert nova.fleet.claims[nova.uuid("a")].holding.allocations == on_h1
+    assert nova.uuid("move") not in nova.fleet.claims
+    assert "cordoned" in nova.claim("other", "h1")
 
 
 def test_a_hold_made_before_the_group_was_known_joins_it(nova):

@@ -6,8 +6,9 @@ from earmark import Forbidden, InvalidInput, limits
 from earmark.core.model import Claim, Holding, Principal
 from earmark.core.wire.nova import PUT_NOVA_INSTANCE
 from earmark.errors import Conflict
-from earmark.openstack.transfer.books import books_of
 from earmark.openstack.transfer.importing import adopt
+from earmark.openstack.transfer.snapshot import snapshot_of
+from tests.nova.conftest import uuid_of
 from tests.support.fleets import host, vm
 
 AN_HOUR, A_DAY = limits.NOVA_LIST_SECONDS + 1, limits.NOVA_MEMBERSHIP_SECONDS + 1
@@ -99,6 +100,30 @@ def test_pruning_is_asked_for_and_spares_new_and_native_groups(nova, fleet, memo
     assert set(nova.fleet.groups) == {"native", f"nova:{nova.uuid('new')}"}
 
 
+@pytest.mark.parametrize("name", ["nova:mine", f"nova:{uuid_of('mine')}"])
+@pytest.mark.parametrize("members", [0, 1])
+def test_a_native_group_with_a_name_like_novas_is_not_pruned(nova, memory, fleet, name, members):
+    fleet.put_host("native", host())
+    fleet.put_group(name, {"policy": "anti-affinity"})
+    for number in range(members):
+        fleet.claim(f"vm{number}", vm(groups=[name]))
+    memory.wait(AN_HOUR)
+    assert fleet.load_nova_groups([], prune=True).dropped == 0
+    assert fleet.load_nova_groups([nova.group("affinity", name="mine")], prune=True).dropped == 0
+    assert nova.fleet.groups[name].policy == "anti-affinity"
+    assert len(list(fleet.claims(group=name))) == members
+
+
+def test_a_native_claim_that_joined_one_of_novas_groups_outlasts_it(nova, memory, fleet):
+    name = f"nova:{nova.uuid('g')}"
+    nova.boot("a", nova.group("anti-affinity", "a"), "h1")
+    fleet.put_host("native", host())
+    fleet.claim("vm", vm(groups=[name]))
+    memory.wait(AN_HOUR)
+    assert fleet.load_nova_groups([], prune=True).dropped == 1
+    assert [claim.name for claim in fleet.claims(group=name)] == ["vm"]
+
+
 def test_native_claims_are_out_of_novas_reach(nova, fleet):
     fleet.put_host("native", host())
     uuid = fleet.claim("vm", vm()).uuid
@@ -129,18 +154,18 @@ def test_a_second_import_keeps_where_an_evacuated_member_lives(nova):
     group = nova.group("affinity", "a", "b")
     nova.boot("a", group, "h1")
     assert nova.claim("a", "h1", "h2") is None
-    books = books_of(nova.fleet, "placement")
-    books.consumers = {
-        uuid: Claim(uuid, c.holding, consumer_type=None) for uuid, c in books.consumers.items()
+    snapshot = snapshot_of(nova.fleet, "placement")
+    snapshot.consumers = {
+        uuid: Claim(uuid, c.holding, consumer_type=None) for uuid, c in snapshot.consumers.items()
     }
-    nova.memory.run(lambda turn: adopt(turn, books, replacing=True))
+    nova.memory.run(lambda turn: adopt(turn, snapshot, replacing=True))
     assert nova.filter("b", group) == ["h2"]
 
 
 def test_a_known_member_that_an_import_places_counts_for_its_group(nova):
     group, a = nova.group("anti-affinity", "a", "b"), nova.uuid("a")
     nova.filter("a", group)
-    books = books_of(nova.fleet, "placement")
-    books.consumers[a] = Claim(a, Holding(None, {nova.uuid("h1"): {"VCPU": 1}}), consumer_type=None)
-    nova.memory.run(lambda turn: adopt(turn, books, replacing=True))
+    snapshot = snapshot_of(nova.fleet, "placement")
+    snapshot.consumers[a] = Claim(a, Holding(None, {nova.uuid("h1"): {"VCPU": 1}}), consumer_type=None)
+    nova.memory.run(lambda turn: adopt(turn, snapshot, replacing=True))
     assert nova.filter("b", group) == ["h2", "h3"]

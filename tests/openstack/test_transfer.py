@@ -159,9 +159,9 @@ def test_an_export_takes_native_claims_and_first_refuses_names_that_stock_would(
 
 def test_an_old_and_untidy_database_is_read_and_not_touched(command, tmp_path):
     path = tmp_path / "placement.db"
-    books, before = read_database(old_database(path)), path.read_bytes()
-    assert (books.providers["b"].root, books.providers["a"].generation) == ("a", 7)
-    assert books.consumers["c"].holding.allocations == {"a": {"VCPU": 4}}
+    snapshot, before = read_database(old_database(path)), path.read_bytes()
+    assert (snapshot.providers["b"].root, snapshot.providers["a"].generation) == ("a", 7)
+    assert snapshot.consumers["c"].holding.allocations == {"a": {"VCPU": 4}}
     status, output = command("import-placement", path, "--json")
     assert (status, len(json.loads(output)["notes"])) == (0, 2)
     assert "never alters" in command("import-placement", path, "--db", path)[1]

@@ -23,6 +23,7 @@ from earmark.cli.common import (
     out,
     print_json,
 )
+from earmark.cli.printing import say
 from earmark.errors import EarmarkError, InvalidInput
 from earmark.openstack.heal import exits
 
@@ -85,7 +86,7 @@ def audit(
     token_file: TokenFile = None,
     ca_file: CaFile = None,
 ) -> None:
-    """Compare the books with what is running, in an OpenStack cloud or (--url, --db) a native fleet.
+    """Compare the allocations with what is running, in an OpenStack cloud or (--url, --db) a native fleet.
 
     Exits with 0: no orphans, 1: failed, 3: orphans found, 4: orphans deleted, 127: bad input.
     """
@@ -220,13 +221,15 @@ def _audit_fleet(
     from earmark.openstack.heal.show import show_findings
 
     with Where(db, url, token_file, ca_file).open() as client:
-        findings = client.findings()
+        audit = client.audit()
     if as_json:
-        print_json({"findings": findings})
+        print_json(audit)
     else:
-        show_findings(out, findings)
-        out.print(f"Findings: {len(findings)}.")
-    return exits.AUDIT_FOUND if findings else 0
+        show_findings(out, audit.findings)
+        for note in audit.unchecked:
+            say(note, "yellow")
+        out.print(f"Findings: {len(audit.findings)}.")
+    return exits.AUDIT_FOUND if audit.findings else 0
 
 
 def _check_scope(instance: str | None, hosts: list[str] | None, cell: str | None, force: bool) -> None:

@@ -14,8 +14,8 @@ from earmark.cli.printing import plural, progress_bar, say
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from earmark.openstack.transfer.books import Books
     from earmark.openstack.transfer.service import Credentials, Service
+    from earmark.openstack.transfer.snapshot import Snapshot
 
 app = typer.Typer()
 
@@ -57,33 +57,33 @@ def import_placement(
     as_json: AsJson = False,
 ) -> None:
     """Copy all that stock Placement knows into Earmark, in one commit, and verify it."""
-    from earmark.openstack.transfer.books import books_of, differences
     from earmark.openstack.transfer.credentials import credentials_for
-    from earmark.openstack.transfer.importing import import_books, load_fleet
+    from earmark.openstack.transfer.importing import import_snapshot, load_fleet
+    from earmark.openstack.transfer.snapshot import differences, snapshot_of
     from earmark.openstack.transfer.stock_database import read_database
 
     source = _source_of(source, config_file)
 
-    def read() -> "Books":
+    def read() -> "Snapshot":
         if source is not None and not source.startswith(_HTTP):
             return read_database(source)
         with _opened(source, credentials_for(os_cloud, os_token, os_cacert)) as service:
             return service.read()
 
-    books = read()
-    import_books(db, books, replacing=replace)
+    snapshot = read()
+    import_snapshot(db, snapshot, replacing=replace)
     # Both are read afresh, so that a write to Placement in the meantime shows too.
     fleet = load_fleet(db)
     latest = read()
-    ours = books_of(fleet, "placement")
-    books.notes += [note for note in latest.notes if note not in books.notes]
+    ours = snapshot_of(fleet, "placement")
+    snapshot.notes += [note for note in latest.notes if note not in snapshot.notes]
     # Native hosts may have names of their own.
     ours.terms = {
         kind: [name for name in ours.terms[kind] if name in latest.terms[kind]] for kind in ours.terms
     }
     found = list(differences(latest, ours, ("the source", "Earmark"), generations=True))
     advice = "The source changed meanwhile. Stop what writes to it, and import again with --replace."
-    _report("Imported", books, found, advice, as_json)
+    _report("Imported", snapshot, found, advice, as_json)
 
 
 @app.command(
@@ -100,28 +100,32 @@ def export_placement(
     as_json: AsJson = False,
 ) -> None:
     """Fill an empty stock Placement service with all that it can hold of Earmark's fleet, and verify it."""
-    from earmark.openstack.transfer.books import books_of, differences
     from earmark.openstack.transfer.credentials import credentials_for
-    from earmark.openstack.transfer.exporting import export_books
+    from earmark.openstack.transfer.exporting import export_snapshot
     from earmark.openstack.transfer.importing import load_fleet
+    from earmark.openstack.transfer.snapshot import differences, snapshot_of
 
     credentials = credentials_for(os_cloud, os_token, os_cacert)
     (db, url) = where.resolved()
 
-    def read() -> "Books":
+    def read() -> "Snapshot":
         if url is None:
-            return books_of(load_fleet(db or DEFAULT_DATABASE), "anyone")
+            return snapshot_of(load_fleet(db or DEFAULT_DATABASE), "anyone")
         with _opened(url, _own_credentials(where, credentials)) as earmark:
             return earmark.read()
 
     before = read()
-    books = copy.deepcopy(before)
+    snapshot = copy.deepcopy(before)
     with _opened(target, credentials) as stock:
-        export_books(books, stock, resuming=resume)
-        found = list(differences(books, stock.read(), ("Earmark", "stock"), generations=False))
+        export_snapshot(snapshot, stock, resuming=resume)
+        found = list(differences(snapshot, stock.read(), ("Earmark", "stock"), generations=False))
     found += differences(before, read(), ("the export", "Earmark now"), generations=False)
     _report(
-        "Exported", books, found, "Stop what writes to either, and export to an empty service again.", as_json
+        "Exported",
+        snapshot,
+        found,
+        "Stop what writes to either, and export to an empty service again.",
+        as_json,
     )
 
 
@@ -201,13 +205,13 @@ def _opened(url: str | None, credentials: "Credentials", *, quiet: bool = False)
             yield service
 
 
-def _report(verb: str, books: "Books", found: list[str], advice: str, as_json: bool) -> None:
-    counts = {"providers": len(books.providers), "consumers": len(books.consumers)}
-    over = books.over_capacity()
+def _report(verb: str, snapshot: "Snapshot", found: list[str], advice: str, as_json: bool) -> None:
+    counts = {"providers": len(snapshot.providers), "consumers": len(snapshot.consumers)}
+    over = snapshot.over_capacity()
     if as_json:
-        print_json(counts | {"over_capacity": over, "notes": books.notes, "differences": found})
+        print_json(counts | {"over_capacity": over, "notes": snapshot.notes, "differences": found})
     else:
-        _print_lines([*books.notes, *(f"{name} is over capacity, as it was." for name in over)], found)
+        _print_lines([*snapshot.notes, *(f"{name} is over capacity, as it was." for name in over)], found)
         what = f"{plural(counts['providers'], 'provider')} and {plural(counts['consumers'], 'consumer')}"
         say(f"{verb} {what}, but they differ. {advice}" if found else f"{verb} and verified {what}.", "bold")
     raise typer.Exit(Exit.REFUSED if found else Exit.DONE)

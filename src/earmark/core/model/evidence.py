@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal
 
+from earmark.core.model.cards import Card
 from earmark.core.model.record import Record, Value
 
 
@@ -37,6 +38,8 @@ class SeenDomain(Value, frozen=True, omit_defaults=False):
 class Evidence(Record, frozen=True, omit_defaults=False):
     """Every domain of a host. `idle` lists the devices that exist there and that no domain names.
 
+    `cards` are the host's cards with their VFs, where no native host's record has them.
+
     `sequence` grows within one `boot_id`. A report that shows nothing new is not stored, so a stored
     `taken_at` is when the host first looked this way, and the record holds until the host goes silent.
     """
@@ -49,6 +52,7 @@ class Evidence(Record, frozen=True, omit_defaults=False):
     taken_at: float
     domains: tuple[SeenDomain, ...] = ()
     idle: tuple[SeenDevice, ...] = ()
+    cards: tuple[Card, ...] = ()
 
     @property
     def key(self) -> str:

@@ -19,7 +19,10 @@ class FindingView(View, kw_only=True):
 
 
 class FindingList(View, kw_only=True):
+    """`unchecked` says, in sentences, what there was no evidence for. No finding is made about that."""
+
     findings: list[FindingView]
+    unchecked: list[str] = []
 
 
 LIST_FINDINGS = Route(

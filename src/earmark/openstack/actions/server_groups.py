@@ -58,11 +58,14 @@ def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
     fleet = turn.fleet
     listed = {PREFIX + group.uuid: group for group in spec.groups}
     for name, group in listed.items():
+        if name not in fleet.enrolled and not any(claims_of(fleet, member) for member in group.members):
+            continue
         fleet.put(_rule(fleet, group, by_service=False))
         _reconcile(turn, name, group.members)
         _remove_if_empty(fleet, name)
     label_hypervisors(turn, listed)
-    unlisted = [name for name in fleet.groups if name.startswith(PREFIX) and name not in listed]
+    # Anyone may name a group `nova:...`. Only one that Nova has named an instance in is Nova's.
+    unlisted = [name for name in fleet.enrolled if name not in listed]
     gone = [
         name
         for name in (unlisted if spec.prune else ())
@@ -168,8 +171,10 @@ def _forget(fleet: Fleet, instance: str) -> None:
 
 
 def _drop(turn: Turn, group: str) -> None:
+    """Native claims that joined it stay in it, and so it stays for them."""
     fleet = turn.fleet
-    _leave(turn, [fleet.claims[uuid] for uuid in fleet.members.get(group, ())], group)
+    members = [fleet.claims[uuid] for uuid in fleet.members.get(group, ())]
+    _leave(turn, [claim for claim in members if not claim.native], group)
     for instance in list(fleet.enrolled.get(group, ())):
         _forget(fleet, instance)
     _remove_if_empty(fleet, group)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
 
+from earmark.core.findings.finding import Finding
 from earmark.core.model import Provider
 from earmark.errors import InvalidInput
 from earmark.openstack.heal import exits, neutron
@@ -14,7 +15,7 @@ from earmark.openstack.heal.mending import Mender, RepairResult, as_found
 from earmark.openstack.heal.reader import Reader
 from earmark.openstack.heal.writer import Stuck, Writer, same
 from earmark.openstack.reconcile.cloud import Cloud, Port
-from earmark.openstack.reconcile.findings import LEAKS, Finding, Rebind, Repair, Verdict, Write
+from earmark.openstack.reconcile.findings import LEAKS, Rebind, Repair, Verdict, Write
 from earmark.openstack.reconcile.openstack import judge_cloud, reconcile_cloud
 
 _DOUBT_CODES = {"node": exits.NO_NODE, "device": exits.DEVICE_IN_DOUBT, "ports": exits.PORTS_UNREAD}

@@ -75,7 +75,7 @@ class CloudWriter:
 
 
 class Rehearsal:
-    """A dry run's writer. It keeps books of the providers that it meets, to say what would not fit."""
+    """A dry run's writer. It keeps a copy of the providers that it meets, to say what would not fit."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader

@@ -2,37 +2,12 @@
 
 from typing import Literal
 
+from earmark.core.findings.finding import Finding, Kind
 from earmark.core.model import Allocations, Value
 from earmark.openstack.reconcile.cloud import Consumer, Port, PortBinding
 
-Kind = Literal[
-    "missing",
-    "wrong_amount",
-    "wrong_provider",
-    "wrong_owner",
-    "unbound_port",
-    "orphaned",
-    "leaked_by_migration",
-    "leaked_by_evacuation",
-    "not_attached",
-    "not_claimed",
-    "shared_device",
-    "over_capacity",
-    "broken_group",
-]
 # The kinds whose repair gives capacity back, and so needs a full view of the cloud.
 LEAKS: frozenset[Kind] = frozenset({"orphaned", "leaked_by_migration", "leaked_by_evacuation"})
-
-
-class Finding(Value, frozen=True, omit_defaults=False):
-    """`proof` is what was seen, and `repair` what to do. `claim` is a claim's name or a consumer's uuid."""
-
-    kind: Kind
-    detail: str
-    host: str | None
-    claim: str | None
-    proof: str
-    repair: str
 
 
 class Write(Value, frozen=True):

@@ -23,7 +23,7 @@ class HostFit(NamedTuple):
     providers: dict[str, str]
 
 
-def ways(
+def host_fits(
     root: str,
     reach: Sequence[Provider],
     demand: Demand,

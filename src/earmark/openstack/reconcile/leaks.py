@@ -3,18 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from earmark.core.findings.finding import Finding, Kind
 from earmark.core.model import Allocations
 from earmark.openstack.reconcile.cloud import Consumer, Migration, Server
 from earmark.openstack.reconcile.cloud_index import CloudIndex
-from earmark.openstack.reconcile.findings import (
-    Doubt,
-    Finding,
-    Kind,
-    Repair,
-    Verdict,
-    Write,
-    ask_for_evidence,
-)
+from earmark.openstack.reconcile.findings import Doubt, Repair, Verdict, Write, ask_for_evidence
 from earmark.openstack.reconcile.server_demand import CORE_CLASSES
 
 _NOVA_TYPES = frozenset({"INSTANCE", "MIGRATION"})

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from earmark.core.findings.broken import broken_rules
+from earmark.core.findings.devices import describe, present, shared_devices
+from earmark.core.findings.finding import Finding
 from earmark.core.model import Claim, Fleet, Holding
-from earmark.openstack.reconcile.attachments import describe, present, shared_devices
-from earmark.openstack.reconcile.broken import broken_rules
 from earmark.openstack.reconcile.cloud import Cloud, Consumer
 from earmark.openstack.reconcile.cloud_index import CloudIndex
-from earmark.openstack.reconcile.findings import Finding, Verdict
+from earmark.openstack.reconcile.findings import Verdict
 from earmark.openstack.reconcile.leaks import judge_stray
 from earmark.openstack.reconcile.servers import judge_server, why_skipped
 
@@ -53,7 +54,7 @@ def _verdicts(index: CloudIndex) -> Iterator[Verdict]:
 
 
 def _as_fleet(index: CloudIndex) -> Fleet:
-    """Capacity goes by the books. Groups go by where Nova shows each member that is at rest."""
+    """Capacity goes by the allocations. Groups go by where Nova shows each member that is at rest."""
     cloud = index.cloud
     claims = {uuid: as_claim(consumer) for uuid, consumer in cloud.consumers.items() if consumer.allocations}
     for group, members in cloud.groups:
@@ -66,7 +67,7 @@ def _as_fleet(index: CloudIndex) -> Fleet:
 
 
 def _strange_domains(index: CloudIndex) -> Iterator[Finding]:
-    """Running domains with devices, on a host where Nova does not have them and the books show nothing."""
+    """Running domains with devices, on a host where Nova does not have them and they hold nothing."""
     cloud = index.cloud
     for root, report in index.evidence.items():
         for domain in report.domains:

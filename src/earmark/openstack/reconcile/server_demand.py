@@ -42,30 +42,30 @@ def port_part(port: Port, group: str) -> str:
     return f"port:{port.uuid}:{group}"
 
 
-def need_of(
+def demand_of_server(
     cloud: Cloud, server: Server, flavor: Flavor, reach: Sequence[Provider], held: dict[str, int]
 ) -> ServerDemand:
     """`held` is the total of each class that the server holds now, on any host."""
-    need = _likeliest_reading(server, flavor, {name for p in reach for name in p.inventories}, held)
+    wanted = _likeliest_reading(server, flavor, {name for p in reach for name in p.inventories}, held)
     here = {provider.uuid for provider in reach}
     ports = (cloud.ports or {}).get(server.uuid, [])
     specs = dict(flavor.specs)
     profiles = [specs.get("accel:device_profile"), *(port.device_profile for port in ports)]
     if any(profiles):
-        _add_accelerators(need, cloud, server, Counter(filter(None, profiles)), here)
+        _add_accelerators(wanted, cloud, server, Counter(filter(None, profiles)), here)
     # PCI devices are allocated by the compute service, from aliases that no API shows.
     if "pci_passthrough:alias" not in specs and not (cloud.skip_ports and any(profiles)):
-        need.exact = CORE_CLASSES.union(
-            r for r in need.demand.resources if not r.startswith(PORT_CLASS_PREFIX)
+        wanted.exact = CORE_CLASSES.union(
+            r for r in wanted.demand.resources if not r.startswith(PORT_CLASS_PREFIX)
         )
     for port in ports:
-        _add_port(need, port, here)
+        _add_port(wanted, port, here)
     if not cloud.skip_ports and (
         cloud.ports is None or (server.networked and server.uuid not in cloud.ports)
     ):
         needs = "Run again with a token that Neutron shows every port to, or with --skip-port-allocations."
-        need.blind = Doubt("ports", "Its ports could not be read.", needs)
-    return need
+        wanted.blind = Doubt("ports", "Its ports could not be read.", needs)
+    return wanted
 
 
 def _likeliest_reading(
@@ -113,29 +113,29 @@ def _images(server: Server, offered: set[str]) -> Iterator[tuple[tuple[tuple[str
             yield pinning + encryption, server.image is None
 
 
-def _add_port(need: ServerDemand, port: Port, here: set[str]) -> None:
+def _add_port(wanted: ServerDemand, port: Port, here: set[str]) -> None:
     bound = (
         port.binding if isinstance(port.binding, dict) else {part.name: port.binding for part in port.parts}
     )
     # A binding to another host's provider is left over from a move, and proves nothing.
     pins = {part.name: bound.get(part.name) for part in port.parts if bound.get(part.name) in here}
     for part in port.parts:
-        need.add(replace(part, name=port_part(port, part.name)), pins.get(part.name))
+        wanted.add(replace(part, name=port_part(port, part.name)), pins.get(part.name))
     if len(pins) < len(port.parts):
-        need.unbound.append(port)
+        wanted.unbound.append(port)
     names = {part.name for part in port.parts}
     if len(together := tuple(port_part(port, name) for name in port.same_subtree if name in names)) > 1:
-        need.demand = replace(need.demand, same_subtree=(*need.demand.same_subtree, together))
+        wanted.demand = replace(wanted.demand, same_subtree=(*wanted.demand.same_subtree, together))
 
 
 def _add_accelerators(
-    need: ServerDemand, cloud: Cloud, server: Server, profiles: Counter[str], here: set[str]
+    wanted: ServerDemand, cloud: Cloud, server: Server, profiles: Counter[str], here: set[str]
 ) -> None:
     bound = (cloud.accelerators or {}).get(server.uuid, [])
     for profile, uses in profiles.items():
         if cloud.accelerators is None or profile not in cloud.device_profiles:
             why = f"Its device profile {profile!r} could not be read."
-            need.blind = Doubt("device", why, "Run again when Cyborg shows it.")
+            wanted.blind = Doubt("device", why, "Run again when Cyborg shows it.")
             continue
         for number, specs in enumerate(cloud.device_profiles[profile]):
             group = part_from_specs(f"device:{profile}:{number}", specs)
@@ -146,10 +146,10 @@ def _add_accelerators(
             )
             if not here.issuperset(providers):
                 why = f"Cyborg has bound its device profile {profile!r} to a device of another host."
-                need.blind = Doubt("device", why, "Bind it again in Cyborg, as a cold migration does.")
+                wanted.blind = Doubt("device", why, "Bind it again in Cyborg, as a cold migration does.")
                 providers = []
             for use in range(uses):
-                need.add(replace(group, name=f"{group.name}:{use}"), providers[use] if providers else None)
+                wanted.add(replace(group, name=f"{group.name}:{use}"), providers[use] if providers else None)
 
 
 def _bound_providers(requests: list[Accelerator], uses: int) -> list[str]:

@@ -1,23 +1,20 @@
-"""One server: what it should hold, how that differs from the books, and the repair."""
+"""One server: what it should hold, how that differs from what it holds, and the repair."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from earmark.core.findings.devices import describe
+from earmark.core.findings.finding import Finding, Kind
 from earmark.core.model import Allocations, Provider
 from earmark.openstack.reconcile import leaks
 from earmark.openstack.reconcile.amounts import beyond, lines, spread, summed, totals, union
-from earmark.openstack.reconcile.attachments import (
-    attachment_findings,
-    describe,
-    seen_allocations,
-    uncounted_mdevs,
-)
-from earmark.openstack.reconcile.choice import Scene, choose
+from earmark.openstack.reconcile.attachments import attachment_findings, seen_allocations, uncounted_mdevs
+from earmark.openstack.reconcile.choice import HostFacts, choose
 from earmark.openstack.reconcile.cloud import Flavor, Server
 from earmark.openstack.reconcile.cloud_index import CloudIndex
-from earmark.openstack.reconcile.findings import Doubt, Finding, Kind, Rebind, Repair, Verdict, Write
-from earmark.openstack.reconcile.server_demand import PORT_CLASS_PREFIX, need_of, port_part
+from earmark.openstack.reconcile.findings import Doubt, Rebind, Repair, Verdict, Write
+from earmark.openstack.reconcile.server_demand import PORT_CLASS_PREFIX, demand_of_server, port_part
 
 _BUSY_STATES = frozenset({"building", "resized", "soft-delete", "deleted"})
 
@@ -85,9 +82,11 @@ class _Case:
             provider = index.cloud.providers[uuid]
             elsewhere = self.away if provider.shares or index.is_compute(provider.root) else self.foreign
             (self.home if uuid in here else elsewhere)[uuid] = amounts
-        self.books = union(self.home, {p: a for p, a in self._stranded().items() if p in here})
-        self.need = need_of(index.cloud, server, flavor, self.reach, totals(self.books or self.away))
-        self.asked = self.need.demand.resources
+        self.held_here = union(self.home, {p: a for p, a in self._stranded().items() if p in here})
+        self.wanted = demand_of_server(
+            index.cloud, server, flavor, self.reach, totals(self.held_here or self.away)
+        )
+        self.asked = self.wanted.demand.resources
         self.domain = index.domains_of(server).get(root)
         self.seen = seen_allocations(index, root, self.domain, self.asked)
 
@@ -116,13 +115,13 @@ class _Case:
         repair = None
         doubt = None
         try:
-            way = choose(self.need, self._scene())
-            right = way.allocations
-            kept = self._unaccounted(way.allocations)
-            repair = self._repair(summed([*lines(right), *lines(kept)]), way.providers)
+            fit = choose(self.wanted, self._facts())
+            right = fit.allocations
+            kept = self._unaccounted(fit.allocations)
+            repair = self._repair(summed([*lines(right), *lines(kept)]), fit.providers)
             doubt = self._objection(right, repair)
         except Doubt as raised:
-            doubt = self.need.blind or raised.with_traceback(None)
+            doubt = self.wanted.blind or raised.with_traceback(None)
         if doubt is not None:
             repair = None
         frees = repair is not None and self._only_frees(repair)
@@ -133,16 +132,18 @@ class _Case:
             self.server.uuid, self.server.name, self.host, findings, repair, frees, doubt, kept=kept or None
         )
 
-    def _scene(self) -> Scene:
-        return Scene(self.host, self.root, self.reach, self.books, self.seen, self.index.cloud.preferred)
+    def _facts(self) -> HostFacts:
+        return HostFacts(
+            self.host, self.root, self.reach, self.held_here, self.seen, self.index.cloud.preferred
+        )
 
     def _unaccounted(self, right: Allocations) -> Allocations:
         """The surplus of each class that something unseen may have added, such as a port being attached."""
-        held = totals(self.books)
+        held = totals(self.held_here)
         return summed(
             (provider, resource, amount)
-            for provider, resource, amount in lines(beyond(self.books, right))
-            if resource not in self.need.exact and held[resource] > self.asked.get(resource, 0)
+            for provider, resource, amount in lines(beyond(self.held_here, right))
+            if resource not in self.wanted.exact and held[resource] > self.asked.get(resource, 0)
         )
 
     def _repair(self, at_home: Allocations, providers: dict[str, str]) -> Repair | None:
@@ -153,7 +154,7 @@ class _Case:
             after = replace(before, allocations=allocations, project=server.project, user=server.user)
             writes.insert(0, Write(before, after))
         rebinds = []
-        for port in self.need.unbound:
+        for port in self.wanted.unbound:
             by_group = {part.name: providers[port_part(port, part.name)] for part in port.parts}
             rebinds.append(Rebind(port, by_group if port.grouped else by_group[port.parts[0].name]))
         return Repair(tuple(writes), tuple(rebinds)) if writes or rebinds else None
@@ -166,9 +167,9 @@ class _Case:
         """Why a repair that seems right must still not be made."""
         if repair is None:
             return None
-        if self.need.blind is not None:
-            return self.need.blind
-        gained = beyond(right, self.books)
+        if self.wanted.blind is not None:
+            return self.wanted.blind
+        gained = beyond(right, self.held_here)
         uncounted = uncounted_mdevs(self.index, self.root, self.domain, self.asked)
         if uncounted and any("_pci_" in self.index.name(p) and p not in self.seen for p in gained):
             why = f"No provider stands for its {describe(uncounted[0])} with a class that it asks for."
@@ -197,13 +198,13 @@ class _Case:
             detail = f"It is charged to project {self.consumer.project} and user {self.consumer.user}."
             proof = f"Nova shows project {server.project} and user {server.user}."
             yield Finding("wrong_owner", detail, self.host, uuid, proof, advice)
-        for port in self.need.unbound:
+        for port in self.wanted.unbound:
             detail = f"Its port {port.uuid} asks for resources, and names no provider of {self.host}."
             proof = f"Neutron shows binding:profile.allocation as {port.binding or 'empty'}."
             yield Finding("unbound_port", detail, self.host, uuid, proof, advice)
         if self.domain is not None:
-            books = self.home if right is None else union(right, kept)
-            yield from attachment_findings(self.index, server, self.root, self.domain, books)
+            charged = self.home if right is None else union(right, kept)
+            yield from attachment_findings(self.index, server, self.root, self.domain, charged)
 
     def _differences(self, right: Allocations | None) -> Iterator[tuple[Kind, str]]:
         if not self.home:
@@ -211,11 +212,11 @@ class _Case:
             return
         held = totals(self.home)
         differs = False
-        for resource in sorted(self.asked.keys() | (held.keys() & self.need.exact)):
+        for resource in sorted(self.asked.keys() | (held.keys() & self.wanted.exact)):
             has = held.get(resource, 0)
             wants = self.asked.get(resource, 0)
             kind: Kind
-            if has < wants or (has > wants and resource in self.need.exact):
+            if has < wants or (has > wants and resource in self.wanted.exact):
                 kind = "wrong_amount" if has else "missing"
                 detail = f"It holds {has} {resource}, not {wants}."
             elif right is not None and (lacking := spread(beyond(right, self.home), resource)):
@@ -226,12 +227,12 @@ class _Case:
                 continue
             differs = True
             yield kind, detail
-        if right is None and not differs and not self.need.unbound:
+        if right is None and not differs and not self.wanted.unbound:
             yield "wrong_provider", f"What it asks for does not bear out {self.index.words(self.home)}."
 
     def _surprising(self, kept: Allocations) -> Allocations:
         """PCI devices, skipped ports and facts that could not be read explain a surplus well enough."""
-        if not kept or self.need.blind is not None:
+        if not kept or self.wanted.blind is not None:
             return {}
         has_pci = any(key == "pci_passthrough:alias" for key, _ in self.flavor.specs)
         return summed(
@@ -245,8 +246,8 @@ class _Case:
         proof = (
             f"Nova shows it on {self.host} with the flavor {self.flavor.name}. In all it asks for {asked}."
         )
-        if self.need.pins:
-            names = ", ".join(sorted(set(map(self.index.name, self.need.pins.values()))))
+        if self.wanted.pins:
+            names = ", ".join(sorted(set(map(self.index.name, self.wanted.pins.values()))))
             proof += f" Its ports and accelerators are bound to {names}."
         if self.seen:
             proof += f" The host shows {self.index.words(self.seen)}."

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlencode
 
 from earmark.core.model import Claim
 from earmark.errors import InvalidInput, Unavailable
-from earmark.openstack.transfer.books import Books, differences
 from earmark.openstack.transfer.service import Refused, Service
+from earmark.openstack.transfer.snapshot import Snapshot, differences
 
 NAMES = ("stock", "Earmark")
 _FAILED = "status "
@@ -49,9 +49,9 @@ def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Co
     if stock.url == earmark.url:
         raise InvalidInput(f"Both services are {stock.url}. Give stock Placement's own address.")
     stock.version = earmark.version = min(stock.version, earmark.version)
-    books = stock.read()
-    found = list(differences(books, earmark.read(), NAMES, generations=False))
-    paths = list(dict.fromkeys([*_questions(books), *map(_candidates_path, queries)]))
+    snapshot = stock.read()
+    found = list(differences(snapshot, earmark.read(), NAMES, generations=False))
+    paths = list(dict.fromkeys([*_questions(snapshot), *map(_candidates_path, queries)]))
     notes = []
 
     def ask(path: str) -> None:
@@ -73,12 +73,12 @@ def compare(stock: Service, earmark: Service, queries: Sequence[str] = ()) -> Co
                     found.append(f"GET {path}: {len(only)} only in {name}, such as {min(only)}")
 
     stock.each("Asking questions", ask, paths, threads=1)
-    return Comparison(len(books.providers), len(books.consumers), len(paths), found, notes)
+    return Comparison(len(snapshot.providers), len(snapshot.consumers), len(paths), found, notes)
 
 
-def _questions(books: Books) -> Iterator[str]:
-    providers = books.providers.values()
-    consumers = books.consumers.values()
+def _questions(snapshot: Snapshot) -> Iterator[str]:
+    providers = snapshot.providers.values()
+    consumers = snapshot.consumers.values()
     for project in _commonest(consumer.project or "" for consumer in consumers):
         yield f"/usages?{urlencode({'project_id': project})}"
     for trait in _commonest(trait for provider in providers for trait in provider.traits):
@@ -88,19 +88,19 @@ def _questions(books: Books) -> Iterator[str]:
     for name in _commonest(name for provider in providers for name in provider.inventories):
         yield f"/resource_providers?resources={name}:1"
         yield _candidates_path(f"resources={name}:1")
-    yield from map(_candidates_path, _commonest(_query_like(books, consumer) for consumer in consumers))
+    yield from map(_candidates_path, _commonest(_query_like(snapshot, consumer) for consumer in consumers))
 
 
 def _commonest(items: Iterator[str]) -> list[str]:
     return [item for item, _ in Counter(filter(None, items)).most_common(_OF_EACH_KIND)]
 
 
-def _query_like(books: Books, consumer: Claim) -> str:
+def _query_like(snapshot: Snapshot, consumer: Claim) -> str:
     """What it holds on roots is the unnamed group, and what it holds on each child a numbered one."""
     on_roots = Counter[str]()
     on_children = []
     for uuid, amounts in consumer.holding.allocations.items():
-        if books.providers[uuid].parent is None:
+        if snapshot.providers[uuid].parent is None:
             on_roots.update(amounts)
         else:
             on_children.append(amounts)

@@ -1,4 +1,4 @@
-"""Filling a stock Placement service with Earmark's books, through its API."""
+"""Filling a stock Placement service with Earmark's snapshot, through its API."""
 
 from itertools import groupby
 
@@ -8,8 +8,8 @@ from earmark import limits
 from earmark.core.model import Claim, Inventory, Provider
 from earmark.errors import Conflict, InvalidInput
 from earmark.openstack.placement import versions
-from earmark.openstack.transfer.books import CUSTOM, Books, names_in_use
 from earmark.openstack.transfer.service import Service
+from earmark.openstack.transfer.snapshot import CUSTOM, Snapshot, names_in_use
 
 # Stock refuses an allocation that an inventory no longer has room for, so those go in under this one.
 _BOUNDLESS = Inventory(limits.AMOUNT)
@@ -17,76 +17,80 @@ _CONSUMERS_IN_A_CALL = 50
 _PATHS = {"trait": "/traits", "class": "/resource_classes"}
 
 
-def export_books(books: Books, service: Service, *, resuming: bool) -> None:
-    """Afterwards `books` is what the service should hold, and its notes say where that is not the same."""
+def export_snapshot(snapshot: Snapshot, service: Service, *, resuming: bool) -> None:
+    """Afterwards `snapshot` is what the service should hold, and its notes say where that is not the same."""
     found = service.read()
-    _check_target(books, found, service, resuming)
-    _fit_to_stock(books, found, service)
-    for vocabulary, names in books.terms.items():
+    _check_target(snapshot, found, service, resuming)
+    _fit_to_stock(snapshot, found, service)
+    for vocabulary, names in snapshot.terms.items():
         for name in sorted(set(names) - set(found.terms[vocabulary])):
             service.call("PUT", f"{_PATHS[vocabulary]}/{name}")
-    writer = _Writer(service, found, _strained(books))
-    from_the_top = sorted(books.providers.values(), key=lambda provider: len(books.lineage(provider.uuid)))
+    writer = _Writer(service, found, _strained(snapshot))
+    from_the_top = sorted(
+        snapshot.providers.values(), key=lambda provider: len(snapshot.lineage(provider.uuid))
+    )
     # One writer, as stock loses races against itself over new aggregates, projects and users.
     service.each("Writing providers", writer.add_provider, from_the_top, threads=1)
-    service.each("Writing consumers", writer.add_consumers, _batches(books, found), threads=1)
+    service.each("Writing consumers", writer.add_consumers, _batches(snapshot, found), threads=1)
     service.each("Restoring inventories", writer.restore, from_the_top, threads=1)
 
 
-def _check_target(books: Books, found: Books, service: Service, resuming: bool) -> None:
+def _check_target(snapshot: Snapshot, found: Snapshot, service: Service, resuming: bool) -> None:
     if found.providers and not resuming:
         raise Conflict(
             f"{service.url} has {len(found.providers)} providers already. Export to an empty service, "
             "or add --resume to finish an export that was cut short.",
             code="not_empty",
         )
-    foreign = (found.providers.keys() - books.providers.keys()) | (
-        found.consumers.keys() - books.consumers.keys()
+    foreign = (found.providers.keys() - snapshot.providers.keys()) | (
+        found.consumers.keys() - snapshot.consumers.keys()
     )
     if foreign:
         raise Conflict(f"{service.url} has {min(foreign)}, which Earmark has not.", code="not_empty")
 
 
-def _fit_to_stock(books: Books, found: Books, service: Service) -> None:
+def _fit_to_stock(snapshot: Snapshot, found: Snapshot, service: Service) -> None:
     """Refuse, before anything is written, what stock has no words for."""
-    for uuid, amounts in books.usage().items():
-        provider = books.providers[uuid]
+    for uuid, amounts in snapshot.usage().items():
+        provider = snapshot.providers[uuid]
         if lost := {c: Inventory(n, reserved=n) for c, n in amounts.items() if c not in provider.inventories}:
-            books.providers[uuid] = replace(provider, inventories=provider.inventories | lost)
-            books.notes.append(f"{provider.name} has lost its {', '.join(lost)}: given as wholly reserved.")
-    for provider in books.providers.values():
+            snapshot.providers[uuid] = replace(provider, inventories=provider.inventories | lost)
+            snapshot.notes.append(
+                f"{provider.name} has lost its {', '.join(lost)}: given as wholly reserved."
+            )
+    for provider in snapshot.providers.values():
         if len(provider.name) > limits.NAME_LENGTH:
             raise InvalidInput(f"Placement takes no name as long as {provider.name!r}.")
-    in_use = names_in_use(books.providers.values())
-    for vocabulary, names in books.terms.items():
+    in_use = names_in_use(snapshot.providers.values())
+    for vocabulary, names in snapshot.terms.items():
         custom = {name for name in {*names, *in_use[vocabulary]} if name.startswith(CUSTOM)}
         if unknown := sorted(in_use[vocabulary] - custom - set(found.terms[vocabulary])):
             raise InvalidInput(
                 f"{service.url} knows no {vocabulary} {', '.join(unknown)}, and takes only new names that "
                 f"start with {CUSTOM}. Upgrade its os-traits and os-resource-classes, or rename those."
             )
-        books.terms[vocabulary] = sorted(custom)
+        snapshot.terms[vocabulary] = sorted(custom)
     if service.version < versions.CONSUMER_TYPES:
-        books.consumers = {uuid: replace(c, consumer_type=None) for uuid, c in books.consumers.items()}
-        books.notes.append("This Placement is too old to keep the types of consumers.")
+        snapshot.consumers = {uuid: replace(c, consumer_type=None) for uuid, c in snapshot.consumers.items()}
+        snapshot.notes.append("This Placement is too old to keep the types of consumers.")
 
 
-def _strained(books: Books) -> set[tuple[str, str]]:
+def _strained(snapshot: Snapshot) -> set[tuple[str, str]]:
     """Each (provider, class) whose inventory would not admit the allocations that it has."""
     strained = set()
-    for uuid, amounts in books.usage().items():
-        inventories = books.providers[uuid].inventories
+    for uuid, amounts in snapshot.usage().items():
+        inventories = snapshot.providers[uuid].inventories
         strained |= {(uuid, name) for name, used in amounts.items() if used > inventories[name].capacity}
-    for consumer in books.consumers.values():
+    for consumer in snapshot.consumers.values():
         for uuid, amounts in consumer.holding.allocations.items():
-            inventories = books.providers[uuid].inventories
+            inventories = snapshot.providers[uuid].inventories
             strained |= {(uuid, name) for name, n in amounts.items() if not inventories[name].allows(n)}
     return strained
 
 
-def _batches(books: Books, found: Books) -> list[list[Claim]]:
+def _batches(snapshot: Snapshot, found: Snapshot) -> list[list[Claim]]:
     """Those with no type apart, as only an older microversion can write them."""
-    new = sorted((c for c in books.consumers.values() if c.uuid not in found.consumers), key=_is_typed)
+    new = sorted((c for c in snapshot.consumers.values() if c.uuid not in found.consumers), key=_is_typed)
     kinds = [list(kind) for _, kind in groupby(new, _is_typed)]
     size = _CONSUMERS_IN_A_CALL
     return [kind[at : at + size] for kind in kinds for at in range(0, len(kind), size)]
@@ -97,7 +101,7 @@ def _is_typed(consumer: Claim) -> bool:
 
 
 class _Writer:
-    def __init__(self, service: Service, found: Books, strained: set[tuple[str, str]]) -> None:
+    def __init__(self, service: Service, found: Snapshot, strained: set[tuple[str, str]]) -> None:
         self._service = service
         self._found = found
         self._strained = strained

@@ -1,4 +1,4 @@
-"""Writing stock Placement's books into Earmark's database, in one commit."""
+"""Writing a snapshot of stock Placement into Earmark's database, in one commit."""
 
 import asyncio
 import getpass
@@ -14,7 +14,7 @@ from earmark.ledger import Ledger
 from earmark.ledger.store import Store
 from earmark.openstack.actions.consumer_groups import rewritten
 from earmark.openstack.actions.provider_terms import declare
-from earmark.openstack.transfer.books import Books, books_of, differences, names_in_use
+from earmark.openstack.transfer.snapshot import Snapshot, differences, names_in_use, snapshot_of
 
 
 def load_fleet(database: str) -> Fleet:
@@ -22,7 +22,7 @@ def load_fleet(database: str) -> Fleet:
         return Fleet.of(store.load()[1])
 
 
-def import_books(database: str, books: Books, *, replacing: bool) -> None:
+def import_snapshot(database: str, snapshot: Snapshot, *, replacing: bool) -> None:
     """Servers that are running on the database take it in like any other commit."""
     user = "import"
     with suppress(KeyError, OSError):
@@ -33,7 +33,7 @@ def import_books(database: str, books: Books, *, replacing: bool) -> None:
         try:
             await ledger.start()
             await ledger.submit(
-                lambda turn: adopt(turn, books, replacing=replacing), Principal(user, "admin")
+                lambda turn: adopt(turn, snapshot, replacing=replacing), Principal(user, "admin")
             )
         finally:
             await ledger.close()
@@ -41,64 +41,66 @@ def import_books(database: str, books: Books, *, replacing: bool) -> None:
     asyncio.run(commit())
 
 
-def adopt(turn: Turn, books: Books, *, replacing: bool) -> None:
-    """Make what the Placement API owns equal to `books`. No rule is asked, as these VMs are running already.
+def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
+    """Make what the Placement API owns equal to `snapshot`. No rule is asked, as these VMs already run.
 
     What only Earmark knows stays: native hosts and claims, and labels, cards and groups of Placement's.
     """
     fleet = turn.fleet
-    present = books_of(turn.fleet, "placement")
-    _check_clashes(fleet, books, present)
+    present = snapshot_of(turn.fleet, "placement")
+    _check_clashes(fleet, snapshot, present)
     if present.providers and not replacing:
-        present.terms = books.terms
-        if difference := next(differences(books, present, ("the source", "Earmark"), generations=True), None):
+        present.terms = snapshot.terms
+        if difference := next(
+            differences(snapshot, present, ("the source", "Earmark"), generations=True), None
+        ):
             raise Conflict(
                 f"Earmark has other Placement data already. {difference} "
                 "Add --replace to discard it for the source's.",
                 code="not_empty",
             )
-    for uuid in present.consumers.keys() - books.consumers.keys():
+    for uuid in present.consumers.keys() - snapshot.consumers.keys():
         turn.note(fleet.claims[uuid], "released", "by an import")
         fleet.remove(fleet.claims[uuid])
-    for uuid in present.providers.keys() - books.providers.keys():
+    for uuid in present.providers.keys() - snapshot.providers.keys():
         for record in filter(
             None, (fleet.host_records.get(uuid), fleet.agents.get(uuid), fleet.providers[uuid])
         ):
             fleet.remove(record)
-    for provider in books.providers.values():
+    for provider in snapshot.providers.values():
         fleet.put(replace(provider, updated_at=provider.updated_at or turn.now))
-    for consumer in books.consumers.values():
+    for consumer in snapshot.consumers.values():
         fleet.put(_merged(turn, consumer))
-    _adopt_terms(turn, books, replacing)
+    _adopt_terms(turn, snapshot, replacing)
     for host in list(fleet.hosts()) if fleet.bound else ():
         if (bound := with_made(fleet, host)) is not None:
             fleet.put(bound)
 
 
-def _adopt_terms(turn: Turn, books: Books, replacing: bool) -> None:
+def _adopt_terms(turn: Turn, snapshot: Snapshot, replacing: bool) -> None:
     """In replacing, a trait or class that the source lacks is dropped, unless a native host has it."""
     fleet = turn.fleet
-    for vocabulary, names in books.terms.items():
+    for vocabulary, names in snapshot.terms.items():
         for name in names:
             declare(turn, vocabulary, name)
     if replacing:
         in_use = names_in_use(fleet.providers.values())
-        kept = {vocabulary: {*names, *in_use[vocabulary]} for vocabulary, names in books.terms.items()}
+        kept = {vocabulary: {*names, *in_use[vocabulary]} for vocabulary, names in snapshot.terms.items()}
         for term in [term for term in fleet.terms.values() if term.name not in kept[term.vocabulary]]:
             fleet.remove(term)
 
 
-def _check_clashes(fleet: Fleet, books: Books, present: Books) -> None:
-    for provider in books.providers.values():
+def _check_clashes(fleet: Fleet, snapshot: Snapshot, present: Snapshot) -> None:
+    for provider in snapshot.providers.values():
         for uuid in (provider.uuid, fleet.provider_names.uuids.get(provider.name)):
             if uuid in fleet.providers and uuid not in present.providers:
                 raise Conflict(
                     f"Provider {provider.name!r} has the name or uuid of a native host or its child."
                 )
-    for uuid in books.consumers:
+    for uuid in snapshot.consumers:
         if (claim := fleet.claim_named(uuid)) is not None and claim.native:
             raise Conflict(f"Consumer {uuid} has the name or uuid of a native claim.")
-    for uuid in present.providers.keys() - books.providers.keys():
+    for uuid in present.providers.keys() - snapshot.providers.keys():
         if any(fleet.claims[holder].native for holder in fleet.holders.get(uuid, ())):
             raise Conflict(f"Native claims draw on {fleet.providers[uuid].name!r}, which the source lacks.")
 

@@ -13,7 +13,7 @@ from earmark.api.connections import Connections
 from earmark.core.model import Claim, Holding, Inventory, Provider
 from earmark.errors import EarmarkError, Forbidden, InvalidInput, Unauthorized, Unavailable
 from earmark.openstack.placement.usages import UNTYPED
-from earmark.openstack.transfer.books import Books
+from earmark.openstack.transfer.snapshot import Snapshot
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -112,22 +112,26 @@ class Service:
             pool.shutdown(cancel_futures=True)
         return results
 
-    def read(self) -> Books:
+    def read(self) -> Snapshot:
         """The API has no snapshot, so this is exact only while nothing writes to the service."""
-        books = Books()
+        snapshot = Snapshot()
         consumers = dict[str, None]()
-        books.terms["trait"] = self.call("GET", "/traits")["traits"]
-        books.terms["class"] = [c["name"] for c in self.call("GET", "/resource_classes")["resource_classes"]]
+        snapshot.terms["trait"] = self.call("GET", "/traits")["traits"]
+        snapshot.terms["class"] = [
+            c["name"] for c in self.call("GET", "/resource_classes")["resource_classes"]
+        ]
         listed = self.call("GET", "/resource_providers")["resource_providers"]
         for provider, holders in filter(None, self.each("Reading providers", self._provider, listed)):
-            books.providers[provider.uuid] = provider
+            snapshot.providers[provider.uuid] = provider
             consumers |= dict.fromkeys(holders)
         for claim in self.each("Reading consumers", self._consumer, consumers):
-            allocations = {p: held for p, held in claim.holding.allocations.items() if p in books.providers}
+            allocations = {
+                p: held for p, held in claim.holding.allocations.items() if p in snapshot.providers
+            }
             if allocations:
-                books.consumers[claim.uuid] = replace(claim, holding=Holding(None, allocations))
-        books.set_roots()
-        return books
+                snapshot.consumers[claim.uuid] = replace(claim, holding=Holding(None, allocations))
+        snapshot.set_roots()
+        return snapshot
 
     def _provider(self, listed: dict[str, Any]) -> tuple[Provider, list[str]] | None:
         """None for one that was deleted a moment ago."""

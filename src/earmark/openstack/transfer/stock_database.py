@@ -13,7 +13,7 @@ from earmark.errors import InvalidInput, Unavailable
 from earmark.ledger.store import StoreError
 from earmark.ledger.store.backends import backend_for
 from earmark.openstack.placement.routing import NOBODY
-from earmark.openstack.transfer.books import Books
+from earmark.openstack.transfer.snapshot import Snapshot
 
 # Releases before Xena have no `consumer_types`.
 _TABLES = (
@@ -34,25 +34,25 @@ _PLUGIN = re.compile(r"(?<=[?&])plugin=[^&]*")
 _Rows = dict[str, Sequence[Row[Any]]]
 
 
-def read_database(database: str) -> Books:
-    books = Books()
+def read_database(database: str) -> Snapshot:
+    snapshot = Snapshot()
     try:
-        rows = _snapshot(database, needs_primary=True)
+        rows = _read_tables(database, needs_primary=True)
     except Unavailable as error:
-        rows = _snapshot(database, needs_primary=False)
-        books.notes.append(
+        rows = _read_tables(database, needs_primary=False)
+        snapshot.notes.append(
             f"{error.detail.rstrip('.')}. It was read at a second try, at which a read-only server would do. "
             "A replica may lack the latest allocations."
         )
     classes = _names(rows["resource_classes"])
     traits = _names(rows["traits"])
-    books.terms = {"class": list(classes.values()), "trait": list(traits.values())}
-    _add_providers(books, rows, classes, traits)
-    _add_consumers(books, rows, classes)
-    return books
+    snapshot.terms = {"class": list(classes.values()), "trait": list(traits.values())}
+    _add_providers(snapshot, rows, classes, traits)
+    _add_consumers(snapshot, rows, classes)
+    return snapshot
 
 
-def _snapshot(database: str, *, needs_primary: bool) -> _Rows:
+def _read_tables(database: str, *, needs_primary: bool) -> _Rows:
     backend = backend_for(_without_foreign_options(database), needs_primary=needs_primary)
     if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
@@ -86,7 +86,7 @@ def _names(rows: Sequence[Row[Any]], column: str = "name") -> dict[int, str]:
     return dict(sorted((row.id, getattr(row, column)) for row in rows))
 
 
-def _add_providers(books: Books, rows: _Rows, classes: dict[int, str], traits: dict[int, str]) -> None:
+def _add_providers(snapshot: Snapshot, rows: _Rows, classes: dict[int, str], traits: dict[int, str]) -> None:
     uuids = _names(rows["resource_providers"], "uuid")
     aggregates = _names(rows["placement_aggregates"], "uuid")
     inventories: dict[int, dict[str, Inventory]] = defaultdict(dict)
@@ -98,7 +98,7 @@ def _add_providers(books: Books, rows: _Rows, classes: dict[int, str], traits: d
     aggregates_of = _linked(rows["resource_provider_aggregates"], "aggregate_id", aggregates)
     for row in sorted(rows["resource_providers"], key=lambda row: row.id):
         parent = None if row.parent_provider_id is None else uuids.get(row.parent_provider_id, "row")
-        books.providers[row.uuid] = Provider(
+        snapshot.providers[row.uuid] = Provider(
             row.uuid,
             row.name or row.uuid,
             row.uuid,
@@ -109,7 +109,7 @@ def _add_providers(books: Books, rows: _Rows, classes: dict[int, str], traits: d
             tuple(sorted(aggregates_of[row.id])),
             _seconds(row.updated_at or row.created_at),
         )
-    books.set_roots()
+    snapshot.set_roots()
 
 
 def _linked(rows: Sequence[Row[Any]], column: str, names: dict[int, str]) -> dict[int, list[str]]:
@@ -120,12 +120,12 @@ def _linked(rows: Sequence[Row[Any]], column: str, names: dict[int, str]) -> dic
     return linked
 
 
-def _add_consumers(books: Books, rows: _Rows, classes: dict[int, str]) -> None:
+def _add_consumers(snapshot: Snapshot, rows: _Rows, classes: dict[int, str]) -> None:
     uuids = _names(rows["resource_providers"], "uuid")
     held: dict[str, Allocations] = defaultdict(dict)
     for row in rows["allocations"]:
         if row.resource_provider_id not in uuids:
-            books.notes.append(f"Left out an allocation of {row.consumer_id} on a provider that is gone.")
+            snapshot.notes.append(f"Left out an allocation of {row.consumer_id} on a provider that is gone.")
             continue
         amounts = held[row.consumer_id].setdefault(uuids[row.resource_provider_id], {})
         name = _class(classes, row)
@@ -138,10 +138,10 @@ def _add_consumers(books: Books, rows: _Rows, classes: dict[int, str]) -> None:
     for uuid, allocations in held.items():
         row = known.get(uuid)  # type: ignore[assignment]
         if row is None:
-            books.notes.append(
+            snapshot.notes.append(
                 f"Consumer {uuid} has allocations and no record, so it has no project or user."
             )
-            books.consumers[uuid] = Claim(
+            snapshot.consumers[uuid] = Claim(
                 uuid,
                 Holding(None, allocations),
                 project=NOBODY,
@@ -151,7 +151,7 @@ def _add_consumers(books: Books, rows: _Rows, classes: dict[int, str]) -> None:
             )
             continue
         kind = types.get(getattr(row, "consumer_type_id", -1))
-        books.consumers[uuid] = Claim(
+        snapshot.consumers[uuid] = Claim(
             uuid,
             Holding(None, allocations),
             project=projects.get(row.project_id, NOBODY),

@@ -16,7 +16,7 @@ Owner = Literal["placement", "anyone"]
 
 
 @dataclass
-class Books:
+class Snapshot:
     """`terms` has every name of a trait or class. `notes` says what was passed over, and why."""
 
     providers: dict[str, Provider] = field(default_factory=dict)
@@ -55,23 +55,23 @@ class Books:
         return sorted(found)
 
 
-def books_of(fleet: Fleet, owner: Owner) -> Books:
+def snapshot_of(fleet: Fleet, owner: Owner) -> Snapshot:
     """The fleet as its Placement API shows it, with or without the native hosts and claims."""
-    books = Books()
+    snapshot = Snapshot()
     for provider in fleet.providers.values():
         if owner == "anyone" or not fleet.host(provider.root).record.native:
-            books.providers[provider.uuid] = provider
+            snapshot.providers[provider.uuid] = provider
     for claim in fleet.claims.values():
         if owner == "anyone" or not claim.native:
-            books.consumers[claim.uuid] = replace(
+            snapshot.consumers[claim.uuid] = replace(
                 claim,
                 holding=Holding(None, claim.charges),
                 project=claim.project or NOBODY,
                 user=claim.user or NOBODY,
             )
     for term in fleet.terms.values():
-        books.terms[term.vocabulary].append(term.name)
-    return books
+        snapshot.terms[term.vocabulary].append(term.name)
+    return snapshot
 
 
 def names_in_use(providers: Collection[Provider]) -> dict[Vocabulary, set[str]]:
@@ -81,10 +81,12 @@ def names_in_use(providers: Collection[Provider]) -> dict[Vocabulary, set[str]]:
     }
 
 
-def differences(one: Books, other: Books, names: tuple[str, str], *, generations: bool) -> Iterator[str]:
+def differences(
+    one: Snapshot, other: Snapshot, names: tuple[str, str], *, generations: bool
+) -> Iterator[str]:
     """Standard names are left out, as they only follow the version of a library."""
     providers = {uuid: provider.name for uuid, provider in (other.providers | one.providers).items()}
-    first, second = (_facts(books, providers, generations) for books in (one, other))
+    first, second = (_facts(snapshot, providers, generations) for snapshot in (one, other))
     for subject in first | second:
         if subject not in first or subject not in second:
             yield f"{subject} is only in {names[subject not in first]}."
@@ -94,11 +96,11 @@ def differences(one: Books, other: Books, names: tuple[str, str], *, generations
                     yield f"{subject}: {key} is {here} in {names[0]}, and {there} in {names[1]}."
 
 
-def _facts(books: Books, names: Mapping[str, str], generations: bool) -> dict[str, dict[str, object]]:
+def _facts(snapshot: Snapshot, names: Mapping[str, str], generations: bool) -> dict[str, dict[str, object]]:
     facts: dict[str, dict[str, object]] = {}
-    for vocabulary, terms in books.terms.items():
+    for vocabulary, terms in snapshot.terms.items():
         facts |= {f"{vocabulary.capitalize()} {name}": {} for name in terms if name.startswith(CUSTOM)}
-    for uuid, provider in books.providers.items():
+    for uuid, provider in snapshot.providers.items():
         facts[f"Provider {names[uuid]!r} ({uuid})"] = {
             "the name": provider.name,
             "the parent": provider.parent,
@@ -107,7 +109,7 @@ def _facts(books: Books, names: Mapping[str, str], generations: bool) -> dict[st
             "the set of aggregates": sorted(provider.aggregates),
             **{f"the inventory of {name}": asdict(held) for name, held in provider.inventories.items()},
         }
-    for uuid, consumer in books.consumers.items():
+    for uuid, consumer in snapshot.consumers.items():
         held = consumer.holding.allocations.items()
         facts[f"Consumer {uuid}"] = {
             "the project": consumer.project,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from earmark.core import rules
+from earmark.core.findings.finding import Finding
 from earmark.core.model import Fleet
-from earmark.openstack.reconcile.findings import Finding
 
 _NAMES_SHOWN = 12
 

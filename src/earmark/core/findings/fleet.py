@@ -2,46 +2,80 @@
 
 from collections.abc import Iterator
 
+from earmark.core.findings.addresses import Addresses
+from earmark.core.findings.broken import broken_rules
+from earmark.core.findings.devices import describe, present, shared_devices, shown
+from earmark.core.findings.finding import Finding
 from earmark.core.model import Claim, Device, Evidence, Fleet, Host, SeenDevice, SeenDomain
-from earmark.openstack.reconcile.attachments import describe, present, shared_devices, shown
-from earmark.openstack.reconcile.broken import broken_rules
-from earmark.openstack.reconcile.cloud_index import Addresses
-from earmark.openstack.reconcile.findings import Finding
 
 # A claim that changed more recently may be ahead of its host's report.
 SETTLING_SECONDS = 120
+_HOSTS_NAMED = 5
 
 
 def reconcile_fleet(fleet: Fleet, now: float) -> list[Finding]:
     findings = list(broken_rules(fleet))
-    witnesses = _Witnesses(fleet, now)
-    for host, report in witnesses.reports.values():
+    reports = _Reports(fleet, now)
+    for host, report in reports.by_root.values():
         findings += shared_devices(report, stopped_too=not host.record.native)
         if host.record.native:
-            findings += witnesses.about_domains(host, report)
-            findings += witnesses.about_claims(host)
+            findings += reports.about_domains(host, report)
+            findings += reports.about_claims(host)
         else:
-            findings += witnesses.about_novas_domains(host, report)
+            findings += reports.about_novas_domains(host, report)
     return findings
 
 
-class _Witnesses:
+def unchecked(fleet: Fleet, now: float) -> list[str]:
+    """What `reconcile_fleet` had no evidence for, so that no findings are not taken for no faults."""
+    reports = _Reports(fleet, now)
+    hosts = [host for host in fleet.hosts() if not host.root.shares]
+    unseen = [host for host in hosts if host.uuid not in reports.by_root]
+    reported = fleet.table(Evidence)
+    causes = {
+        "No agent has reported from them": [host.name for host in unseen if host.name not in reported],
+        "They are silent or down": [host.name for host in unseen if host.name in reported],
+    }
+    notes = [
+        f"What runs on {len(names):,} of {len(hosts):,} hosts was not checked ({_some(names)}). {cause}."
+        for cause, names in causes.items()
+        if names
+    ]
+    if consumers := sum(not claim.native for claim in fleet.claims.values()):
+        notes.append(
+            f"OpenStack's consumers ({consumers:,}) were not compared with Nova's servers. "
+            "`earmark audit --os-cloud NAME` does that."
+        )
+    judged = {claim.uuid: claim for root in reports.by_root for claim in fleet.claims_on(root)}
+    if recent := sum(not reports.is_settled(claim) for claim in judged.values()):
+        notes.append(
+            f"Claims that changed in the last {SETTLING_SECONDS} seconds ({recent:,}) were not checked, "
+            "as a report may lag behind them."
+        )
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(sorted(names)[:_HOSTS_NAMED]) + (", ..." if len(names) > _HOSTS_NAMED else "")
+
+
+class _Reports:
     """The last report of a host that is silent or down proves nothing, so it is left out."""
 
     def __init__(self, fleet: Fleet, now: float) -> None:
         self._fleet = fleet
         self._now = now
-        self.reports: dict[str, tuple[Host, Evidence]] = {}
+        self.by_root: dict[str, tuple[Host, Evidence]] = {}
         self._domains: dict[str, dict[str, SeenDomain]] = {}  # claim -> root -> domain
         for name, report in sorted(fleet.table(Evidence).items()):
             host = fleet.host_named(name)
             if host is None or host.record.state == "down" or (host.agent and host.agent.silent):
                 continue
-            self.reports[host.uuid] = host, report
+            self.by_root[host.uuid] = host, report
             for domain in sorted(report.domains, key=lambda domain: domain.running):
                 self._domains.setdefault(domain.claim or domain.uuid, {})[host.uuid] = domain
 
-    def _is_settled(self, claim: Claim) -> bool:
+    def is_settled(self, claim: Claim) -> bool:
         return self._now - claim.updated_at >= SETTLING_SECONDS
 
     def about_domains(self, host: Host, report: Evidence) -> Iterator[Finding]:
@@ -60,14 +94,14 @@ class _Witnesses:
                     detail = f"The domain {domain.name} has the {describe(device)}, and no claim."
                     repair = "Give it a claim, or take the card out of the host's record."
                     yield Finding("not_claimed", detail, host.name, None, proof, repair)
-            elif self._is_settled(claim) and host not in (homes := self._fleet.hosts_of(claim)):
+            elif self.is_settled(claim) and host not in (homes := self._fleet.hosts_of(claim)):
                 detail = f"It runs on {host.name}, and is charged to {' and '.join(s.name for s in homes)}."
                 repair = f"Move the claim to {host.name} and confirm the move, or move the VM back."
                 yield Finding("wrong_provider", detail, host.name, claim.label, proof, repair)
 
     def about_claims(self, host: Host) -> Iterator[Finding]:
         for claim in self._fleet.claims_on(host.uuid):
-            if claim.holding.host != host.uuid or claim.state == "held" or not self._is_settled(claim):
+            if claim.holding.host != host.uuid or claim.state == "held" or not self.is_settled(claim):
                 continue
             domains = self._domains.get(claim.uuid, {})
             here = domains.get(host.uuid)
@@ -97,7 +131,7 @@ class _Witnesses:
         addresses = Addresses(host.providers)
         for domain in (domain for domain in report.domains if domain.running):
             claim = self._fleet.claims.get(domain.uuid)
-            if claim is not None and not self._is_settled(claim):
+            if claim is not None and not self.is_settled(claim):
                 continue
             for device in present(domain):
                 provider = addresses.provider_of(device)

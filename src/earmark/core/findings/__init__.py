@@ -1,0 +1,1 @@
+"""Findings: where the ledger disagrees with what the hosts report, or a hard rule stands broken."""
