@@ -196,6 +196,7 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
             "Traits": ", ".join(host.traits),
             "Used": ", ".join(f"{resource} {_use(host, resource)}" for resource in host.used),
             "Room for": ", ".join(f"{count}x{profile}" for profile, count in host.available.items() if count),
+            "IOMMU groups": "; ".join(" + ".join(group) for group in host.iommu_groups),
             "UUID": host.uuid,
         }
     )

@@ -60,6 +60,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
     ]
     cards = [CardSpec(address=c.address, model=c.model, mode=c.mode, attach=c.attach) for c in host.cards]
     orders = Orders(owner="native", state=host.record.state, cards=cards, claims=claims)
+    orders.iommu_groups = host.record.iommu_groups
     if agent := host.agent:
         orders.boot_id = agent.boot_id
         orders.silent = agent.silent
@@ -128,7 +129,7 @@ def _foreign(fleet: Fleet, host: Host, report: Report) -> Iterator[Remnant]:
     booked |= {remnant.device.uuid for remnant in _released(host.agent, report)}
     for found in report.foreign:
         if found.uuid not in booked:
-            yield Remnant(Device(**asdict(found)), "foreign")
+            yield Remnant(Device(**asdict(found)), "foreign", reason=report.foreign_users.get(found.uuid, ""))
 
 
 def _store_evidence(fleet: Fleet, name: str, evidence: Evidence | None) -> None:

@@ -12,6 +12,7 @@ class HostRecord(Record, frozen=True):
     """Labels, state and cards of the root provider `uuid`.
 
     A root with no such record, or with one that is not `native`, belongs to the Placement API.
+    Each of `iommu_groups` lists PCI functions that go to a VM together, of which at most one is offered.
     """
 
     kind: ClassVar[str] = "host"
@@ -21,6 +22,7 @@ class HostRecord(Record, frozen=True):
     state: HostState = "up"
     labels: dict[str, str] = {}
     cards: tuple[Card, ...] = ()
+    iommu_groups: tuple[tuple[str, ...], ...] = ()
 
     @property
     def key(self) -> str:

@@ -43,6 +43,7 @@ class Orders(View, kw_only=True):
     cards: list[CardSpec] = []
     claims: list[ClaimOrder] = []
     remnants: list[Remnant] = []
+    iommu_groups: tuple[tuple[str, ...], ...] = ()
 
 
 class OrdersQuery(Body, kw_only=True):
@@ -68,7 +69,8 @@ class Report(Body, kw_only=True):
     """What an agent found, and what it did about the orders with this `version`.
 
     Without `hardware`, the host stays as it is booked. `waiting` says why it must take nothing new yet.
-    `cleaning` and `quarantined` give the reason that each released device is still there.
+    `cleaning` and `quarantined` give the reason that each released device is still there, and
+    `foreign_users` says who uses a `foreign` device, where that is known.
     """
 
     boot_id: Name
@@ -81,6 +83,7 @@ class Report(Body, kw_only=True):
     cleaning: Annotated[dict[Uuid, Text], _MANY] = {}
     quarantined: Annotated[dict[Uuid, Text], _MANY] = {}
     foreign: Annotated[list[ExactDevice], _MANY] = []
+    foreign_users: Annotated[dict[Uuid, Text], _MANY] = {}
 
 
 class Adoptee(Body, kw_only=True):

@@ -36,6 +36,7 @@ class InventorySpec(Body, kw_only=True):
 
 
 Inventories = Annotated[dict[ResourceClass, Amount | InventorySpec], Meta(max_length=256)]
+IommuGroup = Annotated[list[Name], Meta(max_length=limits.FUNCTIONS_IN_IOMMU_GROUP)]
 
 
 class ChildSpec(Body, kw_only=True):
@@ -78,6 +79,8 @@ class CardView(CardSpec, kw_only=True):
 class HostSpec(Body, kw_only=True):
     """Without `labels` or `state` a host keeps those that it has.
 
+    Each of `iommu_groups` lists PCI functions that can only go to a VM together. One of them is a whole
+    card or a VF of `cards`, and a claim of that gets them all.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
@@ -86,6 +89,7 @@ class HostSpec(Body, kw_only=True):
     traits: list[Trait] = []
     aggregates: list[Uuid] = []
     cards: Annotated[list[CardSpec], Meta(max_length=limits.CARDS_IN_HOST)] = []
+    iommu_groups: Annotated[list[IommuGroup], Meta(max_length=limits.IOMMU_GROUPS_IN_HOST)] = []
     children: dict[Name, ChildSpec] = {}
     state: HostState | None = None
     name: Name | None = None
@@ -142,6 +146,7 @@ class HostView(View, kw_only=True):
     used: dict[str, int]
     available: dict[str, int]
     agent: AgentView | None
+    iommu_groups: list[list[str]] = []
 
 
 class HostQuery(PageQuery, kw_only=True):

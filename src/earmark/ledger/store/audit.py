@@ -93,9 +93,17 @@ def _damage(fleet: Fleet) -> Iterator[str]:
     yield from _repeats("providers have the name", (provider.name for provider in fleet.providers.values()))
     yield from _repeats("claims have the name", (claim.label for claim in fleet.claims.values()))
     yield from _repeats("tokens have the name", (token.name for token in fleet.tokens.values()))
-    # A device keeps its uuid at both ends of a move.
-    uuids = ({d.uuid for end in claim.ends for d in end.devices} for claim in fleet.claims.values())
-    yield from _repeats("claims hold the device", (uuid for held in uuids for uuid in held))
+    # An mdev's uuid is unique within its host, and a move within the host keeps it at both ends.
+    for claim_devices in _device_uuids_by_host(fleet).values():
+        yield from _repeats("claims hold the device", claim_devices)
+
+
+def _device_uuids_by_host(fleet: Fleet) -> dict[str | None, list[str]]:
+    by_host: dict[str | None, list[str]] = {}
+    for claim in fleet.claims.values():
+        for host, uuid in {(end.host, device.uuid) for end in claim.ends for device in end.devices}:
+            by_host.setdefault(host, []).append(uuid)
+    return by_host
 
 
 def _is_rooted(fleet: Fleet, provider: Provider) -> bool:

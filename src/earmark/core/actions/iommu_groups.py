@@ -1,0 +1,39 @@
+"""A host's IOMMU groups. Each offers at most one of its functions, so the card rule keeps it to one VM."""
+
+from collections.abc import Sequence
+
+from earmark.core.cards.states import addresses_of
+from earmark.core.model import Card
+from earmark.core.wire.geometry import as_sysfs_spells
+from earmark.errors import InvalidInput
+
+
+def iommu_groups_from(written: list[list[str]], cards: Sequence[Card]) -> tuple[tuple[str, ...], ...]:
+    offered = offered_addresses(cards)
+    divided = {card.address for card in cards if card.mode != "passthrough"}
+    seen = set[str]()
+    groups = []
+    for at, members in enumerate(written):
+        field = f"iommu_groups[{at}]"
+        group = sorted(map(as_sysfs_spells, members))
+        for address in group:
+            if address in seen:
+                raise InvalidInput(f"{field}: The address {address} is given twice.", field=field)
+            if address in divided:
+                detail = f"Card {address} is divided among VMs, so it cannot go whole to one."
+                raise InvalidInput(f"{field}: {detail}", field=field)
+            seen.add(address)
+        rivals = [address for address in group if address in offered]
+        if len(rivals) > 1:
+            raise InvalidInput(
+                f"{field}: {rivals[0]} and {rivals[1]} can only go to one VM, and both are offered. "
+                "List one of them under `cards`, and its claim gets the whole group.",
+                field=field,
+            )
+        if len(group) > 1:
+            groups.append(tuple(group))
+    return tuple(sorted(groups))
+
+
+def offered_addresses(cards: Sequence[Card]) -> set[str]:
+    return {address for card in cards if card.profiles != () for address in addresses_of(card) or ()}
