@@ -3,7 +3,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from earmark import InvalidInput
+from earmark import InvalidInput, TooLarge
 from earmark.files.description import Description
 
 
@@ -12,8 +12,8 @@ def read(tmp_path, monkeypatch):
     """The body that files of these names and contents give, as plain data."""
     monkeypatch.chdir(tmp_path)
 
-    def body(name, content, *more, kind=None):
-        description = Description()
+    def body(name, content, *more, kind=None, encoding=None, columns=None):
+        description = Description(encoding, columns)
         for file, data in zip((name, *more[::2]), (content, *more[1::2]), strict=True):
             Path(file).write_bytes(data if isinstance(data, bytes) else data.encode())
             list(description.read(Path(file), kind))
@@ -24,9 +24,9 @@ def read(tmp_path, monkeypatch):
 
 @pytest.fixture
 def refusal(read):
-    def detail(*files):
-        with pytest.raises(InvalidInput) as raised:
-            read(*files)
+    def detail(*files, **options):
+        with pytest.raises((InvalidInput, TooLarge)) as raised:
+            read(*files, **options)
         return raised.value.detail
 
     return detail

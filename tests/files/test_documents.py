@@ -48,6 +48,14 @@ def test_json_with_comments_tabs_trailing_commas_and_escapes(read, name):
     assert read(name, text) == {"hosts": [{"name": "\U0001f600", "resources": {"MEMORY_MB": 1024}}]}
 
 
+def test_json_may_hold_several_documents_and_its_numbers_stay_as_written(read):
+    text = '{"groups": [{"name": 1.10, "policy": "affinity", "hard": false}]}\n{"claims": [{"name": "a"}]}\n'
+    assert read("f.json", text) == {
+        "groups": [{"name": "1.10", "policy": "affinity", "hard": False}],
+        "claims": [{"name": "a"}],
+    }
+
+
 def test_the_hosts_that_the_api_gives_can_be_applied(read, fleet):
     spec = {
         "resources": {"VCPU": {"total": 8, "allocation_ratio": 1.5}},
@@ -100,9 +108,10 @@ def test_json_is_read_as_the_standard_library_wrote_it(value, escaped):
         ("f.yaml", "hosts: &a [*a]", "There is no finished anchor &a"),
         ("f.yaml", "hosts: " + "[" * 50, "nested too deeply"),
         ("f.json", "[" * 5000, "nested too deeply"),
-        ("f.json", '{"hosts": [],\n"hosts": []}', "line 2: The key 'hosts' is given twice"),
-        ("f.json", '{"hosts": [\n{"name": "h"\n"resources": {}}]}', "line 3: This is not valid JSON"),
-        ("f.json", '{"hosts": [', "found the end of the file"),
+        ("f.json", '{"hosts": [],\n"hosts": []}', "f.json: The key 'hosts' is given twice"),
+        ("f.json", '{"hosts": []} {"hosts": [{"name": "h", "state": 1}]}', "f.json, hosts[0], state: '1' is"),
+        ("f.json", '{"hosts": [\n{"name": "h",\n"resources" {}}]}', "line 3: This is not valid JSON"),
+        ("f.json", '{"hosts": [', "line 1: This is not valid JSON: Unterminated object"),
         ("f.json", '{"hosts": [{"name": "\\ud83d"}]}', "half of a surrogate pair"),
         ("f.json", b"\x89PNG\r\n\x1a\n\0", "not a text file"),
     ],

@@ -77,7 +77,7 @@ def test_the_kind_comes_from_the_columns_then_the_name_and_is_never_guessed(read
         ("a,b\n1,2\n", "No header row was found"),
         ("vcpu,rack\n1,r\n", "line 1: The column 'name' is missing"),
         ("Title\nname,vcpu,memroy\n", "no column 'memroy'. Did you mean 'memory'?"),
-        ("name,vcpu,VCPU\n", "line 1: The column 'VCPU' is given twice"),
+        ("name,vcpu,VCPU\n", "line 1: The columns 'vcpu' and 'VCPU' mean the same"),
         ("name,ram,memory_gb\n", "The columns 'ram' and 'memory_gb' mean the same"),
         ('name,vcpu,notes\na,1,"two\nlines"\n\nb,many,\n', "line 5, column vcpu: Expected a number"),
         ("name,vcpu\na,-4\n", "line 2, column vcpu: Expected a number, and not '-4', which is below zero"),

@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, out, print_json
-from earmark.cli.flags import argument
+from earmark.cli.flags import Encoding, Texts, argument, option
 from earmark.cli.printing import note_dry_run, plural, print_refusal, progress_bar, say
 from earmark.core.wire.apply import Applied
 from earmark.errors import InvalidInput
@@ -26,13 +26,25 @@ def apply(
     kind: Annotated[
         Literal["hosts", "claims"] | None, typer.Option(help="What a table holds, if that is not plain.")
     ] = None,
+    column: Annotated[
+        Texts, option("--column", "HEADING=NAME", "Read a column as another, as in Cores=vcpu. Repeatable.")
+    ] = None,
+    ignore_column: Annotated[
+        Texts, option("--ignore-column", "HEADING", "Leave a column out. Repeatable.")
+    ] = None,
+    ignore_unknown: Annotated[
+        bool, typer.Option("--ignore-unknown-columns", help="Leave out each column that means nothing here.")
+    ] = False,
+    encoding: Encoding = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Add the hosts and groups in files, and place their claims, as one change."""
+    from earmark.files.columns import IGNORED, ColumnChoices
     from earmark.files.description import Description
 
-    description = Description()
+    meanings = dict(map(_heading_and_meaning, column or ())) | dict.fromkeys(ignore_column or (), IGNORED)
+    description = Description(encoding, ColumnChoices(meanings, ignore_unknown))
     with progress_bar() as progress:
         for path in files:
             task = progress.add_task(f"Reading {path.name}", total=None)
@@ -52,6 +64,13 @@ def apply(
     note_dry_run(dry_run)
     if applied.refused:
         raise typer.Exit(Exit.REFUSED)
+
+
+def _heading_and_meaning(text: str) -> tuple[str, str]:
+    heading, _, meaning = map(str.strip, text.rpartition("="))
+    if not (heading and meaning):
+        raise InvalidInput(f"--column: Expected HEADING=NAME, as in Cores=vcpu, and not {text[:80]!r}.")
+    return heading, meaning
 
 
 def _report(applied: Applied) -> None:

@@ -28,6 +28,9 @@ def argument(metavar: str, about: str, complete: Any = None) -> Any:
     return typer.Argument(metavar=metavar, help=about, autocompletion=complete, show_default=False)
 
 
+Encoding = Annotated[
+    str | None, option("--encoding", "NAME", "The files' encoding if it is not Unicode, such as cp1251.")
+]
 Texts = list[str] | None
 ClaimName = Annotated[str, argument("CLAIM", "A claim's name or uuid.", completing.claims)]
 ClaimNames = Annotated[list[str], argument("CLAIM", "Names or uuids.", completing.claims)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from earmark.cli.common import AsJson, print_json
-from earmark.cli.flags import argument
+from earmark.cli.flags import Encoding, argument
 from earmark.cli.printing import print_table, progress_bar
 from earmark.core.wire.claims import Ranking
 from earmark.errors import InvalidInput
@@ -46,6 +46,7 @@ def replay(
             metavar="FILE", help="Run every policy, and draw allocation against demand: PNG, SVG or PDF."
         ),
     ] = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a trace through a scratch ledger, and report how well a policy packs it."""
@@ -56,7 +57,7 @@ def replay(
     _check_outputs([hosts, requests, racks], [out, plot])
     if plot is not None:
         plots.check_plot(plot)
-    trace = read_trace(hosts, requests, racks, timed=departures)
+    trace = read_trace(hosts, requests, racks, timed=departures, encoding=encoding)
     outcomes = {name: _run(trace, name, protocol) for name in (get_args(Ranking) if plot else [policy])}
     if out is not None:
         _write(out, outcomes[policy].as_csv().encode())

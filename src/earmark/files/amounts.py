@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from fractions import Fraction
 
 _MEASURE = re.compile(r"\+?(?P<number>[\d.,][\d.,' \u2019_]*(?:e[+-]?\d{1,2})?)\s*(?P<unit>[a-z]*)")
@@ -42,10 +43,18 @@ def whole_number(text: str, *, decimal: str | None = ".") -> int:
     return _whole(_bare(text, decimal, whole=True), text, "a whole number")
 
 
-def size(text: str, unit: str, *, bare: str | None = None, decimal: str | None = ".") -> int:
+def size(
+    text: str,
+    unit: str,
+    *,
+    bare: str | None = None,
+    decimal: str | None = ".",
+    rounding: Callable[[Fraction], int] | None = None,
+) -> int:
     """How many of `unit` (M or G) there are in 32G or 32 GiB. A plain number is in `bare`, or in `unit`.
 
-    Every unit is a power of 1024, as in OpenStack, whose MEMORY_MB counts MiB.
+    Every unit is a power of 1024, as in OpenStack, whose MEMORY_MB counts MiB. `rounding` is only
+    for a plain number in a `bare` unit that is smaller than `unit`.
     """
     digits, suffix = _split(text, "a size such as 512M or 32G")
     given = _SIZE_UNIT.fullmatch(suffix or (bare or unit).lower())
@@ -53,6 +62,8 @@ def size(text: str, unit: str, *, bare: str | None = None, decimal: str | None =
         raise ValueError(f"Expected a size such as 512M or 32G, and not {_shown(text)}.")
     steps = "kmgtp".index(given[1]) - "kmgtp".index(unit.lower())
     value = _value(digits, decimal, whole=steps <= 0) * Fraction(1024) ** steps
+    if rounding is not None and steps < 0 and not suffix:
+        return rounding(value)
     return _whole(value, text, f"a whole number of {unit}iB")
 
 

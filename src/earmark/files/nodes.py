@@ -1,4 +1,4 @@
-"""YAML and JSON as trees that remember their lines.
+"""YAML and JSON as trees of text.
 
 Every scalar stays text until the field that it fills gives it a type. YAML's own guesses would read the
 address 41:00.0 as a number in base 60, the zone `no` as false, and the rack 010 as 8.
@@ -7,22 +7,25 @@ address 41:00.0 as a number in base 60, the zone `no` as false, and the rack 010
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jsonyx
 import yaml
+from jsonyx import allow
 
 from earmark.files.text import Place
 
 _DEPTH = 40
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _MERGE = "<<"
-_JSON_TOKEN = re.compile(r'\s+|//[^\n]*|/\*.*?\*/|("(?:[^"\\\n]|\\.)*+"|[\w.+-]+|.)', re.DOTALL)
-_JSON_SCALAR = re.compile(r"true|false|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?")
-_CLOSERS = {"{": "}", "[": "]"}
+_JSON = jsonyx.Decoder(
+    allow=allow.COMMENTS | allow.TRAILING_COMMA | allow.MISSING_COMMAS | allow.SURROGATES,
+    hooks={"int": str, "float": str, "bool": json.dumps, "object": tuple},
+)
 
 
 class Node(NamedTuple):
-    """In a mapping, `line` is the key's. `column` is set where the value came from a table."""
+    """In a mapping, `line` is the key's. In JSON it is 0. `column` is set for a value from a table."""
 
     value: "str | list[Node] | dict[str, Node] | None"
     line: int
@@ -46,18 +49,33 @@ def parse_yaml(text: str, file: str) -> list[Node]:
 
 def parse_json(text: str, file: str) -> list[Node]:
     """One node for each value, so JSON Lines works too. Comments and trailing commas are allowed."""
-    reader = _JsonReader(text, file)
-    documents = []
-    while token := reader.take():
-        documents.append(reader.node(token, 0))
-    return documents
+    try:
+        # Within brackets, and with commas optional, several documents are one list.
+        return [_from_json(value, file, 0) for value in _JSON.loads(f"[{text}\n]")]
+    except jsonyx.JSONSyntaxError as error:
+        line = min(error.lineno or 1, text.count("\n") + 1)
+        raise Place(file, line).error(f"This is not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise Place(file).error("This is nested too deeply.") from None
+
+
+def _from_json(value: Any, file: str, depth: int) -> Node:
+    if depth > _DEPTH:
+        raise RecursionError
+    if isinstance(value, list):
+        return Node([_from_json(item, file, depth + 1) for item in value], 0)
+    if not isinstance(value, tuple):
+        return Node(value, 0)
+    mapping: dict[str, Node] = {}
+    for key, member in value:
+        _add(mapping, key, _from_json(member, file, depth + 1), file)
+    return Node(mapping, 0)
 
 
 def _add(mapping: dict[str, Node], key: str, node: Node, file: str) -> None:
     if key in mapping:
-        raise Place(file, node.line).error(
-            f"The key {key[:80]!r} is given twice. The first is on line {mapping[key].line}."
-        )
+        first = f" The first is on line {mapping[key].line}." if node.line else ""
+        raise Place(file, node.line).error(f"The key {key[:80]!r} is given twice.{first}")
     mapping[key] = node
 
 
@@ -103,61 +121,3 @@ class _YamlReader:
                     raise Place(self._file, merged.line).error("<< takes a mapping, or a list of them.")
                 own = source.value | own
         return own
-
-
-class _JsonReader:
-    def __init__(self, text: str, file: str) -> None:
-        self._tokens = _JSON_TOKEN.finditer(text)
-        self._file = file
-        self._line = 1
-
-    def take(self) -> str:
-        """The next token, or nothing at the end."""
-        for found in self._tokens:
-            if found[1]:
-                return found[1]
-            self._line += found[0].count("\n")
-        return ""
-
-    def node(self, token: str, depth: int) -> Node:
-        line = self._line
-        if depth > _DEPTH:
-            raise Place(self._file, line).error("This is nested too deeply.")
-        if token == "[":
-            return Node([self.node(first, depth + 1) for first in self._members(token)], line)
-        if token == "{":
-            mapping: dict[str, Node] = {}
-            for first in self._members(token):
-                key = self._string(first, "a key in double quotes")
-                key_line = self._line
-                if (colon := self.take()) != ":":
-                    raise self._unexpected(colon, "':'")
-                _add(mapping, key, Node(self.node(self.take(), depth + 1).value, key_line), self._file)
-            return Node(mapping, line)
-        if token == "null":
-            return Node(None, line)
-        return Node(token if _JSON_SCALAR.fullmatch(token) else self._string(token, "a value"), line)
-
-    def _members(self, opener: str) -> Iterator[str]:
-        """The first token of each member. The caller reads the rest."""
-        closer = _CLOSERS[opener]
-        while (token := self.take()) != closer:
-            yield token
-            if (token := self.take()) == closer:
-                return
-            if token != ",":
-                raise self._unexpected(token, f"',' or {closer!r}")
-
-    def _string(self, token: str, expected: str) -> str:
-        if len(token) < 2 or token[0] != '"':
-            raise self._unexpected(token, expected)
-        try:
-            return str(json.loads(token)) if "\\" in token else token[1:-1]
-        except ValueError:
-            raise self._unexpected(token, "text with valid escapes") from None
-
-    def _unexpected(self, token: str, expected: str) -> Exception:
-        found = repr(token[:60]) if token else "the end of the file"
-        return Place(self._file, self._line).error(
-            f"This is not valid JSON: expected {expected}, and found {found}."
-        )

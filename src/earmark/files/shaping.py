@@ -11,7 +11,7 @@ from msgspec import inspect
 from earmark import limits
 from earmark.core.wire.decoding import convert
 from earmark.core.wire.fields import CLASS_PATTERN, DeviceSpec
-from earmark.errors import InvalidInput, did_you_mean
+from earmark.errors import InvalidInput, TooLarge, did_you_mean
 from earmark.files import amounts
 from earmark.files.nodes import Node
 from earmark.files.tables import column_name
@@ -39,12 +39,13 @@ class Entry(Generic[T]):
 class Shaper:
     """Reads the entries of one file."""
 
-    def __init__(self, file: str) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._file = ""
         # Aliases let a short file stand for an endless one.
         self._values_left = limits.FILE_VALUES
 
-    def entry(self, node: Node, kind: type[T]) -> Entry[T]:
+    def entry(self, node: Node, kind: type[T], file: str) -> Entry[T]:
+        self._file = file
         data = self._data(node, _type_of(kind), "")
         try:
             return Entry(convert(data, kind), self._file, node)
@@ -55,7 +56,7 @@ class Shaper:
     def _data(self, node: Node, kind: inspect.Type, path: str) -> Any:
         self._values_left -= 1
         if self._values_left < 0:
-            raise self._error(node, path, f"The file stands for over {limits.FILE_VALUES} values.")
+            raise TooLarge(f"{self._file}: The file stands for over {limits.FILE_VALUES} values.")
         value = node.value
         kind = _fitting(kind, node)
         if isinstance(kind, inspect.AnyType):

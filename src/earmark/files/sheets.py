@@ -1,128 +1,38 @@
 """A table of hosts or of claims, as the trees that YAML would have given."""
 
+import math
 import re
+from collections.abc import Iterator
 from functools import partial
-from pathlib import PurePath
-from typing import Literal
 
 from earmark import limits
-from earmark.errors import did_you_mean
 from earmark.files import amounts
+from earmark.files.columns import KNOWN, ColumnChoices, Columns, Kind, columns_of
 from earmark.files.nodes import Node
-from earmark.files.tables import Row, Table, column_name, parse_table
-
-Kind = Literal["hosts", "claims"]
-
-_SIZES = {
-    "memory": "MEMORY_MB",
-    "mem": "MEMORY_MB",
-    "ram": "MEMORY_MB",
-    "disk": "DISK_GB",
-}
-_SIZE_COLUMNS = {
-    f"{word}{suffix}": (resource, suffix[1:2] or None)
-    for word, resource in _SIZES.items()
-    for suffix in ("", "_mb", "_mib", "_gb", "_gib", "_tb", "_tib")
-}
-# Each field, with the headings that stand for it.
-_SHARED = {
-    "vcpu": "vcpus cpu cpus",
-    "gpu": "gpus",
-    "gpu_count": "num_gpus",
-    "traits": "trait",
-    "labels": "label",
-    "notes": "note remark remarks comment comments description",
-}
-_OWN: dict[Kind, dict[str, str]] = {
-    "hosts": {
-        "name": "host hostname",
-        "gpu": "gpus gpu_model model card cards",
-        "gpu_mode": "mode",
-        "gpu_address": "gpu_addresses address addresses pci pci_address",
-        "rack": "",
-        "zone": "",
-        "state": "",
-    },
-    "claims": {
-        "name": "vm claim instance",
-        "gpu": "gpus gpu_profile profile vgpu device devices",
-        "groups": "group",
-        "partitions": "partition",
-        "host": "",
-        "ttl": "",
-        "policy": "",
-        "project": "",
-        "user": "",
-    },
-}
-_FIELDS = {
-    kind: {word: field for field, words in (_SHARED | own).items() for word in (field, *words.split())}
-    for kind, own in _OWN.items()
-}
-_KNOWN = dict.fromkeys(["name", "vcpu", "memory", *_FIELDS["hosts"], *_FIELDS["claims"], *_SIZE_COLUMNS])
-_FILE_NAMES: dict[Kind, str] = {"hosts": "host|node|hypervisor", "claims": "claim|vm|instance|request"}
-_PREFIXED = re.compile(r"(label|resource)\s*[:.]\s*(.+)", re.IGNORECASE)
+from earmark.files.tables import Row, column_name, header_of
+from earmark.files.text import Faults
 
 
-def parse_sheet(text: str, file: str, kind: Kind | None = None) -> tuple[Kind, list[Node]]:
-    table = parse_table(text, file, _KNOWN)
-    kind = kind or _kind_of(table)
-    columns = _columns(table, kind)
-    return kind, [_Line(row, columns).node(kind) for row in table.rows]
-
-
-def _kind_of(table: Table) -> Kind:
-    """By the columns that only one kind has, or else by the file's name."""
-    known = set(table.headings) & (_FIELDS["hosts"].keys() | _FIELDS["claims"].keys())
-    if "host" in known:
-        return "claims" if any(_FIELDS["claims"].get(column) == "name" for column in known) else "hosts"
-    stem = PurePath(table.header.file).stem.casefold()
-    by_columns = [kind for kind, fields in _FIELDS.items() if known <= fields.keys()]
-    by_name = [kind for kind, words in _FILE_NAMES.items() if re.search(words, stem)]
-    for kinds in (by_columns, by_name):
-        if len(kinds) == 1:
-            return kinds[0]
-    raise table.header.error(
-        "The columns do not say whether these are hosts or claims. Add --kind hosts or --kind claims, "
-        "or put one of those words in the file's name."
-    )
-
-
-def _columns(table: Table, kind: Kind) -> dict[str, str]:
-    """Each field's column. The fields of resources and labels are resource:CLASS and label:KEY."""
-    columns: dict[str, str] = {}
-    for column, heading in table.headings.items():
-        field = _field(column, heading, kind)
-        if field is None:
-            advice = did_you_mean(column, [*_FIELDS[kind], *_SIZE_COLUMNS])
-            advice = advice or f" To keep it as a label, call it 'label:{column_name(heading)}'."
-            raise table.header.error(f"A table of {kind} has no column {heading[:80]!r}.{advice}")
-        if field != "notes" and columns.setdefault(field, column) != column:
-            first = table.headings[columns[field]]
-            raise table.header.error(f"The columns {first!r} and {heading!r} mean the same.")
-    if "name" not in columns:
-        table.require("name")
-    return columns
-
-
-def _field(column: str, heading: str, kind: Kind) -> str | None:
-    if prefixed := _PREFIXED.fullmatch(heading):
-        is_label = prefixed[1].lower() == "label"
-        return f"label:{prefixed[2]}" if is_label else f"resource:{amounts.resource_class(prefixed[2])}"
-    if column in _SIZE_COLUMNS:
-        return f"resource:{_SIZE_COLUMNS[column][0]}"
-    field = _FIELDS[kind].get(column)
-    if field == "vcpu" or column.startswith("custom_"):
-        return f"resource:{(field or column).upper()}"
-    return f"label:{field}" if field in ("rack", "zone") else field
+def parse_sheet(
+    text: str, file: str, kind: Kind | None, choices: ColumnChoices, faults: Faults
+) -> Iterator[tuple[Kind, Node]]:
+    header = header_of(text, file, [*KNOWN, *filter(None, map(column_name, choices.meanings))])
+    columns = columns_of(header, kind, choices, faults)
+    for row in header.rows(columns.names, faults):
+        with faults.noting():
+            yield columns.kind, _Line(row, columns, faults).node()
 
 
 class _Line:
-    def __init__(self, row: Row, columns: dict[str, str]) -> None:
+    def __init__(self, row: Row, columns: Columns, faults: Faults) -> None:
         self._row = row
-        self._columns = columns
+        self._kind = columns.kind
+        self._columns = columns.of_field
+        self._units = columns.units
+        self._faults = faults
 
-    def node(self, kind: Kind) -> Node:
+    def node(self) -> Node:
+        kind = self._kind
         fields = {
             "name": self._node("name", self._text("name") or None),
             "resources": Node(self._resources(), self._row.line),
@@ -135,7 +45,7 @@ class _Line:
         if kind == "hosts":
             fields["cards"] = self._node("gpu", self._cards())
             # It is a subheading or a cut row, and would strip a known host of its hardware.
-            if not (fields["resources"].value or fields["cards"].value):
+            if not (self._prefixed("resource:") or fields["cards"].value):
                 raise self._row.error("", "This row gives a host no vcpu, memory, other resource or GPU.")
         else:
             fields["devices"] = self._node("gpu", self._devices())
@@ -176,9 +86,12 @@ class _Line:
         for resource, field in self._prefixed("resource:"):
             column = self._columns[field]
             reader = partial(amounts.amount, resource)
-            if column in _SIZE_COLUMNS:
-                reader = partial(amounts.size, unit=resource[-2], bare=_SIZE_COLUMNS[column][1])
-            resources[resource] = self._node(field, str(self._row.read(column, reader)))
+            if column in self._units:
+                # Exports count disks in MiB. No VM gets less than it has, and no host offers more.
+                rounding = math.ceil if self._kind == "claims" else math.floor
+                reader = partial(amounts.size, unit=resource[-2], bare=self._units[column], rounding=rounding)
+            with self._faults.noting():
+                resources[resource] = self._node(field, str(self._row.read(column, reader)))
         return resources
 
     def _labels(self) -> dict[str, Node] | None:

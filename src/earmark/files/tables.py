@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from earmark.errors import InvalidInput, did_you_mean
 from earmark.files import amounts
-from earmark.files.text import Place, name_of, read_text
+from earmark.files.text import Faults, Place, name_of, read_text
 
 T = TypeVar("T")
 
@@ -78,34 +78,57 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
 
 
-def read_table(path: Path, known: Collection[str]) -> Table:
-    """The header is the first row with the most of the `known` column names. Other columns are kept too."""
-    return parse_table(read_text(path), name_of(path), known)
+@dataclass(frozen=True, slots=True)
+class Header:
+    """The row of headings in `text`, as they were written."""
+
+    place: Place
+    headings: list[str]
+    text: str
+    delimiter: str
+
+    def rows(self, names: list[str], faults: Faults) -> list[Row]:
+        """`names` has a name for each heading. A row that is at fault is left out."""
+        file = self.place.file
+        decimal = "." if self.delimiter == "," else None
+        rows = []
+        for line, cells in _records(self.text, self.delimiter, file):
+            if line > self.place.line and cells != self.headings and not _is_comment(cells):
+                with faults.noting():
+                    rows.append(Row(file, line, _by_column(names, cells, Place(file, line)), decimal))
+        if len(rows) > 1 and _TOTALS.fullmatch(next(filter(None, rows[-1].cells.values()), "")):
+            faults.add(rows.pop().error("", "This looks like a row of totals. Remove it."))
+        return rows
+
+
+def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Table:
+    return parse_table(read_text(path, encoding), name_of(path), known)
 
 
 def parse_table(text: str, file: str, known: Collection[str]) -> Table:
-    delimiter, header_line = _find_header(text, file, known)
-    _check_above_header(text, delimiter, Place(file, header_line), known)
-    records = (record for record in _records(text, delimiter, file) if record[0] >= header_line)
-    header = Place(file, header_line)
-    written = next(records)[1]
+    """Columns other than the `known` are kept too."""
+    header = header_of(text, file, known)
     spellings = {name.replace("_", ""): name for name in known}
-    names = [spellings.get(name.replace("_", ""), name) for name in map(column_name, written)]
+    names = [spellings.get(name.replace("_", ""), name) for name in map(column_name, header.headings)]
+    faults = Faults()
     headings: dict[str, str] = {}
-    for name, heading in zip(names, written, strict=True):
+    for name, heading in zip(names, header.headings, strict=True):
         if name in headings:
-            raise header.error(f"The column {heading!r} is given twice.")
+            faults.add(header.place.error(f"The column {heading!r} is given twice."))
         if name:
             headings[name] = heading
-    decimal = "." if delimiter == "," else None
-    rows = [
-        Row(file, line, _by_column(names, cells, Place(file, line)), decimal)
-        for line, cells in records
-        if cells != written and not _is_comment(cells)
-    ]
-    if len(rows) > 1 and _TOTALS.fullmatch(next(filter(None, rows[-1].cells.values()), "")):
-        raise rows[-1].error("", "This looks like a row of totals. Remove it.")
-    return Table(header, headings, rows)
+    rows = header.rows(names, faults)
+    faults.raise_any()
+    return Table(header.place, headings, rows)
+
+
+def header_of(text: str, file: str, known: Collection[str]) -> Header:
+    """The header is the first row with the most of the `known` column names."""
+    delimiter, line = _find_header(text, file, known)
+    place = Place(file, line)
+    _check_above_header(text, delimiter, place, known)
+    headings = next(cells for at, cells in _records(text, delimiter, file) if at >= line)
+    return Header(place, headings, text, delimiter)
 
 
 def _find_header(text: str, file: str, known: Collection[str]) -> tuple[str, int]:
