@@ -183,6 +183,8 @@ class FakeCloud(World):
         self.lacks = set()
         self.page = 1000
         self.calls = []
+        self.token_roles = frozenset({"admin", "service"})
+        self.port_writers = "service"
         self.before = lambda call: None
 
     @property
@@ -191,6 +193,9 @@ class FakeCloud(World):
 
     def newest_version(self, service):
         return self.versions[service]
+
+    def roles(self):
+        return self.token_roles
 
     def send(self, call):
         if call.service in self.lacks:
@@ -338,6 +343,8 @@ class FakeCloud(World):
             )
         port = self.ports[uuid]
         if call.method == "PUT":
+            if self.port_writers not in self.token_roles:
+                raise Refusal(403)
             if call.headers["If-Match"] != f"revision_number={port['revision_number']}":
                 raise Refusal(412)
             port |= call.body["port"] | {"revision_number": port["revision_number"] + 1}

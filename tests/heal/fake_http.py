@@ -44,6 +44,7 @@ def _token(cloud, url):
         for name in PREFIXES.keys() - cloud.lacks
     ]
     token = {"expires_at": "2999-01-01T00:00:00Z", "project": {"id": "p1"}, "catalog": catalogue}
+    token["roles"] = [{"id": name, "name": name} for name in cloud.token_roles]
     return Reply(201, json.dumps({"token": token | {"methods": ["password"]}}).encode(), cloud.now)
 
 

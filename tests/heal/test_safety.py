@@ -232,6 +232,26 @@ def test_ports_roll_back_when_the_allocation_is_refused(cloud, run, unbound):
     assert changes_in(run.journal) == []
 
 
+def test_a_token_that_may_not_write_ports_stops_the_run_before_its_first_change(cloud, run, unbound):
+    cloud.boot(cloud.host("h2"), root={})
+    cloud.token_roles = frozenset({"admin"})
+    before = cloud.books()
+    report = run.heal()
+    assert (report.code, "role `service`" in report.warnings[0]) == (6, True)
+    assert (cloud.books(), run.journal.exists()) == (before, False)
+    assert run.heal(skip_ports=True).code == 0
+
+
+def test_an_older_neutron_lets_an_administrator_write_ports(cloud, run, unbound):
+    cloud.token_roles = frozenset({"admin"})
+    cloud.port_writers = "admin"
+    assert run.heal().code == 0
+    assert kinds(run.audit()) == []
+    healed = cloud.books()
+    cloud.port_writers = "service"
+    assert (run.undo().code, cloud.books()) == (6, healed)
+
+
 def test_the_first_port_rolls_back_when_the_second_fails(cloud, run, unbound):
     before = cloud.books()
     failing(cloud, lambda call: call.method == "PUT" and unbound[1] in call.path)

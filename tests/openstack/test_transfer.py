@@ -10,7 +10,7 @@ import pytest
 import earmark
 from earmark.openstack.transfer import exporting
 from earmark.openstack.transfer.stock_database import read_database
-from tests.openstack.small_cloud import GPU, HOST, OLD_VM, VM, Placement, earmark_command, populate
+from tests.openstack.small_cloud import GPU, HOST, OLD_VM, VM, ZONE, Placement, earmark_command, populate
 from tests.support.databases import free_port
 from tests.support.fleets import host, vm
 from tests.support.servers import Server
@@ -78,6 +78,46 @@ def test_a_second_import_needs_replace_and_keeps_what_only_earmark_knows(command
         )
         assert len(copy.call("GET", f"/resource_providers?in_tree={HOST}")["resource_providers"]) == 2
         assert client.get_claim(VM).host == "compute1"
+
+
+def resize(copy, consumer):
+    body = copy.call("GET", f"/allocations/{consumer}")
+    body["allocations"] = {HOST: {"resources": {"VCPU": 2}}}
+    copy.call("PUT", f"/allocations/{consumer}", body)
+
+
+@pytest.mark.parametrize(
+    "since",
+    [lambda copy: copy.allocate(ZONE, {HOST: {"VCPU": 2}}, "INSTANCE"), lambda copy: resize(copy, VM)],
+    ids=["a boot", "a resize"],
+)
+def test_an_import_after_the_switch_loses_nothing_unless_forced(command, source, server, since):
+    assert command("import-placement", source)[0] == 0
+    copy = Placement(server.url)
+    since(copy)
+    live = copy.everything()
+    for flags in ([], ["--replace"], ["--replace", "--dry-run"]):
+        status, output = command("import-placement", source, *flags)
+        assert (status, "--replace --force" in output) == (4, True)
+    status, output = command("import-placement", source, "--replace", "--force", "--dry-run", "--json")
+    rehearsed = json.loads(output[: output.rindex("}") + 1])
+    assert (status, rehearsed["removed"] + rehearsed["changed"] in ([ZONE], [VM])) == (0, True)
+    assert copy.everything() == live
+    assert command("import-placement", source, "--replace", "--force")[0] == 0
+    assert copy.everything() == Placement(source).everything()
+
+
+def test_before_the_switch_an_import_follows_the_source(command, tmp_path):
+    assert command("import-placement", old_database(tmp_path / "a.db"), "--dry-run")[0] == 0
+    assert not (tmp_path / "earmark.db").exists()
+    assert command("import-placement", tmp_path / "a.db")[0] == 0
+    tables = ("allocations", "inventories", "resource_providers")
+    wiped = old_database(tmp_path / "b.db", "".join(f"DELETE FROM {table};" for table in tables))
+    status, output = command("import-placement", wiped, "--replace")
+    assert (status, "none of Earmark's providers" in output) == (4, True)
+    later = old_database(tmp_path / "c.db", "DELETE FROM allocations")
+    status, output = command("import-placement", later, "--replace")
+    assert (status, "1 removed" in output) == (0, True)
 
 
 def test_a_second_import_drops_the_names_that_the_source_has_not(command, source, server):

@@ -24,6 +24,7 @@ from earmark.cli import (
     plans,
     replay,
     serve,
+    stand_ins,
     tokens,
     transfer,
     verify,
@@ -38,7 +39,8 @@ _SECTIONS = {
     "Claims": "claim move start confirm abort release claims show history domain xml",
     "The fleet": "apply host group model violations watch",
     "Plans": "plan drain capacity replay",
-    "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal",
+    "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
+    "placement-manage placement-status",
     "Running Earmark": "serve token agent audit verify check backup restore",
 }
 _SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names.split()}
@@ -73,6 +75,7 @@ app.add_typer(watch.app)
 app.add_typer(plans.app)
 app.add_typer(capacity.app)
 app.add_typer(transfer.app)
+app.add_typer(stand_ins.app)
 app.add_typer(serve.app)
 app.add_typer(verify.app)
 app.add_typer(database.app)

@@ -10,6 +10,8 @@ from earmark.cli.common import DEFAULT_DATABASE
 
 app = typer.Typer()
 
+_DEFAULT_ADDRESS = "127.0.0.1:8778"
+
 
 class AuthChoice(StrEnum):
     token = "token"
@@ -19,16 +21,25 @@ class AuthChoice(StrEnum):
 
 @app.command()
 def serve(
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8778",
-    db: Annotated[str, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL")] = DEFAULT_DATABASE,
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", show_default=_DEFAULT_ADDRESS)] = None,
+    native_listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve /v1, /ui and /metrics here, and not at --listen."),
+    ] = None,
+    db: Annotated[
+        str | None, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", show_default=DEFAULT_DATABASE)
+    ] = None,
     auth: Annotated[
         AuthChoice | None,
         typer.Option(help="How callers are identified: token, unless the configuration says otherwise."),
     ] = None,
     config_file: Annotated[
         list[Path] | None,
-        typer.Option(help="A placement.conf: Keystone, policy and CORS. Repeat it to add overrides."),
+        typer.Option(help="A placement.conf, over which flags win. Repeat it to add overrides."),
     ] = None,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="Start though stock Placement's data was not imported.")
+    ] = False,
     url_prefix: Annotated[
         str, typer.Option(metavar="PATH", help="Serve everything below this path too.")
     ] = "/placement",
@@ -60,32 +71,37 @@ def serve(
     keep_history: Annotated[
         float, typer.Option(min=0, metavar="DAYS", help="How long a released claim's history is kept.")
     ] = 30.0,
-    log_format: Annotated[Literal["text", "json"], typer.Option(help="Of the log on stderr.")] = "text",
+    log_format: Annotated[
+        Literal["text", "json"] | None, typer.Option(help="Of the log on stderr.", show_default="text")
+    ] = None,
     log_requests: Annotated[
         Literal["errors", "refused", "all"], typer.Option(help="Log answers from 500, from 400, or all.")
     ] = "errors",
 ) -> None:
-    """Serve both APIs, the web page and the metrics on one port."""
+    """Serve both APIs, the web page and the metrics."""
     from earmark.openstack.placement_conf import read_conf
     from earmark.server.options import Options
     from earmark.server.running import serve as run
 
     conf = read_conf(config_file or [])
+    in_file = conf.earmark
     options = Options(
-        db,
-        listen,
-        auth.value if auth else conf.auth_strategy or "token",
-        token_file,
-        tls_cert,
-        tls_key,
-        allow_remote_noauth,
-        expiry_grace,
-        conf,
-        url_prefix,
-        proxy_headers,
-        log_format,
-        log_requests,
-        keep_retries,
-        keep_history,
+        database=db if db is not None else in_file.database or DEFAULT_DATABASE,
+        listen=listen if listen is not None else in_file.listen or _DEFAULT_ADDRESS,
+        native_listen=native_listen or in_file.native_listen,
+        auth=auth.value if auth else conf.auth_strategy or "token",
+        token_file=token_file or in_file.token_file,
+        tls_cert=tls_cert or in_file.tls_cert,
+        tls_key=tls_key or in_file.tls_key,
+        allow_remote_noauth=allow_remote_noauth,
+        allow_empty=allow_empty,
+        expiry_grace_seconds=expiry_grace,
+        conf=conf,
+        url_prefix=url_prefix,
+        proxy_headers=proxy_headers,
+        log_format=log_format,
+        log_requests=log_requests,
+        keep_retries_hours=keep_retries,
+        keep_history_days=keep_history,
     )
     run(options)

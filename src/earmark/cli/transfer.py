@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, Where, connected, err, print_json
+from earmark.cli.common import DEFAULT_DATABASE, AsJson, DryRun, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, argument, option
-from earmark.cli.printing import plural, progress_bar, say
+from earmark.cli.printing import note_dry_run, plural, progress_bar, say
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from earmark.openstack.placement_conf import PlacementConf
+    from earmark.openstack.transfer.import_checks import Changes
     from earmark.openstack.transfer.service import Credentials, Service
     from earmark.openstack.transfer.snapshot import Snapshot
 
@@ -46,23 +48,34 @@ def import_placement(
         list[Path] | None, option("--config-file", "FILE", "Read the database it names.")
     ] = None,
     db: Annotated[
-        str, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", help="Earmark's own database.")
-    ] = DEFAULT_DATABASE,
+        str | None,
+        typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", help="Earmark's own, if not the file's."),
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Discard what an earlier import brought.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --replace: discard even what Earmark itself has granted.")
+    ] = False,
+    dry_run: DryRun = False,
     os_cloud: OsCloud = None,
     os_token: OsToken = None,
     os_cacert: OsCacert = None,
     as_json: AsJson = False,
 ) -> None:
     """Copy all that stock Placement knows into Earmark, in one commit, and verify it."""
+    from earmark.openstack.placement_conf import read_conf
     from earmark.openstack.transfer.credentials import credentials_for
-    from earmark.openstack.transfer.importing import import_snapshot, load_fleet
+    from earmark.openstack.transfer.importing import import_snapshot, load_fleet, rehearse_import
     from earmark.openstack.transfer.snapshot import differences, snapshot_of
     from earmark.openstack.transfer.stock_database import read_database
 
-    source = _source_of(source, config_file)
+    if force and not replace:
+        raise InvalidInput("--force needs --replace.")
+    conf = read_conf(config_file or [])
+    if config_file:
+        source = _source_in(conf, source, config_file[-1])
+    db = db or conf.earmark.database or DEFAULT_DATABASE
 
     def read() -> "Snapshot":
         if source is not None and not source.startswith(_HTTP):
@@ -71,7 +84,12 @@ def import_placement(
             return service.read()
 
     snapshot = read()
-    import_snapshot(db, snapshot, replacing=replace)
+    if dry_run:
+        _report_rehearsal(snapshot, rehearse_import(db, snapshot, replacing=replace, force=force), as_json)
+        return
+    changes = import_snapshot(db, snapshot, replacing=replace, force=force)
+    if replace and not as_json:
+        say(f"Consumers: {_counted(changes)}.", "dim", err)
     # Both are read afresh, so that a write to Placement in the meantime shows too.
     fleet = load_fleet(db)
     latest = read()
@@ -164,16 +182,12 @@ def compare_placement(
     raise typer.Exit(Exit.REFUSED if result.differences else Exit.DONE)
 
 
-def _source_of(source: str | None, config_files: list[Path] | None) -> str | None:
-    from earmark.openstack.placement_conf import read_conf
-
-    if not config_files:
-        return source
-    if source is not None:
+def _source_in(conf: "PlacementConf", given: str | None, file: Path) -> str:
+    if given is not None:
         raise InvalidInput("Give a source or --config-file, and not both.")
-    if not (database := read_conf(config_files).database):
-        raise InvalidInput(f"{config_files[-1]} has no `connection` in [placement_database].")
-    return database
+    if not conf.database:
+        raise InvalidInput(f"{file} has no `connection` in [placement_database].")
+    return conf.database
 
 
 def _own_credentials(where: Where, stock: "Credentials") -> "Credentials":
@@ -215,6 +229,25 @@ def _report(verb: str, snapshot: "Snapshot", found: list[str], advice: str, as_j
         what = f"{plural(counts['providers'], 'provider')} and {plural(counts['consumers'], 'consumer')}"
         say(f"{verb} {what}, but they differ. {advice}" if found else f"{verb} and verified {what}.", "bold")
     raise typer.Exit(Exit.REFUSED if found else Exit.DONE)
+
+
+def _report_rehearsal(snapshot: "Snapshot", changes: "Changes", as_json: bool) -> None:
+    counts = {"providers": len(snapshot.providers), "consumers": len(snapshot.consumers)}
+    if as_json:
+        about = {"over_capacity": snapshot.over_capacity(), "notes": snapshot.notes, "differences": []}
+        print_json(counts | about | changes._asdict())
+    else:
+        lines = [f"Consumer {uuid} would be removed." for uuid in changes.removed]
+        lines += [f"Consumer {uuid} would get other allocations." for uuid in changes.changed]
+        _print_lines(snapshot.notes, lines)
+        say(
+            f"Would import {plural(counts['providers'], 'provider')}. Consumers: {_counted(changes)}.", "bold"
+        )
+    note_dry_run(True)
+
+
+def _counted(changes: "Changes") -> str:
+    return ", ".join(f"{len(uuids):,} {what}" for what, uuids in changes._asdict().items())
 
 
 def _print_lines(notes: list[str], found: list[str]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from earmark.api.cors import Cors
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, did_you_mean
 from earmark.openstack.placement.routing import PlacementSettings
 
 if TYPE_CHECKING:
@@ -18,8 +18,23 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class EarmarkSection:
+    """The section [earmark], which stock Placement ignores. Each option stands in for a flag of `serve`."""
+
+    database: str | None = None
+    listen: str | None = None
+    native_listen: str | None = None
+    token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+
+@dataclass(frozen=True)
 class PlacementConf:
-    """What Earmark takes from the file. `oslo` is for the libraries that read their own sections."""
+    """What Earmark takes from the file. `oslo` is for the libraries that read their own sections.
+
+    `database` is stock Placement's. `oslo_logs` says that the file sets where or how the log is written.
+    """
 
     oslo: "cfg.ConfigOpts | None" = None
     auth_strategy: Literal["keystone", "noauth2"] | None = None
@@ -27,6 +42,15 @@ class PlacementConf:
     cors: Cors = dataclasses.field(default_factory=Cors)
     proxy_headers: bool = False
     settings: PlacementSettings = dataclasses.field(default_factory=PlacementSettings)
+    earmark: EarmarkSection = EarmarkSection()
+    debug: bool = False
+    oslo_logs: bool = False
+
+
+_OWN_OPTIONS = [field.name for field in dataclasses.fields(EarmarkSection)]
+_PATHS = ("token_file", "tls_cert", "tls_key")
+_LOG_DESTINATIONS = ("log_config_append", "log_file", "log_dir", "use_syslog", "use_journal", "use_json")
+_LOG_FORMATS = ("use_stderr", "log_date_format", "logging_default_format_string", "default_log_levels")
 
 
 def read_conf(files: Sequence[Path]) -> PlacementConf:
@@ -35,10 +59,12 @@ def read_conf(files: Sequence[Path]) -> PlacementConf:
         return PlacementConf()
     try:
         from oslo_config import cfg
+        from oslo_log import log
         from oslo_policy import opts as policy_options
     except ImportError:
         raise InvalidInput('--config-file needs the `openstack` extra: pip install ".[openstack]"') from None
     conf = cfg.ConfigOpts()
+    log.register_options(conf)
     for group, options in _options().items():
         conf.register_opts(options, group=group)
     for group, options in policy_options.list_opts():
@@ -71,6 +97,7 @@ def _options() -> dict[str, list[Any]]:
             cfg.StrOpt("connection", secret=True),
             cfg.StrOpt("connection_parameters", secret=True),
         ],
+        "earmark": [cfg.StrOpt(name, secret=name == "database") for name in _OWN_OPTIONS],
         "placement": [
             cfg.BoolOpt("randomize_allocation_candidates"),
             cfg.IntOpt("max_allocation_candidates", min=-1),
@@ -99,7 +126,27 @@ def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
         Cors(**{name: value for name, value in cors.items() if value is not None}),
         bool(conf.oslo_middleware.enable_proxy_headers_parsing),
         PlacementSettings(**settings),
+        _earmark_section(conf),
+        conf.debug,
+        any(conf[name] for name in _LOG_DESTINATIONS) or any(_is_set(conf, name) for name in _LOG_FORMATS),
     )
+
+
+def _earmark_section(conf: "cfg.ConfigOpts") -> EarmarkSection:
+    """oslo.config passes over a mistyped option, which here would mean serving another database."""
+    # It has no public way to list what a section holds.
+    parsed: Any = conf._namespace
+    for sections in parsed._normalized:
+        for name in sections.get("earmark", {}).keys() - _OWN_OPTIONS:
+            raise InvalidInput(f"[earmark] has no option {name!r}.{did_you_mean(name, _OWN_OPTIONS)}")
+    given: dict[str, Any] = {name: value for name, value in conf.earmark.items() if value}
+    given |= {name: Path(given[name]) for name in _PATHS if name in given}
+    return EarmarkSection(**given)
+
+
+def _is_set(conf: "cfg.ConfigOpts", name: str) -> bool:
+    location = conf.get_location(name)
+    return location is not None and bool(location.location.is_user_controlled)
 
 
 def _database_url(conf: "cfg.ConfigOpts") -> str | None:

@@ -17,7 +17,8 @@ from earmark.server.observing import observed
 from earmark.server.options import Options
 
 
-def build_app(ledger: Ledger, options: Options) -> ASGIApp:
+def build_app(ledger: Ledger, options: Options, public_port: int | None = None) -> ASGIApp:
+    """On `public_port`, if there is one, only the Placement API and the health check are served."""
     access = access_for(ledger, options)
     authenticator = access.authenticator
 
@@ -41,7 +42,10 @@ def build_app(ledger: Ledger, options: Options) -> ASGIApp:
         "ui": Page(ledger, authenticator),
     }
 
+    public_faces: dict[str, ASGIApp] = {"healthz": health}
+
     def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return faces.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
+        served = public_faces if public_port and scope["server"][1] == public_port else faces
+        return served.get(scope["path"][1:].partition("/")[0], elsewhere)(scope, receive, send)
 
     return with_middleware(observed(app, metrics, faces, options.log_requests), access, options)

@@ -40,24 +40,34 @@ class Options:
     conf: PlacementConf = field(default_factory=PlacementConf)
     url_prefix: str = "/placement"
     proxy_headers: bool = False
-    log_format: LogFormat = "text"
+    log_format: LogFormat | None = None
     log_requests: LoggedRequests = "errors"
     keep_retries_hours: float = 24.0
     keep_history_days: float = 30.0
+    native_listen: str | None = None
+    allow_empty: bool = False
 
     @property
     def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
-            raise InvalidInput(f"--listen takes HOST:PORT, such as 127.0.0.1:8778, and not {self.listen!r}.")
-        return host.strip("[]"), int(port)
+        return _address("--listen", self.listen)
+
+    @property
+    def addresses(self) -> list[tuple[str, int]]:
+        """The public one, and then the native API's if it has its own."""
+        if self.native_listen is None:
+            return [self.address]
+        return [self.address, _address("--native-listen", self.native_listen)]
 
     def check(self) -> None:
-        if self.auth == "noauth2" and not self.allow_remote_noauth and not _is_loopback(self.address[0]):
-            raise InvalidInput(
-                f"noauth2 makes anyone who can reach {self.listen} an administrator. "
-                "Listen on loopback, or add --allow-remote-noauth."
-            )
+        for host, port in self.addresses:
+            if self.auth == "noauth2" and not self.allow_remote_noauth and not _is_loopback(host):
+                raise InvalidInput(
+                    f"noauth2 makes anyone who can reach {host}:{port} an administrator. "
+                    "Listen on loopback, or add --allow-remote-noauth."
+                )
+        ports = [port for _, port in self.addresses if port]
+        if len(set(ports)) < len(ports):
+            raise InvalidInput("--native-listen needs another port than --listen.")
         if self.tls_key is not None and self.tls_cert is None:
             raise InvalidInput("--tls-key needs --tls-cert.")
         if self.auth == "keystone" and self.conf.oslo is None:
@@ -66,6 +76,13 @@ class Options:
             raise InvalidInput(
                 f"--url-prefix takes an unused path, such as /placement, and not {self.url_prefix!r}."
             )
+
+
+def _address(flag: str, text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+        raise InvalidInput(f"{flag} takes HOST:PORT, such as 127.0.0.1:8778, and not {text!r}.")
+    return host.strip("[]"), int(port)
 
 
 def _is_loopback(host: str) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from earmark.core.actions.claims import describe
 from earmark.core.actions.turn import Turn
 from earmark.core.cards.bound import with_made
@@ -9,6 +11,9 @@ from earmark.core.model import Claim
 from earmark.core.rules import Breach, take
 from earmark.errors import Conflict
 from earmark.openstack.actions.consumer_groups import with_groups
+
+# The fingerprint of a consumer that an import brought, until Earmark itself writes it.
+IMPORTED = "imported"
 
 
 def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = False) -> Breach | None:
@@ -22,7 +27,7 @@ def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = Fals
             detail = f"Consumer {claim.uuid} is a native Earmark claim, and changes only through that API."
             raise Conflict(detail, code="owned_by_earmark")
     claims, swaps = with_groups(turn, claims)
-    kept = [claim for claim in claims if claim.holding.allocations]
+    kept = [_as_granted(claim) for claim in claims if claim.holding.allocations]
     released = [fleet.claims[c.uuid] for c in claims if not c.holding.allocations and c.uuid in fleet.claims]
     if (breach := take(fleet, kept, released, relabel=relabel or swaps)) is not None:
         turn.refusals.append(breach.cause)
@@ -35,3 +40,7 @@ def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = Fals
             if (bound := with_made(fleet, host)) is not None:
                 fleet.put(bound)
     return None
+
+
+def _as_granted(claim: Claim) -> Claim:
+    return replace(claim, fingerprint="") if claim.fingerprint == IMPORTED else claim

@@ -55,11 +55,14 @@ class NoEndpoint(CloudError):
 
 
 class Api(Protocol):
-    """It is called from several threads. Both methods raise CloudError if there is no reply."""
+    """It is called from several threads. Its methods raise CloudError if there is no reply."""
 
     def send(self, call: CloudCall) -> Reply: ...
 
     def newest_version(self, service: Service) -> Version: ...
+
+    def roles(self) -> frozenset[str] | None:
+        """Those of the token, if the way of logging in shows them."""
 
 
 def checked(call: CloudCall, reply: Reply) -> Reply:

@@ -11,6 +11,7 @@ from earmark.openstack.heal.placement import Outdated
 from earmark.openstack.reconcile.cloud import Port, PortBinding
 
 _FIELDS = ["id", "device_id", "resource_request", "binding:profile", "device_profile"]
+_NO_SUCH_REVISION = 2**31 - 1
 
 
 class _Group(Struct):
@@ -63,6 +64,17 @@ def ports(api: Api, server: str | None = None) -> Iterator[tuple[str, Port | Non
 def binding_of(api: Api, uuid: str) -> PortBinding:
     found = read_if_there(api, CloudCall("network", f"/ports/{uuid}"), _OnePort)
     return _binding(found.port) if found else None
+
+
+def refuses_bindings(api: Api, uuid: str) -> bool:
+    """Ask with a write that cannot land: Neutron applies its policy first, and then the revision."""
+    path = f"/ports/{uuid}"
+    found = read_if_there(api, CloudCall("network", path), _OnePort)
+    if found is None or found.port.revision_number is None:
+        return False
+    body = {"port": {"binding:profile": found.port.profile or {}}}
+    never = {"If-Match": f"revision_number={_NO_SUCH_REVISION}"}
+    return api.send(CloudCall("network", path, method="PUT", body=body, headers=never)).status == 403
 
 
 def rebind(api: Api, uuid: str, before: PortBinding, after: PortBinding) -> None:

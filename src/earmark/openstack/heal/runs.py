@@ -13,7 +13,7 @@ from earmark.openstack.heal.api import CloudError
 from earmark.openstack.heal.journal import Intent, changes_in
 from earmark.openstack.heal.mending import Mender, RepairResult, as_found
 from earmark.openstack.heal.reader import Reader
-from earmark.openstack.heal.writer import Stuck, Writer, same
+from earmark.openstack.heal.writer import NEEDS_SERVICE_ROLE, Stuck, Writer, same
 from earmark.openstack.reconcile.cloud import Cloud, Port
 from earmark.openstack.reconcile.findings import LEAKS, Rebind, Repair, Verdict, Write
 from earmark.openstack.reconcile.openstack import judge_cloud, reconcile_cloud
@@ -81,6 +81,8 @@ def heal(
     if instance is not None and not report.outcomes:
         report.outcomes = [as_found(verdict) for verdict in judge_cloud(cloud) if verdict.uuid in chosen]
     damaged = [each.verdict for each in report.outcomes if each.verdict.repair or each.verdict.doubt]
+    if _ports_are_forbidden(writer, [verdict.repair for verdict in damaged if verdict.repair]):
+        return _stopped_for_ports(report)
     mender = Mender(reader, writer, lambda verdict: True, most)
     mender.mend([verdict for verdict in damaged if cloud.servers[verdict.uuid].node is not None])
     report.outcomes = [mender.outcomes.get(each.verdict.uuid, each) for each in report.outcomes]
@@ -91,6 +93,8 @@ def heal(
 def undo(reader: Reader, writer: Writer, journal: Path, *, dry_run: bool = False) -> Report:
     """Reverse each change, the newest first, where nothing has changed on top of it."""
     changes = changes_in(journal)[::-1]
+    if _ports_are_forbidden(writer, [change.repair for change in changes]):
+        return _stopped_for_ports(Report(len(changes), []))
     outcomes = []
     for done, change in enumerate(changes, 1):
         outcomes.append(_reverse(reader, writer, change))
@@ -98,6 +102,20 @@ def undo(reader: Reader, writer: Writer, journal: Path, *, dry_run: bool = False
     return Report(
         len(changes), outcomes, code=_heal_code(reader, outcomes, False, force=False, dry_run=dry_run)
     )
+
+
+def _ports_are_forbidden(writer: Writer, repairs: list[Repair]) -> bool:
+    ports = [rebind.port.uuid for repair in repairs for rebind in repair.rebinds]
+    try:
+        return bool(ports) and not writer.may_rebind(ports[0])
+    except CloudError:
+        return False  # Each repair meets the same failure, and reports it.
+
+
+def _stopped_for_ports(report: Report) -> Report:
+    report.warnings.append(f"Nothing was changed, as Neutron refuses this token. {NEEDS_SERVICE_ROLE}")
+    report.code = exits.PORTS_UNWRITTEN
+    return report
 
 
 def _report(cloud: Cloud) -> Report:

@@ -59,6 +59,15 @@ class SdkApi:
             raise CloudError(service, f"{NAMES[service]} cannot be reached, or does not list its versions.")
         return int(found.max_microversion[0]), int(found.max_microversion[1])
 
+    def roles(self) -> frozenset[str] | None:
+        session: Any = self._connection.session
+        if not hasattr(session.auth, "get_access"):
+            return None
+        try:
+            return frozenset(session.auth.get_access(session).role_names)
+        except _FAILURES as error:
+            raise _explain("network", error) from None
+
     def _proxy(self, service: Service) -> Any:
         with self._discovering:
             return getattr(self._connection, service)

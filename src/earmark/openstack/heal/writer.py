@@ -5,12 +5,17 @@ from typing import Protocol
 from earmark.core import rules
 from earmark.core.model import Fleet
 from earmark.openstack.heal import neutron
-from earmark.openstack.heal.api import CloudError
+from earmark.openstack.heal.api import Api, CloudError
 from earmark.openstack.heal.journal import Journal
 from earmark.openstack.heal.reader import Reader
 from earmark.openstack.reconcile.cloud import Consumer
 from earmark.openstack.reconcile.findings import Rebind, Repair
 from earmark.openstack.reconcile.openstack import as_claim
+
+NEEDS_SERVICE_ROLE = (
+    "From Neutron 24, writing a port's binding needs the role `service`. Give it with "
+    "`openstack role add --user USER --project PROJECT service`, or heal with --skip-port-allocations."
+)
 
 
 class Stuck(CloudError):
@@ -18,6 +23,9 @@ class Stuck(CloudError):
 
 
 class Writer(Protocol):
+    def may_rebind(self, port: str) -> bool:
+        """False if Neutron would refuse to write this port's binding. Nothing is changed."""
+
     def make(self, servers: list[str], repair: Repair) -> None:
         """Make all of the repair, or raise CloudError. A lack of room has the `answer` 409."""
 
@@ -28,11 +36,19 @@ def same(one: Consumer, other: Consumer) -> bool:
     return not one.allocations or (one.project, one.user) == (other.project, other.user)
 
 
+def _has_service_role(api: Api) -> bool:
+    return "service" in (api.roles() or ())
+
+
 class CloudWriter:
     def __init__(self, reader: Reader, journal: Journal) -> None:
         self._api = reader.api
         self._placement = reader.placement
         self._journal = journal
+
+    def may_rebind(self, port: str) -> bool:
+        # An older Neutron, or one with the old policy defaults, is content with an administrator.
+        return _has_service_role(self._api) or not neutron.refuses_bindings(self._api, port)
 
     def make(self, servers: list[str], repair: Repair) -> None:
         self._journal.intend(servers, repair)
@@ -80,6 +96,11 @@ class Rehearsal:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._fleet = Fleet()
+
+    def may_rebind(self, port: str) -> bool:
+        if self._reader.api.roles() is not None and not _has_service_role(self._reader.api):
+            self._reader.warnings.append(f"Ports would be written. {NEEDS_SERVICE_ROLE}")
+        return True
 
     def make(self, servers: list[str], repair: Repair) -> None:
         for write in repair.writes:

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from earmark.core.actions import Turn
 from earmark.core.cards.bound import with_made
 from earmark.core.model import Claim, Fleet, Principal
-from earmark.errors import Conflict
 from earmark.ledger import Ledger
 from earmark.ledger.store import Store
 from earmark.openstack.actions.consumer_groups import rewritten
+from earmark.openstack.actions.consumers import IMPORTED
 from earmark.openstack.actions.provider_terms import declare
-from earmark.openstack.transfer.snapshot import Snapshot, differences, names_in_use, snapshot_of
+from earmark.openstack.transfer.import_checks import Changes, check_import
+from earmark.openstack.transfer.snapshot import Snapshot, names_in_use, snapshot_of
 
 
 def load_fleet(database: str) -> Fleet:
@@ -22,23 +23,32 @@ def load_fleet(database: str) -> Fleet:
         return Fleet.of(store.load()[1])
 
 
-def import_snapshot(database: str, snapshot: Snapshot, *, replacing: bool) -> None:
+def import_snapshot(database: str, snapshot: Snapshot, *, replacing: bool, force: bool) -> Changes:
     """Servers that are running on the database take it in like any other commit."""
     user = "import"
     with suppress(KeyError, OSError):
         user = f"local:{getpass.getuser()}"
 
-    async def commit() -> None:
+    def action(turn: Turn) -> Changes:
+        changes = check_import(turn.fleet, snapshot, replacing=replacing, force=force)
+        adopt(turn, snapshot, replacing=replacing)
+        return changes
+
+    async def commit() -> Changes:
         ledger = Ledger(Store.open(database))
         try:
             await ledger.start()
-            await ledger.submit(
-                lambda turn: adopt(turn, snapshot, replacing=replacing), Principal(user, "admin")
-            )
+            return await ledger.submit(action, Principal(user, "admin"))
         finally:
             await ledger.close()
 
-    asyncio.run(commit())
+    return asyncio.run(commit())
+
+
+def rehearse_import(database: str, snapshot: Snapshot, *, replacing: bool, force: bool) -> Changes:
+    """What `import_snapshot` would change or raise. No database is made."""
+    fleet = load_fleet(database) if Store.exists(database) else Fleet()
+    return check_import(fleet, snapshot, replacing=replacing, force=force)
 
 
 def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
@@ -48,17 +58,6 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
     """
     fleet = turn.fleet
     present = snapshot_of(turn.fleet, "placement")
-    _check_clashes(fleet, snapshot, present)
-    if present.providers and not replacing:
-        present.terms = snapshot.terms
-        if difference := next(
-            differences(snapshot, present, ("the source", "Earmark"), generations=True), None
-        ):
-            raise Conflict(
-                f"Earmark has other Placement data already. {difference} "
-                "Add --replace to discard it for the source's.",
-                code="not_empty",
-            )
     for uuid in present.consumers.keys() - snapshot.consumers.keys():
         turn.note(fleet.claims[uuid], "released", "by an import")
         fleet.remove(fleet.claims[uuid])
@@ -90,23 +89,11 @@ def _adopt_terms(turn: Turn, snapshot: Snapshot, replacing: bool) -> None:
             fleet.remove(term)
 
 
-def _check_clashes(fleet: Fleet, snapshot: Snapshot, present: Snapshot) -> None:
-    for provider in snapshot.providers.values():
-        for uuid in (provider.uuid, fleet.provider_names.uuids.get(provider.name)):
-            if uuid in fleet.providers and uuid not in present.providers:
-                raise Conflict(
-                    f"Provider {provider.name!r} has the name or uuid of a native host or its child."
-                )
-    for uuid in snapshot.consumers:
-        if (claim := fleet.claim_named(uuid)) is not None and claim.native:
-            raise Conflict(f"Consumer {uuid} has the name or uuid of a native claim.")
-    for uuid in present.providers.keys() - snapshot.providers.keys():
-        if any(fleet.claims[holder].native for holder in fleet.holders.get(uuid, ())):
-            raise Conflict(f"Native claims draw on {fleet.providers[uuid].name!r}, which the source lacks.")
-
-
 def _merged(turn: Turn, consumer: Claim) -> Claim:
     consumer = rewritten(turn.fleet, consumer)
     return replace(
-        consumer, created_at=consumer.created_at or turn.now, updated_at=consumer.updated_at or turn.now
+        consumer,
+        fingerprint=IMPORTED,
+        created_at=consumer.created_at or turn.now,
+        updated_at=consumer.updated_at or turn.now,
     )

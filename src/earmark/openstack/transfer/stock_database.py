@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ from earmark.core.model import Allocations, Claim, Holding, Inventory, Provider
 from earmark.errors import InvalidInput, Unavailable
 from earmark.ledger.store import StoreError
 from earmark.ledger.store.backends import backend_for
+from earmark.ledger.store.backends.address import address_of
 from earmark.openstack.placement.routing import NOBODY
 from earmark.openstack.transfer.snapshot import Snapshot
 
@@ -52,13 +54,27 @@ def read_database(database: str) -> Snapshot:
     return snapshot
 
 
+def count_providers(database: str) -> int:
+    """None are counted in a database that has no such table."""
+    with _connected(database, needs_primary=False) as connection:
+        if not inspect(connection).has_table("resource_providers"):
+            return 0
+        return int(connection.execute(text("SELECT count(*) FROM resource_providers")).scalar_one())
+
+
 def _read_tables(database: str, *, needs_primary: bool) -> _Rows:
+    with _connected(database, needs_primary=needs_primary) as connection:
+        return _rows(connection, str(address_of(_without_foreign_options(database))))
+
+
+@contextmanager
+def _connected(database: str, *, needs_primary: bool) -> Iterator[Connection]:
     backend = backend_for(_without_foreign_options(database), needs_primary=needs_primary)
     if backend.address.is_missing_file():
         raise InvalidInput(f"There is no file {backend.address}.")
     try:
         with backend.transaction(writing=False, lengthy=True) as connection:
-            return _rows(connection, str(backend.address))
+            yield connection
     except StoreError as error:
         raise Unavailable(f"Cannot read Placement's database {backend.address}: {error.cause}") from None
     finally:

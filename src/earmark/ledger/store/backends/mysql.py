@@ -1,5 +1,6 @@
 """MariaDB and MySQL, alone or in a Galera cluster, through PyMySQL."""
 
+import ssl
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,6 +44,7 @@ _OPTIONS: dict[str, Callable[[str], object]] = {
     "ssl_key": str,
     "ssl_verify_cert": _flag,
     "ssl_verify_identity": _flag,
+    "ssl_check_hostname": _flag,
     "ssl_disabled": _flag,
     "charset": lambda _: "utf8mb4",
     "binary_prefix": _flag,
@@ -163,7 +165,29 @@ def _options(address: Address) -> dict[str, Any]:
         except ValueError:
             raise InvalidInput(f"The database's URL has a bad value for {key}: {text!r}.") from None
     options.pop("binary_prefix", None)
-    return options
+    return _with_verification(options)
+
+
+def _with_verification(options: dict[str, Any]) -> dict[str, Any]:
+    """A CA means that the server's certificate and name are checked, as it does to SQLAlchemy.
+
+    PyMySQL checks neither for `ssl_ca` alone, and no name without a CA, so it is given a finished context.
+    """
+    by_name = options.pop("ssl_check_hostname", options.get("ssl_verify_identity"))
+    verifies = by_name or options.get("ssl_verify_cert", "ssl_ca" in options)
+    if not verifies or options.get("ssl_disabled"):
+        return options
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl_ca"))
+        if "ssl_cert" in options:
+            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"))
+    except OSError as error:
+        files = ", ".join(options[key] for key in ("ssl_ca", "ssl_cert", "ssl_key") if key in options)
+        raise InvalidInput(f"Cannot use the database's TLS files ({files}): {error}") from None
+    context.check_hostname = by_name is not False
+    # The certificates that MySQL makes for itself do not pass the strict checks of Python 3.13.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return {key: value for key, value in options.items() if not key.startswith("ssl_")} | {"ssl": context}
 
 
 def _prepare(connection: Any, settings: dict[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,9 @@ _BUSY_SECONDS = 30.0
 _ROWS_AT_ONCE = 64
 # Enough for every number of rows, in each statement of a commit.
 _PREPARED = 8 * _ROWS_AT_ONCE
+# The first releases without the WAL-reset bug: of the main line, and of the two older lines that got the fix.
+_WAL_FIXED = (3, 51, 3)
+_WAL_BACKPORTS = {(3, 50): 7, (3, 44): 6}
 
 
 class SQLite(Backend):
@@ -81,8 +84,23 @@ class SQLite(Backend):
             text = self._compiled(statement).string.replace(marks, ", ".join([marks] * len(some)))
             _driver(connection).execute(text, tuple(chain.from_iterable(some)))
 
+    def risks(self, connection: Connection) -> Iterator[str]:
+        if _has_wal_reset_bug(sqlite3.sqlite_version_info):
+            yield (
+                f"SQLite {sqlite3.sqlite_version} has the WAL-reset bug, unless your distribution has "
+                "patched it: two processes that write to the database at once can lose commits or damage it. "
+                "Use SQLite 3.51.3 or later, or let one server do all the writing and call it with --url."
+            )
+
     def surely_failed(self, cause: BaseException) -> bool:
         return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+
+
+def _has_wal_reset_bug(version: tuple[int, int, int]) -> bool:
+    major, minor, patch = version
+    if (major, minor) in _WAL_BACKPORTS:
+        return patch < _WAL_BACKPORTS[major, minor]
+    return version < _WAL_FIXED
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
