@@ -31,6 +31,7 @@ from earmark.cli import (
     watch,
 )
 from earmark.cli.common import err, exit_code, print_json
+from earmark.cli.help import hide_python_types
 from earmark.cli.printing import print_refusal, say
 from earmark.errors import EarmarkError, NoFit
 
@@ -53,6 +54,7 @@ class _Commands(TyperGroup):
         return [name for name in _SECTION_OF | dict(self.commands) if name in self.commands]
 
 
+hide_python_types()
 app = typer.Typer(
     cls=_Commands,
     help="Race-free placement for virtual machines and their GPUs.",
