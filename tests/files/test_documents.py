@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from earmark import limits
+from earmark import InvalidInput, limits
 from earmark.files.nodes import parse_json
 
 HOST = "hosts:\n  - name: h\n    resources: {VCPU: 1}\n"
@@ -134,3 +134,14 @@ def test_aliases_cannot_expand_without_end(refusal, monkeypatch):
     levels = [f"x-{n}: &n{n} {{children: {{a: *n{n - 1}, b: *n{n - 1}}}}}" for n in range(1, 30)]
     text = "\n".join(["x-0: &n0 {}", *levels, "hosts: [{name: h, <<: *n29}]"])
     assert "stands for over 1000 values" in refusal("f.yaml", text)
+
+
+def test_a_host_needs_no_resources_of_its_own_if_its_children_have_them(read, refusal, fleet):
+    text = "hosts:\n- name: h\n  children: {n0: {resources: {vcpu: 4}}, n1: {resources: {vcpu: 4}}}\n"
+    fleet.apply(read("f.yaml", text))
+    assert fleet.get_host("h").capacity == {"VCPU": 8}
+    assert fleet.put_host("h", {"children": {"n0": {"resources": {"VCPU": 2}}}}).capacity == {"VCPU": 2}
+    assert "line 2: A host needs resources" in refusal("f.yaml", "hosts:\n- {name: h, labels: {a: b}}")
+    with pytest.raises(InvalidInput, match="A host needs resources"):
+        fleet.put_host("h", {"labels": {"a": "b"}})
+    assert fleet.put_host("bare", {"resources": {}}).capacity == {}

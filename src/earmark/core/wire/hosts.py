@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import UNSET, Meta
 
 from earmark import limits
 from earmark.core.model import HostState, Lock, Mode
@@ -79,12 +79,13 @@ class CardView(CardSpec, kw_only=True):
 class HostSpec(Body, kw_only=True):
     """Without `labels` or `state` a host keeps those that it has.
 
+    `resources` may be left out if the host's `children` hold them all.
     Each of `iommu_groups` lists PCI functions that can only go to a VM together. One of them is a whole
     card or a VF of `cards`, and a claim of that gets them all.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
-    resources: Inventories
+    resources: Inventories = UNSET  # type: ignore[assignment]
     labels: Labels | None = None
     traits: list[Trait] = []
     aggregates: list[Uuid] = []
@@ -99,6 +100,13 @@ class HostSpec(Body, kw_only=True):
     used: Any = None
     available: Any = None
     agent: Any = None
+
+    def __post_init__(self) -> None:
+        if self.resources is UNSET:  # type: ignore[comparison-overlap]
+            # A body with only labels, say, would strip a known host of its hardware.
+            if not any(child.resources or child.children for child in self.children.values()):
+                raise ValueError("A host needs `resources`, or `children` that have them")
+            self.resources = {}
 
 
 class HostPatch(Body, kw_only=True):
