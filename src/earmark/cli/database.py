@@ -10,9 +10,11 @@ import typer
 
 from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, err, print_json
 from earmark.cli.printing import plural, say, time_text
-from earmark.errors import InvalidInput
+from earmark.errors import Conflict, InvalidInput, Unavailable
 
 app = typer.Typer()
+
+_REMEDY = "Go back to a backup with `earmark restore FILE --replace`."
 
 Database = Annotated[
     str | None,
@@ -47,11 +49,20 @@ def restore(
     """Fill a database of any kind from a backup, whole or not at all."""
     from earmark.ledger.store import Store
     from earmark.ledger.store import backup as backups
+    from earmark.ledger.store.damaged_file import damaged_file, name_aside
 
     # Before a database is made for it.
     backups.opening_of(file)
-    with closing(Store.open(_chosen(db))) as store:
-        contents = backups.restore(store, file, replacing=replace)
+    if (damaged := damaged_file(_chosen(db))) is None:
+        with closing(Store.open(_chosen(db))) as store:
+            contents = backups.restore(store, file, replacing=replace)
+    elif replace:
+        aside = name_aside(damaged)
+        contents = backups.restore_over_damage(damaged, aside, file)
+        say(f"The damaged file is kept as {aside}.", "yellow", err)
+    else:
+        detail = f"{damaged} is damaged, or is no database. Add --replace to set it aside."
+        raise Conflict(detail, code="not_empty")
     if as_json:
         print_json(contents._asdict())
         return
@@ -65,7 +76,10 @@ def check(db: Database = None, as_json: AsJson = False) -> None:
     """Recompute every invariant from the stored records. Nothing is changed."""
     from earmark.ledger.store import Store
     from earmark.ledger.store.audit import audit
+    from earmark.ledger.store.damaged_file import damaged_file
 
+    if damaged := damaged_file(_chosen(db)):
+        raise Unavailable(f"{damaged} is damaged, or is no database. {_REMEDY}")
     with closing(Store.open(_chosen(db), create=False)) as store:
         found = audit(store)
         risks = store.risks()
@@ -83,6 +97,8 @@ def check(db: Database = None, as_json: AsJson = False) -> None:
             "is damaged" if found.damage else "is whole, and breaks hard rules" if broken else "is sound"
         )
         say(f"Revision {found.revision} {verdict}: {_counted(found.records)}.")
+        if found.damage:
+            say(_REMEDY)
     raise typer.Exit(Exit.FAILED if found.damage else Exit.REFUSED if broken else Exit.DONE)
 
 

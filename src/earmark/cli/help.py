@@ -1,4 +1,4 @@
-"""What `--help` shows beside each flag. Recent releases of Typer would show Python's types, such as <bool>."""
+"""What `--help` shows beside each flag. The newest Typer would show Python's types, such as <bool>."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,6 +20,7 @@ from sqlalchemy import Connection, Row, Table, delete, insert, select, update
 from earmark.core.model import Agent
 from earmark.errors import Conflict, EarmarkError, InvalidInput
 from earmark.ledger.store import schema
+from earmark.ledger.store.damaged_file import replacement_for
 from earmark.ledger.store.entries import StoreError, decode_record, packed, unpacked
 from earmark.ledger.store.session import read_head
 from earmark.ledger.store.store import Store
@@ -95,6 +96,16 @@ def restore(store: Store, path: Path, *, replacing: bool = False) -> Contents:
         revision = max(was.revision, opening.revision) + 1
         connection.execute(update(schema.head).values(revision=revision, hash=secrets.token_hex(16)))
     return Contents(opening.revision, opening.at, dict(counts))
+
+
+def restore_over_damage(damaged: Path, aside: Path, path: Path) -> Contents:
+    """The backup fills a new SQLite file, which takes the damaged one's place."""
+    if damaged.samefile(path):
+        raise InvalidInput(f"{path} is the backup. Name the database to fill with --db.")
+    with replacement_for(damaged, aside) as new, closing(Store.open(str(new))) as store:
+        contents = restore(store, path)
+    _sync_folder(damaged.parent)
+    return contents
 
 
 def opening_of(path: Path) -> _Opening:
