@@ -123,6 +123,7 @@ class FakeSysfs(Sysfs):
         self.top = Path(root)
         self.gpus, self.held, self.broken, self.writes = {}, set(), set(), []
         self._files, self._kernel = {}, threading.Lock()
+        self._groups = {}
         self.put("devices/system/cpu/online", "0-63")
         self.add_node(0, "0-63", 256)
 
@@ -136,10 +137,16 @@ class FakeSysfs(Sysfs):
         self.put(f"devices/system/node/node{number}/cpulist", cpus)
         self.put(f"devices/system/node/node{number}/meminfo", f"Node {number} MemTotal:  {gib << 20} kB")
 
-    def add_function(self, address, vendor, device, kind="0x030200", driver=None, card=None, node=0):
+    def add_function(
+        self, address, vendor, device, kind="0x030200", driver=None, card=None, node=0, group=None
+    ):
+        """It has an IOMMU group of its own, unless `group` names one to share."""
         for name, text in {"vendor": vendor, "device": device, "class": kind, "numa_node": node}.items():
             self.put(f"devices/pci/{address}/{name}", text)
         self._link(f"bus/pci/devices/{address}", f"../../../devices/pci/{address}")
+        group = group or self._groups.setdefault(address, 100 + len(self._groups))
+        self._link(f"devices/pci/{address}/iommu_group", f"../../../kernel/iommu_groups/{group}")
+        self._link(f"kernel/iommu_groups/{group}/devices/{address}", f"../../../../devices/pci/{address}")
         if driver:
             self._link(f"devices/pci/{address}/driver", f"../../../bus/pci/drivers/{driver}")
         if card:

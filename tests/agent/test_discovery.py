@@ -57,7 +57,7 @@ def test_numa_nodes_can_carry_the_cpus_and_memory(new_host):
     host.sysfs.add_node(2, "", 16)
     view = host.settle().view
     assert view.resources == {"DISK_GB": 900}
-    assert view.capacity == {"DISK_GB": 900, "VCPU": 26, "MEMORY_MB": 80 * 1024}
+    assert view.capacity == {"DISK_GB": 900, "VCPU": 26, "MEMORY_MB": 64 * 1024}
     assert [view.children[node].resources["VCPU"].reserved for node in ("numa0", "numa1")] == [2, 1]
 
 

@@ -31,7 +31,7 @@ DOMAIN = f"""<?xml version="1.0" encoding="UTF-8"?>
 
 
 def test_a_definition_is_read_as_libvirt_reads_it():
-    assert read_domain(DOMAIN)[1:] == ("wörk & play", None, (OTHER, "0000:05:02.1"), 8, 4096)
+    assert read_domain(DOMAIN)[1:6] == ("wörk & play", None, (OTHER, "0000:05:02.1"), 8, 4096)
 
 
 @pytest.mark.parametrize(
@@ -116,3 +116,23 @@ def test_a_function_that_was_adopted_as_an_interface_moves_as_one():
     assert interface.attrib == {"type": "hostdev"}
     assert interface.find("source/address").get("type") == "pci"
     assert read_domain(moved).sources == (OTHER, there.source)
+
+
+@pytest.mark.parametrize("first", [Hostdev(MDEV, "mdev", "L4-4Q"), Hostdev("0000:41:00.4", "pci", "L4-4Q")])
+def test_a_console_survives_a_move_to_a_function(first):
+    xml = merge("<domain/>", CLAIM, "a", [first]).replace(' display="off"', "")
+    xml = xml.replace("<hostdev ", "<hostdev display='on' ramfb='on' ")
+    moved = ET.fromstring(merge(xml, CLAIM, "a", [Hostdev("0000:81:00.4", "pci", "L4-4Q")]))
+    assert moved.find("devices/hostdev").attrib == {
+        "display": "on",
+        "ramfb": "on",
+        "mode": "subsystem",
+        "type": "pci",
+        "managed": "no",
+    }
+
+
+def test_a_merge_keeps_the_settings_of_a_source():
+    hostdevs = [Hostdev("0000:41:00.0", "managed-pci", "L4")]
+    xml = merge("<domain/>", CLAIM, "a", hostdevs).replace("<source>", '<source writeFiltering="no">')
+    assert merge(xml, CLAIM, "a", hostdevs) == xml

@@ -3,12 +3,13 @@
 import uuid
 from typing import NamedTuple
 
-from earmark.agent.drivers import Context, Present
+from earmark.agent.drivers import Context
 from earmark.agent.drivers.pci import is_gpu
 from earmark.agent.evidence import attachable
-from earmark.agent.hardware import Hardware, KnownTypes
+from earmark.agent.hardware import Hardware, KnownTypes, Survey
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.sysfs import PCI
+from earmark.agent.users import why_unclear
 from earmark.client import Client, domain_xml
 from earmark.core.wire.agents import Adoptee, ExactDevice
 from earmark.core.wire.claims import ClaimView
@@ -42,8 +43,6 @@ def adopt(
         advice = "Start its agent first." if orders.owner is None else "OpenStack owns it."
         raise Conflict(f"{host} is not a native host. {advice}")
     survey = hardware.survey(known_types)
-    things = attachable(hardware.context, survey)
-    functions = {vf for card in survey.cards.values() for vf in card.vfs or ()}
     claimed = {claim.uuid for claim in orders.claims}
     adoption = Adoption([], {})
     # Where two definitions name one device, it goes to the domain that runs.
@@ -52,14 +51,14 @@ def adopt(
             continue
         try:
             _check_unclaimed(client, guest)
-            adoptee = _adoptee(hardware.context, guest, things, functions, prefix)
+            adoptee = _adoptee(hardware.context, survey, guest, prefix)
             [claim] = client.adopt(host, [adoptee], dry_run=dry_run)
         except (Conflict, InvalidInput) as error:
             adoption.skipped[guest.domain.name] = error.detail
             continue
         adoption.claims.append(claim)
         if not dry_run:
-            hostdevs = domain_xml.hostdevs_for(claim.devices, orders.cards)
+            hostdevs = domain_xml.hostdevs_for(claim.devices, orders.cards, orders.iommu_groups)
             hypervisor.mark(guest, domain_xml.claim_element(claim.uuid, claim.name, hostdevs))
     return adoption
 
@@ -87,11 +86,21 @@ def _check_never_offered(context: Context, address: str) -> None:
         )
 
 
-def _adoptee(
-    context: Context, guest: Guest, things: dict[str, Present], functions: set[str], prefix: str
-) -> Adoptee:
+def _adoptee(context: Context, survey: Survey, guest: Guest, prefix: str) -> Adoptee:
+    """It gets the devices that it runs with, and those that it will have at its next start."""
+    definitions = (guest.domain, guest.next_start)
+    for domain in (domain for domain in definitions if domain.unclear):
+        raise Conflict(f"Its devices are not known, as {why_unclear(domain)}. Use a <hostdev> instead.")
+    if guest.stored and (passing := set(guest.domain.sources) - set(guest.stored.sources)):
+        context.warn(
+            f"{guest.domain.name} runs with {', '.join(sorted(passing))}, which its saved definition lacks. "
+            "`earmark xml --into` adds the claim's devices to that, as its next start needs."
+        )
+    things = attachable(context, survey)
+    functions = {vf for card in survey.cards.values() for vf in card.vfs or ()}
+    sources = (survey.isolation.offered_for(source) for domain in definitions for source in domain.sources)
     devices = []
-    for source in guest.domain.sources:
+    for source in dict.fromkeys(sources):
         thing = things.get(source)
         if thing is None and ":" in source and source not in functions:
             _check_never_offered(context, source)

@@ -1,6 +1,7 @@
 """Making and removing a claim's devices, with the checks of ownership that a driver need not make."""
 
 import re
+from collections.abc import Container
 from contextlib import suppress
 
 from earmark.agent.drivers import DeviceError
@@ -15,7 +16,7 @@ def label(device: Device) -> str:
     return f"{device.profile} {device.address or device.uuid} on card {device.card}"
 
 
-def named_in(sources: tuple[str, ...], device: Device) -> bool:
+def named_in(sources: Container[str | None], device: Device) -> bool:
     """Whether a domain with these host devices has this one."""
     return device.uuid in sources or device.address in sources
 

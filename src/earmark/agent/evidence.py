@@ -39,7 +39,7 @@ def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, 
             domain.claim,
             tuple(_seen(things[s]) if s in things else _unsurveyed(context, s) for s in domain.sources),
         )
-        for domain, running in guests
+        for domain, running, *_ in guests
     )
     named = {source for guest in guests for source in guest.domain.sources}
     existing = _by_source(survey.everything()) | skipped

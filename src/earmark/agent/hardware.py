@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from earmark.agent.drivers import Context, DeviceError, DeviceType, Driver, FoundCard, Present
+from earmark.agent.iommu import Isolation, isolation_of
 from earmark.core.model import Device
 
 # card address and PCI id -> profile -> the type as the card showed it before it was busy
@@ -21,7 +22,13 @@ class Survey:
     cards: dict[str, FoundCard] = field(default_factory=dict)
     present: dict[str, list[Present]] = field(default_factory=dict)
     drivers: dict[str, Driver] = field(default_factory=dict)
+    isolation: Isolation = field(default_factory=Isolation)
     stale: bool = False
+
+    def plain_functions(self) -> list[str]:
+        """The whole cards and the VFs that a VM is given as they are."""
+        plain = (card for card in self.cards.values() if card.mode in ("passthrough", "vf"))
+        return [address for card in plain for address in card.vfs or (card.address,)]
 
     def everything(self) -> list[Present]:
         return [thing for things in self.present.values() for thing in things]
@@ -102,6 +109,7 @@ class Hardware:
                     continue
                 survey.cards[card.address] = card
                 survey.drivers[card.address] = driver
+        survey.isolation = isolation_of(self.context, survey.cards)
         return survey
 
     def _discover(self, driver: Driver) -> list[FoundCard]:

@@ -16,6 +16,7 @@ from earmark.agent.state import AgentState, Holder, StateFile
 from earmark.client import domain_xml
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Device
+from earmark.core.model.iommu import attached_with, with_their_groups
 from earmark.core.wire.agents import ClaimOrder, Orders
 from earmark.errors import Conflict, EarmarkError, NotFound, Unavailable
 
@@ -40,7 +41,7 @@ class Hook:
         self._hold(domain, domain.claim)
         orders, online = self._orders(domain.claim)
         claim = self._claim(orders, domain.claim)
-        devices = _end_for(claim, domain)
+        devices = _end_for(orders, claim, domain)
         _check_others(orders, domain)
         with self._environment.locked_state() as state:
             state.orders = orders
@@ -100,7 +101,8 @@ class Hook:
         orders = self._environment.client.orders(self._host)
         claim = self._claim(orders, uuid)
         devices = claim.home if claim.incoming is None else claim.incoming
-        return domain_xml.merge(xml, uuid, claim.name, domain_xml.hostdevs_for(devices or (), orders.cards))
+        hostdevs = domain_xml.hostdevs_for(devices or (), orders.cards, orders.iommu_groups)
+        return domain_xml.merge(xml, uuid, claim.name, hostdevs)
 
     def _hold(self, domain: Domain, claim: str) -> None:
         with self._environment.locked_state() as state:
@@ -150,9 +152,10 @@ class Hook:
             clock.sleep(1)
 
 
-def _end_for(claim: ClaimOrder, domain: Domain) -> list[Device]:
+def _end_for(orders: Orders, claim: ClaimOrder, domain: Domain) -> list[Device]:
     """The end of the claim whose devices are exactly those that the domain has of it."""
-    named = {device for device in claim.devices if named_in(domain.sources, device)}
+    sources = with_their_groups(orders.iommu_groups, domain.sources)
+    named = {device for device in claim.devices if named_in(sources, device)}
     ends = [end for end in (claim.home, claim.incoming) if end is not None]
     for end in ends:
         if set(end) == named:
@@ -165,13 +168,24 @@ def _end_for(claim: ClaimOrder, domain: Domain) -> list[Device]:
 
 
 def _check_others(orders: Orders, domain: Domain) -> None:
+    """An older claim may share a group with another. Each may then start, and VFIO lets in the first."""
+    own = [
+        device.address for claim in orders.claims if claim.uuid == domain.claim for device in claim.devices
+    ]
+    others = set(domain.sources) - with_their_groups(orders.iommu_groups, own)
+    sources = {*domain.sources, *with_their_groups(orders.iommu_groups, others)}
+
+    def named(device: Device) -> str:
+        functions = [f for f in attached_with(orders.iommu_groups, device.address) if f in others]
+        return f"{functions[0]} goes with {label(device)}, which" if functions else label(device)
+
     for claim in orders.claims:
         for device in claim.devices if claim.uuid != domain.claim else ():
-            if named_in(domain.sources, device):
-                raise Conflict(f"{label(device)} belongs to the claim {claim.name}.")
+            if named_in(sources, device):
+                raise Conflict(f"{named(device)} belongs to the claim {claim.name}.")
     for remnant in orders.remnants:
-        if remnant.state != "foreign" and named_in(domain.sources, remnant.device):
-            raise Conflict(f"{label(remnant.device)} was released, and is {remnant.state}.")
+        if remnant.state != "foreign" and named_in(sources, remnant.device):
+            raise Conflict(f"{named(remnant.device)} was released, and is {remnant.state}.")
 
 
 def _why_not_offline(state: AgentState, uuid: str, allowed: bool) -> str:

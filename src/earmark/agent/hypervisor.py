@@ -5,14 +5,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
+from earmark.agent.settings import Settings
 from earmark.client import domain_xml
 from earmark.client.domain_xml import Domain
 from earmark.errors import Unavailable
 
+_XML_INACTIVE = 2  # VIR_DOMAIN_XML_INACTIVE
+
 
 class Guest(NamedTuple):
+    """`domain` is as it runs, if it does. `stored` is then its saved definition, which may differ.
+
+    `pools` has the networks of its that hand out VFs, by name, each with its members.
+    """
+
     domain: Domain
     running: bool
+    stored: Domain | None = None
+    pools: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def next_start(self) -> Domain:
+        return self.stored or self.domain
 
 
 class Hypervisor(Protocol):
@@ -26,29 +40,48 @@ class Hypervisor(Protocol):
 
 
 class Libvirt:
-    def __init__(self, library: Any, uri: str) -> None:
+    def __init__(self, library: Any, settings: Settings) -> None:
         self._libvirt = library
-        self._uri = uri
+        self._uri = settings.libvirt
+        # A network pools the VFs of a NIC, which only a rule offers. Other hosts need no network daemon.
+        self._reads_pools = any(rule.mode == "vf" for rule in settings.cards)
         # Left alone, the library also prints each error.
         library.registerErrorHandler(lambda *_: None, None)
 
     @classmethod
-    def installed(cls, uri: str) -> "Libvirt | None":
+    def installed(cls, settings: Settings) -> "Libvirt | None":
         try:
-            return cls(importlib.import_module("libvirt"), uri) if uri else None
+            return cls(importlib.import_module("libvirt"), settings) if settings.libvirt else None
         except ImportError:
             return None
+
+    def version(self) -> tuple[int, int]:
+        with self._connected(self._libvirt.openReadOnly) as connection:
+            return divmod(int(connection.getLibVersion()) // 1000, 1000)
 
     def guests(self) -> list[Guest]:
         guests = []
         with self._connected(self._libvirt.openReadOnly) as connection:
             for domain in connection.listAllDomains():
                 try:
-                    guests.append(Guest(domain_xml.read_domain(domain.XMLDesc()), bool(domain.isActive())))
+                    guests.append(self._guest(connection, domain))
                 except self._libvirt.libvirtError as error:
                     if error.get_error_code() != self._libvirt.VIR_ERR_NO_DOMAIN:
                         raise
-        return sorted(guests)
+        return sorted(guests, key=lambda guest: guest.domain)
+
+    def _guest(self, connection: Any, handle: Any) -> Guest:
+        domain = domain_xml.read_domain(handle.XMLDesc())
+        running = bool(handle.isActive())
+        stored = None
+        if running and handle.isPersistent():
+            stored = domain_xml.read_domain(handle.XMLDesc(_XML_INACTIVE))
+        names = {*domain.networks, *(stored.networks if stored else ())}
+        networks = connection.listAllNetworks() if names and self._reads_pools else ()
+        pools = [
+            (each.name(), domain_xml.read_pool(each.XMLDesc())) for each in networks if each.name() in names
+        ]
+        return Guest(domain, running, stored, tuple(sorted(pools)))
 
     def mark(self, guest: Guest, claim_element: str) -> None:
         libvirt = self._libvirt

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from earmark.agent import upkeep
 from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
-from earmark.agent.evidence import attachable, gather
+from earmark.agent.evidence import gather
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
 from earmark.core.wire.agents import Orders, Report
@@ -93,7 +93,9 @@ class Agent:
             if host.survey.stale:
                 host.look_again()
             report.waiting = _text(awaited or self._unsettled(host, guests))
-            report.foreign = upkeep.foreign(host, guests or [], attachable(context, host.survey))
+            foreign = upkeep.foreign(context, host, guests or [])
+            report.foreign = [device for device, _ in foreign]
+            report.foreign_users = {device.uuid: _text(user) for device, user in foreign if user}
             # While a claim's card may only be late, the server keeps it, and the mode that it was in.
             report.hardware = None if awaited else host_spec(context, host.survey)
         if self._hypervisor is not None and guests is not None:
@@ -110,7 +112,7 @@ class Agent:
             if remnant.state == "foreign":
                 continue
             uuid = remnant.device.uuid
-            reason = upkeep.clean(host, guests, remnant.device)
+            reason = upkeep.clean(self._environment.hardware.context, host, guests, remnant.device)
             if reason is None:
                 report.cleaned.append(uuid)
                 continue

@@ -1,84 +1,79 @@
 """The host as the server is told of it: CPUs, memory, NUMA nodes and cards."""
 
-import os
-import re
+from msgspec.structs import replace
 
+from earmark import limits
 from earmark.agent.cards import card_specs
 from earmark.agent.drivers import Context
 from earmark.agent.hardware import Survey
-from earmark.agent.sysfs import PCI, Sysfs
-from earmark.core.wire.hosts import ChildSpec, HostSpec, InventorySpec
+from earmark.agent.iommu import Isolation
+from earmark.agent.resources import usable_resources
+from earmark.agent.sysfs import PCI
+from earmark.core.wire.hosts import CardSpec, ChildSpec, HostSpec, InventorySpec
 
-_NODES = "devices/system/node"
-_ONLINE = "devices/system/cpu/online"
-Totals = dict[str, int]
+# A ratio lets VMs share these. It does not give one VM more than there is.
+_PHYSICAL = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 
 def host_spec(context: Context, survey: Survey) -> HostSpec:
     settings = context.settings
-    nodes = _nodes(context)
+    whole_host, nodes = usable_resources(context)
     divided = settings.numa and bool(nodes)
-    totals = {} if divided else _whole_host(context.sysfs, nodes)
-    spec = HostSpec(resources={}, traits=list(settings.traits), cards=card_specs(context, survey))
+    cards = [_isolated(context, card, survey.isolation) for card in card_specs(context, survey)]
+    groups = [sorted(group) for group in survey.isolation.groups]
+    spec = HostSpec(resources={}, traits=list(settings.traits), cards=cards, iommu_groups=groups)
     if divided or len(nodes) > 1:
         spec.children = {name: ChildSpec(traits=["HW_NUMA_ROOT"]) for name in nodes}
         for card in spec.cards:
             node = f"numa{context.sysfs.get(f'{PCI}/{card.address}/numa_node')}"
             card.provider = node if node in nodes else None
 
+    ratios = _ratios(context, has_cards=bool(cards))
     shares = [(spec.children[name], nodes[name]) for name in nodes] if divided else []
     for resource in ("VCPU", "MEMORY_MB"):
         holders = [(child, amounts[resource]) for child, amounts in shares if amounts[resource]]
-        if holders and resource not in settings.resources:
-            for place, (child, total) in enumerate(holders):
-                child.resources[resource] = _inventory(context, resource, total, place, len(holders))
-    for resource, amount in {**totals, **settings.resources}.items():
-        spec.resources[resource] = (
-            _inventory(context, resource, amount) if isinstance(amount, int) else amount
-        )
+        for place, (child, total) in enumerate(holders if resource not in settings.resources else ()):
+            # What is reserved is spread evenly over the nodes.
+            reserved = (settings.reserved.get(resource, 0) + len(holders) - 1 - place) // len(holders)
+            child.resources[resource] = _inventory(resource, total, reserved, ratios)
+    for resource, amount in {**({} if divided else whole_host), **settings.resources}.items():
+        if isinstance(amount, int):
+            spec.resources[resource] = _inventory(
+                resource, amount, settings.reserved.get(resource, 0), ratios
+            )
+        else:
+            spec.resources[resource] = _no_wider_than_the_host(resource, amount)
     return spec
 
 
-def _inventory(
-    context: Context, resource: str, total: int, place: int = 0, of: int = 1
-) -> int | InventorySpec:
-    """What is reserved is spread evenly over the NUMA nodes."""
-    reserved = min((context.settings.reserved.get(resource, 0) + of - 1 - place) // of, total)
-    ratio = context.settings.allocation_ratios.get(resource, 1.0)
-    if not reserved and ratio == 1:
-        return total
-    return InventorySpec(total=total, reserved=reserved, allocation_ratio=ratio)
+def _isolated(context: Context, card: CardSpec, isolation: Isolation) -> CardSpec:
+    """The card less what cannot go to a VM by itself. It stays listed, as it may have claims already."""
+    functions = card.vfs or [card.address]
+    usable = [address for address in functions if address not in isolation.withheld]
+    for address in (address for address in functions if address in isolation.withheld):
+        context.warn(f"{address} is not offered: {isolation.withheld[address]}.")
+    if not usable:
+        return replace(card, profiles=[])
+    return replace(card, vfs=usable) if card.vfs else card
 
 
-def _nodes(context: Context) -> dict[str, Totals]:
-    nodes = {}
-    for entry in filter(re.compile(r"node[0-9]+").fullmatch, context.sysfs.entries(_NODES)):
-        cpus = _count_cpus(context.sysfs.get(f"{_NODES}/{entry}/cpulist"))
-        memory = re.search(
-            r"MemTotal:\s*([0-9]{1,12}) kB", context.sysfs.get(f"{_NODES}/{entry}/meminfo") or ""
-        )
-        if cpus is None or memory is None:
-            context.warn(f"Skipping NUMA {entry}: its cpulist or meminfo cannot be read.")
-        else:
-            nodes[entry.replace("node", "numa")] = {"VCPU": cpus, "MEMORY_MB": int(memory[1]) // 1024}
-    return nodes
+def _ratios(context: Context, *, has_cards: bool) -> dict[str, float]:
+    ratios = dict(context.settings.allocation_ratios)
+    if ratios.get("MEMORY_MB", 1) > 1 and (has_cards or context.settings.huge_pages):
+        why = "a VM with a device has all its memory pinned" if has_cards else "huge pages cannot be shared"
+        context.warn(f"The allocation ratio of MEMORY_MB does not apply here, as {why}.")
+        del ratios["MEMORY_MB"]
+    return ratios
 
 
-def _whole_host(sysfs: Sysfs, nodes: dict[str, Totals]) -> Totals:
-    """A kernel built without NUMA lists no node."""
-    cpus = _count_cpus(sysfs.get(_ONLINE)) or sum(node["VCPU"] for node in nodes.values())
-    memory = sum(node["MEMORY_MB"] for node in nodes.values())
-    return {
-        "VCPU": cpus or os.cpu_count() or 1,
-        "MEMORY_MB": memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
-    }
+def _inventory(resource: str, total: int, reserved: int, ratios: dict[str, float]) -> int | InventorySpec:
+    inventory = InventorySpec(
+        total=total, reserved=min(reserved, total), allocation_ratio=ratios.get(resource, 1.0)
+    )
+    return total if inventory == InventorySpec(total=total) else _no_wider_than_the_host(resource, inventory)
 
 
-def _count_cpus(listing: str | None) -> int | None:
-    """The length of a list such as 0-3,8."""
-    if listing is None:
-        return None
-    spans = [re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", span) for span in listing.split(",") if span]
-    if not all(spans):
-        return None
-    return sum(len(range(int(span[1]), int(span[2] or span[1]) + 1)) for span in spans if span)
+def _no_wider_than_the_host(resource: str, inventory: InventorySpec) -> InventorySpec:
+    if resource not in _PHYSICAL or inventory.allocation_ratio <= 1 or inventory.max_unit != limits.AMOUNT:
+        return inventory
+    return replace(inventory, max_unit=max(inventory.total - inventory.reserved, inventory.min_unit))

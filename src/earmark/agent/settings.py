@@ -47,6 +47,8 @@ class Settings(Body, kw_only=True):
     offline_restart: bool = False
     restore_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 300
     numa: bool = False
+    huge_pages: bool = False
+    isolated_cpus: bool = False
     traits: list[Trait] = []
     resources: Inventories = {}
     reserved: Resources = {}

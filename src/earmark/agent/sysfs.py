@@ -6,13 +6,16 @@ import threading
 
 PCI = "bus/pci/devices"
 MDEV_PARENTS = "class/mdev_bus"
+IOMMU_GROUPS = "kernel/iommu_groups"
+# Beside the tree, so that a copy of another host's sysfs is never judged by the processes of this one.
+PROCESSES = "../proc"
 _ATTRIBUTE_BYTES = 1 << 16
 WRITE_SECONDS = 30.0
 REMOVE_SECONDS = 3.0
 
 
 class Sysfs:
-    """`read` and `write` raise OSError. The other calls take a missing entry for an empty one.
+    """`read`, `target` and `write` raise OSError. The other calls take a missing entry for an empty one.
 
     A survey touches thousands of entries, so paths are strings and not `Path`s.
     """
@@ -46,13 +49,16 @@ class Sysfs:
     def entries(self, path: str) -> list[str]:
         try:
             return sorted(os.listdir(f"{self.root}/{path}"))  # noqa: PTH208
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
             return []
+
+    def target(self, path: str) -> str:
+        return os.readlink(f"{self.root}/{path}")  # noqa: PTH115
 
     def link(self, path: str) -> str | None:
         """The last name in a link's target."""
         try:
-            return os.readlink(f"{self.root}/{path}").rstrip("/").rpartition("/")[2]  # noqa: PTH115
+            return self.target(path).rstrip("/").rpartition("/")[2]
         except OSError:
             return None
 

@@ -3,9 +3,12 @@
 import uuid
 
 from earmark.agent.devices import LockedHost, label, named_in
-from earmark.agent.drivers import DeviceError, Present
+from earmark.agent.drivers import Context, DeviceError, Present
+from earmark.agent.evidence import attachable
 from earmark.agent.hypervisor import Guest
+from earmark.agent.users import open_in_processes, unclaimed_users
 from earmark.core.model import Device
+from earmark.core.model.iommu import with_their_groups
 from earmark.core.wire.agents import ExactDevice
 
 # Far longer than any start takes, since a domain does not show as running until then.
@@ -45,12 +48,15 @@ def restore(host: LockedHost) -> dict[str, str]:
     return missing
 
 
-def clean(host: LockedHost, guests: list[Guest] | None, device: Device) -> str | None:
+def clean(context: Context, host: LockedHost, guests: list[Guest] | None, device: Device) -> str | None:
     """Try once to remove a released device. Returns why it cannot be offered again yet."""
     if guests is None:
         return "libvirt cannot say whether a domain still uses it"
     if user := user_of(host, guests, device):
         return f"the domain {user} still uses it"
+    plain = [address for address in host.survey.plain_functions() if address == device.address]
+    for holder in open_in_processes(context.sysfs, host.survey, plain).values():
+        return holder
     made = host.state.made.get(device.uuid)
     if made is not None and (absence := host.survey.absence(device)):
         return absence
@@ -68,7 +74,10 @@ def clean(host: LockedHost, guests: list[Guest] | None, device: Device) -> str |
 def user_of(host: LockedHost, guests: list[Guest], device: Device) -> str | None:
     users = [(holder.name, holder.sources) for holder in host.state.holders.values()]
     users += [(guest.domain.name, guest.domain.sources) for guest in guests if guest.running]
-    return next((name for name, sources in users if named_in(sources, device)), None)
+    groups = host.survey.isolation.groups
+    return next(
+        (name for name, sources in users if named_in(with_their_groups(groups, sources), device)), None
+    )
 
 
 def strays(host: LockedHost, guests: list[Guest]) -> list[str]:
@@ -81,17 +90,14 @@ def strays(host: LockedHost, guests: list[Guest]) -> list[str]:
     return sorted(name for name, claim in running.items() if claim not in here)
 
 
-def foreign(host: LockedHost, guests: list[Guest], things: dict[str, Present]) -> list[ExactDevice]:
-    """What takes room on the cards, and is neither a claim's nor waiting to be cleaned."""
-    # A plain function is taken once a domain names it, unless that is a stopped VM whose claim has gone.
-    named = {s for domain, running in guests if running or domain.claim is None for s in domain.sources}
-    ordered = _ordered(host)
-    ours = {thing for device in ordered if host.owns(device) for thing in host.survey.traces(device)}
-    present = set(host.survey.everything())
-    addresses = {device.address for device in ordered}
-    taken = [thing for thing in host.survey.everything() if thing not in ours]
-    taken += [t for s, t in things.items() if s in named and t not in present and s not in addresses]
-    return [_exact(host, thing) for thing in taken]
+def foreign(context: Context, host: LockedHost, guests: list[Guest]) -> list[tuple[ExactDevice, str]]:
+    """What takes room on the cards and is neither a claim's nor to be cleaned. With its user, if known."""
+    ours = {thing for device in _ordered(host) if host.owns(device) for thing in host.survey.traces(device)}
+    made = [(thing, "") for thing in host.survey.everything() if thing not in ours]
+    things = attachable(context, host.survey)
+    users = unclaimed_users(context, host.survey, host.state.orders, guests)
+    used = [(things[address], reason) for address, reason in sorted(users.items())]
+    return [(_exact(host, thing), reason) for thing, reason in (*made, *used)]
 
 
 def _ordered(host: LockedHost) -> list[Device]:

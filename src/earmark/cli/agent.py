@@ -61,7 +61,7 @@ def run(
     logging.basicConfig(format="%(levelname)s %(message)s")
     logging.getLogger("earmark").setLevel(logging.INFO)
     settings = _settings(config, url=url, token_file=token_file, host=host, sysfs=sysfs)
-    hypervisor = Libvirt.installed(settings.libvirt)
+    hypervisor = Libvirt.installed(settings)
     if hypervisor is None and settings.libvirt:
         say(
             "earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.",
@@ -157,7 +157,7 @@ def _hardware(settings: "Settings") -> "tuple[Hardware, KnownTypes]":
 def _hypervisor(settings: "Settings") -> "Hypervisor":
     from earmark.agent.hypervisor import Libvirt
 
-    hypervisor = Libvirt.installed(settings.libvirt)
+    hypervisor = Libvirt.installed(settings)
     if hypervisor is None:
         raise InvalidInput("This needs libvirt-python, from the extra `agent`, and a `libvirt` address.")
     return hypervisor

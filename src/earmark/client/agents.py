@@ -1,14 +1,16 @@
 """Client methods for libvirt hosts: domain XML, and the calls that an agent makes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from earmark.client import domain_xml
 from earmark.client.calling import Calls, Data
+from earmark.client.domain_xml import Hostdev
 from earmark.core.model import Evidence
 from earmark.core.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
-from earmark.core.wire.claims import ClaimView
+from earmark.core.wire.claims import ClaimView, MoveView
 from earmark.core.wire.hosts import GET_HOST
-from earmark.errors import InvalidInput
+from earmark.errors import Forbidden, InvalidInput, NotFound
 
 
 class AgentCalls(Calls):
@@ -20,11 +22,20 @@ class AgentCalls(Calls):
         end = claim.move if moved else claim
         if end is None:
             raise InvalidInput(f"The claim {claim.name!r} is not moving, so it has no destination.")
-        cards = self._call(GET_HOST, name=end.host).cards if end.host and end.devices else []
-        hostdevs = domain_xml.hostdevs_for(end.devices, cards)
+        hostdevs = self._hostdevs(end)
         if domain is None:
             return domain_xml.elements(claim.uuid, claim.name, hostdevs)
+        if moved and any(device.address == device.card for device in claim.devices):
+            # The definition may not list all that goes with the cards that it leaves. Their host knows.
+            with suppress(Forbidden, InvalidInput, NotFound):
+                domain = domain_xml.merge(domain, claim.uuid, claim.name, self._hostdevs(claim))
         return domain_xml.merge(domain, claim.uuid, claim.name, hostdevs)
+
+    def _hostdevs(self, end: ClaimView | MoveView) -> list[Hostdev]:
+        if not end.host or not end.devices:
+            return domain_xml.hostdevs_for(end.devices, [])
+        host = self._call(GET_HOST, name=end.host)
+        return domain_xml.hostdevs_for(end.devices, host.cards, host.iommu_groups)
 
     def evidence(self, host: str) -> Evidence:
         """Which domain holds which device, as the host's agent last reported."""

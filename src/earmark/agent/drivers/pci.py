@@ -1,10 +1,12 @@
 """Plain SR-IOV functions and whole cards. They exist already, and libvirt binds them to VFIO itself."""
 
 import re
+from collections.abc import Sequence
 
 from earmark.agent.drivers.base import Context, FoundCard, Present
 from earmark.agent.sysfs import PCI, Sysfs
 from earmark.core.model import Device, Mode
+from earmark.core.model.cards import Attach
 
 # Display controllers and processing accelerators.
 _CLASSES = ("0x03", "0x12")
@@ -16,8 +18,18 @@ def is_gpu(sysfs: Sysfs, address: str) -> bool:
     return (sysfs.get(f"{PCI}/{address}/class") or "").startswith(_CLASSES)
 
 
+def driver_of(sysfs: Sysfs, address: str) -> str | None:
+    return sysfs.link(f"{PCI}/{address}/driver")
+
+
+def is_on_vfio(sysfs: Sysfs, address: str) -> bool:
+    """On vfio-pci, or on a variant such as nvgrace_gpu_vfio_pci. From Linux 6.1, each shows `vfio-dev`."""
+    driver = (driver_of(sysfs, address) or "").replace("_", "-")
+    return driver.endswith("vfio-pci") or sysfs.exists(f"{PCI}/{address}/vfio-dev")
+
+
 class Pci:
-    """A GPU is found by itself if it has plain VFs or is bound to vfio-pci. Anything else needs a rule."""
+    """A GPU is found by itself if it has plain VFs or is on a VFIO driver. Anything else needs a rule."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -30,9 +42,11 @@ class Pci:
                 continue
             mode = self._mode(address)
             if mode == "passthrough":
-                cards.append(FoundCard(address=address, attach="managed-pci", mode=mode))
+                cards.append(FoundCard(address=address, attach=self._attach(address, [address]), mode=mode))
             elif mode == "vf" and (vfs := self._vfs(address)):
-                cards.append(FoundCard(address=address, attach="managed-pci", mode=mode, vfs=vfs))
+                cards.append(
+                    FoundCard(address=address, attach=self._attach(address, vfs), mode=mode, vfs=vfs)
+                )
         return cards
 
     def observe(self, card: FoundCard) -> list[Present]:
@@ -54,7 +68,19 @@ class Pci:
         if self._vfs(address):
             # NVIDIA's functions are never plain: their vGPU entries have yet to appear.
             return None if (pci_id or "").startswith(_NVIDIA) else "vf"
-        return "passthrough" if self._sysfs.link(f"{PCI}/{address}/driver") == "vfio-pci" else None
+        return "passthrough" if is_on_vfio(self._sysfs, address) else None
+
+    def _attach(self, card: str, functions: Sequence[str]) -> Attach:
+        """Before 10.0, libvirt would take a managed function off its variant driver, and put it on vfio-pci.
+
+        A card that needs a rule is on VFIO only while a VM runs, so libvirt must go on managing it.
+        """
+        if self._context.settings.rule_for(card, self._context.pci_id(card)).mode:
+            return "managed-pci"
+        on_variants = (
+            is_on_vfio(self._sysfs, each) and driver_of(self._sysfs, each) != "vfio-pci" for each in functions
+        )
+        return "pci" if all(on_variants) else "managed-pci"
 
     def _vfs(self, address: str) -> tuple[str, ...]:
         links = filter(_VF_LINK.fullmatch, self._sysfs.entries(f"{PCI}/{address}"))

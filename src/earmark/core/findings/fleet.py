@@ -7,6 +7,7 @@ from earmark.core.findings.broken import broken_rules
 from earmark.core.findings.devices import describe, present, shared_devices, shown
 from earmark.core.findings.finding import Finding
 from earmark.core.model import Claim, Device, Evidence, Fleet, Host, SeenDevice, SeenDomain
+from earmark.core.model.iommu import attached_with
 
 # A claim that changed more recently may be ahead of its host's report.
 SETTLING_SECONDS = 120
@@ -147,12 +148,17 @@ class _Reports:
 
 
 def _on_our_cards(host: Host, domain: SeenDomain) -> list[SeenDevice]:
-    cards = {card.address for card in host.cards}
+    grouped = {address for group in host.record.iommu_groups for address in group}
+    cards = {card.address for card in host.cards} | grouped
     return [device for device in domain.devices if device.card in cards]
 
 
 def _is(seen: SeenDevice, device: Device) -> bool:
     return seen.uuid == device.uuid if seen.kind == "mdev" else (seen.address or seen.card) == device.address
+
+
+def _goes_with(host: Host, seen: SeenDevice, device: Device) -> bool:
+    return seen.address in attached_with(host.record.iommu_groups, device.address)
 
 
 def _about_devices(host: Host, claim: Claim, domain: SeenDomain) -> Iterator[Finding]:
@@ -161,6 +167,8 @@ def _about_devices(host: Host, claim: Claim, domain: SeenDomain) -> Iterator[Fin
     for device in claim.holding.devices:
         seen = next((seen for seen in present(domain) if _is(seen, device)), None)
         own = f"{device.profile} on card {device.card}"
+        if seen is None and any(_goes_with(host, other, device) for other in present(domain)):
+            continue
         if seen is None:
             yield Finding(
                 "not_attached", f"It runs without its {own}.", host.name, claim.label, proof, restart
@@ -172,6 +180,6 @@ def _about_devices(host: Host, claim: Claim, domain: SeenDomain) -> Iterator[Fin
             detail = f"Its {own} is a {seen.profile}."
             yield Finding("wrong_amount", detail, host.name, claim.label, proof, restart)
     for seen in _on_our_cards(host, domain):
-        if not any(_is(seen, device) for device in claim.holding.devices):
+        if not any(_is(seen, device) or _goes_with(host, seen, device) for device in claim.holding.devices):
             detail = f"It has the {describe(seen)}, which its claim does not."
             yield Finding("not_claimed", detail, host.name, claim.label, proof, "Detach that device.")
