@@ -113,7 +113,8 @@ def test_json_is_read_as_the_standard_library_wrote_it(value, escaped):
         ("f.json", '{"hosts": [\n{"name": "h",\n"resources" {}}]}', "line 3: This is not valid JSON"),
         ("f.json", '{"hosts": [', "line 1: This is not valid JSON: Unterminated object"),
         ("f.json", '{"hosts": [{"name": "\\ud83d"}]}', "half of a surrogate pair"),
-        ("f.json", b"\x89PNG\r\n\x1a\n\0", "not a text file"),
+        ("f.json", b"\x89PNG\r\n\x1a\n\0", "This is not text"),
+        ("f.json", b"{}\0\0\0", "not a text file"),
     ],
     ids=lambda value: str(value)[-40:],
 )  # fmt: skip

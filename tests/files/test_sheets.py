@@ -14,6 +14,8 @@ SAVED = {
     "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": CLEAN.encode("cp1252"),
+    "Ctrl-Z at the end": CLEAN + "\x1a",
+    "colours in a comment": "# \x1b[1mmine\x1b[0m\n" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),

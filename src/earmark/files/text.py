@@ -85,9 +85,7 @@ def decode_text(
     # Most commands read no file, and need not wait for this import.
     from chardet import detect
 
-    taken = encoding or detect(data, max_bytes=len(data) + 1, include_encodings=among)["encoding"]
-    if taken is None:
-        raise Place(source).error("This is not a text file.")
+    taken = encoding or detect(data, max_bytes=len(data) + 1, include_encodings=among)["encoding"] or "utf-8"
     try:
         text = data.decode(taken, errors)
     except LookupError:
@@ -120,7 +118,7 @@ def read_text(
     if data.startswith(_WORKBOOKS):
         raise place.error("This is a workbook or an archive. Save the sheet as CSV.")
     # Some DOS tools end a file with Ctrl-Z, and files that were joined have byte-order marks in the middle.
-    text = decode_text(data.removesuffix(b"\x1a"), place.file, encoding, errors).replace("\ufeff", "")
+    text = decode_text(data, place.file, encoding, errors).removesuffix("\x1a").replace("\ufeff", "")
     if "\0" in text:
         raise place.error("This is not a text file.")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
