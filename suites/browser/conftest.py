@@ -24,7 +24,9 @@ def server(tmp_path_factory):
 @pytest.fixture
 def page(browser):
     """A test fails if its page throws, breaks its content policy, or asks anything of another host."""
-    context, faults = browser.new_context(viewport={"width": 1360, "height": 800}), []
+    faults = []
+    # The certificates are the tests' own.
+    context = browser.new_context(viewport={"width": 1360, "height": 800}, ignore_https_errors=True)
     context.set_default_timeout(_PATIENCE_MS)
     page = context.new_page()
 
@@ -34,7 +36,7 @@ def page(browser):
 
     page.on("console", heard)
     page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+    page.on("request", lambda r: r.url.partition("//")[2].startswith("127.0.0.1:") or faults.append(r.url))
     yield page
     context.close()
     assert faults == []

@@ -12,7 +12,7 @@ from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
 
 STATIC = Path(web.__file__).parent / "static"
-READS = ["fleet", "host?name=h1", "search?start=a", 'fit?spec={"resources":{"VCPU":1}}']
+READS = ["fleet", "host?name=h1", "search?text=a", 'fit?spec={"resources":{"VCPU":1}}']
 
 
 def test_the_page_and_its_data_are_for_readers_of_the_whole_fleet_with_no_redirect(faces):
@@ -53,7 +53,15 @@ def test_a_poll_brings_only_the_hosts_that_changed_from_any_replica(faces, tmp_p
         assert len(faces.get("/ui/data/fleet").json()["hosts"]) == 3
         poll = faces.begin("GET", "/ui/data/fleet", params={"since": whole["revision"], "wait": 50})
         faces.client.claim("a", vm(2, 256, "A100-20C", host="h2"))
-        row = ["h2", "up", {"rack": "r"}, [2, 8], [256, 1024], [0.5, 2], ["A100-40GB"], 1]
+        row = [
+            "h2",
+            "up",
+            {"rack": "r"},
+            {"VCPU": [2, 8], "MEMORY_MB": [256, 1024]},
+            [0.5, 2],
+            ["A100-40GB"],
+            1,
+        ]
         assert poll.result().json()["hosts"] == [row]
         assert other.get("/ui/data/fleet", since=whole["revision"]).json()["hosts"] == [row]
     assert faces.get("/ui/data/fleet", since=10**6).json()["whole"]
@@ -86,15 +94,27 @@ def test_the_cards_of_a_host_that_nova_owns(faces):
 
     faces.run(faces.ledger.submit(build, SYSTEM))
     assert slices(faces, "nova-1") == [[(vm_id, "active", 0, 4), (None, "idle", 4, 4)]]
-    assert faces.get("/ui/data/fleet").json()["hosts"][0][5:] == [[0.5, 1], ["T4"], 1]
+    assert faces.get("/ui/data/fleet").json()["hosts"][0][4:] == [[0.5, 1], ["T4"], 1]
 
 
-def test_search_finds_claims_by_their_start_or_uuid_and_groups_anywhere(faces):
+def test_search_finds_any_part_of_a_name_in_any_case_and_counts_what_it_leaves_out(faces):
+    def search(text):
+        return faces.get("/ui/data/search", text=text).json()
+
     add_hosts(faces.client, 1)
     faces.client.put_group("my-DB", {"policy": "affinity"})
-    claims = [faces.client.claim(name, vm()) for name in ("da", "db", "db-1", "dc")]
-    assert faces.get("/ui/data/search", start="db").json() == {"claims": ["db", "db-1"], "groups": ["my-DB"]}
-    assert faces.get("/ui/data/search", start=claims[3].uuid).json()["claims"] == ["dc"]
+    claims = [faces.client.claim(name, vm()) for name in ("da", "old-db", "Db", "db-1", "db-2")]
+    faces.client.release("db-2")
+    assert search("DB") == {
+        "claims": ["Db", "db-1", "old-db"],
+        "groups": ["my-DB"],
+        "released": ["db-2"],
+        "more": 0,
+    }
+    assert search(claims[0].uuid)["claims"] == ["da"]
+    assert search(claims[4].uuid)["released"] == ["db-2"]
+    faces.client.claim_all([vm(name=f"web-{n}") for n in range(11)])
+    assert (search("eb-")["claims"], search("eb-")["more"]) == ([f"web-{n}" for n in range(8)], 3)
 
 
 def test_would_it_fit_takes_nothing(faces):

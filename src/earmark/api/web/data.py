@@ -1,9 +1,10 @@
 """What the page reads. These answers are private to it, and change with it."""
 
 import asyncio
+import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -16,8 +17,8 @@ from earmark.core.actions import Turn
 from earmark.core.actions.claims import grant
 from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states
-from earmark.core.model import Fleet, Host, Principal
-from earmark.core.rules.violations import host_violations
+from earmark.core.model import Claim, Fleet, Host, Principal
+from earmark.core.rules.violations import Violation
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.decoding import decode
 from earmark.core.wire.fields import Body, Text
@@ -25,6 +26,7 @@ from earmark.errors import NoFit, SearchLimit
 from earmark.ledger import Ledger
 
 _TILES_AT_ONCE = 500
+_NAMES_AT_ONCE = 10_000
 _MATCHES = 8
 _VIOLATIONS = 500
 _NAMES_IN_VIOLATION = 50
@@ -42,7 +44,7 @@ class NameQuery(Body, kw_only=True):
 
 
 class SearchQuery(Body, kw_only=True):
-    start: Annotated[Text, Meta(min_length=1)]
+    text: Annotated[Text, Meta(min_length=1)]
 
 
 class FitQuery(Body, kw_only=True):
@@ -65,12 +67,7 @@ async def fleet(ledger: Ledger, actor: Principal, query: FleetQuery) -> bytes:
             "groups": len(turn.fleet.groups),
             "broken_hosts": list({host for violation in broken for host in violation.hosts}),
             "violation_count": len(broken),
-            "violations": [
-                v._replace(
-                    hosts=v.hosts[:_NAMES_IN_VIOLATION], claims=v.claims[:_NAMES_IN_VIOLATION]
-                )._asdict()
-                for v in sorted(broken, key=lambda v: (not v.hard, v.detail))[:_VIOLATIONS]
-            ],
+            "violations": _listed(broken),
             "caller": actor.name,
         }
         return summary, tiles
@@ -83,6 +80,14 @@ async def fleet(ledger: Ledger, actor: Principal, query: FleetQuery) -> bytes:
     return msgspec.json.encode(summary | {"hosts": msgspec.Raw(b"[%b]" % b",".join(pieces))})
 
 
+def _listed(violations: list[Violation]) -> list[dict[str, Any]]:
+    """The first few, hard ones first."""
+    return [
+        v._replace(hosts=v.hosts[:_NAMES_IN_VIOLATION], claims=v.claims[:_NAMES_IN_VIOLATION])._asdict()
+        for v in sorted(violations, key=lambda v: (not v.hard, v.detail))[:_VIOLATIONS]
+    ]
+
+
 def _row(tile: Tile) -> tuple[object, ...]:
     """In the order in which store.js names the fields."""
     amounts = {resource: (used, capacity) for resource, capacity, used in tile.amounts}
@@ -91,8 +96,7 @@ def _row(tile: Tile) -> tuple[object, ...]:
         tile.name,
         tile.state,
         tile.labels,
-        amounts.get("VCPU", (0, 0)),
-        amounts.get("MEMORY_MB", (0, 0)),
+        amounts,
         (round(taken, 3), len(tile.cards)),
         list(dict.fromkeys(tile.models)),
         sum([count for _, count in tile.claims]),
@@ -100,7 +104,7 @@ def _row(tile: Tile) -> tuple[object, ...]:
 
 
 async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
-    def read(turn: Turn) -> bytes:
+    def read(survey: Survey, turn: Turn) -> bytes:
         fleet = turn.fleet
         host = turn.host(query.name)
         view = host_view(fleet, host)
@@ -127,11 +131,11 @@ async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
                 "cards": cards,
                 "claims": [claim_view(fleet, claim) for claim in claims[: limits.PAGE]],
                 "claim_count": len(claims),
-                "violations": [violation._asdict() for violation in host_violations(fleet, host)],
+                "violations": _listed([v for v in survey.violations() if host.name in v.hosts]),
             }
         )
 
-    return await ledger.submit(read, actor)
+    return await surveyed(ledger, actor, read)
 
 
 def _devices(fleet: Fleet, host: Host) -> Iterator[dict[str, Any]]:
@@ -171,20 +175,46 @@ def _laid_out(card: CardState, devices: list[dict[str, Any]]) -> list[dict[str, 
 
 
 async def search(ledger: Ledger, actor: Principal, query: SearchQuery) -> bytes:
-    """Claims and groups. The page has every host already."""
-    start = query.start
-    folded = query.start.casefold()
+    """Claims and groups by any part of their names. The page has every host already."""
+    text = query.text
 
-    def read(turn: Turn) -> tuple[list[str], list[str]]:
+    def read(turn: Turn) -> tuple[Claim | None, list[str], list[str]]:
         fleet = turn.fleet
-        later = (fleet.claims[uuid].label for uuid in fleet.claim_names.after(start))
-        exact = [claim.label] if (claim := fleet.claim_named(start)) else []
-        claims = [*exact, *islice(takewhile(lambda name: name.startswith(start), later), _MATCHES)]
-        return claims, list(fleet.groups)
+        return fleet.claim_named(text), list(fleet.claim_names.uuids), list(fleet.groups)
 
-    claims, groups = await ledger.submit(read, actor)
-    matching = islice((name for name in groups if folded in name.casefold()), _MATCHES)
-    return msgspec.json.encode({"claims": claims, "groups": sorted(matching)})
+    def live(turn: Turn) -> set[str]:
+        return {name for name in recorded if turn.fleet.claim_named(name)}
+
+    exact, claim_names, group_names = await ledger.submit(read, actor)
+    claims, claim_count = await _nearest(claim_names, text)
+    groups, group_count = await _nearest(group_names, text)
+    more = claim_count - len(claims) + group_count - len(groups)
+    if exact is not None and exact.label not in claims:
+        claims.insert(0, exact.label)
+    # History is indexed by the start of a name as it was written, so the usual spellings are tried.
+    starts = {text, text.lower(), text.upper(), text.capitalize()}
+    recorded = await ledger.around.aside(lambda: ledger.store.archive.names_in_history(starts))
+    released = sorted(recorded - await ledger.submit(live, actor), key=_nearness)
+    more += len(released[_MATCHES:])
+    found = {"claims": claims, "groups": groups, "released": released[:_MATCHES], "more": more}
+    return msgspec.json.encode(found)
+
+
+async def _nearest(names: list[str], text: str) -> tuple[list[str], int]:
+    """The shortest few names that contain the text, and how many do. Other calls run between the steps."""
+    folded = text.casefold()
+    nearest: list[str] = []
+    count = 0
+    for at in range(0, len(names), _NAMES_AT_ONCE):
+        matching = [name for name in names[at : at + _NAMES_AT_ONCE] if folded in name.casefold()]
+        count += len(matching)
+        nearest = heapq.nsmallest(_MATCHES, nearest + matching, key=_nearness)
+        await asyncio.sleep(0)
+    return nearest, count
+
+
+def _nearness(name: str) -> tuple[int, str]:
+    return len(name), name
 
 
 async def fit(ledger: Ledger, actor: Principal, query: FitQuery) -> bytes:

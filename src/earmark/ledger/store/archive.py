@@ -1,6 +1,7 @@
 """What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
 
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -62,6 +63,17 @@ class Archive:
             rows = connection.execute(query).all()
             self._backend.secure(connection)
         return [Event(*row) for row in reversed(rows)]
+
+    def names_in_history(self, starts: Iterable[str]) -> set[str]:
+        """The first few hundred claims' names that begin with each of these, and the name for a uuid."""
+        c = history.c
+        names = set[str]()
+        with self._backend.transaction(writing=False) as connection:
+            for start in starts:
+                begins = select(c.name).where(c.name.between(start, start + chr(sys.maxunicode)))
+                names.update(connection.scalars(begins.order_by(c.name).limit(_EVENTS_SHOWN)))
+                names.update(connection.scalars(select(c.name).where(c.claim == start).limit(1)))
+        return names
 
     def commits_after(self, revision: int, most: int) -> list[Logged]:
         """The next commits that the log still has, from one snapshot.

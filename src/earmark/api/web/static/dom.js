@@ -1,5 +1,7 @@
 // Building elements. A string only ever becomes a text node or an attribute's value, never markup.
 
+import { patch } from "./patch.js";
+
 export function el(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -13,21 +15,15 @@ export function el(tag, attributes = {}, ...children) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false);
 
-// Replace what a node shows. Whoever is on a link in it stays on that link.
-export function fill(node, ...children) {
-  const fresh = el("div", {}, children);
-  const same = (child, at) => child.isEqualNode(node.childNodes[at]);
-  if (fresh.childNodes.length === node.childNodes.length && [...fresh.childNodes].every(same)) return;
-  const focused = node.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  node.replaceChildren(...fresh.childNodes);
-  if (focused) node.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-}
+export const fill = (node, ...children) => patch(node, el("div", {}, children));
 
 export const address = (kind, name) => `#/${kind}/${encodeURIComponent(name)}`;
 export const link = (kind, name) => name && el("a", { href: address(kind, name) }, name);
 export const links = (kind, names) => names.map((name, at) => [at > 0 && ", ", link(kind, name)]);
 export const badge = (word) => el("span", { class: "badge", "data-word": word }, word);
 export const note = (...text) => el("p", { class: "note" }, text);
+export const waiting = (text) => el("p", { class: "empty", "aria-busy": "true" }, text);
+export const trouble = (...text) => el("p", { class: "panel trouble" }, text);
 export const field = (label, control) => el("label", { class: "field" }, el("span", {}, label), control);
 
 export function select(name, choices, chosen) {
@@ -42,8 +38,14 @@ export function table(headings, rows, empty) {
   const filled = headings.map((_, at) => !rows.every((row) => isBlank(row[at])));
   const shown = (row) => row.filter((_, at) => filled[at]);
   const head = el("tr", {}, shown(headings).map((heading) => el("th", { scope: "col" }, heading)));
-  const body = rows.map((row) => el("tr", {}, shown(row).map((cell) => el("td", {}, cell))));
-  return el("div", { class: "panel scrolls" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
+  const body = rows.map((row) => {
+    const cells = shown(row.map((cell, at) => el("td", { "data-key": headings[at] }, cell)));
+    const node = el("tr", {}, cells);
+    node.dataset.key = node.querySelector("a")?.hash ?? node.textContent;
+    return node;
+  });
+  return el("div", { class: "panel scrolls", "data-key": headings.join() },
+    el("table", {}, el("thead", {}, head), el("tbody", {}, body)));
 }
 
 export function facts(pairs) {
@@ -81,8 +83,22 @@ export function amount(resource, value) {
   return `${number(value)} ${units[unit]}`;
 }
 
-const TITLES = new Map([["VCPU", "vCPU"], ["MEMORY_MB", "Memory"], ["DISK_GB", "Disk"]]);
+const TITLES = new Map([["VCPU", "vCPU"], ["MEMORY_MB", "Memory"], ["DISK_GB", "Disk"], ["VGPU", "vGPU"]]);
 export const resourceTitle = (resource) => TITLES.get(resource) ?? resource;
+
+// A sentence of the server's, with the page's words in place of the names of resource classes.
+export function plain(sentence) {
+  // "has 4096 MEMORY_MB free, and 8192 is needed" must keep one unit.
+  const oneUnit = /(?:and|of|from|to) \d+\b(?! more| [A-Z]{4})/.test(sentence);
+  const size = (resource, count) => {
+    if (resource === "MEMORY_MB" && (oneUnit || count % 512)) return `${count} MiB of memory`;
+    return resource === "MEMORY_MB" ? `${count / 1024} GiB of memory` : `${count} GiB of disk`;
+  };
+  return sentence
+    .replace(/(?<![\w-])(\d+) (MEMORY_MB|DISK_GB)\b/g, (_, count, resource) => size(resource, count))
+    .replace(/(?<![\w-])(\d+) VCPU\b/g, (_, count) => `${count} vCPU${count === "1" ? "" : "s"}`)
+    .replace(/(?<= )(MEMORY_MB|DISK_GB|VCPU)\b/g, (name) => (name === "VCPU" ? "vCPUs" : TITLES.get(name).toLowerCase()));
+}
 
 export function inOrder(resources) {
   return [...new Set([...[...TITLES.keys()].filter((name) => name in resources), ...Object.keys(resources)])];

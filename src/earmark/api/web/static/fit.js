@@ -1,18 +1,20 @@
 // "Would it fit?": a dry run of a claim, with the explanation if it would not.
 
 import { get } from "./api.js";
-import { amounts, bar, el, field, fill, link, links, naturally, note, plural } from "./dom.js";
+import { amounts, bar, el, field, fill, link, links, naturally, note, plain, plural, trouble, waiting } from "./dom.js";
 import { deviceTable } from "./lists.js";
 import { fleet } from "./store.js";
 
+const LARGEST = 2 ** 31 - 1;
 // Each field's name, label, and example.
 const FIELDS = [
   ["vcpu", "vCPUs", "8"],
   ["memory", "Memory", "32G"],
-  ["gpu", "GPU profile", "A100-20C"],
+  ["gpu", "GPU profile", "2xT4-4Q"],
   ["count", "GPUs", "1"],
   ["disk", "Disk", "100G"],
   ["groups", "Groups", "db, web"],
+  ["partitions", "Partition sets", "shards=left"],
   ["labels", "Host labels", "rack=r1"],
   ["traits", "Traits", "CUSTOM_SSD"],
   ["host", "Only this host", ""],
@@ -25,36 +27,49 @@ export function fitView(node, _, query) {
       name, placeholder: placeholder && `e.g. ${placeholder}`, value: query.get(name), autocomplete: "off",
       spellcheck: "false", list: name === "gpu" && "profiles",
     })));
-  const form = el("form", { class: "panel fit", onsubmit: submit }, inputs, profiles, el("button", {}, "Check"));
+  const form = el("form", { class: "panel fit", onsubmit: submit, oninput: forget },
+    inputs, profiles, el("button", {}, "Check"));
   const verdict = el("div", { "aria-live": "polite" });
   node.append(
     el("h1", {}, "Would it fit?"), note("The same search as a real claim. Nothing is taken."),
     el("div", { class: "beside" }, form, verdict));
   offerProfiles(profiles);
-  let asked = 0;
+  // The question that the verdict answers. It is asked again whenever the fleet changes.
+  let question = null;
+
+  function forget() {
+    question = null;
+    fill(verdict);
+  }
+
+  function ask() {
+    question = Object.fromEntries(new FormData(form));
+    fill(verdict, waiting("Checking…"));
+  }
 
   function submit(event) {
     event.preventDefault();
     const given = [...new FormData(form)].filter(([, value]) => value.trim());
     history.replaceState(null, "", `#/fit?${new URLSearchParams(given)}`);
+    ask();
     check();
   }
 
   async function check() {
-    const mine = ++asked;
+    const mine = question;
+    if (!mine) return;
     let shown;
     try {
-      const spec = JSON.stringify(specOf(Object.fromEntries(new FormData(form))));
-      const { claim, refusal } = await get("ui/data/fit", { spec });
+      const { claim, refusal } = await get("ui/data/fit", { spec: JSON.stringify(specOf(mine)) });
       shown = claim ? fits(claim) : doesNotFit(refusal);
     } catch (error) {
-      shown = el("p", { class: "panel trouble" }, error.message);
+      shown = trouble(plain(error.message));
     }
-    if (mine === asked) fill(verdict, shown);
+    if (mine === question) fill(verdict, shown);
   }
 
-  if (query.size) check();
-  return () => {};
+  if (query.size) ask();
+  return check;
 }
 
 async function offerProfiles(list) {
@@ -71,25 +86,51 @@ function whole(label, text, unit) {
   const [, digits, given = unit] = text.trim().match(/^(\d+(?:\.\d+)?)\s*(?:([mgt])i?b?)?$/i) ?? [];
   const step = (letter) => "MGT".indexOf(letter?.toUpperCase());
   const value = digits * 1024 ** (step(given) - step(unit));
+  if (value > LARGEST) throw new Error(`${label}: “${text}” is more than any host can have.`);
   if (Number.isInteger(value) && (unit || !given)) return value;
   throw new Error(`${label}: Expected ${unit ? "a size such as 32G" : "a whole number"}, and not “${text}”.`);
 }
 
-function specOf({ vcpu, memory, disk, gpu, count, groups, labels, traits, host }) {
-  const listed = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
-  const pair = (text) => {
-    const found = text.match(/^(.+?)=(.*)$/);
-    if (!found) throw new Error(`Host labels: Expected KEY=VALUE, and not “${text}”.`);
-    return found.slice(1);
-  };
-  if (count.trim() && !gpu.trim()) throw new Error("GPU profile: Say which kind of GPU.");
+const listed = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
+
+function pairs(label, form, items) {
+  const found = new Map();
+  for (const item of items) {
+    const [, key, value] = item.match(/^(.+?)\s*=\s*(.*)$/) ?? [];
+    if (!key) throw new Error(`${label}: Expected ${form}, and not “${item}”.`);
+    if ((found.get(key) ?? value) !== value) throw new Error(`${label}: “${key}” is given twice, and can have one value.`);
+    found.set(key, value);
+  }
+  return Object.fromEntries(found);
+}
+
+// As on the command line: 2xT4-4Q, T4-4Q x 2 or T4-4Q=2.
+function devicesOf(gpu, count) {
+  const devices = listed(gpu).map((text) => {
+    const found = text.match(/^(?<count>\d+)\s*[x×*]\s*(?<profile>\S.*)$/i)
+      ?? text.match(/^(?<profile>.*?\S)(?:\s+x|\s*[×*=])\s*(?<count>\d+)$/i);
+    return found ? { profile: found.groups.profile, count: Number(found.groups.count) } : { profile: text };
+  });
+  if (count === undefined) return devices;
+  if (!devices.length) throw new Error("GPU profile: Say which kind of GPU.");
+  if (devices.length > 1 || (devices[0].count ?? count) !== count) {
+    throw new Error("GPUs: Give the number here or beside each profile, and not both.");
+  }
+  return [{ ...devices[0], count }];
+}
+
+function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, traits, host }) {
+  // As on the command line, a set may also be written among the groups.
+  const sets = pairs("Partition sets", "GROUP=SET",
+    [...listed(partitions), ...listed(groups).filter((group) => group.includes("="))]);
   return {
     resources: {
       VCPU: whole("vCPUs", vcpu), MEMORY_MB: whole("Memory", memory, "M"), DISK_GB: whole("Disk", disk, "G"),
     },
-    devices: gpu.trim() ? [{ profile: gpu.trim(), count: whole("GPUs", count) }] : [],
-    groups: listed(groups),
-    labels: Object.fromEntries(listed(labels).map(pair)),
+    devices: devicesOf(gpu, whole("GPUs", count)),
+    groups: [...new Set([...listed(groups).filter((group) => !group.includes("=")), ...Object.keys(sets)])],
+    partitions: sets,
+    labels: pairs("Host labels", "KEY=VALUE", listed(labels)),
     traits: listed(traits),
     host: host.trim() || undefined,
   };
@@ -107,9 +148,9 @@ function doesNotFit({ code, detail, reasons = [], hint }) {
   const most = Math.max(...reasons.map((reason) => reason.count));
   const line = (reason) => el("li", {},
     el("span", {}, reason.count > 0 && [el("b", {}, plural(reason.count, "host")), bar(reason.count, most)]),
-    el("span", {}, reason.detail, reason.hosts.length > 0 && note(links("host", reason.hosts))));
+    el("span", {}, plain(reason.detail), reason.hosts.length > 0 && note(links("host", reason.hosts))));
   return el("section", { class: "panel verdict", "data-fits": "no" },
     el("h2", {}, code === "no_fit" ? "No host can take it" : "The search could not tell"),
-    hint && el("p", { class: "hint" }, hint),
-    reasons.length ? el("ul", {}, reasons.toSorted((a, b) => b.count - a.count).map(line)) : note(detail));
+    hint && el("p", { class: "hint" }, plain(hint)),
+    reasons.length ? el("ul", {}, reasons.toSorted((a, b) => b.count - a.count).map(line)) : note(plain(detail)));
 }

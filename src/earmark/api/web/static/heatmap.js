@@ -1,7 +1,9 @@
 // Hosts as cells, a panel for each rack. A rack's cells are made when it comes into view.
 // The whole map is one stop for Tab, and the arrow keys move within it.
 
-import { address, amount, badge, bar, el, fill, naturally, number, percent, plural } from "./dom.js";
+import { address, amount, badge, bar, el, fill, inOrder, naturally, number, percent, plural, resourceTitle } from "./dom.js";
+import { nameDrawer } from "./names.js";
+import { arrange } from "./patch.js";
 import { fleet } from "./store.js";
 
 const CELLS_IN_PANEL = 400;
@@ -12,7 +14,8 @@ const tip = document.getElementById("tip");
 export const heatOf = (share) => (share > 0 ? Math.min(Math.floor(share * 4), 4) + 1 : 0);
 
 function shareOf(host, measure) {
-  const pairs = measure === "fullest" ? [host.cpu, host.memory, host.gpu] : [host[measure]];
+  const all = { ...host.resources, gpu: host.gpu };
+  const pairs = measure === "fullest" ? Object.values(all) : [all[measure] ?? []];
   const shares = pairs.filter(([, capacity]) => capacity).map(([used, capacity]) => used / capacity);
   return shares.length ? Math.max(...shares) : null;
 }
@@ -24,6 +27,7 @@ export class HeatMap {
   #broken = new Set();
   #size = SIZES[0];
   #stop = null;
+  #explained = null;
   #panelOf = new WeakMap();
   #watcher = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) {
@@ -49,6 +53,7 @@ export class HeatMap {
       && hosts.every((host) => layout.racks.get(host.name) === (host.labels.get(by) ?? null));
     if (!stays) this.#arrange(hosts, by);
     for (const panel of this.#panels) if (panel.inView) this.#paint(panel);
+    if (!tip.hidden) this.#explain(this.#explained);
   }
 
   #arrange(hosts, by) {
@@ -58,31 +63,52 @@ export class HeatMap {
     for (const [name, rack] of racks) (members.get(rack) ?? members.set(rack, []).get(rack)).push(name);
     this.#layout = { by, racks };
     this.#size = SIZES.find(([most]) => hosts.length <= most);
-    this.#watcher.disconnect();
+    // Panels and cells that stay are kept, so that neither the focus nor the scroll moves.
+    const old = new Map(this.#panels.map((panel) => [panel.key, panel]));
     this.#panels = [];
-    const unlabelledLast = (a, b) => (a === null) - (b === null) || naturally(a, b);
-    for (const rack of [...members.keys()].sort(unlabelledLast)) {
+    const titles = [...members.keys()].filter((rack) => rack !== null).sort(naturally);
+    const drawTitle = nameDrawer(titles);
+    for (const rack of members.has(null) ? [...titles, null] : titles) {
       const names = members.get(rack).sort(naturally);
       for (let at = 0; at < names.length; at += CELLS_IN_PANEL) {
-        this.#addPanel(rack ?? `No ${by}`, names.slice(at, at + CELLS_IN_PANEL), at > 0);
+        const key = JSON.stringify([by, rack, at]);
+        const panel = old.get(key) ?? this.#newPanel(key);
+        old.delete(key);
+        fill(panel.title, rack === null ? `No ${by}` : drawTitle(rack), at > 0 && " (continued)");
+        panel.title.title = rack ?? "";
+        this.#seat(panel, names.slice(at, at + CELLS_IN_PANEL));
       }
     }
+    for (const panel of old.values()) this.#watcher.unobserve(panel.node);
     this.node.dataset.size = this.#size[1];
-    this.node.replaceChildren(...this.#panels.map((panel) => panel.node));
+    arrange(this.node, this.#panels.map((panel) => panel.node));
     const home = this.#panels.find((panel) => panel.names.includes(focused));
-    if (home) this.#cell(home, home.names.indexOf(focused)).focus();
-    else if (hosts.length) this.#setStop(this.#cell(this.#panels[0], 0));
+    if (home) this.#cell(home, home.names.indexOf(focused)).focus({ preventScroll: true });
+    else if (hosts.length && !this.node.contains(this.#stop)) this.#setStop(this.#cell(this.#panels[0], 0));
   }
 
-  #addPanel(title, names, continued) {
-    const columns = this.#size[2];
-    const style = { "--columns": columns, "--rows": Math.ceil(names.length / columns) };
-    const [cells, summary] = [el("div", { class: "cells", style }), el("span", { class: "note" })];
-    const heading = el("h2", { title }, el("span", {}, title, continued && " (continued)"), summary);
-    const panel = { names, cells, summary, node: el("section", { class: "panel rack" }, heading, cells) };
-    this.#panels.push(panel);
+  #newPanel(key) {
+    const panel = { key, title: el("span"), summary: el("span", { class: "note" }), cells: el("div", { class: "cells" }) };
+    panel.node = el("section", { class: "panel rack" }, el("h2", {}, panel.title, panel.summary), panel.cells);
     this.#panelOf.set(panel.node, panel);
     this.#watcher.observe(panel.node);
+    return panel;
+  }
+
+  #seat(panel, names) {
+    const columns = this.#size[2];
+    panel.names = names;
+    panel.cells.style.setProperty("--columns", columns);
+    panel.cells.style.setProperty("--rows", Math.ceil(names.length / columns));
+    panel.drawName = this.#size[1] === "named" && nameDrawer(names);
+    this.#panels.push(panel);
+    if (panel.cells.firstChild) this.#makeCells(panel);
+  }
+
+  #makeCells({ names, cells }) {
+    const old = new Map([...cells.children].map((cell) => [cell.dataset.name, cell]));
+    const made = (name) => el("a", { class: "host", href: address("host", name), tabindex: -1, "data-name": name });
+    arrange(cells, names.map((name) => old.get(name) ?? made(name)));
   }
 
   #cell(panel, at) {
@@ -90,33 +116,30 @@ export class HeatMap {
     return panel.cells.children[at];
   }
 
-  #paint({ names, cells, summary }) {
-    if (!cells.firstChild) {
-      const cell = (name) => el("a", { class: "host", href: address("host", name), tabindex: -1, "data-name": name });
-      cells.append(...names.map(cell));
-    }
+  #paint(panel) {
+    const { names, cells, summary, drawName } = panel;
+    if (!cells.firstChild) this.#makeCells(panel);
     const hosts = names.map((name) => fleet.hosts.get(name));
     // The store may be ahead of the layout for a moment.
     if (hosts.includes(undefined)) return;
     const shares = hosts.map((host) => shareOf(host, this.#measure));
-    hosts.forEach((host, at) => this.#paintCell(cells.children[at], host, shares[at]));
+    hosts.forEach((host, at) => this.#paintCell(cells.children[at], host, shares[at], drawName));
     const known = shares.filter((share) => share !== null);
     const mean = percent(known.reduce((sum, share) => sum + share, 0), known.length);
     summary.textContent = this.#size[1] === "named" ? `${plural(names.length, "host")} · ${mean}` : mean;
   }
 
-  #paintCell(cell, host, share) {
+  #paintCell(cell, host, share, drawName) {
     const broken = this.#broken.has(host.name);
     const use = share === null ? "none" : percent(share, 1);
     Object.assign(cell.dataset, { state: host.state, heat: share === null ? "none" : heatOf(share) });
     cell.toggleAttribute("data-broken", broken);
     cell.ariaLabel = `${host.name}, ${host.state}, ${use} used${broken ? ", with a violation" : ""}`;
-    if (this.#size[1] !== "named") return;
+    if (!drawName) return cell.replaceChildren();
     fill(cell,
-      el("strong", {}, host.name),
-      el("span", { class: "figure" }, host.state === "up" ? (share === null ? "–" : use) : host.state),
-      el("small", {}, host.models.join(", ") || "no cards"),
-      el("small", { class: "figure" }, plural(host.claims, "VM")));
+      el("strong", {}, drawName(host.name)),
+      el("small", {}, [plural(host.claims, "VM"), ...host.models].join(" · ")),
+      el("span", { class: "figure" }, host.state === "up" ? (share === null ? "–" : use) : host.state));
   }
 
   #setStop(cell) {
@@ -145,15 +168,16 @@ export class HeatMap {
   }
 
   #explain(cell) {
-    const host = fleet.hosts.get(cell?.dataset.name);
+    this.#explained = cell;
+    const host = cell?.isConnected && fleet.hosts.get(cell.dataset.name);
     if ((tip.hidden = !host)) return;
     const line = (title, [used, capacity], text) =>
       capacity > 0 && [el("span", {}, title), bar(used, capacity), el("span", {}, `${text(used)} of ${text(capacity)}`)];
     fill(tip,
       el("strong", {}, host.name, " ", badge(host.state)),
       el("div", { class: "lines" },
-        line("GPU", host.gpu, number), line("vCPU", host.cpu, number),
-        line("Memory", host.memory, (value) => amount("MEMORY_MB", value))),
+        line("GPU", host.gpu, number),
+        inOrder(host.resources).map((name) => line(resourceTitle(name), host.resources[name], (n) => amount(name, n)))),
       el("span", { class: "note" }, [plural(host.claims, "claim"), ...host.models].join(" · ")));
     const box = cell.getBoundingClientRect();
     const fitsBelow = box.bottom + tip.offsetHeight + 16 < innerHeight;

@@ -2,7 +2,9 @@
 
 import { get } from "./api.js";
 import { address, amount, badge, el, fill, inOrder, meter, note, number, resourceTitle } from "./dom.js";
+import { filterWord } from "./fleet.js";
 import { claimTable, violationTable } from "./lists.js";
+import { nameDrawer } from "./names.js";
 
 const HUES = 6;
 const SLOTS_MARKED = 100;
@@ -27,14 +29,15 @@ export function hostView(node, name) {
   };
 }
 
-function labelChip(filter) {
-  return el("a", { class: "chip", href: `#/?${new URLSearchParams({ filter })}` }, filter);
+function labelChip(label) {
+  return el("a", { class: "chip", href: `#/?${new URLSearchParams({ filter: filterWord(label) })}` }, label);
 }
 
 function card({ address: at, model, mode, slots, free, blocked, devices, room }, owners) {
   // A card that shrank may hold devices past its end.
   const width = Math.max(slots, 1, ...devices.map((device) => device.at + device.size));
   const marks = width <= SLOTS_MARKED ? Array.from({ length: slots }, (_, slot) => slot) : [];
+  const drawName = nameDrawer(devices.flatMap((device) => device.claim ?? []));
   const offers = bySize(room).map(([profile, count]) =>
     el("span", { class: "chip" }, el("b", {}, `${count} ×`), ` ${profile}`));
   return el("section", { class: "panel card" },
@@ -42,7 +45,7 @@ function card({ address: at, model, mode, slots, free, blocked, devices, room },
       el("span", { class: "note" }, `${number(free)} of ${number(slots)} slots free`)),
     el("div", { class: "slots", style: { "--slots": width } },
       marks.map((slot) => el("i", { style: { "grid-column": slot + 1 } })),
-      devices.map((device) => slice(device, owners))),
+      devices.map((device) => slice(device, owners, drawName))),
     el("p", { class: "chips" }, el("span", { class: "note" }, roomWords(blocked, offers.length)), offers));
 }
 
@@ -62,7 +65,7 @@ function roomWords(blocked, offers) {
   return offers ? "Room for" : "Nothing more fits.";
 }
 
-function slice({ claim, state, profile, start, size, at, address: vf }, owners) {
+function slice({ claim, state, profile, start, size, at, address: vf }, owners, drawName) {
   const where = start === null ? "" : size > 1 ? `, slots ${start} to ${start + size - 1}` : `, slot ${start}`;
   const title = `${claim ?? "No claim"}: ${profile}${where}${vf ? `, at ${vf}` : ""}, ${state}`;
   const attributes = {
@@ -71,5 +74,5 @@ function slice({ claim, state, profile, start, size, at, address: vf }, owners) 
     style: { "grid-column": `${at + 1} / span ${size}` },
   };
   const about = claim && state !== "active" ? `${profile} · ${state}` : profile;
-  return el(claim ? "a" : "span", attributes, el("strong", {}, claim ?? state), el("small", {}, about));
+  return el(claim ? "a" : "span", attributes, el("strong", {}, claim ? drawName(claim) : state), el("small", {}, about));
 }

@@ -1,10 +1,13 @@
 // Claims, groups, violations and audit findings, from the native API.
 
 import { get, named } from "./api.js";
-import { amounts, badge, counted, el, facts, field, fill, link, links, note, number, select, table, time } from "./dom.js";
+import {
+  amounts, badge, counted, el, facts, field, fill, link, links, note, number, plain, select, table, time, trouble, waiting,
+} from "./dom.js";
 import { fleet } from "./store.js";
 
 const PAGE = 100;
+const AUDIT_SECONDS = 120;
 const FINDINGS_SHOWN = 500;
 
 export function claimTable(claims, empty) {
@@ -22,7 +25,7 @@ export function claimTable(claims, empty) {
 export function violationTable(violations) {
   const rows = violations.map((violation) => [
     badge(violation.hard ? "hard" : "soft"),
-    violation.detail,
+    plain(violation.detail),
     link("group", violation.group),
     links("host", violation.hosts),
     links("claim", violation.claims),
@@ -45,9 +48,10 @@ function pager(query, items, next) {
   return el("p", { class: "chips" }, !!query.get("after") && to("", "First page"), next && to(items.at(-1).name, "Next page"));
 }
 
-export function claimsView(node, _, query) {
+export function claimsView(node, _, query, redraw) {
   const states = [["", "Any"], ...["held", "starting", "active"].map((state) => [state, state])];
-  const [choice, list] = [select("state", states, query.get("state")), el("div")];
+  const choice = select("state", states, query.get("state"));
+  const list = el("div", {}, waiting("Loading…"));
   const update = async () => {
     const page = await get("v1/claims", { limit: PAGE, after: query.get("after"), state: query.get("state") });
     fill(list, claimTable(page.claims, "There are no such claims."), pager(query, page.claims, page.next));
@@ -55,9 +59,11 @@ export function claimsView(node, _, query) {
   choice.addEventListener("change", () => {
     query = new URLSearchParams({ state: choice.value });
     history.replaceState(null, "", `#/claims?${query}`);
-    update();
+    fill(list, waiting("Loading…"));
+    redraw();
   });
-  node.append(el("h1", {}, "Claims"), el("div", { class: "controls" }, field("State", choice)), list);
+  const released = note("To see the history of a claim that was released, search for its name.");
+  node.append(el("h1", {}, "Claims"), released, el("div", { class: "controls" }, field("State", choice)), list);
   return update;
 }
 
@@ -67,7 +73,7 @@ export function claimView(node, name) {
     const [claim, { events }] = await Promise.all([
       get(named("claims", name)).catch(gone), get(named("claims", name, "/history")),
     ]);
-    const history = events.toReversed().map((event) => [time(event.at), event.actor, event.action, event.detail]);
+    const history = events.toReversed().map((event) => [time(event.at), event.actor, event.action, plain(event.detail)]);
     fill(node,
       el("h1", {}, claim?.name ?? name, " ", badge(claim?.state ?? "released")),
       claim && claimFacts(claim),
@@ -158,12 +164,12 @@ export function auditView(node) {
   const again = el("button", { type: "button", onclick: audit }, "Audit again");
 
   async function audit() {
-    fill(list, el("p", { class: "empty" }, "Comparing…"));
+    fill(list, waiting("Comparing…"));
     try {
-      const { findings } = await get("v1/findings");
+      const { findings } = await get("v1/findings", {}, AUDIT_SECONDS);
       const rows = findings.slice(0, FINDINGS_SHOWN).map((finding) => [
         badge(finding.kind),
-        [finding.detail, note(finding.proof)],
+        [plain(finding.detail), note(plain(finding.proof))],
         link("host", finding.host),
         link("claim", finding.claim),
         finding.repair,
@@ -173,7 +179,7 @@ export function auditView(node) {
         note(`As of ${time(Date.now() / 1000)}.`,
           findings.length > rows.length && ` These are the first of ${number(findings.length)}.`));
     } catch (error) {
-      fill(list, el("p", { class: "panel trouble" }, error.message));
+      fill(list, trouble(error.message));
     }
   }
 

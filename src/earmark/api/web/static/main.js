@@ -1,14 +1,15 @@
 // Signing in, and which view each address shows.
-// A view is a function of (node, name, query). It draws itself once, and returns what updates it.
+// A view is a function of (node, name, query, redraw). It draws its frame once, and returns what updates it.
+// An update that fails is reported here, so a view that needs one calls `redraw`.
 
-import { forgetToken, keepToken, Refused, token } from "./api.js";
-import { el, field, fill, note, number } from "./dom.js";
+import { endSession, keepToken, Refused, token, whenAnotherTabSignsOut } from "./api.js";
+import { el, field, fill, note, number, time, trouble, waiting } from "./dom.js";
 import { fitView } from "./fit.js";
 import { fleetView } from "./fleet.js";
 import { hostView } from "./host.js";
 import { auditView, claimsView, claimView, groupsView, groupView, violationsView } from "./lists.js";
-import { startSearch } from "./search.js";
-import { fleet, follow, refresh } from "./store.js";
+import { clearSearch, startSearch } from "./search.js";
+import { fleet, follow, forgetFleet, refresh } from "./store.js";
 
 // By the address's first step: the view, its title, and the page that it counts under.
 const VIEWS = new Map([
@@ -22,6 +23,7 @@ const VIEWS = new Map([
   ["audit", [auditView, "Audit", "audit"]],
   ["fit", [fitView, "Would it fit?", "fit"]],
 ]);
+const RETRY_MS = 3000;
 const THEME = "earmark.theme";
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
@@ -44,32 +46,61 @@ function show() {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.page === section ? "page" : null;
   byId("tip").hidden = true;
   // Each view has its own node, so a late answer for the last one draws where no one sees it.
-  const [node, failure] = [el("div"), el("div", { role: "alert" })];
-  main.replaceChildren(failure, node);
-  const update = view(node, name, query);
+  const node = el("div");
+  const state = el("div", { role: "alert" });
+  main.replaceChildren(state, node);
+  const update = view(node, name, query, () => updateView());
+  if (!node.firstChild) fill(node, waiting("Loading…"));
   let done = Promise.resolve();
-  let waiting = false;
+  let queued = false;
+
+  async function attempt() {
+    queued = false;
+    try {
+      await update();
+      fill(state);
+    } catch (error) {
+      // What no longer exists is not drawn. After any other failure, the last answer is better than none.
+      if (error.status === 404) fill(node);
+      node.querySelector("[aria-busy]")?.remove();
+      const again = el("button", { type: "button", onclick: () => updateView() }, "Try again");
+      const stale = node.firstChild && " What is below may be out of date.";
+      fill(state, trouble(error.message, stale, " ", error.status !== 404 && again));
+    }
+  }
+
   updateView = () => {
-    if (waiting) return;
-    waiting = true;
-    done = done
-      .then(() => ((waiting = false), update()))
-      .then(() => fill(failure), (error) => fill(failure, el("p", { class: "panel trouble" }, error.message)));
+    if (!queued) done = done.then(attempt);
+    queued = true;
   };
   updateView();
 }
 
-function showStatus(live) {
+// `error` says why the page is not live, if it is not.
+function showStatus(error) {
   const { violation_count: count, caller } = fleet.summary;
   Object.assign(byId("violation-count"), { hidden: !count, textContent: number(count) });
-  fill(byId("pulse"), live ? "Live" : "Reconnecting");
-  byId("pulse").dataset.live = live;
+  fill(byId("pulse"), error ? "Reconnecting" : "Live");
+  byId("pulse").dataset.live = !error;
+  fill(byId("stale"), error && `${error.message} This is the fleet as it was at ${time(fleet.heardAt)}.`);
   Object.assign(byId("sign-out"), { hidden: !token(), title: `Signed in as ${caller}` });
 }
 
-function askForToken(message) {
+// Nothing of the fleet stays behind, and none of this needs the server.
+function signOut(message) {
+  endSession();
+  forgetFleet();
+  clearSearch();
+  for (const id of ["tip", "stale", "violation-count"]) byId(id).replaceChildren();
+  byId("tip").hidden = true;
+  byId("sign-out").title = "";
+  document.title = "Sign in · Earmark";
   delete document.body.dataset.signedIn;
   updateView = () => {};
+  askForToken(message);
+}
+
+function askForToken(message) {
   const secret = el("input", { type: "password", required: true, autocomplete: "current-password" });
   const lasting = el("input", { type: "checkbox" });
   const onsubmit = (event) => {
@@ -85,35 +116,32 @@ function askForToken(message) {
     message && el("p", { class: "trouble", role: "alert" }, message),
     el("button", {}, "Sign in"),
     note("The first token is in a file beside the database. For one that only reads, run ",
-      el("code", {}, "earmark token create NAME"), ".")));
+      el("code", {}, "earmark token create NAME"), ". With Keystone, use the token that ",
+      el("code", {}, "openstack token issue"), " prints.")));
   secret.focus();
 }
 
 function lost(error) {
-  if (!isDenied(error)) {
-    showStatus(false);
-    return true;
-  }
-  const message = token() && error.message;
-  forgetToken();
-  askForToken(message);
-  return false;
+  if (isDenied(error)) signOut(token() && error.message);
+  else showStatus(error);
 }
 
 async function start() {
-  try {
-    fleet.summary = null;
-    main.replaceChildren(el("p", { class: "empty" }, "Reading the fleet…"));
-    await refresh();
-  } catch (error) {
-    if (isDenied(error)) return lost(error);
-    main.replaceChildren(el("p", { class: "panel trouble", role: "alert" }, `${error.message} Trying again.`));
-    return setTimeout(start, 3000);
+  main.replaceChildren(waiting("Reading the fleet…"));
+  for (;;) {
+    try {
+      await refresh();
+      break;
+    } catch (error) {
+      if (isDenied(error)) return lost(error);
+      main.replaceChildren(el("div", { role: "alert" }, trouble(`${error.message} Trying again.`)));
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
   }
   document.body.dataset.signedIn = "";
-  showStatus(true);
+  showStatus();
   show();
-  follow((changed) => (showStatus(true), changed && updateView()), lost);
+  follow((changed) => (showStatus(), changed && updateView()), lost);
 }
 
 function setTheme(theme) {
@@ -125,7 +153,8 @@ byId("theme").addEventListener("click", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   setTheme((document.documentElement.dataset.theme ?? system) === "dark" ? "light" : "dark");
 });
-byId("sign-out").addEventListener("click", () => (forgetToken(), location.reload()));
+byId("sign-out").addEventListener("click", () => signOut());
+whenAnotherTabSignsOut(() => "signedIn" in document.body.dataset && signOut());
 addEventListener("hashchange", () => {
   if (!("signedIn" in document.body.dataset)) return;
   show();
