@@ -168,7 +168,7 @@ class Host:
         return self
 
     def hook(self, operation, xml):
-        return hook.handle(self.environment, operation, xml.encode())
+        return hook.handle(self.environment, operation, xml)
 
     def claim(self, name, profile, count=1, **fields):
         """Claim a device on this host, and define a domain of the same name with it."""

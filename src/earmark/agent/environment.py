@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from earmark.agent.drivers import Context, built_in_drivers, outside_drivers
+from earmark.agent.drivers.base import Gpus
 from earmark.agent.hardware import Hardware
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
@@ -83,7 +84,11 @@ def real_hardware(settings: Settings, warn: Callable[[str], None] = _log.warning
         raise InvalidInput(f"There is no directory {settings.sysfs} to read as sysfs.")
     # NVML would describe this machine's cards, and not those of a copied tree.
     gpus = Nvml.installed() if settings.nvml and Path(settings.sysfs) == Path("/sys") else Nvml(None)
-    context = Context(Sysfs(settings.sysfs), gpus, settings, lru_cache(maxsize=1024)(warn))
+    return hardware_over(Sysfs(settings.sysfs), gpus, settings, warn)
+
+
+def hardware_over(sysfs: Sysfs, gpus: Gpus, settings: Settings, warn: Callable[[str], None]) -> Hardware:
+    context = Context(sysfs, gpus, settings, lru_cache(maxsize=1024)(warn))
     return Hardware(context, [*outside_drivers(context), *built_in_drivers(context)])
 
 

@@ -93,7 +93,7 @@ class Hook:
                     host.remove(device)
         self._environment.send_outcome(holder.claim)
 
-    def migrate(self, xml: bytes) -> str:
+    def migrate(self, xml: str) -> str:
         """The incoming definition with this host's devices. Nothing, for a domain that has no claim."""
         uuid = domain_xml.read_domain(xml).claim
         if uuid is None:
@@ -197,7 +197,7 @@ def _why_not_offline(state: AgentState, uuid: str, allowed: bool) -> str:
     return ""
 
 
-def handle(environment: Environment, operation: str, xml: bytes) -> str:
+def handle(environment: Environment, operation: str, xml: str) -> str:
     """Do one of libvirt's calls. Returns what to print."""
     hook = Hook(environment)
     if operation == "migrate":
@@ -207,7 +207,7 @@ def handle(environment: Environment, operation: str, xml: bytes) -> str:
     return ""
 
 
-def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> str:
+def _run(settings_file: Path, operation: str, state_dir: Path, xml: str) -> str:
     """A domain with no claim needs only the saved state. `state_dir` is where that was at the install."""
     settings = None
     try:
@@ -234,8 +234,9 @@ def _run(settings_file: Path, operation: str, state_dir: Path, xml: bytes) -> st
 def main(settings_file: str, operation: str, state_dir: str = DEFAULT_STATE_DIR) -> int:
     # httpx would import its own command line, with click and rich: a third of the time that a hook takes.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    xml = sys.stdin.buffer.read().decode()  # libvirt writes UTF-8, whatever the locale.
     try:
-        printed = _run(Path(settings_file), operation, Path(state_dir), sys.stdin.buffer.read())
+        printed = _run(Path(settings_file), operation, Path(state_dir), xml)
         sys.stdout.buffer.write(printed.encode())
     except (EarmarkError, OSError) as error:
         print(f"earmark: {error}", file=sys.stderr)

@@ -9,21 +9,34 @@ from pathlib import Path
 from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
 from earmark.errors import InvalidInput
 
+UNIT = "etc/systemd/system/earmark-agent.service"
+HOOK = "etc/libvirt/hooks/qemu.d/earmark"
+
 
 def install(root: Path, settings_file: Path) -> list[Path]:
-    unit = root / "etc/systemd/system/earmark-agent.service"
-    hook = root / "etc/libvirt/hooks/qemu.d/earmark"
+    written = texts(settings_file)
+    _write(root / UNIT, written[UNIT], 0o644)
+    _write(root / HOOK, written[HOOK], 0o755)
+    return [root / UNIT, root / HOOK]
+
+
+def texts(settings_file: Path) -> dict[str, str]:
     state_dir = load_settings(settings_file).state_dir if settings_file.exists() else DEFAULT_STATE_DIR
     words = {"PYTHON": sys.executable, "SETTINGS": str(settings_file.absolute()), "STATE_DIR": state_dir}
-    _write(unit, "earmark-agent.service", 0o644, words, _systemd_word)
-    _write(hook, "qemu-hook", 0o755, words, shlex.quote)
-    return [unit, hook]
+    return {
+        UNIT: _filled("earmark-agent.service", words, _systemd_word),
+        HOOK: _filled("qemu-hook", words, shlex.quote),
+    }
 
 
-def _write(path: Path, template: str, mode: int, words: dict[str, str], quote: Callable[[str], str]) -> None:
+def _filled(template: str, words: dict[str, str], quote: Callable[[str], str]) -> str:
     text = files("earmark.agent").joinpath(template).read_text()
     for name, word in words.items():
         text = text.replace(f"@{name}@", quote(word))
+    return text
+
+
+def _write(path: Path, text: str, mode: int) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # libvirt may run the hook at any moment, so it is replaced whole. It runs all that is in qemu.d.

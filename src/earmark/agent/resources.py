@@ -4,12 +4,13 @@ import os
 import re
 
 from earmark.agent.drivers import Context
-from earmark.agent.sysfs import Sysfs
+from earmark.agent.sysfs import PROCESSES, Sysfs
 
 _NODES = "devices/system/node"
 _CPUS = "devices/system/cpu"
 # libvirt puts every VM in this cgroup.
 _GUEST_CPUS = "fs/cgroup/machine.slice/cpuset.cpus.effective"
+_TOTAL = re.compile(r"MemTotal:\s*([0-9]{1,12}) kB")
 Totals = dict[str, int]
 
 
@@ -20,7 +21,7 @@ def usable_resources(context: Context) -> tuple[Totals, dict[str, Totals]]:
     listed = set[int]()
     for entry in filter(re.compile(r"node[0-9]+").fullmatch, sysfs.entries(_NODES)):
         cpus = _cpu_set(sysfs.get(f"{_NODES}/{entry}/cpulist"))
-        found = re.search(r"MemTotal:\s*([0-9]{1,12}) kB", sysfs.get(f"{_NODES}/{entry}/meminfo") or "")
+        found = _TOTAL.search(sysfs.get(f"{_NODES}/{entry}/meminfo") or "")
         if cpus is None or found is None:
             context.warn(f"Skipping NUMA {entry}: its cpulist or meminfo cannot be read.")
         elif cpus:
@@ -36,7 +37,10 @@ def usable_resources(context: Context) -> tuple[Totals, dict[str, Totals]]:
     if nodes:
         memory = sum(node["MEMORY_MB"] for node in nodes.values())
     else:
-        total_kib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 1024
+        found = _TOTAL.search(sysfs.get(f"{PROCESSES}/meminfo") or "")
+        total_kib = (
+            int(found[1]) if found else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 1024
+        )
         memory = _memory_mb(context, total_kib, "kernel/mm", "the host")
     return {"VCPU": _vcpus(context, online), "MEMORY_MB": memory}, nodes
 

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
+from earmark.core.model.iommu import attached_with
 from earmark.core.wire.hosts import CardSpec, HostSpec, InventorySpec
 from earmark.errors import InvalidInput
 
@@ -28,19 +30,78 @@ Config = Annotated[
     ),
 ]
 SysfsDir = Annotated[str | None, typer.Option(metavar="DIR", help="Read this tree in place of /sys.")]
+Root = Annotated[Path, typer.Option(metavar="DIR", help="Take /etc to be below this directory.")]
 HostName = Annotated[str | None, typer.Option(metavar="NAME", help="The host's name, if not its hostname.")]
+_STYLES = {"ok": "", "warning": "yellow", "problem": "red"}
 
 
 @app.command()
-def discover(config: Config = None, sysfs: SysfsDir = None, as_json: AsJson = False) -> None:
+def discover(
+    config: Config = None,
+    sysfs: SysfsDir = None,
+    capture: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Replay this archive from `earmark agent capture`.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Print the host's CPUs, memory, NUMA nodes and cards. It needs no server, and changes nothing."""
     from earmark.agent import discovery
 
-    spec = discovery.discover(*_hardware(_settings(config, sysfs=sysfs)))
+    if capture is None:
+        spec = discovery.discover(*_hardware(_settings(config, sysfs=sysfs)))
+    elif sysfs is None:
+        from earmark.agent.capture import read_capture, replayed
+
+        captured = read_capture(capture)
+        hardware = replayed(captured, _settings(config) if config else None, _warn)
+        spec = discovery.discover(hardware, captured.known_types)
+    else:
+        raise InvalidInput("Give --sysfs or --capture, and not both.")
     if as_json:
         print_json({**msgspec.to_builtins(spec), "cards": [_with_mode(card) for card in spec.cards]})
     else:
         _show(spec)
+
+
+@app.command(epilog="Exits with 1 if it finds a problem. A warning alone does not change the exit code.")
+def doctor(
+    config: Config = None, sysfs: SysfsDir = None, root: Root = Path("/"), as_json: AsJson = False
+) -> None:
+    """Check the IOMMU, drivers, NVML, libvirt, the hook, AppArmor and SELinux. It changes nothing."""
+    from earmark.agent.doctor import Check, examine
+    from earmark.agent.hypervisor import Libvirt
+    from earmark.agent.settings import DEFAULT_FILE
+
+    settings = _settings(config, sysfs=sysfs)
+    warnings: list[str] = []
+    hardware, known_types = _hardware(settings, warnings.append)
+    survey = hardware.survey(known_types)
+    checks = list(
+        examine(hardware.context, survey, Libvirt.installed(settings), root, config or DEFAULT_FILE)
+    )
+    said = {check.detail for check in checks}
+    checks += [Check("Discovery", "warning", warning) for warning in warnings if warning not in said]
+    if as_json:
+        print_json({"checks": checks})
+    else:
+        for check in checks:
+            say(f"{check.state:<8} {check.subject:<10} {check.detail}", _STYLES[check.state])
+            if check.fix:
+                say(f"{'':<19} {check.fix}")
+    raise typer.Exit(Exit.REFUSED if any(check.state == "problem" for check in checks) else Exit.DONE)
+
+
+@app.command()
+def capture(
+    file: Annotated[Path, typer.Argument(help="The zip archive to write.")] = Path("earmark-capture.zip"),
+    config: Config = None,
+    sysfs: SysfsDir = None,
+) -> None:
+    """Write what discovery reads, for a bug report. It has no serial number, host name or token."""
+    from earmark.agent.capture import write_capture
+
+    write_capture(*_hardware(_settings(config, sysfs=sysfs)), file)
+    say(f"Wrote {file}. `earmark agent discover --capture {file}` replays it on any machine.")
 
 
 @app.command()
@@ -125,17 +186,20 @@ def adopt(
 
 
 @app.command()
-def install(
-    config: Config = None,
-    root: Annotated[Path, typer.Option(metavar="DIR", help="Write below this directory.")] = Path("/"),
-) -> None:
+def install(config: Config = None, root: Root = Path("/")) -> None:
     """Write the systemd unit and the libvirt hook."""
     from earmark.agent import install as installing
+    from earmark.agent.confinement import apparmor_advice, selinux_advice
     from earmark.agent.settings import DEFAULT_FILE
+    from earmark.agent.sysfs import Sysfs
 
     for path in installing.install(root, config or DEFAULT_FILE):
         say(f"Wrote {path}")
     say("Now run `systemctl enable --now earmark-agent`, and restart libvirt so that it finds the hook.")
+    for advice in apparmor_advice(root, Sysfs(root / "sys")):
+        _warn(f"AppArmor will not let the hook start this Python. {advice}")
+    if for_selinux := selinux_advice(Sysfs(root / "sys")):
+        _warn(f"SELinux may keep the hook from its work. {for_selinux}")
 
 
 def _settings(config: Path | None, **flags: str | None) -> "Settings":
@@ -146,11 +210,15 @@ def _settings(config: Path | None, **flags: str | None) -> "Settings":
     return convert({**msgspec.to_builtins(load_settings(config)), **given}, Settings)
 
 
-def _hardware(settings: "Settings") -> "tuple[Hardware, KnownTypes]":
+def _warn(warning: str) -> None:
+    say(f"earmark: {warning}", console=err)
+
+
+def _hardware(settings: "Settings", warn: Callable[[str], None] = _warn) -> "tuple[Hardware, KnownTypes]":
     from earmark.agent.environment import real_hardware
     from earmark.agent.state import StateFile
 
-    hardware = real_hardware(settings, lambda warning: say(f"earmark: {warning}", console=err))
+    hardware = real_hardware(settings, warn)
     return hardware, StateFile(Path(settings.state_dir)).peek().types
 
 
@@ -175,5 +243,15 @@ def _show(spec: HostSpec) -> None:
     room = ", ".join(f"{count}x{profile}" for profile, count in spec.available.items() if count)
     print_fields({"Has": totals(spec.resources), "NUMA nodes": len(nodes) or 1, **nodes, "Room for": room})
     say("")
-    rows = ((c.address, c.model, c.mode, c.vfs and len(c.vfs), c.provider) for c in spec.cards)
-    print_table(("card", "model", "mode", "vfs", "node"), rows, empty="No card was found.")
+    rows = (
+        (
+            c.address,
+            c.model,
+            c.mode,
+            c.vfs and len(c.vfs),
+            c.provider,
+            " ".join(attached_with(spec.iommu_groups, c.address)),
+        )
+        for c in spec.cards
+    )
+    print_table(("card", "model", "mode", "vfs", "node", "goes with"), rows, empty="No card was found.")

@@ -3,7 +3,6 @@
 The metadata also lists the devices, so that a later merge knows which `<hostdev>`s are the claim's.
 """
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from earmark.core.model.iommu import IommuGroups, attached_with
 from earmark.core.wire.claims import DeviceView
 from earmark.core.wire.hosts import CardSpec
 from earmark.errors import InvalidInput
+from earmark.files.text import decode_text
 
 NAMESPACE = "urn:earmark:claim:1"
 PREFIX = "earmark"
@@ -225,11 +225,9 @@ def _attach(card: CardSpec) -> Attach:
 
 
 def _parse(xml: str | bytes) -> tuple[Document, Element]:
+    text = xml if isinstance(xml, str) else decode_text(xml, "The domain definition", among=None)
     try:
-        # PowerShell saves UTF-16, whatever the declaration says.
-        if isinstance(xml, bytes) and xml.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            xml = xml.decode("utf-16")
-        document = minidom.parseString(xml.lstrip())
+        document = minidom.parseString(text.lstrip())
     except (ExpatError, ValueError, LookupError) as error:
         raise InvalidInput(f"The domain definition is not well-formed XML: {error}.") from None
     root = document.documentElement
