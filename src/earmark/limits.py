@@ -21,6 +21,7 @@ CARD_STARTS = 1024
 PAGE = 1000
 QUEUED_OPERATIONS = 20_000
 SEARCH_STEPS = 200_000
+SEARCH_SECONDS = 15.0
 # Of the Placement API: candidates in one answer, request groups in one query, and the mappings that repeat an
 # allocation which are passed over, on one host, in search of a new allocation.
 CANDIDATES = 100_000
@@ -48,5 +49,6 @@ METRIC_LABEL_VALUES = 500
 PLAN_MOVES = 10_000
 # Placements tried for one plan or one capacity answer.
 PLAN_TRIES = 40_000
+PLAN_SECONDS = 30.0
 QUEUED_PLANS = 8
 ADDED_HOSTS = 10_000

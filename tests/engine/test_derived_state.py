@@ -3,15 +3,11 @@
 import random
 from contextlib import suppress
 
-import msgspec
 import pytest
 
 from earmark import Conflict, InvalidInput, NoFit, NotFound
-from earmark.core.actions.demands import demand_of
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet
-from earmark.core.place import narrowing
-from earmark.core.wire.claims import ClaimSpec
 from tests.engine import test_against_oracle as specs
 from tests.engine.oracle import Oracle
 from tests.support.memory import MemoryLedger
@@ -71,25 +67,3 @@ def test_caches_follow_every_change_and_every_undo(seed):
         fresh.index = HostIndex(fresh.fleet)
         fresh.new_uuid = memory.new_uuid
         assert answers(memory, probe) == answers(fresh, probe)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_host_that_is_tested_alone_passes_as_it_does_among_all(seed):
-    dice, memory, seen = random.Random(seed), MemoryLedger(), set()
-    hosts = {name: specs.hosts(dice, seed % 2) for name in HOSTS}
-    oracle = Oracle(hosts, {name: specs.groups(dice) for name in specs.GROUPS})
-    memory.client.apply({"hosts": [{"name": name, **spec} for name, spec in hosts.items()]})
-    index = memory.index
-    index.refresh()
-    for _ in range(60):
-        demand = demand_of(msgspec.convert(specs.claims(dice, oracle, seed % 2), ClaimSpec))
-        lent = dice.choice([(), ("VCPU",)])
-        for row in index.rows.values():
-            tests = [
-                *narrowing.host_tests(index, demand.traits, demand.labels, narrowing.EVERY_ROW),
-                *narrowing.amount_tests(index, demand, lent, narrowing.EVERY_ROW),
-            ]
-            passed = narrowing.passes(index, index.host(row), demand, lent)
-            assert passed == all(test.passed[row] for test in tests)
-            seen.add(passed)
-    assert seen == {True, False}

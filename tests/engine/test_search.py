@@ -51,8 +51,9 @@ def test_identical_cards_do_not_explode_the_search_c26(fleet, steps):
     assert sum(steps) < 5000
 
 
-def test_running_out_of_steps_is_never_called_no_room_c26(memory, fleet):
-    # Each 7 strands 3 VCPU, which no count shows, and no two hosts are alike.
+def test_running_out_of_steps_is_never_called_no_room_c26(memory, fleet, monkeypatch):
+    monkeypatch.setattr("earmark.core.place.placer.STEPS_FOR_A_TRY", 0)
+    # Each 7 strands 3 VCPU, which no sum shows.
     for n in range(4):
         fleet.put_host(f"h{n}", host(vcpu=10, memory=1000 + n))
     specs = [(f"vm{n}", convert(vm(size), ClaimSpec)) for n, size in enumerate([7] * 3 + [4] * 3)]

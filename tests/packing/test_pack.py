@@ -11,7 +11,7 @@ from earmark import NoFit, limits
 from earmark.core.index import HostIndex
 from earmark.core.model import Claim, Demand, Fleet, Holding, Part
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place.shortlist import shape_scores
+from earmark.core.place.ranked import ranks
 from earmark.core.ranking.forecast import Forecast
 from earmark.core.ranking.free_room import FreeRoom, Piece, Pool, PoolState, Shape
 from earmark.core.ranking.mix import Mix
@@ -173,9 +173,8 @@ def churned(fleet):
 def test_cached_scores_are_those_of_each_host_scored_alone(fleet, memory):
     churned(fleet)
     index, pack = memory.index, memory.index.companion(Pack)
-    index.refresh()
     for demand in {claim.demand for claim in memory.fleet.claims.values()}:
-        cached = shape_scores(index, ClaimRequest(Claim("", Holding(None, {})), demand))
+        cached = ranks(index, ClaimRequest(Claim("", Holding(None, {})), demand))
         rows = np.flatnonzero(cached < np.inf)
         assert len(rows) > 5
         assert ((cached[rows] > 0) & (cached[rows] < 1)).all()
@@ -194,7 +193,6 @@ def test_what_hosts_have_left_survives_undo_and_changes_to_them(fleet, memory):
     fleet.delete_host("gone")
 
     def left(index):
-        index.refresh()
         (room := index.companion(FreeRoom)).refresh()
         rows = {root: (*room.table[at, :2], room.cards_by_row[at].states) for root, at in index.rows.items()}
         return room.largest, rows
@@ -208,8 +206,7 @@ def test_scores_stay_between_0_and_1_whatever_the_amounts(fleet, memory, most):
     fleet.put_host("h1", host(most, most, children={"gpu": {"resources": {SHARE: most}}}))
     fleet.put_host("h2", host(most, most))
     fleet.put_host("h3", {"resources": {"DISK_GB": 1}})
-    index, pack = memory.index, memory.index.companion(Pack)
-    index.refresh()
+    pack = memory.index.companion(Pack)
     amounts = itertools.product(
         *[[(), ((name, 1),), ((name, most),)] for name in ("VCPU", "MEMORY_MB", SHARE)]
     )
@@ -223,8 +220,7 @@ def test_scores_stay_between_0_and_1_whatever_the_amounts(fleet, memory, most):
 def test_a_new_mix_leaves_no_cycle_behind(fleet, memory):
     """A server does not collect what has lived long."""
     add_hosts(fleet, 2, gpu_host(2))
-    index, pack, versions = memory.index, memory.index.companion(Pack), set()
-    index.refresh()
+    pack, versions = memory.index.companion(Pack), set()
     gc.collect()
     for amount in range(10, 1000, 10):
         pack.observe(demand := Demand((Part("gpu", ((SHARE, amount),)),)))

@@ -67,7 +67,7 @@ def test_n_plus_one_counts_groups_and_racks(fleet):
 def test_n_plus_one_does_not_take_a_search_that_gave_up_for_no_room(fleet, monkeypatch):
     add_hosts(fleet, 2, host(4))
     place(fleet, h1={"a": 1, "b": 1}, h2={"c": 1, "d": 1})
-    monkeypatch.setattr("earmark.core.place.placer._STEPS_FOR_A_HOST", 0)
+    monkeypatch.setattr("earmark.core.place.search._STEPS_FOR_A_HOST", 0)
     answer = fleet.resilience()
     assert (answer.survives, answer.checked, answer.failures) == (None, 0, [])
 

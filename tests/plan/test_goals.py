@@ -68,7 +68,7 @@ def test_a_plan_that_stops_at_a_limit_says_so_and_never_says_no_room(fleet, monk
 def test_a_search_that_gives_up_on_a_host_is_not_taken_for_no_room(fleet, monkeypatch):
     add_hosts(fleet, 2, host(4))
     place(fleet, h1={"a": 1}, h2={"b": 1})
-    monkeypatch.setattr("earmark.core.place.placer._STEPS_FOR_A_HOST", 0)
+    monkeypatch.setattr("earmark.core.place.search._STEPS_FOR_A_HOST", 0)
     assert codes(drain(fleet, "h1")) == {"a": "search_limit"}
     assert codes(fleet.plan({"goal": "make-room", "claim": vm(4)})) == {None: "search_limit"}
 

@@ -30,6 +30,9 @@ class Process:
         # Now and then an operation seems slow, which ends its batch.
         return self._world.now + 0.06 * self._world.odds(0.05)
 
+    def time_worked(self):
+        return self._world.now
+
     def new_uuid(self):
         return self._world.new_uuid()
 

@@ -1,7 +1,9 @@
 """The real service on a fleet in memory, with a clock that the test sets. There is no database or thread."""
 
+import asyncio
 import itertools
 import uuid
+from types import SimpleNamespace
 
 import earmark.openstack.handlers  # noqa: F401
 from earmark import Client
@@ -10,6 +12,7 @@ from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.lifecycle import expire_due
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet
+from earmark.ledger import Settings
 from earmark.ledger.batch import Operation
 
 
@@ -25,6 +28,9 @@ class MemoryLedger:
         self._serials = itertools.count(1)
         self.client = Client(self)
         self.around = self
+        self.settings = Settings()
+        self.plans = self.searches = SimpleNamespace(run=self.on_a_copy)
+        self.further_turns = asyncio.Lock()
 
     def new_uuid(self):
         return str(uuid.UUID(int=next(self._serials), version=4))
@@ -43,6 +49,12 @@ class MemoryLedger:
 
     async def submit(self, action, actor, *, retry=None, dry_run=False):
         return self.run(action, actor, dry_run)
+
+    def time_worked(self):
+        return 0.0
+
+    async def on_a_copy(self, work, seconds):
+        return work(HostIndex(Fleet.of(self.fleet.records())))
 
     async def aside(self, work):
         return work()

@@ -71,6 +71,7 @@ class Operation:
         mark = turn.fleet.mark()
         self.result = None
         self.error = None
+        turn.learns = not self.dry_run
         try:
             if self.actor.digest is not None and self.actor.digest not in fleet.tokens:
                 raise Unauthorized("The token has been revoked.")

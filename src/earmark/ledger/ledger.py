@@ -19,6 +19,7 @@ from earmark.core.index import HostIndex
 from earmark.core.model import Change, Event, Fleet, Principal
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
+from earmark.ledger.copies import Copies
 from earmark.ledger.gauges import Gauges
 from earmark.ledger.store import Commit, Confirmation, Head, Store, StoreError
 from earmark.ledger.store.archive import Retention
@@ -28,17 +29,29 @@ from earmark.ledger.watch import Watch
 T = TypeVar("T")
 _log = logging.getLogger("earmark.ledger")
 
-_BATCH_SECONDS = 0.05
 _BATCH_OPERATIONS = 500
-_POLL_SECONDS = 1.0
-_TRIM_SECONDS = 10.0
-# While the database fails, a call that has waited this long is refused without being tried.
-_PATIENCE_SECONDS = 8.0
-# A round trip this slow counts as an outage.
-_STALL_SECONDS = 5.0
+_COPIES = 2
 _RACES_RETRIED = 16
 # Only Galera, written to on several nodes, lets a replica lose more than once in a row.
 _LOSSES_ENDURED = 200
+
+
+@dataclass(frozen=True)
+class Timers:
+    """In seconds."""
+
+    # How long operations are added to a batch.
+    batch: float = 0.05
+    # How long one operation may search at its first turn, and at each further one.
+    first_search: float = 0.02
+    further_search: float = 0.08
+    poll: float = 1.0
+    trim: float = 10.0
+    unused_copy: float = 120.0
+    # While the database fails, a call that has waited this long is refused without being tried.
+    patience: float = 8.0
+    # A round trip this slow counts as an outage.
+    stall: float = 5.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,7 @@ class Settings:
 
     expiry_grace_seconds: float = 0.0
     retention: Retention = field(default_factory=Retention)
+    timers: Timers = Timers()
 
 
 class Committed(NamedTuple):
@@ -71,6 +85,10 @@ class Ledger:
         self.watch = Watch()
         self.gauges = Gauges()
         self.observers: list[Callable[[Committed], None]] = []
+        self.plans = Copies(self.around, lambda: self.fleet.records(), _COPIES)
+        self.searches = Copies(self.around, lambda: self.fleet.records(), _COPIES)
+        self.further_turns = asyncio.Lock()
+        self._timers = self.settings.timers
         self._queue: deque[Operation] = deque()
         self._work = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
@@ -87,8 +105,10 @@ class Ledger:
         self._expire_from = self.around.now() + self.settings.expiry_grace_seconds
         self._loop = asyncio.create_task(self._serve())
         # So that an idle process still expires claims, and hears of what others commit.
-        self.every(_POLL_SECONDS, lambda: self.submit(lambda turn: None, SYSTEM))
-        self.every(_TRIM_SECONDS, self.trim)
+        self.every(self._timers.poll, lambda: self.submit(lambda turn: None, SYSTEM))
+        self.every(self._timers.trim, self.trim)
+        for copies in (self.plans, self.searches):
+            self.every(self._timers.unused_copy, copies.drop_unused)
 
     async def close(self) -> None:
         """Finish what is queued, and let go of the database."""
@@ -145,10 +165,10 @@ class Ledger:
         began = around.stopwatch()
         while True:
             # Short steps keep claims from waiting, until they no longer keep up.
-            hurry = around.stopwatch() - began > _TRIM_SECONDS
+            hurry = around.stopwatch() - began > self._timers.trim
             if not await around.aside(partial(archive.trim, around.now(), keep, hurry=hurry)):
                 return
-            await asyncio.sleep(_BATCH_SECONDS)
+            await asyncio.sleep(self._timers.batch)
 
     async def _serve(self) -> None:
         while self._queue or not self._closing:
@@ -225,7 +245,7 @@ class Ledger:
             waiting.appendleft(Operation(expire_due, SYSTEM))
         if self._hosts_are_in_doubt:
             waiting.appendleft(Operation(doubt_hosts, SYSTEM))
-        deadline = around.stopwatch() + _BATCH_SECONDS
+        deadline = around.stopwatch() + self._timers.batch
         while waiting and len(batch) < _BATCH_OPERATIONS:
             retry = waiting[0].retry
             if retry is not None:
@@ -257,11 +277,11 @@ class Ledger:
                 unknown = unknown or (error if error.code == "outcome_unknown" else None)
                 failures += 1 / _RACES_RETRIED if error.lost_race else 1
                 if failures > 1 or (
-                    error.lost_race and self.around.stopwatch() - started > _PATIENCE_SECONDS
+                    error.lost_race and self.around.stopwatch() - started > self._timers.patience
                 ):
                     raise (unknown or error) from None
             else:
-                if self.around.stopwatch() - started > _STALL_SECONDS:
+                if self.around.stopwatch() - started > self._timers.stall:
                     self._pause_expiry()
                 return result
 
@@ -313,6 +333,8 @@ class Ledger:
 
     def _announce(self, head: Head, changes: Sequence[Change] | None) -> None:
         self.head = head
+        self.plans.committed(changes)
+        self.searches.committed(changes)
         if changes is None:
             self.watch.reloaded(head.revision)
         else:
@@ -324,7 +346,7 @@ class Ledger:
                 _log.exception("An observer of commits failed")
 
     def _pause_expiry(self) -> None:
-        self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, _POLL_SECONDS)
+        self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, self._timers.poll)
 
     async def _fail(self, waiting: deque[Operation], batch: list[Operation], error: Exception) -> None:
         """Refuse the writes. Reads get another try by themselves, as a full disk can still serve them."""
@@ -343,7 +365,7 @@ class Ledger:
         writes = [op for op in batch if op.wrote or op.receipt() is not None]
         for operation in writes if writes and not self._hosts_are_in_doubt else batch:
             operation.refuse(error)
-        too_old = self.around.stopwatch() - _PATIENCE_SECONDS
+        too_old = self.around.stopwatch() - self._timers.patience
         while waiting and waiting[0].queued_at < too_old:
             waiting.popleft().refuse(Unavailable("The database does not answer, and nothing was changed."))
         await self._drain(batch)

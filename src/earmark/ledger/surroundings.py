@@ -45,6 +45,10 @@ class Surroundings:
     def stopwatch(self) -> float:
         return time.perf_counter()
 
+    def time_worked(self) -> float:
+        """A stopwatch that runs only while this thread does."""
+        return time.thread_time()
+
     def new_uuid(self) -> str:
         return self._new_uuid()
 

@@ -4,12 +4,15 @@ from earmark.api.service.dispatch import Call, handles
 from earmark.api.service.views import claim_view
 from earmark.core.actions import Turn
 from earmark.core.actions.apply import apply
+from earmark.core.index import NO_DEADLINE
 from earmark.core.wire.apply import APPLY, Applied, ApplySpec, Refusal
 
 
 @handles(APPLY)
 def apply_description(turn: Turn, call: Call[ApplySpec]) -> Applied:
-    outcome = apply(turn, call.body)
+    # It is one commit, so it is the one call that others may have to wait for.
+    with turn.index.until(NO_DEADLINE):
+        outcome = apply(turn, call.body)
     problems = [(name, error.problem()) for name, error in outcome.refused]
     return Applied(
         claims=[claim_view(turn.fleet, claim) for claim in outcome.claims],

@@ -13,6 +13,7 @@ from earmark.core.wire.decoding import check_path, convert, decode
 from earmark.core.wire.route import Answer, AnyRoute, BodyT, QueryT, Request, Route
 from earmark.errors import Forbidden, InvalidInput
 from earmark.ledger import Ledger, Retry
+from earmark.ledger.long_searches import TimedOperation
 
 T = TypeVar("T")
 CallT = TypeVar("CallT")
@@ -78,7 +79,7 @@ async def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Answer
     def action(turn: Turn) -> Answer:
         return _answer(route, call, handler(turn, call))
 
-    return await ledger.submit(action, actor, retry=retry, dry_run=call.dry_run)
+    return await TimedOperation(ledger, action, actor, retry, call.dry_run).decide()
 
 
 def _checked(actor: Principal, request: Request) -> Call[Any, Any]:

@@ -11,12 +11,11 @@ from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from earmark.core.actions import Turn
-from earmark.core.cards.bound import BoundHost
-from earmark.core.cards.geometry import CardState, state_of
-from earmark.core.cards.states import card_geometry, card_states
+from earmark.core.cards.geometry import CardState
+from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet, Group, Host, Principal
-from earmark.core.rules.violations import Violation, group_violations, host_violations
+from earmark.core.rules import Violation, group_violations, host_violations
 from earmark.ledger import Ledger
 
 T = TypeVar("T")
@@ -96,7 +95,6 @@ class Survey:
         A round visits what changed since the last one began. Rounds shrink until one fits in a turn.
         """
         fleet = turn.fleet
-        self._index.refresh()
         # Writes earlier in this batch will have the next revision.
         self._seen = max(self._seen, turn.revision + (fleet.mark() > 0))
         visits: float = _VISITS
@@ -194,29 +192,17 @@ def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:
         if (claim.holding.host or next((s.uuid for s in fleet.hosts_of(claim)), None)) == host.uuid:
             state = "moving" if claim.move else claim.state
             states[state] = states.get(state, 0) + 1
-    cards = host.all_cards
+    cards = host.cards
     return Tile(
         seen,
         host.name,
         host.closed or "up",
         host.labels,
         tuple(amounts.values()),
-        card_states(fleet, host) + bound_states(fleet, host),
+        card_states(fleet, host),
         tuple([card.model for card in cards]),
         tuple(states.items()),
         tuple({group for claim in claims for group in claim.groups}),
         tuple([remnant.state for remnant in host.agent.remnants]) if host.agent else (),
         tuple(host_violations(fleet, host)) if claims or host.bound else (),
     )
-
-
-def bound_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
-    """The cards that Nova divides. It does not say where on a card its devices sit."""
-    if host.bound is None:
-        return ()
-    bound = BoundHost(fleet, host)
-    states = []
-    for place, card in enumerate(bound.cards):
-        devices = [(profile, None) for profile in Counter(bound.counts(place, {})).elements()]
-        states.append(state_of(card_geometry(card.card, fleet.models), devices, None))
-    return tuple(states)

@@ -3,8 +3,7 @@
 from msgspec.structs import asdict
 
 from earmark.core.actions.demands import tests_of
-from earmark.core.cards.bound import BoundHost
-from earmark.core.cards.states import available, card_states
+from earmark.core.cards.bound import available_on
 from earmark.core.model import (
     Agent,
     Allocations,
@@ -29,7 +28,7 @@ from earmark.core.wire.hosts import AgentView, CardView, ChildSpec, HostView, In
 
 def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
     hosts = fleet.hosts_of(claim)
-    override = claim.override
+    override = (claim.move and claim.move.override) or claim.override
     home = next((host for host in hosts if host.uuid not in claim.left), None)
     return ClaimView(
         name=claim.label,
@@ -79,7 +78,7 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
     capacity = summed(
         {c: inventory.capacity for c, inventory in p.inventories.items()} for p in host.providers
     )
-    room = available(card_states(fleet, host)) | (BoundHost(fleet, host).available() if host.bound else {})
+    room = available_on(fleet, host)
     return HostView(
         name=host.name,
         uuid=host.uuid,
@@ -89,7 +88,7 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         labels=host.labels,
         traits=top.traits,
         aggregates=top.aggregates,
-        cards=[card_spec(fleet, host, card) for card in host.all_cards],
+        cards=[card_spec(fleet, host, card) for card in host.cards],
         children=top.children,
         capacity=capacity,
         used=dict.fromkeys(capacity, 0) | summed(dict(fleet.usage(p.uuid)) for p in host.providers),

@@ -11,14 +11,14 @@ import msgspec
 from msgspec import Meta
 
 from earmark import limits
-from earmark.api.service.survey import Survey, Tile, bound_states, surveyed
+from earmark.api.service.survey import Survey, Tile, surveyed
 from earmark.api.service.views import claim_view, host_view
 from earmark.core.actions import Turn
 from earmark.core.actions.claims import grant
 from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states
 from earmark.core.model import Claim, Fleet, Host, Principal
-from earmark.core.rules.violations import Violation
+from earmark.core.rules import Violation
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.decoding import decode
 from earmark.core.wire.fields import Body, Text
@@ -109,7 +109,7 @@ async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
         host = turn.host(query.name)
         view = host_view(fleet, host)
         claims = sorted(fleet.claims_on(host.uuid), key=lambda claim: claim.label)
-        states = (*card_states(fleet, host), *bound_states(fleet, host))
+        states = card_states(fleet, host)
         devices = list(_devices(fleet, host))
         cards = [
             {

@@ -34,7 +34,7 @@ def orders_for(fleet: Fleet, name: str) -> Orders:
     # The agent reports again at each new version. So whatever a report would correct goes into it.
     bound = BoundHost(fleet, host) if host else None
     idle = [bound.idle(*key) for key in bound.bindings] if bound else []
-    state = (orders, host and host.cards, name in fleet.evidence, idle)
+    state = (orders, host and host.record.cards, name in fleet.evidence, idle)
     orders.version = hashlib.blake2b(msgspec.json.encode(state), digest_size=12).hexdigest()
     return orders
 
@@ -58,7 +58,9 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
         for claim in sorted(fleet.claims_on(host.uuid), key=lambda claim: claim.uuid)
         if claim.native
     ]
-    cards = [CardSpec(address=c.address, model=c.model, mode=c.mode, attach=c.attach) for c in host.cards]
+    cards = [
+        CardSpec(address=c.address, model=c.model, mode=c.mode, attach=c.attach) for c in host.record.cards
+    ]
     orders = Orders(owner="native", state=host.record.state, cards=cards, claims=claims)
     orders.iommu_groups = host.record.iommu_groups
     if agent := host.agent:

@@ -1,18 +1,21 @@
 """A description of a fleet, applied in one turn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol, TypeVar
 
 from earmark.core.actions.catalogue import put_model
-from earmark.core.actions.claims import grant, requests_of, try_grant
+from earmark.core.actions.claims import grant, observe, requests_of, try_grant
 from earmark.core.actions.groups import put_group
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.turn import Turn
+from earmark.core.fit.budget import out_of_steps
 from earmark.core.model import Claim
+from earmark.core.place import warm_up
+from earmark.core.rules.groups import groups_of, policy_of, ties_of
 from earmark.core.wire.apply import ApplySpec
 from earmark.core.wire.claims import NamedClaimSpec
-from earmark.errors import Conflict, EarmarkError, InvalidInput, NotFound, SearchLimit
+from earmark.errors import Conflict, EarmarkError, InvalidInput, NoFit, NotFound, SearchLimit
 
 
 class _Named(Protocol):
@@ -36,21 +39,47 @@ def apply(turn: Turn, spec: ApplySpec) -> AppliedRecords:
     hosts = _write(turn, "hosts", spec.hosts, put_host)
     groups = _write(turn, "groups", spec.groups, put_group)
     _refuse_repeats("claims", spec.claims)
-    families = _families(turn, spec.claims)
+    warm_up(turn.index)
     claims = []
-    refused = list[tuple[str, EarmarkError]]()
-    for at, claim in enumerate(spec.claims):
-        # Placed one by one, the first of an affinity group might go where the rest cannot follow.
-        if family := families.get(claim.name):
-            with suppress(EarmarkError):
-                try_grant(turn, requests_of(turn, [(member.name, member) for member in family]))
+    refused: list[tuple[str, EarmarkError]] = []
+    for at, outcome in enumerate(_grant_each(turn, spec.claims)):
+        if isinstance(outcome, Claim):
+            claims.append(outcome)
+        else:
+            turn.refused(outcome)
+            refused.append((spec.claims[at].name, outcome))
+    warm_up(turn.index)
+    return AppliedRecords(claims, refused, models, hosts, groups)
+
+
+def _grant_each(turn: Turn, claims: Sequence[NamedClaimSpec]) -> Iterator[Claim | EarmarkError]:
+    """Placed one by one, the first of a gang might go where the rest cannot follow, so it is tried whole."""
+    gangs = _gangs(turn, claims)
+    undecided: set[str] = set()
+    for at, claim in enumerate(claims):
+        if (gang := gangs.get(claim.name)) and not _try_whole(turn, gang):
+            undecided.update(member.name for member in gang)
         with _located(f"claims[{at}]"):
             try:
-                claims += grant(turn, [(claim.name, claim)])[0]
+                if claim.name in undecided and ties_of(turn.fleet, claim.groups):
+                    requests_of(turn, [(claim.name, claim)])
+                    raise out_of_steps()
+                yield grant(turn, [(claim.name, claim)])[0][0]
+            except NoFit as refusal:
+                yield out_of_steps() if claim.name in undecided else refusal
             except (Conflict, SearchLimit) as error:
-                turn.refused(error)
-                refused.append((claim.name, error))
-    return AppliedRecords(claims, refused, models, hosts, groups)
+                yield error
+
+
+def _try_whole(turn: Turn, gang: list[NamedClaimSpec]) -> bool:
+    """False if it is not known whether it fits. Any other error comes again with the member that has it."""
+    try:
+        requests = requests_of(turn, [(member.name, member) for member in gang])
+        observe(turn, requests)
+        try_grant(turn, requests)
+    except EarmarkError as error:
+        return not isinstance(error, SearchLimit)
+    return True
 
 
 def _write(turn: Turn, field: str, specs: Sequence[S], put: Callable[[Turn, str, S], object]) -> int:
@@ -72,31 +101,31 @@ def _refuse_repeats(field: str, specs: Sequence[_Named]) -> None:
             raise InvalidInput(f"{where}: The name {spec.name!r} is given twice.", field=where)
 
 
-def _families(turn: Turn, claims: Sequence[NamedClaimSpec]) -> dict[str, list[NamedClaimSpec]]:
-    """The new claims that hard affinity ties together, directly or through each other, by their first."""
-    ties = [_ties(turn, claim) for claim in claims]
+def _gangs(turn: Turn, claims: Sequence[NamedClaimSpec]) -> dict[str, list[NamedClaimSpec]]:
+    """The new claims that hard groups link, directly or through each other, by their first."""
+    links = [_links(turn, claim) for claim in claims]
     members: dict[str, list[int]] = {}
-    for at, names in enumerate(ties):
+    for at, names in enumerate(links):
         for name in names:
             members.setdefault(name, []).append(at)
-    families = {}
+    gangs = {}
     for first, claim in enumerate(claims):
-        family = {first}
+        gang = {first}
         queue = [first]
         while queue:
-            for name in ties[queue.pop()]:
-                queue += (more := set(members.pop(name, ())) - family)
-                family |= more
-        if len(family) > 1:
-            families[claim.name] = [claims[at] for at in sorted(family)]
-    return families
+            for name in links[queue.pop()]:
+                queue += (more := set(members.pop(name, ())) - gang)
+                gang |= more
+        if len(gang) > 1 and not all(claims[at].host for at in gang):
+            gangs[claim.name] = [claims[at] for at in sorted(gang)]
+    return gangs
 
 
-def _ties(turn: Turn, claim: NamedClaimSpec) -> list[str]:
+def _links(turn: Turn, claim: NamedClaimSpec) -> list[str]:
     if turn.fleet.claim_named(claim.name):
         return []
-    groups = filter(None, map(turn.fleet.groups.get, claim.groups))
-    return [group.name for group in groups if group.policy == "affinity" and group.hard]
+    groups = groups_of(turn.fleet, claim.groups)
+    return [group.name for group in groups if group.hard and not policy_of(group).is_fixed]
 
 
 @contextmanager

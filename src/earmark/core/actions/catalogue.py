@@ -39,7 +39,7 @@ def delete_model(turn: Turn, model: CardModel) -> None:
         fleet.put(built_in_models()[model.name])
         return
     for host in fleet.hosts():
-        if any(card.model == model.name for card in host.all_cards):
+        if any(card.model == model.name for card in host.cards):
             raise Conflict(f"{host.name} has a card of model {model.name}.", code="model_in_use")
     fleet.remove(model)
 

@@ -12,8 +12,9 @@ from earmark.core.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.core.model.demand import summed
 from earmark.core.model.interning import shared_text
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
-from earmark.core.place import place_expecting
+from earmark.core.place import Placer, place_expecting
 from earmark.core.ranking.named import ranking_named
+from earmark.core.rules.contract import RULES
 from earmark.core.wire.claims import ClaimSpec, OverrideSpec
 from earmark.errors import Conflict, InvalidInput
 
@@ -25,16 +26,23 @@ def grant(
     requests = requests_of(turn, specs, preview=preview)
     new = [request for request in requests if request.claim.uuid not in turn.fleet.claims]
     if not preview:
-        for ahead, request in enumerate(new):
-            ranking_named(turn.index, request.ranking).observe(request.demand, ahead)
-    if new and not try_grant(turn, new):
-        raise explain(turn.index, new, turn.new_uuid)
+        observe(turn, new)
+    placer = turn.placer()
+    if new and not try_grant(turn, new, placer):
+        raise explain(turn.index, new, turn.new_uuid, placer.breaches)
     return [turn.fleet.claims[request.claim.uuid] for request in requests], bool(new)
 
 
-def try_grant(turn: Turn, requests: Sequence[ClaimRequest]) -> bool:
+def observe(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
+    """Let the rankings learn what is asked for."""
+    for ahead, request in enumerate(requests if turn.learns else ()):
+        ranking_named(turn.index, request.ranking).observe(request.demand, ahead)
+
+
+def try_grant(turn: Turn, requests: Sequence[ClaimRequest], placer: Placer | None = None) -> bool:
     """Place new claims together if they fit, and spend nothing on saying why not."""
-    claims = place_expecting(turn.index, requests, turn.new_uuid)
+    claims = place_expecting(turn.index, requests, turn.new_uuid, turn.progress)
+    claims = claims or (placer or turn.placer()).place(requests)
     for claim in claims or ():
         turn.note(claim, "claimed", describe(turn.fleet, claim.holding) + describe_override(claim.override))
     return claims is not None
@@ -43,7 +51,7 @@ def try_grant(turn: Turn, requests: Sequence[ClaimRequest]) -> bool:
 def requests_of(
     turn: Turn, specs: Sequence[tuple[str, ClaimSpec]], *, preview: bool = False
 ) -> list[ClaimRequest]:
-    """Check each request. Where the same request was granted before, the want has that claim."""
+    """Check each request. Where the same request was granted before, the request has that claim."""
     requests: dict[str, ClaimRequest] = {}
     for name, spec in specs:
         if name in requests:
@@ -103,7 +111,7 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         expires_at=None if spec.ttl is None else turn.now + spec.ttl,
     )
     waived = override.groups if override else ()
-    return ClaimRequest(
+    request = ClaimRequest(
         claim,
         demand,
         host.uuid if host else None,
@@ -111,16 +119,16 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         ranking=spec.policy or DEFAULT_RANKING,
         native=native,
     )
+    for rule in RULES:
+        rule.admit(fleet, request)
+    return request
 
 
 def _check_groups(turn: Turn, groups: tuple[str, ...], partitions: dict[str, str]) -> None:
     for name in groups:
-        if turn.group(name, field="groups").policy == "partition" and name not in partitions:
-            raise InvalidInput(
-                f"partitions: Name the claim's set in partition group {name!r}.", field="partitions"
-            )
+        turn.group(name, field="groups")
     for name in partitions:
-        if name not in groups or turn.fleet.groups[name].policy != "partition":
+        if name not in groups:
             raise InvalidInput(
                 f"partitions: {name!r} is not a partition group in `groups`.", field="partitions"
             )

@@ -3,12 +3,12 @@
 from earmark.core.actions.demands import amounts_of, counts_of, filter_of
 from earmark.core.actions.lifecycle import revised
 from earmark.core.actions.turn import Turn
-from earmark.core.model import HOST_SCOPE, Claim, Expectation, Group
+from earmark.core.model import Claim, Expectation, Group
 from earmark.core.rules import take
-from earmark.core.rules.groups import is_about_hosts
+from earmark.core.rules.groups import policy_of
 from earmark.core.wire.claims import JoinSpec
 from earmark.core.wire.groups import GroupSpec
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict
 
 
 def put_group(turn: Turn, name: str, spec: GroupSpec) -> Group:
@@ -21,20 +21,7 @@ def put_group(turn: Turn, name: str, spec: GroupSpec) -> Group:
     labels = tuple(sorted(spec.labels.items()))
     traits = filter_of(spec.traits)
     group = Group(name, spec.policy, spec.hard, spec.scope, spec.max_per_domain, labels, traits, expect)
-    about_hosts = is_about_hosts(group)
-    misplaced = {
-        "max_per_domain": spec.max_per_domain != 1 and spec.policy != "anti-affinity",
-        "expect": expect is not None and spec.policy != "affinity",
-        "labels": bool(labels) and not about_hosts,
-        "traits": bool(traits) and not about_hosts,
-        "scope": spec.scope != HOST_SCOPE and about_hosts,
-    }
-    for field in (field for field, wrong in misplaced.items() if wrong):
-        raise InvalidInput(f"{field}: This means nothing with the policy {spec.policy}.", field=field)
-    if about_hosts and not (labels or traits):
-        raise InvalidInput(
-            f"labels: The policy {spec.policy} needs labels or traits to choose hosts by.", field="labels"
-        )
+    policy_of(group).check_group(group)
     turn.fleet.put(group)
     return group
 
@@ -48,9 +35,7 @@ def delete_group(turn: Turn, group: Group) -> None:
 
 
 def join(turn: Turn, claim: Claim, group: Group, spec: JoinSpec) -> Claim:
-    if (group.policy == "partition") != (spec.partition is not None):
-        need = "needs" if spec.partition is None else "is not a partition group, and takes no"
-        raise InvalidInput(f"partition: Group {group.name!r} {need} `partition`.", field="partition")
+    policy_of(group).check_set(group, spec.partition, "partition")
     if group.name in claim.groups:
         if claim.partition_in(group.name) == (spec.partition or ""):
             return claim

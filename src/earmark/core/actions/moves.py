@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from earmark.core.actions.claims import describe, describe_override, override_of, owned_by_placement
 from earmark.core.actions.demands import resized
 from earmark.core.actions.lifecycle import revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
+from earmark.core.index import Mask
 from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Override
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
-from earmark.core.place import Placer
+from earmark.core.rules.groups import ties_of
 from earmark.core.wire.claims import MoveSpec
 from earmark.errors import Conflict, NoFit
 
@@ -51,8 +54,8 @@ def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
     attempts = list(_attempts(turn, leader))
     refusal = explain(turn.index, attempts[min(1, len(attempts) - 1) if leader.avoid else 0], turn.new_uuid)
     if any(reason.cause == "group" for reason in refusal.reasons):
-        groups = (fleet.groups[name] for name in leader.claim.groups if name not in leader.waived)
-        tied = (uuid for g in groups if g.policy == "affinity" and g.hard for uuid in fleet.members[g.name])
+        ties = ties_of(fleet, (name for name in leader.claim.groups if name not in leader.waived))
+        tied = (uuid for group in ties for uuid in fleet.members[group.name])
         if busy := next((fleet.claims[uuid] for uuid in tied if fleet.claims[uuid].move), None):
             refusal.hint = (
                 f"Confirm or revert the move of {busy.label!r}, so that it can follow. Or: {refusal.hint}"
@@ -60,11 +63,22 @@ def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
     return refusal
 
 
-def try_move(turn: Turn, leader: ClaimRequest, override: Override | None = None) -> list[Claim]:
-    """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move."""
+def try_move(
+    turn: Turn, leader: ClaimRequest, override: Override | None = None, within: Mask | None = None
+) -> list[Claim]:
+    """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move.
+
+    Each of them lands on a row `within`, if that is given.
+    """
     fleet = turn.fleet
-    for requests in _attempts(turn, leader):
-        claims = Placer(turn.index, turn.new_uuid).place(requests)
+    attempts = list(_attempts(turn, leader))
+    for requests in attempts:
+        is_last = requests is attempts[-1]
+        # An earlier turn has found that fewer will not do.
+        if turn.progress is not None and len(requests) < len(turn.progress.batch) and not is_last:
+            continue
+        masks = None if within is None else dict.fromkeys(requests[0].joint.claims, within)
+        claims = turn.placer().place(requests, within=masks)
         if claims is None:
             continue
         moving = []
@@ -73,7 +87,7 @@ def try_move(turn: Turn, leader: ClaimRequest, override: Override | None = None)
             if request is not requests[0] and claim.move.holding.host == claim.holding.host:
                 fleet.put(request.claim)
                 continue
-            claim = revised(turn, claim, override=override or claim.override)
+            claim = revised(turn, claim, move=replace(claim.move, override=override))
             fleet.put(claim)
             moving.append(claim)
             assert claim.move is not None
@@ -91,12 +105,13 @@ def end_move(turn: Turn, claim: Claim, *, confirm: bool) -> Claim:
         raise Conflict(f"Claim {claim.label!r} is not being moved.", code="no_move")
     for mover in [fleet.claims[uuid] for uuid in fleet.moves[claim.move.id]]:
         assert mover.move is not None
-        kept, left = (mover.move.holding, mover.holding) if confirm else (mover.holding, mover.move.holding)
-        fleet.put(
-            revised(
-                turn, mover, holding=kept, demand=mover.move.demand if confirm else mover.demand, move=None
-            )
-        )
+        move = mover.move
+        kept = move.holding if confirm else mover.holding
+        left = mover.holding if confirm else move.holding
+        ended = revised(turn, mover, move=None)
+        if confirm:
+            ended = replace(ended, holding=kept, demand=move.demand, override=move.override or mover.override)
+        fleet.put(ended)
         vacate(turn, mover, left, kept.devices if kept.host == left.host else ())
         turn.note(mover, "moved" if confirm else "reverted", describe(fleet, kept))
     return fleet.claims[claim.uuid]
@@ -126,7 +141,7 @@ def _check_ends(claim: Claim, source: Host, target: Host | None, *, resizes: boo
 
 
 def _attempts(turn: Turn, leader: ClaimRequest) -> Iterator[list[ClaimRequest]]:
-    """Ever larger units: with the companions that are stranded, that share its host, and then with all."""
+    """Ever larger moves: with the companions that are stranded, that share its host, and then with all."""
     fleet = turn.fleet
     move_id = turn.new_uuid()
 
@@ -142,32 +157,37 @@ def _attempts(turn: Turn, leader: ClaimRequest) -> Iterator[list[ClaimRequest]]:
         companions = _companions(fleet, leader, follows)
         if len(companions) > size:
             size = len(companions)
-            unit = JointMove({leader.claim.uuid, *companions}, move_id)
+            joint = JointMove({leader.claim.uuid, *companions}, move_id)
             others = (
-                _companion(fleet, leader, claim, unit, claim.uuid in tied) for claim in companions.values()
+                _companion(fleet, leader, claim, joint, claim.uuid in tied) for claim in companions.values()
             )
-            yield [_in_unit(leader, leader.claim, leader.demand, leader.host, leader.avoid, unit), *others]
+            yield [
+                _moving_with(leader, leader.claim, leader.demand, leader.host, leader.avoid, joint),
+                *others,
+            ]
 
 
-def _companion(fleet: Fleet, leader: ClaimRequest, claim: Claim, unit: JointMove, tied: bool) -> ClaimRequest:
+def _companion(
+    fleet: Fleet, leader: ClaimRequest, claim: Claim, joint: JointMove, tied: bool
+) -> ClaimRequest:
     assert claim.demand is not None
     source = _source(fleet, claim)
     must_leave = source.record.state == "down" or (tied and source.uuid in leader.avoid)
     host = source.uuid if is_unreachable(source) else None
-    return _in_unit(
-        leader, claim, claim.demand, host, leader.avoid | {source.uuid} if must_leave else frozenset(), unit
+    return _moving_with(
+        leader, claim, claim.demand, host, leader.avoid | {source.uuid} if must_leave else frozenset(), joint
     )
 
 
-def _in_unit(
+def _moving_with(
     leader: ClaimRequest,
     claim: Claim,
     demand: Demand,
     host: str | None,
     avoid: frozenset[str],
-    unit: JointMove,
+    joint: JointMove,
 ) -> ClaimRequest:
-    return ClaimRequest(claim, demand, host, avoid, leader.waived, unit, leader.ranking, leader.native)
+    return ClaimRequest(claim, demand, host, avoid, leader.waived, joint, leader.ranking, leader.native)
 
 
 def _companions(
@@ -178,8 +198,8 @@ def _companions(
     queue = [leader.claim]
     visited = set(leader.waived)
     while queue:
-        for group in map(fleet.groups.get, queue.pop().groups):
-            if group is None or group.name in visited or group.policy != "affinity" or not group.hard:
+        for group in ties_of(fleet, queue.pop().groups):
+            if group.name in visited:
                 continue
             visited.add(group.name)
             for claim in (fleet.claims[uuid] for uuid in fleet.members[group.name] if uuid not in found):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from earmark.core.index import HostIndex
 from earmark.core.model import Claim, Event, Group, Host, Principal
+from earmark.core.place import Placer, Progress
 from earmark.errors import NoFit, NotFound, SearchLimit, did_you_mean
 
 SYSTEM = Principal("earmark", "admin")
@@ -13,9 +14,22 @@ class Turn:
     """The fleet, with the time and the source of identities, which the core never fetches for itself.
 
     `revision` is that of the last commit. An operation may be run again, so it has no effect outside these.
+    `progress` is how far its search came at an earlier turn. It `learns` unless it is a dry run or a repeat,
+    so that the rankings see each real request once.
     """
 
-    __slots__ = ("actor", "events", "fleet", "index", "new_uuid", "now", "refusals", "revision")
+    __slots__ = (
+        "actor",
+        "events",
+        "fleet",
+        "index",
+        "learns",
+        "new_uuid",
+        "now",
+        "progress",
+        "refusals",
+        "revision",
+    )
 
     def __init__(
         self, index: HostIndex, now: float, actor: Principal, new_uuid: Callable[[], str], revision: int = 0
@@ -26,8 +40,13 @@ class Turn:
         self.actor = actor
         self.new_uuid = new_uuid
         self.revision = revision
+        self.progress: Progress | None = None
+        self.learns = True
         self.events: list[Event] = []
         self.refusals: list[str] = []  # their causes, for the metrics
+
+    def placer(self) -> Placer:
+        return Placer(self.index, self.new_uuid, progress=self.progress)
 
     def note(self, claim: Claim, action: str, detail: str = "") -> None:
         """Add a line to a claim's history."""

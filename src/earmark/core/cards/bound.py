@@ -1,25 +1,22 @@
-"""The card rule for providers that Nova owns: their allocations, and the mdevs left behind, are devices."""
+"""Cards behind providers that Nova owns: their allocations, and the mdevs left behind, are their devices."""
 
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from earmark.core.cards.geometry import holds
-from earmark.core.cards.states import card_geometry
-from earmark.core.model import Binding, BoundCards, Fleet, Host
-
-# (provider uuid, resource class) -> amount
-Draws = Mapping[tuple[str, str], int]
+from earmark.core.cards.geometry import CardState, state_of_counts
+from earmark.core.cards.states import Draws, available, bound_counts, card_states, geometries
+from earmark.core.model import Amounts, Binding, BoundCards, Fleet, Host
 
 
 class BoundHost:
-    """A host's declared cards, with their bindings resolved against today's providers."""
+    """A host's bound cards, with their bindings resolved against today's providers."""
 
     def __init__(self, fleet: Fleet, host: Host) -> None:
         self._fleet = fleet
+        self._host = host
         self._uuids = {provider.name: provider.uuid for provider in host.providers}
         self.cards = host.bound.cards if host.bound else ()
-        self._geometries = [card_geometry(bound.card, fleet.models) for bound in self.cards]
         # (provider uuid, class) -> the card's place in `cards`, and the binding
         self.bindings = {
             (self._uuids[binding.provider], binding.resource): (place, binding)
@@ -36,17 +33,8 @@ class BoundHost:
         found = self.bindings.get((provider, resource))
         return max(found[1].made - self.used(found[1]), 0) if found else 0
 
-    def counts(self, place: int, draws: Draws) -> dict[str, int]:
-        """The devices of each profile on one card, once `draws` are added."""
-        counts: dict[str, int] = {}
-        for binding in self.cards[place].bindings:
-            drawn = draws.get((self._uuids.get(binding.provider, ""), binding.resource), 0)
-            if count := max(self.used(binding) + drawn, binding.made):
-                counts[binding.profile] = counts.get(binding.profile, 0) + count
-        return counts
-
-    def fits(self, place: int, counts: Mapping[str, int]) -> bool:
-        return holds(self._geometries[place], tuple(sorted(counts.items())))
+    def counts(self, place: int, draws: Draws) -> Amounts:
+        return bound_counts(self._fleet, self._uuids, self.cards[place], draws)
 
     def overfilled_by(self, draws: Draws) -> tuple[str, str] | None:
         """A (provider, class) of `draws` that would put more on its card than the card holds."""
@@ -54,10 +42,9 @@ class BoundHost:
             self.bindings[key][0]: key for key, amount in draws.items() if amount > 0 and key in self.bindings
         }
         for place, key in keys.items():
-            after = self.counts(place, draws)
-            if not self.fits(place, after):
-                before = self.counts(place, {})
-                if any(count > before.get(profile, 0) for profile, count in after.items()):
+            if self._state(place, draws).blocked:
+                before = dict(self.counts(place, {}))
+                if any(count > before.get(profile, 0) for profile, count in self.counts(place, draws)):
                     return key
         return None
 
@@ -70,9 +57,9 @@ class BoundHost:
         return counts
 
     def most(self, resource: str, offers: Mapping[str, int]) -> int:
-        """A bound on what some providers could give together, where each alone could give its `offers`."""
+        """At most what some providers could give together, where each alone could give its `offers`."""
         total = 0
-        behind = dict[tuple[int, str], int]()
+        behind: dict[tuple[int, str], int] = {}
         for provider, amount in offers.items():
             if (found := self.bindings.get((provider, resource))) is None:
                 total += amount
@@ -81,20 +68,23 @@ class BoundHost:
                 behind[key] = behind.get(key, 0) + amount
         return total + sum(min(amount, self._room(*key)) for key, amount in behind.items())
 
+    def _state(self, place: int, draws: Draws) -> CardState:
+        return state_of_counts(geometries(self._fleet, self._host)[place], self.counts(place, draws))
+
     def _room(self, place: int, profile: str) -> int:
         idle = unmade = 0
         for (provider, resource), (card, binding) in self.bindings.items():
-            inventory = self._fleet.providers[provider].inventories.get(resource)
-            if card == place and binding.profile == profile and inventory is not None:
-                free = max(inventory.capacity - self.used(binding), 0)
+            if card == place and binding.profile == profile:
+                free = self._fleet.free(self._fleet.providers[provider], resource)
                 reusable = min(self.idle(provider, resource), free)
-                idle = idle + reusable
-                unmade = unmade + free - reusable
-        counts = self.counts(place, {})
-        new = 0
-        while new < unmade and self.fits(place, {**counts, profile: counts.get(profile, 0) + new + 1}):
-            new += 1
-        return idle + new
+                idle += reusable
+                unmade += free - reusable
+        return idle + min(unmade, self._state(place, {}).room(profile))
+
+
+def available_on(fleet: Fleet, host: Host) -> dict[str, int]:
+    """For each profile that any host offers, how many more it could give."""
+    return available(card_states(fleet, host)) if host.bound is None else BoundHost(fleet, host).available()
 
 
 def with_made(fleet: Fleet, host: Host) -> BoundCards | None:

@@ -17,6 +17,9 @@ class Cut(NamedTuple):
     spans: dict[int, int]
     most: int
 
+    def lowest_free(self, taken: int) -> int:
+        return next((span for span in self.spans.values() if not span & taken), 0)
+
 
 class Geometry:
     """A layout with one card's caps applied. A profile that is not offered has a `most` of 0."""
@@ -88,7 +91,7 @@ class CardState:
         if not self.room(profile):
             return False
         if self.geometry.pooled or start is None:
-            return self.geometry.pooled and start is None
+            return start is None
         span = self.geometry.cuts[profile].spans.get(start)
         return span is not None and not span & self.taken
 
@@ -107,9 +110,11 @@ class CardState:
         return starts
 
     def add(self, profile: str, start: int | None) -> "CardState":
+        """A device with no known start takes the lowest free one, as the driver would give it."""
+        cut = self.geometry.cuts[profile]
         counts = dict(self.counts)
         counts[profile] = counts.get(profile, 0) + 1
-        span = 0 if start is None else self.geometry.cuts[profile].spans[start]
+        span = cut.lowest_free(self.taken) if start is None else cut.spans[start]
         vfs = None if self.vfs is None else self.vfs - 1
         return _state(self.geometry, self.taken | span, tuple(sorted(counts.items())), vfs, self.blocked)
 
@@ -172,18 +177,41 @@ def state_of(geometry: Geometry, devices: Iterable[tuple[str, int | None]], vfs:
         blocked = blocked or not span or bool(span & taken)
         taken |= span
     # A device that someone else made may have no known start. The driver gives it the lowest free one.
-    for cut in unplaced:
-        span = next((span for span in cut.spans.values() if not span & taken), 0)
+    for cut in sorted(unplaced, key=lambda cut: -cut.size):
+        span = cut.lowest_free(taken)
         blocked = blocked or not span
         taken |= span
     return _state(geometry, taken, tuple(sorted(counts.items())), vfs, blocked)
 
 
+class _Unplaced(CardState):
+    """A card whose devices have numbers and no known starts, and so fit if any starts would do."""
+
+    __slots__ = ()
+
+    def add(self, profile: str, start: int | None) -> CardState:
+        counts = Counter(dict(self.counts))
+        counts[profile] += 1
+        return state_of_counts(self.geometry, tuple(sorted(counts.items())))
+
+    def _count_room(self, profile: str) -> int:
+        most = super()._count_room(profile)
+        room = 0
+        state: CardState = self
+        while room < most and not (state := state.add(profile, None)).blocked:
+            room += 1
+        return room
+
+
 @lru_cache(maxsize=_CACHED_STATES)
-def holds(geometry: Geometry, counts: Amounts) -> bool:
+def state_of_counts(geometry: Geometry, counts: Amounts) -> CardState:
+    """The state of a card that Nova divides. It is blocked if it cannot hold these numbers of devices."""
+    known = tuple(count for count in counts if count[0] in geometry.cuts)
+    return _Unplaced(geometry, 0, known, None, known != counts or not _holds(geometry, counts))
+
+
+def _holds(geometry: Geometry, counts: Amounts) -> bool:
     """Whether an empty card can hold these numbers of devices at some starts."""
-    if any(profile not in geometry.cuts for profile, _ in counts):
-        return False
     largest_first = sorted(counts, key=lambda count: -geometry.cuts[count[0]].size)
     empty = state_of(geometry, (), None)
     if sum(geometry.cuts[profile].size * count for profile, count in counts) > geometry.slots:

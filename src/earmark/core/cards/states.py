@@ -1,10 +1,12 @@
-"""The card rule: a device needs free slots, a free VF and an identity of its own."""
+"""The state of each card of a host, from the devices on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from earmark.core.cards.geometry import CardState, Geometry, geometry_of, state_of
-from earmark.core.model import Card, CardModel, Device, Fleet, Host, Layout, Profile
+from earmark.core.cards.geometry import CardState, Geometry, geometry_of, state_of, state_of_counts
+from earmark.core.model import Amounts, BoundCard, Card, CardModel, Device, Fleet, Host, Layout, Profile
 
+# (provider uuid, resource class) -> amount
+Draws = Mapping[tuple[str, str], int]
 _NO_LAYOUT = Layout(0, ())
 
 
@@ -31,7 +33,7 @@ def addresses_of(card: Card) -> tuple[str, ...] | None:
 
 
 class _Cards:
-    """A site's geometries, and each card's last state with the devices that it was worked out from."""
+    """A host's geometries, and each card's last state with the devices that it was worked out from."""
 
     __slots__ = ("geometries", "held", "states")
 
@@ -57,10 +59,25 @@ def devices_on(fleet: Fleet, host: Host) -> list[Device]:
 
 
 def card_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
-    """The state of each of `site.cards`."""
+    """The state of each of `host.cards`."""
+    if host.bound is not None:
+        uuids = {provider.name: provider.uuid for provider in host.providers}
+        cards = zip(host.bound.cards, geometries(fleet, host), strict=True)
+        return tuple(state_of_counts(each, bound_counts(fleet, uuids, card, {})) for card, each in cards)
     if not isinstance(host.load, tuple):
         host.load = _fresh_states(fleet, host) if host.cards else ()
     return host.load
+
+
+def bound_counts(fleet: Fleet, uuids: Mapping[str, str], card: BoundCard, draws: Draws) -> Amounts:
+    """The devices of each profile on a bound card, once `draws` are added. `uuids` has providers by name."""
+    counts: dict[str, int] = {}
+    for binding in card.bindings:
+        uuid = uuids.get(binding.provider, "")
+        used = fleet.usage(uuid).get(binding.resource, 0) + draws.get((uuid, binding.resource), 0)
+        if count := max(used, binding.made):
+            counts[binding.profile] = counts.get(binding.profile, 0) + count
+    return tuple(sorted(counts.items()))
 
 
 def _fresh_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
@@ -107,28 +124,3 @@ def available(states: Iterable[CardState]) -> dict[str, int]:
             if cut.most:
                 counts[profile] = counts.get(profile, 0) + state.room(profile)
     return counts
-
-
-def device_fault(
-    host: Host, states: Sequence[CardState], present: Iterable[Device], added: Iterable[Device]
-) -> str | None:
-    """Why the `added` devices cannot join those `present` on cards in these states, if they cannot."""
-    places = {card.address: place for place, card in enumerate(host.cards)}
-    states = list(states)
-    identities = {name for device in present for name in (device.uuid, device.address)}
-    for device in added:
-        place = places.get(device.card)
-        if place is None:
-            return f"{host.name} has no card {device.card}."
-        addresses = addresses_of(host.cards[place])
-        if device.address not in ((None,) if addresses is None else addresses):
-            return f"Card {device.card} of {host.name} has no function {device.address}."
-        for name in filter(None, (device.uuid, device.address)):
-            if name in identities:
-                return f"Device {name} on {host.name} is already taken."
-            identities.add(name)
-        if not states[place].allows(device.profile, device.start):
-            where = "" if device.start is None else f" at slot {device.start}"
-            return f"Card {device.card} of {host.name} has no room for {device.profile}{where}."
-        states[place] = states[place].add(device.profile, device.start)
-    return None

@@ -1,13 +1,14 @@
 """A demand on one host, as a list of choices to make."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from earmark.core.cards.bound import BoundHost
 from earmark.core.model import Allocations, Amounts, Demand, Fleet, Host, Part, Provider
 
 
 class Choice(NamedTuple):
-    """Amounts that one of `options` must give. Needs with an equal `kind` can swap providers.
+    """Amounts that one of `options` must give. Choices with an equal `kind` can swap providers.
 
     `uuids` are those of the options.
     """
@@ -77,7 +78,7 @@ def lenders(fleet: Fleet, host: Host, held: Allocations) -> list[Provider]:
 
 
 def choices_of(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> list[Choice] | None:
-    """The needs in the demand's order, or None if one has no option."""
+    """The choices in the demand's order, or None if one has no option."""
     providers = [*host.providers, *lenders(fleet, host, supply.credit)]
     choices: list[Choice] = []
     for part in demand.parts:
@@ -96,7 +97,22 @@ def choices_of(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> list
             uuids = frozenset([provider.uuid for provider in options])
             choice = _named_choice(demand, part, options, uuids) if part.name else None
             choices.append(choice or Choice(part, amounts, options, uuids, amounts))
+    if demand.devices and host.bound is not None:
+        devices = list(_bound_devices(fleet, host, demand, supply))
+        return choices + devices if all(choice.options for choice in devices) else None
     return choices
+
+
+def _bound_devices(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> Iterator[Choice]:
+    """Where Nova divides the cards, a device is one unit from a provider that is bound to its profile."""
+    bindings = BoundHost(fleet, host).bindings
+    for profile, count in demand.devices.items():
+        keys = [key for key, (_, binding) in bindings.items() if binding.profile == profile]
+        resource = keys[0][1] if keys else ""
+        amounts = ((resource, 1),)
+        options = supply.covering([fleet.providers[uuid] for uuid, each in keys if each == resource], amounts)
+        uuids = frozenset([provider.uuid for provider in options])
+        yield from [Choice(Part(), amounts, options, uuids, profile)] * count
 
 
 def _asks_the_same(part: Part, other: Part) -> bool:

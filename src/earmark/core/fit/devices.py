@@ -46,7 +46,8 @@ def slicings(
         cards = _cards_under(fleet, host, mappings[part.name][0]) if part.name and part.devices else None
         for profile, count in part.devices:
             wanted += [_Wanted(profile, cards)] * count
-    if not wanted:
+    # On a bound card, devices are amounts, and were chosen with the providers.
+    if not wanted or host.bound is not None:
         return iter([()])
     return _Cutter(fleet, host, wanted, kept, budget).cut(0)
 

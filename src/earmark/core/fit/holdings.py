@@ -12,10 +12,15 @@ from earmark.core.model.request import ClaimRequest
 
 
 def claim_at(fleet: Fleet, request: ClaimRequest, host: Host, fit: Fit, new_uuid: Callable[[], str]) -> Claim:
-    holding = Holding(host.uuid, fit.allocations, _devices(fleet, request, host, fit, new_uuid))
-    if request.unit.move_id is None:
-        return replace(request.claim, holding=holding)
-    return replace(request.claim, move=Move(request.unit.move_id, holding, request.demand))
+    return claim_with(
+        request, Holding(host.uuid, fit.allocations, _devices(fleet, request, host, fit, new_uuid))
+    )
+
+
+def claim_with(request: ClaimRequest, holding: Holding) -> Claim:
+    if request.joint.move_id is None:
+        return replace(request.claim, holding=holding, demand=request.demand)
+    return replace(request.claim, move=Move(request.joint.move_id, holding, request.demand))
 
 
 def _devices(

@@ -54,7 +54,7 @@ def fits(
     if not demand.accepts(host.root.traits, host.labels):
         return iter(())
     kept = credit.devices if credit.host == host.uuid else ()
-    if demand.devices and not has_room(fleet, host, demand, kept):
+    if demand.devices and host.bound is None and not has_room(fleet, host, demand, kept):
         return iter(())
     supply = Supply(fleet, credit.allocations)
     if len(host.providers) == 1 and host.bound is None and not fleet.sharers and _is_plain(demand):
@@ -87,7 +87,7 @@ def _from_root(
 
 
 class _Solver:
-    """Backtracks over the needs. Those of one kind are adjacent, and share one list of options."""
+    """Backtracks over the choices. Those of one kind are adjacent, and share one list of options."""
 
     def __init__(
         self,
@@ -112,8 +112,8 @@ class _Solver:
         self._credit: Allocations = {}
         self._choices: list[Choice] = []
         self._alike: tuple[tuple[str, ...], ...] = ()
-        self._alike_left: list[int] = []  # for each need, how many of its kind remain, itself included
-        self._subtrees: list[list[int]] = []  # the needs of each set in `same_subtree`
+        self._alike_left: list[int] = []  # for each choice, how many of its kind remain, itself included
+        self._subtrees: list[list[int]] = []  # the choices of each set in `same_subtree`
         self._chosen: list[Provider] = []
         self._uses: dict[str, int] = {}  # how often each provider is among the chosen
         self._isolated: set[str] = set()
@@ -244,7 +244,7 @@ class _Solver:
         return False
 
     def _repeats(self, provider: Provider, tried: list[Provider], dead_ends: set[object]) -> bool:
-        """Whether an untouched provider that was tried for this need has shown all that this one could."""
+        """Whether an untouched provider that was tried for this choice has shown all that this one could."""
         if dead_ends and self._alike_providers.role(provider, self._choices, self._supply) in dead_ends:
             return True
         if self._variety is not Variety.OUTCOMES:
@@ -255,7 +255,7 @@ class _Solver:
         return False
 
     def _stands(self, at: int) -> bool:
-        """Whether the choices so far, the last being for the need `at`, can still be completed."""
+        """Whether the choices so far, the last being for the choice `at`, can still be completed."""
         part = self._choices[at].part
         if not part.name and part.traits.required and not self._may_gather(part):
             return False

@@ -1,24 +1,28 @@
 """One row for each host, and columns that are made when first read and repaired only where hosts changed."""
 
+import heapq
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from earmark.core.index.deadline import NO_DEADLINE, Deadline
 from earmark.core.model import Fleet, Host
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 Selection = Rows | slice
+EVERY_ROW = slice(None)
 # A column is named by the function that measures it and that function's further arguments.
 Measure = Callable[..., float]
 T = TypeVar("T")
 M = TypeVar("M", bound=Measure)
 
-_JOURNAL_LENGTH = 8192
+_REMEMBERED_CHANGES = 8192
 # Past this many cells, the vectors that were read least lately are dropped.
 _CELLS = 32_000_000
 _VECTORS = 2048
@@ -31,7 +35,7 @@ def fixed(measure: M) -> M:
     return measure
 
 
-class _Journal:
+class _ChangedRows:
     """Which rows changed, and when."""
 
     __slots__ = ("clock", "latest", "stamps")
@@ -45,8 +49,8 @@ class _Journal:
         self.clock += 1
         self.stamps[row] = self.clock
         self.latest.append(row)
-        if len(self.latest) > 2 * _JOURNAL_LENGTH:
-            del self.latest[:-_JOURNAL_LENGTH]
+        if len(self.latest) > 2 * _REMEMBERED_CHANGES:
+            del self.latest[:-_REMEMBERED_CHANGES]
 
     def since(self, clock: int) -> list[int]:
         behind = self.clock - clock
@@ -58,63 +62,75 @@ class _Journal:
 
 
 class _Vector:
-    __slots__ = ("at", "journal", "values", "version")
+    __slots__ = ("at", "changes", "values", "version")
 
-    def __init__(self, values: NDArray[Any], journal: _Journal, version: Hashable) -> None:
+    def __init__(self, values: NDArray[Any], changes: _ChangedRows, version: Hashable) -> None:
         self.values = values
-        self.journal = journal
-        self.at = journal.clock
+        self.changes = changes
+        self.at = changes.clock
         self.version = version
 
 
 class HostIndex:
-    """It only narrows and ranks: the exact rules decide. A row with no host reads 0 in every column."""
+    """It only narrows and ranks: the exact rules decide. A row with no host reads 0 in every column.
+
+    It takes note of the fleet's changes whenever it is read. What it returns is good until the next write.
+    Searches on it stop at `deadline`. `lessons` counts what it has worked out and kept, so whoever stopped a
+    search can tell that another try would get further.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.rows: dict[str, int] = {}
-        self.roots: list[str | None] = []
-        self._any_change = _Journal()
-        self._record_change = _Journal()
-        self._vacant: list[int] = []
+        self.deadline = NO_DEADLINE
+        self.lessons = 0
+        self._rows: dict[str, int] = {}
+        self._roots: list[str | None] = []
+        self._any_change = _ChangedRows()
+        self._record_change = _ChangedRows()
+        self._vacant: list[int] = []  # a heap, so that hosts that came and went leave no trace
         self._vectors: OrderedDict[Hashable, _Vector] = OrderedDict()
         self._codes: dict[str, int] = {}
         self._companions: dict[Any, Any] = {}
-        fleet.touched.update(dict.fromkeys(fleet.trees, True))
+        self._touched = fleet.touched
+        self._touched.update(dict.fromkeys(fleet.trees, True))
 
     def __len__(self) -> int:
         return len(self.roots)
 
     @property
+    def rows(self) -> Mapping[str, int]:
+        """The row of each root."""
+        if self._touched:
+            self._note_changes()
+        return self._rows
+
+    @property
+    def roots(self) -> Sequence[str | None]:
+        if self._touched:
+            self._note_changes()
+        return self._roots
+
+    @property
     def clock(self) -> int:
         """A number that grows whenever anything about any host changes."""
+        if self._touched:
+            self._note_changes()
         return self._any_change.clock
 
     def changed_since(self, clock: int) -> list[int]:
-        return self._any_change.since(clock)
+        return self._any_change.since(clock) if clock != self.clock else []
 
-    def refresh(self) -> None:
-        """Take note of the fleet's changes. Call this before reading, and read before the next write."""
-        touched = self.fleet.touched
-        trees = self.fleet.trees
-        if not touched:
-            return
-        for root, in_records in touched.items():
-            row = self.rows.get(root)
-            if root in trees:
-                row = self._add(root) if row is None else row
-            elif row is not None:
-                del self.rows[root]
-                self.roots[row] = None
-                self._vacant.append(row)
-            if row is not None:
-                self._any_change.note(row)
-                if in_records:
-                    self._record_change.note(row)
-        touched.clear()
+    @contextmanager
+    def until(self, deadline: Deadline) -> Iterator[None]:
+        earlier = self.deadline
+        self.deadline = deadline
+        try:
+            yield
+        finally:
+            self.deadline = earlier
 
     def host(self, row: int) -> Host:
-        root = self.roots[row]
+        root = self._roots[row]
         assert root is not None
         return self.fleet.host(root)
 
@@ -122,7 +138,7 @@ class HostIndex:
         """`measure(index, site, *arguments)` for every row. Do not write to it."""
         key = (measure, arguments)
         vector = self._vectors.get(key)
-        if vector is not None and vector.at == vector.journal.clock:
+        if vector is not None and not self._touched and vector.at == vector.changes.clock:
             self._vectors.move_to_end(key)
             return vector.values
 
@@ -166,18 +182,21 @@ class HostIndex:
         version: Hashable = None,
     ) -> NDArray[Any]:
         """A cached value for each row. `compute` is given the rows that changed, or all for a new version."""
+        if self._touched:
+            self._note_changes()
         vector = self._vectors.get(key)
         if vector is None or vector.version != version:
+            self.lessons += 1
             self._vectors.pop(key, None)
             values: NDArray[Any] = np.array(compute(range(len(self))), kind)
             while len(self._vectors) >= min(_VECTORS, max(_CELLS // (len(self) + 1), 64)):
                 self._vectors.popitem(last=False)
-            journal = self._record_change if is_fixed else self._any_change
-            self._vectors[key] = _Vector(values, journal, version)
+            changes = self._record_change if is_fixed else self._any_change
+            self._vectors[key] = _Vector(values, changes, version)
             return values
         self._vectors.move_to_end(key)
-        if vector.at != vector.journal.clock:
-            rows = vector.journal.since(vector.at)
+        if vector.at != vector.changes.clock:
+            rows = vector.changes.since(vector.at)
             if len(vector.values) < len(self.roots):
                 rows = sorted({*rows, *range(len(vector.values), len(self))})
                 vector.values = np.resize(vector.values, len(self))
@@ -185,7 +204,7 @@ class HostIndex:
                 vector.values[rows[0]] = compute(rows)[0]
             else:
                 vector.values[rows] = compute(rows)
-            vector.at = vector.journal.clock
+            vector.at = vector.changes.clock
         return vector.values
 
     def companion(self, kind: Callable[["HostIndex"], T]) -> T:
@@ -195,14 +214,30 @@ class HostIndex:
         companion: T = self._companions[kind]
         return companion
 
+    def _note_changes(self) -> None:
+        trees = self.fleet.trees
+        for root, in_records in self._touched.items():
+            row = self._rows.get(root)
+            if root in trees:
+                row = self._add(root) if row is None else row
+            elif row is not None:
+                del self._rows[root]
+                self._roots[row] = None
+                heapq.heappush(self._vacant, row)
+            if row is not None:
+                self._any_change.note(row)
+                if in_records:
+                    self._record_change.note(row)
+        self._touched.clear()
+
     def _add(self, root: str) -> int:
         if not self._vacant:
-            size = len(self)
+            size = len(self._roots)
             more = max(size // 16, 16)
-            for journal in (self._any_change, self._record_change):
-                journal.stamps = np.concatenate([journal.stamps, np.zeros(more, np.int64)])
-            self.roots += [None] * more
-            self._vacant = list(range(size + more - 1, size - 1, -1))
-        row = self.rows[root] = self._vacant.pop()
-        self.roots[row] = root
+            for changes in (self._any_change, self._record_change):
+                changes.stamps = np.concatenate([changes.stamps, np.zeros(more, np.int64)])
+            self._roots += [None] * more
+            self._vacant = list(range(size, size + more))
+        row = self._rows[root] = heapq.heappop(self._vacant)
+        self._roots[row] = root
         return row

@@ -1,6 +1,7 @@
 """The columns of the host index."""
 
 from earmark.core.cards import states
+from earmark.core.cards.bound import available_on
 from earmark.core.index.hosts import HostIndex, fixed
 from earmark.core.model import Host
 
@@ -17,11 +18,6 @@ def is_open(index: HostIndex, host: Host) -> float:
 
 
 @fixed
-def takes_claims(index: HostIndex, host: Host, native: bool) -> float:
-    return is_owned_by(index, host, native) and is_open(index, host)
-
-
-@fixed
 def is_closed_as(index: HostIndex, host: Host, word: str) -> float:
     return host.closed == word
 
@@ -33,7 +29,17 @@ def has_trait(index: HostIndex, host: Host, trait: str) -> float:
 
 @fixed
 def capacity(index: HostIndex, host: Host, resource: str) -> float:
-    return sum([p.inventories[resource].capacity for p in host.providers if resource in p.inventories])
+    return sum([provider.inventories[resource].capacity for provider in host.providing(resource)])
+
+
+@fixed
+def provider_count(index: HostIndex, host: Host, resource: str) -> float:
+    return len(host.providing(resource))
+
+
+def free_on_provider(index: HostIndex, host: Host, resource: str, place: int) -> float:
+    providers = host.providing(resource)
+    return index.fleet.free(providers[place], resource) if place < len(providers) else 0
 
 
 def free(index: HostIndex, host: Host, resource: str) -> float:
@@ -45,13 +51,16 @@ def free(index: HostIndex, host: Host, resource: str) -> float:
 
 
 def room(index: HostIndex, host: Host, profile: str) -> float:
+    if host.bound is not None:
+        return available_on(index.fleet, host).get(profile, 0)
     return states.room(index.fleet, host, profile) if host.cards else 0
 
 
 @fixed
-def offers(index: HostIndex, host: Host, profile: str) -> float:
-    cuts = (geometry.cuts.get(profile) for geometry in states.geometries(index.fleet, host))
-    return any(cut is not None and cut.most for cut in cuts)
+def least_share(index: HostIndex, host: Host, profile: str) -> float:
+    """The least share of a card that a device of this profile takes, or 0 if no card offers it."""
+    cuts = ((each.cuts.get(profile), each.slots) for each in set(states.geometries(index.fleet, host)))
+    return min([cut.size / slots for cut, slots in cuts if cut is not None and cut.most], default=0)
 
 
 def room_once_clean(index: HostIndex, host: Host, profile: str) -> float:

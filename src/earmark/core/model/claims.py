@@ -41,19 +41,23 @@ class Holding(Value, frozen=True):
 NOWHERE = Holding(None, {})
 
 
-class Move(Value, frozen=True):
-    """The other end of a claim. Claims whose moves have one `id` confirm and revert together."""
-
-    id: str
-    holding: Holding
-    demand: Demand
-
-
 class Override(Value, frozen=True):
     """Hard groups that one request treats as soft, and why."""
 
     groups: tuple[str, ...]
     reason: str
+
+
+class Move(Value, frozen=True):
+    """The other end of a claim. Claims whose moves have one `id` confirm and revert together.
+
+    `override` becomes the claim's own if the move is confirmed.
+    """
+
+    id: str
+    holding: Holding
+    demand: Demand
+    override: Override | None = None
 
 
 class Claim(Record, frozen=True):

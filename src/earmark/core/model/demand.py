@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from earmark.core.model.record import Value
 
 Amounts = tuple[tuple[str, int], ...]
@@ -65,6 +67,23 @@ class Demand(Value, frozen=True, cache_hash=True):
     def devices(self) -> dict[str, int]:
         """The count of each profile over all parts."""
         return _totals(self)[1]
+
+    def with_less(self, name: str, total: int) -> "Demand":
+        """The demand with at most `total` of a class or a profile. The last parts give it up first."""
+
+        def capped(amounts: Amounts) -> Amounts:
+            nonlocal total
+            kept = []
+            for key, amount in amounts:
+                if key == name:
+                    amount = min(amount, total)
+                    total -= amount
+                if amount:
+                    kept.append((key, amount))
+            return tuple(kept)
+
+        parts = (replace(p, resources=capped(p.resources), devices=capped(p.devices)) for p in self.parts)
+        return replace(self, parts=tuple(parts))
 
     def accepts(self, traits: tuple[str, ...], labels: Mapping[str, str]) -> bool:
         """Whether a host with these passes its tests."""

@@ -114,17 +114,10 @@ class Fleet(Tables):
     def census(self, group: Group) -> Census:
         census = self._censuses.get(group.name)
         if census is None:
-            census = self._censuses[group.name] = Census(group.scope)
+            census = self._censuses[group.name] = Census(group)
             for uuid in self.members.get(group.name, ()):
                 census.add(self.claims[uuid], self.hosts_of(self.claims[uuid]))
         return census
-
-    def records(self) -> list[Record]:
-        """Every record, cheaply, as records never change. `Fleet.of` makes a copy from them off the loop."""
-        records: list[Record] = []
-        for table in self._tables.values():
-            records += table.values()
-        return records
 
     @classmethod
     def of(cls, records: list[Record]) -> "Fleet":
@@ -132,19 +125,6 @@ class Fleet(Tables):
         for record in records:
             fleet.install(record.kind, record.key, record)
         return fleet
-
-    def copy(self) -> "Fleet":
-        """Far faster than `Fleet.of`, but it must run at a turn, as it reads the indexes."""
-        twin = Fleet()
-        for kind, table in self._tables.items():
-            twin._tables[kind].update(table)
-        for name in ("trees", "holders", "members", "enrolled", "projects", "moves", "used", "devices"):
-            setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
-        twin.provider_names.uuids = self.provider_names.uuids.copy()
-        twin.claim_names.uuids = self.claim_names.uuids.copy()
-        twin.sharers = self.sharers.copy()
-        twin.expiries = self.expiries.copy()
-        return twin
 
     def _reindex(self, kind: str, old: Any, new: Any) -> None:
         reindex = _REINDEX.get(kind)

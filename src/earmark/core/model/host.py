@@ -1,6 +1,6 @@
 """One host as the rules see it."""
 
-from earmark.core.model.cards import BoundCards, Card, Device
+from earmark.core.model.cards import BoundCards, Device
 from earmark.core.model.host_records import Agent, HostRecord
 from earmark.core.model.providers import Provider
 
@@ -8,7 +8,19 @@ from earmark.core.model.providers import Provider
 class Host:
     """A root provider with its tree, host record and agent. The fleet makes a new one when any changes."""
 
-    __slots__ = ("agent", "bound", "closed", "derived", "load", "name", "providers", "record", "root", "uuid")
+    __slots__ = (
+        "agent",
+        "bound",
+        "cards",
+        "closed",
+        "derived",
+        "load",
+        "name",
+        "providers",
+        "record",
+        "root",
+        "uuid",
+    )
 
     def __init__(
         self,
@@ -24,9 +36,11 @@ class Host:
         self.providers = providers
         self.record = record or HostRecord(root.uuid)
         self.agent = agent
-        self.bound = bound
+        self.bound = None if self.record.native else bound
+        # Its own cards, or those that were bound to Nova's providers.
+        self.cards = tuple(each.card for each in self.bound.cards) if self.bound else self.record.cards
         self.closed = _why_closed(self.record, agent)
-        # For the rules to keep what they compute from this site alone.
+        # For the rules to keep what they compute from this host alone.
         self.derived: object = None
         # The same for what also depends on its claims' devices. The fleet clears it when they change.
         self.load: object = None
@@ -35,14 +49,8 @@ class Host:
     def labels(self) -> dict[str, str]:
         return self.record.labels
 
-    @property
-    def cards(self) -> tuple[Card, ...]:
-        return self.record.cards
-
-    @property
-    def all_cards(self) -> tuple[Card, ...]:
-        """Its own cards, and then those declared over Nova's providers."""
-        return (*self.cards, *(bound.card for bound in self.bound.cards)) if self.bound else self.cards
+    def providing(self, resource: str) -> list[Provider]:
+        return [provider for provider in self.providers if resource in provider.inventories]
 
     @property
     def remnants(self) -> tuple[Device, ...]:

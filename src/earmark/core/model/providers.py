@@ -25,6 +25,10 @@ class Inventory(Value, frozen=True):
         """Whether one claim may hold this amount, however much is free."""
         return self.min_unit <= amount <= self.max_unit and amount % self.step_size == 0
 
+    def rounded_down(self, amount: int) -> int:
+        amount = min(amount, self.max_unit)
+        return amount - amount % self.step_size
+
 
 class Provider(Record, frozen=True):
     """A node in a tree. `root` is its own uuid at the top."""

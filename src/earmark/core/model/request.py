@@ -10,21 +10,18 @@ from earmark.core.model.demand import Demand
 DEFAULT_RANKING = "pack"
 
 
-class JointMove:
+class JointMove(msgspec.Struct, frozen=True):
     """Claims that move as one. They do not hold each other back, and follow the first destination."""
 
-    __slots__ = ("claims", "move_id")
-
-    def __init__(self, claims: Collection[str] = (), move_id: str | None = None) -> None:
-        self.claims = claims
-        self.move_id = move_id
+    claims: Collection[str] = ()
+    move_id: str | None = None
 
 
 ALONE = JointMove()
 
 
 class ClaimRequest(msgspec.Struct, frozen=True):
-    """`claim` is the record to write, less its new place. With a `unit`, that place is a move's destination.
+    """`claim` is the record to write, less its new place. With `joint`, that place is a move's destination.
 
     `host` and `avoid` are roots. A move keeps to its own host where it can, unless it avoids it.
     `waived` names hard groups to treat as soft. `native` says whose hosts to look at.
@@ -35,28 +32,29 @@ class ClaimRequest(msgspec.Struct, frozen=True):
     host: str | None = None
     avoid: frozenset[str] = frozenset()
     waived: tuple[str, ...] = ()
-    unit: JointMove = ALONE
+    joint: JointMove = ALONE
     ranking: str = DEFAULT_RANKING
     native: bool = True
 
     @property
     def moves(self) -> bool:
-        return self.unit.move_id is not None
+        return self.joint.move_id is not None
 
     @property
     def credit(self) -> Holding:
+        """What it holds now, and may use again."""
         return self.claim.holding if self.moves else NOWHERE
 
     @property
-    def kind(self) -> object:
-        """Equal for wants that can swap places."""
+    def role(self) -> object:
+        """Equal for requests that can swap places."""
         if self.moves:
             return self.claim.uuid
         return self.demand, self.host, self.avoid, self.waived, self.claim.groups, self.claim.partitions
 
 
-def by_kind(requests: Iterable[ClaimRequest]) -> list[list[ClaimRequest]]:
-    kinds: dict[object, list[ClaimRequest]] = {}
+def by_role(requests: Iterable[ClaimRequest]) -> list[list[ClaimRequest]]:
+    roles: dict[object, list[ClaimRequest]] = {}
     for request in requests:
-        kinds.setdefault(request.kind, []).append(request)
-    return list(kinds.values())
+        roles.setdefault(request.role, []).append(request)
+    return list(roles.values())

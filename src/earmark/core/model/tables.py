@@ -62,6 +62,17 @@ class Tables:
             if (new := self._tables[kind].get(key)) != old
         ]
 
+    def records(self) -> list[Record]:
+        """Every record as it stood at `settle`. This is quick, as records never change and are not copied."""
+        before = {(kind, key): old for kind, key, old in reversed(self._undo)}
+        records: list[Record] = []
+        for kind, table in self._tables.items():
+            if undone := {key: old for (of_kind, key), old in before.items() if of_kind == kind}:
+                records += filter(None, (table | undone).values())
+            else:
+                records += table.values()
+        return records
+
     def settle(self) -> None:
         """Make the writes so far permanent."""
         self._undo.clear()

@@ -2,5 +2,7 @@
 
 from earmark.core.place.expectation import place_expecting
 from earmark.core.place.placer import Placer
+from earmark.core.place.progress import Progress
+from earmark.core.place.warm_up import warm_up
 
-__all__ = ["Placer", "place_expecting"]
+__all__ = ["Placer", "Progress", "place_expecting", "warm_up"]

@@ -1,144 +1,175 @@
-"""Upper bounds on what hosts can take, which spare a batch the search of hopeless places."""
+"""Placing a tight batch by counts: solve for how many of each role each host takes, and then fill the hosts.
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+The rules' allowances are kinder than the hosts themselves. A load that a host turns out not to take is
+forbidden there and on the hosts like it, and the counts are solved again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
-from earmark.core.index import measures
-from earmark.core.index.hosts import Floats, HostIndex, Mask
+from earmark.core.fit.signature import Signatures
+from earmark.core.index import Floats, HostIndex, Mask, Rows
+from earmark.core.index.domains import codes
 from earmark.core.model import HOST_SCOPE
-from earmark.core.model.request import ClaimRequest, by_kind
-from earmark.core.place import narrowing
-from earmark.core.place.shortlist import host_keys
+from earmark.core.model.request import ClaimRequest
+from earmark.core.place.backtracking import fill_host
+from earmark.core.place.bounds import headroom, is_enough
+from earmark.core.place.counts import Counts, Load
+from earmark.core.place.greedy import hardest_first
+from earmark.core.place.roles import Role, near_homes, roles_of
+from earmark.core.place.search import Search
+from earmark.core.rules.contract import binding_conditions
+from earmark.errors import SearchLimit
 
-_PLENTY = 1e9
-_SIZES_COUNTED = 32
-
-
-def copies(index: HostIndex, request: ClaimRequest) -> Floats:
-    """For each row, a number such that no set of hosts can take more wants like this than its sum."""
-    bound = np.where(host_keys(index, request) < np.inf, _PLENTY, 0.0)
-    if request.moves:
-        return bound
-    lent = narrowing.lent_classes(index.fleet, request.demand)
-    for resource, amount in request.demand.resources.items():
-        if resource not in lent:
-            bound = np.minimum(bound, index.column(measures.free, resource) // amount)
-    for profile, count in request.demand.devices.items():
-        bound = np.minimum(bound, index.column(measures.room, profile) // count)
-    for standing in narrowing.standings(index.fleet, request):
-        group = standing.group
-        if (
-            group.policy == "anti-affinity"
-            and group.scope == HOST_SCOPE
-            and narrowing.binds(standing, request)
-        ):
-            seats = group.max_per_domain - narrowing.by_domain(index, HOST_SCOPE, standing.company())
-            bound = np.minimum(bound, np.maximum(seats, 0))
-    return bound
+# Past this many pairs of a role and a host, only the roomiest hosts are looked at.
+_MOST_COUNTS = 4000
 
 
-def may_all_fit(index: HostIndex, requests: Sequence[ClaimRequest]) -> bool:
-    """False only if the wants certainly do not fit together."""
-    bounds = [(request, count, copies(index, request)) for request, count in _by_kind(requests)]
-    if any(bound.sum() < count for _, count, bound in bounds):
-        return False
-    usable = np.any([bound > 0 for _, _, bound in bounds], axis=0)
-    if not all(column[usable].sum() >= total for column, total in _totals(index, requests)):
-        return False
-    if not _large_ones_fit(index, bounds, usable):
-        return False
-    return all(
-        _has_seats(index, name, bounds) for name in {g for request in requests for g in request.claim.groups}
-    )
-
-
-def holding_all(index: HostIndex, scope: str, requests: Sequence[ClaimRequest]) -> Mask:
-    """The rows whose domain might take all of these wants."""
-    mask = np.ones(len(index), bool)
-    usable = np.zeros(len(index), bool)
-    for request, count in _by_kind(requests):
-        bound = copies(index, request)
-        usable |= bound > 0
-        mask &= narrowing.domain_totals(index, scope, bound) >= count
-    for column, total in _totals(index, requests):
-        mask &= narrowing.domain_totals(index, scope, column * usable) >= total
-    return mask
-
-
-def holding_totals(
-    index: HostIndex, scope: str, resources: Mapping[str, int], devices: Mapping[str, int]
-) -> Mask:
-    """The rows whose domain has these totals free on its open hosts."""
-    mask = np.ones(len(index), bool)
-    is_open = index.column(measures.is_open)
-    for measure, amounts in ((measures.free, resources), (measures.room, devices)):
-        for name, total in amounts.items():
-            mask &= narrowing.domain_totals(index, scope, index.column(measure, name) * is_open) >= total
-    return mask
-
-
-def _by_kind(requests: Iterable[ClaimRequest]) -> Iterable[tuple[ClaimRequest, int]]:
-    return [(alike[0], len(alike)) for alike in by_kind(requests)]
-
-
-def _totals(index: HostIndex, requests: Sequence[ClaimRequest]) -> list[tuple[Floats, int]]:
-    """Each column that the wants draw on, with their total. What they hold already is left out of it."""
-    resources: Counter[str] = Counter()
-    devices: Counter[str] = Counter()
-    lent = {resource for uuid in index.fleet.sharers for resource in index.fleet.providers[uuid].inventories}
+def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
+    """If it fails, `search.within` is left with only the domains that it could not rule out."""
+    index = search.index
+    roles = roles_of(index, requests, search.within)
+    undecided = np.zeros(len(index), bool)
+    if is_enough(headroom(index, roles, None)).any():
+        spare = _spare_in_gatherings(index, roles)
+        near = near_homes(index, roles)
+        for region in _regions(index, roles, spare):
+            rows, is_whole = _rows_for(index, roles, region & ~near, spare)
+            try:
+                outcome = _Region(search, rows).place() if search.budget.left > 0 else None
+            except SearchLimit:
+                outcome = None
+            if outcome:
+                return True
+            if outcome is None or not is_whole or (region & near).any():
+                undecided |= region
     for request in requests:
-        if not request.moves or request.claim.holding.host in request.avoid:
-            resources.update(request.demand.resources)
-            devices.update(request.demand.devices)
-    return [
-        *((index.column(measures.free, name), n) for name, n in resources.items() if name not in lent),
-        *((index.column(measures.room, name), n) for name, n in devices.items()),
-    ]
+        uuid = request.claim.uuid
+        search.within[uuid] = undecided & search.within[uuid] if uuid in search.within else undecided
+    return False
 
 
-def _large_ones_fit(index: HostIndex, bounds: list[tuple[ClaimRequest, int, Floats]], usable: Mask) -> bool:
-    """A host takes at most free // n of the wants that need n or more of a class, whatever their shapes."""
-    new = [(request, count) for request, count, _ in bounds if not request.moves]
-    lent = {
-        resource for request, _ in new for resource in narrowing.lent_classes(index.fleet, request.demand)
+def _spare_in_gatherings(index: HostIndex, roles: Sequence[Role]) -> dict[str, Floats]:
+    scopes = {key: scope for role in roles for key, scope in role.gatherings.items()}
+    return {
+        key: headroom(index, [role for role in roles if key in role.gatherings], scope)
+        for key, scope in scopes.items()
     }
-    for resource in (
-        {resource for request, _ in new for resource in request.demand.resources} - lent
-        if len(new) > 1
-        else ()
-    ):
-        free = index.column(measures.free, resource)[usable]
-        larger = 0
-        sizes = sorted(
-            ((request.demand.resources.get(resource, 0), count) for request, count in new), reverse=True
-        )
-        for amount, count in sizes[:_SIZES_COUNTED]:
-            larger += count
-            if amount and (free // amount).sum() < larger:
-                return False
-    return True
 
 
-def _has_seats(index: HostIndex, name: str, bounds: list[tuple[ClaimRequest, int, Floats]]) -> bool:
-    """Whether a hard anti-affinity group has a place for each new member."""
-    group = index.fleet.groups.get(name)
-    if group is None or group.policy != "anti-affinity" or not group.hard:
-        return True
-    joining = [b for b in bounds if name in b[0].claim.groups and name not in b[0].waived and not b[0].moves]
-    if not joining:
-        return True
-    takes = narrowing.domain_totals(
-        index, group.scope, sum((bound for _, _, bound in joining), np.zeros(len(index)))
-    )
-    seated = {
-        domain: len({c.member for c in claims.values()})
-        for domain, claims in index.fleet.census(group).seats.items()
-    }
-    seats = np.minimum(
-        takes, np.maximum(group.max_per_domain - narrowing.by_domain(index, group.scope, seated), 0)
-    )
-    if group.scope != HOST_SCOPE:
-        seats = seats[np.unique(index.label_codes(group.scope), return_index=True)[1]]
-    return bool(seats.sum() >= sum(count for _, count, _ in joining))
+def _regions(index: HostIndex, roles: Sequence[Role], spare: Mapping[str, Floats]) -> Iterator[Mask]:
+    """Each domain that might hold the batch, the roomiest first, if it must share one. Else the fleet."""
+    key = next((key for key in spare if all(key in role.gatherings for role in roles)), None)
+    if key is None:
+        yield np.ones(len(index), bool)
+        return
+    domains = codes(index, roles[0].gatherings[key])
+    rows = np.flatnonzero(is_enough(spare[key]))
+    for domain in dict.fromkeys(domains[rows[np.argsort(-spare[key][rows], kind="stable")]].tolist()):
+        yield domains == domain
+
+
+def _rows_for(
+    index: HostIndex, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats]
+) -> tuple[dict[Role, Rows], bool]:
+    """The rows to look at for each role, and whether those are all that could take it."""
+    rows = {}
+    for role in roles:
+        usable = region & (role.room > 0)
+        for key in role.gatherings:
+            usable &= is_enough(spare[key])
+        rows[role] = np.flatnonzero(usable)
+    if sum(map(len, rows.values())) <= _MOST_COUNTS:
+        return rows, True
+    for role, some in rows.items():
+        some = some[np.argsort(-role.room[some], kind="stable")]
+        gathered = [-spare[key][some] for key in role.gatherings]
+        # The roomiest host of each domain comes before the second of any, as a rule may spread the members.
+        spread = [_turn_in_domain(codes(index, scope)[some]) for scope in sorted(role.scopes - {HOST_SCOPE})]
+        order = np.lexsort([np.arange(len(some)), *spread, *gathered])
+        rows[role] = some[order[: max(_MOST_COUNTS // len(roles), len(role))]]
+    return rows, False
+
+
+def _turn_in_domain(domains: Rows) -> Rows:
+    order = np.argsort(domains, kind="stable")
+    turns = np.empty(len(domains), np.intp)
+    turns[order] = np.arange(len(domains)) - domains[order].searchsorted(domains[order])
+    return turns
+
+
+class _Region:
+    def __init__(self, search: Search, rows: Mapping[Role, Rows]) -> None:
+        self._search = search
+        self._rows = rows
+        self._is_proof = True
+
+    def place(self) -> bool | None:
+        """None if it is not known whether the batch fits on these rows."""
+        search = self._search
+        if not all(map(len, self._rows.values())):
+            return False
+        counts = Counts(search.index, self._rows)
+        while (solution := counts.program.solve(search.budget, search.index.deadline)) is not None:
+            mark = search.fleet.mark()
+            unplaced = {role: iter(role.members) for role in self._rows}
+            try:
+                loads = counts.loads(solution).items()
+                failed = [(row, load) for row, load in loads if not self._fill(row, load, unplaced)]
+            except SearchLimit:
+                search.fleet.undo(mark)
+                raise
+            if not failed:
+                return True
+            search.fleet.undo(mark)
+            for row, load in failed:
+                self._forbid(counts, row, load)
+        return False if self._is_proof and not search.gave_up else None
+
+    def _fill(self, row: int, load: Load, members: Mapping[Role, Iterator[list[ClaimRequest]]]) -> bool:
+        requests = [
+            each for role, n in load.items() for member in islice(members[role], n) for each in member
+        ]
+        return fill_host(self._search, hardest_first(requests), row)
+
+    def _fits_alone(self, row: int, load: Load) -> bool:
+        fleet = self._search.fleet
+        mark = fleet.mark()
+        try:
+            return not any(load.values()) or self._fill(
+                row, load, {role: iter(role.members) for role in load}
+            )
+        finally:
+            fleet.undo(mark)
+
+    def _forbid(self, counts: Counts, row: int, load: Load) -> None:
+        if self._fits_alone(row, load):
+            # It was other hosts' claims that stood in its way, as where they borrow from one lender.
+            self._is_proof = False
+            counts.forbid(row, load)
+            return
+        least = dict(load)
+        for role in load:
+            while least[role] and not self._fits_alone(row, least | {role: least[role] - 1}):
+                least[role] -= 1
+        for twin in self._twins[row]:
+            counts.forbid(twin, {role: count for role, count in least.items() if count})
+
+    @cached_property
+    def _twins(self) -> dict[int, list[int]]:
+        """For each row, those that take the same loads."""
+        index = self._search.index
+        requests = [each for role in self._rows for member in role.members for each in member]
+        signatures = Signatures(index.fleet, (request.demand for request in requests))
+        examples = [each for role in self._rows for each in role.members[0]]
+        conditions = [each for request in examples for each in binding_conditions(index.fleet, request)]
+        alike = defaultdict(list)
+        for row in np.unique(np.concatenate(list(self._rows.values()))).tolist():
+            index.deadline.check()
+            host = index.host(row)
+            alike[signatures.of(host), tuple(each.sees(index, host) for each in conditions)].append(row)
+        return {row: twins for twins in alike.values() for row in twins}

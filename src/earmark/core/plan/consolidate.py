@@ -20,7 +20,6 @@ def consolidate(box: Sandbox, scope: Mask, most: int) -> bool:
     start = box.mark()
     index = box.index
     complete = True
-    index.refresh()
     counts = index.column(_claim_count).copy()
     loads = index.column(sizes.load).copy()
     in_use = scope & (counts > 0)
@@ -35,12 +34,12 @@ def consolidate(box: Sandbox, scope: Mask, most: int) -> bool:
         residents = box.residents(host.uuid)
         if not residents or any(map(box.pinned_by, residents)):
             continue
-        standard = GroupBaseline(box.fleet, residents)
+        baseline = GroupBaseline(box.fleet, residents)
         emptied = None
         with box.allowance(_TRIES_FOR_A_HOST):
             emptied = not evacuate(box, [host.uuid], in_use, "best-fit", thorough=len(index) < _SMALL_FLEET)
         hops = [hop for step in box.steps[mark.steps :] for hop in step]
-        if emptied and standard.holds() and all(hop.source == host.uuid for hop in hops):
+        if emptied and baseline.holds() and all(hop.source == host.uuid for hop in hops):
             in_use[row] = False
             receivers.update(hop.target for hop in hops)
         else:

@@ -61,8 +61,8 @@ def _attempt(
 
 def _move_with_family(box: Sandbox, uuid: str, within: Mask, ranking: str) -> bool:
     """Those that soft affinity ties to the claim follow it, to a host that holds them all if any does."""
-    family = [member for member in box.unit(uuid, soft=True) if not box.pinned_by(member)]
-    if len(family) <= len(box.unit(uuid)):
+    family = [member for member in box.tied_to(uuid, soft=True) if not box.pinned_by(member)]
+    if len(family) <= len(box.tied_to(uuid)):
         return box.move(uuid, within, ranking)
     roomy = within & sizes.holding(box.index, [box.request(member).claim for member in family])
     if not box.move(uuid, roomy, ranking):
@@ -87,8 +87,8 @@ def _joint_targets(box: Sandbox, order: list[str], hopeless: set[str], within: M
     if not 1 < len(uuids) <= _JOINT_CLAIMS:
         return {}
     with box.trial(), suppress(SearchLimit):
-        unit = JointMove(uuids, "joint")
-        requests = [replace(box.request(uuid), unit=unit) for uuid in uuids]
+        tied = JointMove(uuids, "joint")
+        requests = [replace(box.request(uuid), joint=tied) for uuid in uuids]
         for _ in range(20 * len(uuids)):
             box.spend()
         claims = Placer(box.index, box.turn.new_uuid).place(requests, within=dict.fromkeys(uuids, within))

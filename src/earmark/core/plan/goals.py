@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from earmark.core.index import OutOfTime
 from earmark.core.index.hosts import Mask
 from earmark.core.plan.balance import balance
 from earmark.core.plan.consolidate import consolidate
 from earmark.core.plan.displacing import clear_for
 from earmark.core.plan.evacuation import evacuate, residents_of
-from earmark.core.plan.needs import NeedForRoom
+from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.repair import Repair
 from earmark.core.plan.room import make_room
-from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import stuck_as, why_stuck
 from earmark.core.wire.fields import UUID_PATTERN
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
@@ -39,7 +40,7 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
     result = Plan(moves=[], stuck=[], complete=True)
     try:
         _pursue(box, spec, roots, scope, result)
-    except OutOfTries:
+    except OutOfTime:
         result.complete = False
     # Any start of a valid plan is valid.
     for number, step in enumerate(box.steps, 1):
@@ -97,7 +98,7 @@ def _drain(box: Sandbox, roots: list[str], others: Mask) -> list[Stuck]:
     """Where a claim fits nowhere, claims on other hosts are moved to make room for it."""
     try:
         stranded = evacuate(box, roots, others)
-    except OutOfTries:
+    except OutOfTime:
         return [
             stuck_as(box, uuid, box.pinned_by(uuid) or "search_limit") for uuid in residents_of(box, roots)
         ]

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
+from earmark.core.index.domains import in_domains
 from earmark.core.index.hosts import Mask
 from earmark.core.model import Group, domain_of
-from earmark.core.place import narrowing
 from earmark.core.plan import sizes
 from earmark.core.plan.breakage import GroupBaseline, group_breakage, host_breakage
 from earmark.core.plan.displacing import clear_for
-from earmark.core.plan.needs import NeedForRoom
+from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.sandbox import Sandbox
-from earmark.core.rules.violations import group_violations, host_violations
+from earmark.core.rules import group_violations, host_violations
+from earmark.core.rules.groups import policy_of
 
 _HOSTS_FOR_A_CLAIM = 32
 _TRIES_TO_CLEAR = 2000
@@ -33,18 +34,18 @@ class Repair:
     def run(self) -> list[str]:
         """Returns the claims that would have to move for the rest to be mended."""
         fleet = self._fleet
-        roots = [host.uuid for host in fleet.hosts() if any(host_violations(fleet, host))]
-        groups = [group for group in fleet.groups.values() if any(group_violations(fleet, group))]
+        roots = [host.uuid for host in fleet.hosts() if host_violations(fleet, host)]
+        groups = [group for group in fleet.groups.values() if group_violations(fleet, group)]
         groups.sort(key=lambda group: (not group.hard, group.name))
         faults: list[tuple[Measure, Callable[[], list[str]], bool]] = [
-            (partial(self._overfill, root), partial(self._box.residents, root), True) for root in roots
+            (partial(host_breakage, fleet, root), partial(self._box.residents, root), True) for root in roots
         ]
         faults += [(partial(group_breakage, fleet, g), partial(self._members, g), g.hard) for g in groups]
         # Mending one rule may make the room that an earlier one lacked.
         steps = -1
         while steps < (steps := len(self._box.steps)):
             for group in groups:
-                if group.policy == "affinity" and group_breakage(fleet, group):
+                if policy_of(group).keeps_together and group_breakage(fleet, group):
                     self._gather(group)
             for measure, suspects, hard in faults:
                 while measure() and self._improve(measure, suspects(), hard):
@@ -52,15 +53,11 @@ class Repair:
         culprits = (uuid for measure, suspects, _ in faults for uuid in self._culprits(measure, suspects()))
         return list(dict.fromkeys(culprits))
 
-    def _overfill(self, root: str) -> float:
-        return host_breakage(self._fleet, self._fleet.host(root))
-
     def _members(self, group: Group) -> list[str]:
         claims = map(self._fleet.claims.__getitem__, self._fleet.members.get(group.name, ()))
         return [c.uuid for c in sorted(claims, key=lambda claim: claim.label) if self._fleet.hosts_of(c)]
 
     def _in_scope(self, uuid: str) -> bool:
-        self._box.index.refresh()
         return bool(self._scope[self._box.index.rows[self._box.home(uuid).uuid]])
 
     def _helpful(self, measure: Measure, suspects: list[str]) -> list[str]:
@@ -69,7 +66,7 @@ class Repair:
         ranks = {}
         for uuid in filter(self._in_scope, suspects) if before else ():
             self._box.spend()
-            ease = len(self._box.unit(uuid)), self._box.size(uuid)
+            ease = len(self._box.tied_to(uuid)), self._box.size(uuid)
             with self._box.trial():
                 self._fleet.remove(self._fleet.claims[uuid])
                 if (after := measure()) < before:
@@ -82,20 +79,20 @@ class Repair:
         before = measure()
         helpful = [uuid for uuid in self._helpful(measure, suspects) if not box.pinned_by(uuid)]
         for uuid in helpful:
-            standard = GroupBaseline(self._fleet, [uuid])
+            baseline = GroupBaseline(self._fleet, [uuid])
             mark = box.mark()
             for root in islice(box.destinations(uuid, self._anywhere), _HOSTS_FOR_A_CLAIM):
                 moved = box.move_to(uuid, root, self._anywhere)
-                if moved and measure() < before and standard.holds(soft=not hard):
+                if moved and measure() < before and baseline.holds(soft=not hard):
                     return True
                 box.undo(mark)
         for uuid in helpful[:2] if hard else ():
             need = NeedForRoom(box, box.request(uuid), self._anywhere)
             mark = box.mark()
-            standard = GroupBaseline(self._fleet, [uuid])
+            baseline = GroupBaseline(self._fleet, [uuid])
             with box.allowance(_TRIES_TO_CLEAR):
                 cleared = clear_for(need, self._anywhere, chains=False) and need.meet()
-                if cleared and measure() < before and standard.holds(soft=False):
+                if cleared and measure() < before and baseline.holds(soft=False):
                     return True
             box.undo(mark)
         return False
@@ -105,14 +102,14 @@ class Repair:
         box = self._box
         members = self._members(group)
         for domain in self._gathering_places(group, members):
-            standard = GroupBaseline(self._fleet, members)
+            baseline = GroupBaseline(self._fleet, members)
             mark = box.mark()
-            there = narrowing.in_domains(box.index, group.scope, [domain])
+            there = in_domains(box.index, group.scope, [domain])
             for uuid in sorted(members, key=box.size, reverse=True):
                 away = domain_of(box.home(uuid), group.scope) != domain
                 if away and not (self._in_scope(uuid) and box.move(uuid, there)):
                     break
-            if not group_breakage(self._fleet, group) and standard.holds(soft=not group.hard):
+            if not group_breakage(self._fleet, group) and baseline.holds(soft=not group.hard):
                 return
             box.undo(mark)
 

@@ -1,19 +1,21 @@
 """N+1: whether every claim would find a host after the loss of any one host or domain."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.tree import fits
-from earmark.core.model import HOST_SCOPE, Demand, domain_of
+from earmark.core.index import OutOfTime
+from earmark.core.model import HOST_SCOPE, domain_of
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place import shortlist
+from earmark.core.place.ranked import scores
 from earmark.core.plan import sizes
-from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import stuck_as, why_stuck
 from earmark.core.plan.what_if import lose, suppose
+from earmark.core.rules.contract import binding_conditions, conditions_of
 from earmark.core.wire.capacity import Failure, Resilience, ResilienceSpec
 from earmark.errors import InvalidInput, SearchLimit, did_you_mean
 
@@ -30,11 +32,13 @@ def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     failures = list[Failure]()
     doubtful = []
     for name, roots in domains.items():
+        if box.index.deadline.seconds_left() <= 0:
+            break
         if witnesses.vouch_for(roots):
             checked += 1
         else:
             doubtful.append((-sum(sizes.load(box.index, box.fleet.host(root)) for root in roots), name))
-    with suppress(OutOfTries):
+    with suppress(OutOfTime):
         for _, name in sorted(doubtful):
             with box.trial():
                 left = lose(box, domains[name])
@@ -83,35 +87,31 @@ class _Witnesses:
 
     def __init__(self, box: Sandbox) -> None:
         self._box = box
-        # (demand, scope) -> the domains found so far in which it fits, and a search for more
-        self._domains: dict[tuple[Demand, str], tuple[set[str], Iterator[str]]] = {}
+        # (demand, local conditions, scope) -> the domains where it was found to fit, and a search for more
+        self._domains: dict[Hashable, tuple[set[str], Iterator[str]]] = {}
 
     def vouch_for(self, roots: list[str]) -> bool:
         fleet = self._box.fleet
         claims = [claim for root in roots for claim in fleet.claims_on(root)]
         for claim in claims:
-            groups = [group for group in self._box.groups_of(claim.uuid) if group.hard]
-            scopes = {group.scope for group in groups} - {HOST_SCOPE}
-            repels = all(group.policy in ("anti-affinity", "partition") for group in groups)
-            if (
-                claim.demand is None
-                or claim.move is not None
-                or fleet.sharers
-                or not repels
-                or len(scopes) > 1
-            ):
+            if claim.demand is None or claim.move is not None or fleet.sharers:
+                return False
+            request = ClaimRequest(claim, claim.demand)
+            others = [each for each in binding_conditions(fleet, request) if not each.is_local]
+            closed = [each.domains_closed() for each in others]
+            scopes = {each.scope for each in others} - {HOST_SCOPE}
+            if None in closed or len(scopes) > 1:
                 return False
             # Each lost host, each other claim and each rival spoils at most one of them.
-            needed = len(roots) + len(claims) + sum(len(fleet.census(group).seats) for group in groups)
-            if not self._has_domains(
-                ClaimRequest(claim, claim.demand), min(scopes, default=HOST_SCOPE), needed
-            ):
+            needed = len(roots) + len(claims) + sum(filter(None, closed))
+            if not self._has_domains(request, min(scopes, default=HOST_SCOPE), needed):
                 return False
         return True
 
     def _has_domains(self, request: ClaimRequest, scope: str, needed: int) -> bool:
+        local = tuple(each for each in conditions_of(self._box.fleet, request) if each.is_local)
         found, more = self._domains.setdefault(
-            (request.demand, scope), (set(), self._fitting(request, scope))
+            (request.demand, local, scope), (set(), self._fitting(request, scope))
         )
         while len(found) < needed and (domain := next(more, None)) is not None:
             found.add(domain)
@@ -119,8 +119,7 @@ class _Witnesses:
 
     def _fitting(self, request: ClaimRequest, scope: str) -> Iterator[str]:
         index = self._box.index
-        index.refresh()
-        for row in np.flatnonzero(shortlist.shape_scores(index, request) < np.inf):
+        for row in np.flatnonzero(scores(index, request, conditions_of(index.fleet, request)) < np.inf):
             host = index.host(int(row))
             with suppress(SearchLimit):
                 domain = domain_of(host, scope)

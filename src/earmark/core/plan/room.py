@@ -4,9 +4,10 @@ import numpy as np
 
 from earmark.core.actions.claims import requests_of
 from earmark.core.explain import explain
+from earmark.core.index import NO_DEADLINE
 from earmark.core.index.hosts import Mask
 from earmark.core.plan.displacing import clear_for
-from earmark.core.plan.needs import NeedForRoom
+from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.sandbox import Sandbox, Script
 from earmark.core.plan.shortest import Shortest
 from earmark.core.wire.claims import ClaimSpec
@@ -31,7 +32,8 @@ def make_room(box: Sandbox, spec: ClaimSpec, count: int, within: Mask, most: int
     for number in range(count):
         code = None if need.would_fit() else _free_up(need, most - box.moves_since(start))
         if code is not None:
-            refusal = explain(box.index, [need.request], box.turn.new_uuid)
+            with box.index.until(NO_DEADLINE):
+                refusal = explain(box.index, [need.request], box.turn.new_uuid)
             box.undo(start)
             opening = f"Room was found for only {number} of the {count}." if number else _OPENINGS[code]
             detail = f"{opening} {refusal.detail}"

@@ -6,25 +6,25 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from earmark import limits
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.moves import PINNED_RANKING, end_move, is_unreachable, try_move
 from earmark.core.cards.bound import with_made
-from earmark.core.index import HostIndex, measures
+from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
+from earmark.core.index.domains import in_domains
 from earmark.core.index.hosts import Mask
-from earmark.core.model import HOST_SCOPE, Claim, Fleet, Group, Host
+from earmark.core.model import HOST_SCOPE, Claim, Group, Host
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
-from earmark.core.place import narrowing, shortlist
+from earmark.core.place.ranked import ranked
 from earmark.core.plan import consumers, sizes
+from earmark.core.rules.groups import groups_of, ties_of
 from earmark.errors import SearchLimit
 
+_DOMAINS_FOR_A_GANG = 8
 # Each step as (the uuid of its first claim, its target)
 Script = list[tuple[str, str]]
-
-
-class OutOfTries(Exception):
-    """The sandbox may hold half of an attempt, so whoever catches this undoes to a mark."""
 
 
 class Hop(NamedTuple):
@@ -43,9 +43,9 @@ class Mark(NamedTuple):
 class Sandbox:
     """Claims are named by uuid, as their records change with each move. `steps` is the plan so far."""
 
-    def __init__(self, copy: Fleet, now: float) -> None:
-        self.fleet = copy
-        self.index = HostIndex(self.fleet)
+    def __init__(self, index: HostIndex, now: float) -> None:
+        self.index = index
+        self.fleet = index.fleet
         serials = itertools.count()
         self.turn = Turn(self.index, now, SYSTEM, lambda: f"planned-{next(serials)}")
         self.steps: list[list[Hop]] = []
@@ -78,14 +78,15 @@ class Sandbox:
         self.tries_left -= spared
         try:
             yield
-        except OutOfTries:
+        except OutOfTime:
             self.undo(mark)
         finally:
             self.tries_left += spared
 
     def spend(self) -> None:
         if self.tries_left <= 0:
-            raise OutOfTries
+            raise OutOfTime
+        self.index.deadline.check()
         self.tries_left -= 1
 
     def moves_since(self, mark: Mark) -> int:
@@ -98,7 +99,8 @@ class Sandbox:
         """Make again, at no cost, steps that were made from this same state."""
         self.tries_left += len(script)
         for uuid, root in script:
-            moved = self.move_to(uuid, root, self.every_row())
+            with self.index.until(NO_DEADLINE):
+                moved = self.move_to(uuid, root, self.every_row())
             assert moved, "The same moves on the same fleet have the same outcome"
 
     def unused_name(self, name: str) -> str:
@@ -106,9 +108,13 @@ class Sandbox:
             name += "*"
         return name
 
+    def another(self, request: ClaimRequest) -> ClaimRequest:
+        """For one more claim like this one."""
+        uuid = self.turn.new_uuid()
+        return replace(request, claim=replace(request.claim, uuid=uuid, name=self.unused_name(uuid)))
+
     def rows_of(self, roots: Iterable[str]) -> Mask:
-        self.index.refresh()
-        return narrowing.in_domains(self.index, HOST_SCOPE, roots)
+        return in_domains(self.index, HOST_SCOPE, roots)
 
     def every_row(self) -> Mask:
         return ~self.rows_of(())
@@ -122,10 +128,12 @@ class Sandbox:
         return [c.uuid for c in claims if any(host.uuid == root for host in self.fleet.hosts_of(c))]
 
     def groups_of(self, uuid: str) -> list[Group]:
-        return [self.fleet.groups[g] for g in self.fleet.claims[uuid].groups if g in self.fleet.groups]
+        return groups_of(self.fleet, self.fleet.claims[uuid].groups)
 
     def size(self, uuid: str) -> float:
-        return sizes.share(self.index, map(self.fleet.claims.__getitem__, self.unit(uuid)), self.home(uuid))
+        return sizes.share(
+            self.index, map(self.fleet.claims.__getitem__, self.tied_to(uuid)), self.home(uuid)
+        )
 
     def pinned_by(self, uuid: str) -> str | None:
         """The code for why a claim cannot move at all, if it cannot."""
@@ -136,21 +144,20 @@ class Sandbox:
             return "kept"
         return "host_silent" if is_unreachable(self.home(uuid)) else None
 
-    def unit(self, uuid: str, *, soft: bool = False) -> list[str]:
+    def tied_to(self, uuid: str, *, soft: bool = False) -> list[str]:
         """The claim, and those on its host that affinity ties to it, directly or through each other."""
         found = [uuid]
         seen = set[str]()
         for member in found:
-            for group in self.groups_of(member):
-                ties = group.policy == "affinity" and group.scope == HOST_SCOPE and (group.hard or soft)
-                if ties and group.name not in seen:
+            for group in ties_of(self.fleet, self.fleet.claims[member].groups, soft=soft):
+                if group.scope == HOST_SCOPE and group.name not in seen:
                     seen.add(group.name)
                     here = self.fleet.census(group).seats.get(self.home(uuid).uuid, ())
                     found += [other for other in here if other not in found]
         return found
 
     def request(
-        self, uuid: str, *, unit: JointMove | None = None, ranking: str = DEFAULT_RANKING
+        self, uuid: str, *, joint: JointMove | None = None, ranking: str = DEFAULT_RANKING
     ) -> ClaimRequest:
         """The wish of a claim that is not pinned to be on any other host."""
         host = self.home(uuid)
@@ -158,36 +165,49 @@ class Sandbox:
             self._give_demands(uuid)
         claim = self.fleet.claims[uuid]
         assert claim.demand is not None
-        unit = unit or JointMove(self.unit(uuid), "probe")
+        joint = joint or JointMove(self.tied_to(uuid), "probe")
         return ClaimRequest(
-            claim, claim.demand, None, frozenset({host.uuid}), (), unit, ranking, host.record.native
+            claim, claim.demand, None, frozenset({host.uuid}), (), joint, ranking, host.record.native
         )
 
     def destinations(self, uuid: str, within: Mask, ranking: str = DEFAULT_RANKING) -> Iterator[str]:
-        """The hosts that might take a claim and its unit, the best first."""
+        """The hosts that might take a claim and those tied to it, the best first."""
         if self.pinned_by(uuid):
             return
         request = self.request(uuid, ranking=ranking)
-        unit = self.unit(uuid)
-        if len(unit) > 1:
-            within = within & sizes.holding(self.index, (self.fleet.claims[member] for member in unit))
+        tied = self.tied_to(uuid)
+        if len(tied) > 1:
+            within = within & sizes.holding(self.index, (self.fleet.claims[member] for member in tied))
         for profile in consumers.bound_profiles(self.fleet, request.claim, self.home(uuid)):
-            self.index.refresh()
             within = within & (self.index.column(_binds, profile) != 0)
-        # An affinity group can follow its member anywhere, so it only ranks the hosts.
-        following = tuple(group.name for group in self.groups_of(uuid) if group.policy == "affinity")
-        request = ClaimRequest(
-            request.claim,
-            request.demand,
-            None,
-            request.avoid,
-            following,
-            request.unit,
-            ranking,
-            request.native,
-        )
-        for row in shortlist.ranked(self.index, request, lambda: within):
+        # An affinity group on one host follows its member anywhere, so it only ranks the hosts.
+        ties = ties_of(self.fleet, request.claim.groups)
+        request = replace(request, waived=tuple(group.name for group in ties if group.scope == HOST_SCOPE))
+        for row in ranked(self.index, request, within):
             yield self.index.host(row).uuid
+        if len(request.waived) < len(ties):
+            yield from self._with_its_gang(request, within)
+
+    def _with_its_gang(self, request: ClaimRequest, within: Mask) -> Iterator[str]:
+        """Hosts in other domains, which its whole group must move to. One search finds each domain."""
+        leader = ClaimRequest(request.claim, request.demand, None, request.avoid, native=request.native)
+        scopes = {group.scope for group in ties_of(self.fleet, request.claim.groups)} - {HOST_SCOPE}
+        for _ in range(_DOMAINS_FOR_A_GANG):
+            self.spend()
+            with self.trial():
+                moving = self._try_move(replace(leader, ranking=PINNED_RANKING), within)
+            if not moving:
+                return
+            target = self.fleet.host(moving[0].ends[-1].host or "")
+            yield target.uuid
+            within = within & ~np.all([in_domains(self.index, s, [target.labels[s]]) for s in scopes], axis=0)
+
+    def _try_move(self, leader: ClaimRequest, within: Mask | None = None) -> list[Claim]:
+        try:
+            return try_move(self.turn, leader, within=within)
+        except SearchLimit:
+            self.unsure.add(leader.claim.uuid)
+            return []
 
     def move(self, uuid: str, within: Mask, ranking: str = DEFAULT_RANKING) -> bool:
         """Move a claim to the best host of `within` that takes it."""
@@ -207,11 +227,7 @@ class Sandbox:
         leader = ClaimRequest(
             request.claim, request.demand, root, request.avoid, ranking=PINNED_RANKING, native=request.native
         )
-        try:
-            moving = try_move(self.turn, leader)
-        except SearchLimit:
-            self.unsure.add(uuid)
-            return False
+        moving = self._try_move(leader)
         hops = [Hop(c, c.holding.host, c.move.holding.host) for c in moving if c.move]  # type: ignore[arg-type]
         if not hops or any(h.claim.uuid in self.kept or not within[self.index.rows[h.target]] for h in hops):
             self.undo(mark)
@@ -227,7 +243,6 @@ class Sandbox:
         return True
 
     def open_hosts(self, native: bool | None = None) -> Mask:
-        self.index.refresh()
         column = self.index.column
         owners = (True, False) if native is None else (native,)
         owned = np.any([column(measures.is_owned_by, owner) != 0 for owner in owners], axis=0)
@@ -236,7 +251,7 @@ class Sandbox:
 
     def _give_demands(self, uuid: str) -> None:
         """Make a Placement consumer movable, with those that may have to follow it."""
-        groups = (group for group in self.groups_of(uuid) if group.policy == "affinity")
+        groups = ties_of(self.fleet, self.fleet.claims[uuid].groups, soft=True)
         for member in [uuid, *(other for group in groups for other in self.fleet.members[group.name])]:
             claim = self.fleet.claims[member]
             if claim.demand is None and not consumers.is_migrating(self.fleet, claim):

@@ -9,7 +9,7 @@ import numpy as np
 
 from earmark.core.index.hosts import Mask
 from earmark.core.model import Claim, Holding
-from earmark.core.plan.needs import NeedForRoom
+from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.sandbox import Script
 
 
@@ -38,7 +38,7 @@ class Shortest:
         self.was_cut_short = False
 
     def search(self) -> None:
-        """Leaves the best found in `script`, also when it raises OutOfTries.
+        """Leaves the best found in `script`, also when it raises OutOfTime.
 
         If there is none, `was_cut_short` says whether more moves might have served.
         """

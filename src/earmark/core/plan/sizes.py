@@ -7,7 +7,9 @@ from earmark.core.cards.states import geometries
 from earmark.core.index import HostIndex, measures
 from earmark.core.index.hosts import Mask
 from earmark.core.model import HOST_SCOPE, Claim, Host
-from earmark.core.place import counting, narrowing
+from earmark.core.model.request import ClaimRequest
+from earmark.core.place.expectation import holding_totals
+from earmark.core.rules.capacity import lent_classes
 
 # Stands beside the resource classes for a host's cards, counted in whole cards.
 CARDS = "cards"
@@ -44,9 +46,13 @@ def dimensions(host: Host) -> list[str]:
     return [*classes, CARDS] if host.cards else list(classes)
 
 
+def load_of(index: HostIndex, host: Host, dimension: str) -> float:
+    return used(index, host, dimension) / max(total(index, host, dimension), 1)
+
+
 def load(index: HostIndex, host: Host) -> float:
     """The share in use of whatever the host has least left of."""
-    return max((used(index, host, d) / max(total(index, host, d), 1) for d in dimensions(host)), default=0.0)
+    return max((load_of(index, host, d) for d in dimensions(host)), default=0.0)
 
 
 def share(index: HostIndex, claims: Iterable[Claim], host: Host) -> float:
@@ -58,9 +64,8 @@ def holding(index: HostIndex, claims: Iterable[Claim], scope: str = HOST_SCOPE) 
     """The rows whose domain has enough free in total for all of these claims."""
     resources = Counter[str]()
     devices = Counter[str]()
-    for demand in (claim.demand for claim in claims if claim.demand is not None):
-        lent = narrowing.lent_classes(index.fleet, demand)
+    for claim, demand in ((claim, claim.demand) for claim in claims if claim.demand is not None):
+        lent = lent_classes(index.fleet, ClaimRequest(claim, demand))
         resources.update({name: n for name, n in demand.resources.items() if name not in lent})
         devices.update(demand.devices)
-    index.refresh()
-    return counting.holding_totals(index, scope, resources, devices)
+    return holding_totals(index, scope, resources, devices)

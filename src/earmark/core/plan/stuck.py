@@ -29,7 +29,7 @@ def stuck_as(box: Sandbox, uuid: str, code: str) -> Stuck:
 
 def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
     """For claims that were tried and found no host `within`."""
-    barred = frozenset(filter(None, (box.index.roots[row] for row in np.flatnonzero(~within))))
+    barred = frozenset(filter(None, (box.index.roots[row] for row in np.flatnonzero(~within).tolist())))
     explained: dict[object, Stuck] = {}
     stuck = []
     for uuid in uuids:
@@ -56,7 +56,7 @@ def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
 
 def _explained(box: Sandbox, uuid: str, within: Mask, barred: frozenset[str]) -> Stuck:
     entry = stuck_as(box, uuid, "no_fit")
-    members = box.unit(uuid)
+    members = box.tied_to(uuid)
     for member in members:
         if code := box.pinned_by(member):
             entry.code = code
@@ -69,7 +69,7 @@ def _explained(box: Sandbox, uuid: str, within: Mask, barred: frozenset[str]) ->
         if box.can_move(uuid, within):
             entry.detail = f"{entry.claim!r} could move, but no move was found that would help."
             return entry
-    requests = [box.request(member, unit=JointMove(members, "probe")) for member in members]
+    requests = [box.request(member, joint=JointMove(members, "probe")) for member in members]
     refusal = explain(box.index, [replace(w, avoid=w.avoid | barred) for w in requests], box.turn.new_uuid)
     entry.detail = refusal.detail
     entry.reasons = refusal.reasons

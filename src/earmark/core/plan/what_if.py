@@ -6,9 +6,10 @@ from earmark import limits
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.moves import end_move
 from earmark.core.fit.budget import out_of_steps
+from earmark.core.index import OutOfTime
 from earmark.core.model import Host
 from earmark.core.plan.evacuation import evacuate, residents_of
-from earmark.core.plan.sandbox import OutOfTries, Sandbox
+from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
 from earmark.core.wire.capacity import WhatIf
 from earmark.core.wire.plans import Stuck
@@ -30,7 +31,7 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     roots = list(dict.fromkeys(box.turn.host(name, field="remove").uuid for name in spec.remove))
     try:
         left = lose(box, roots)
-    except OutOfTries:
+    except OutOfTime:
         raise out_of_steps() from None
     displaced = why_stuck(box, left, box.every_row())
     for uuid in left:

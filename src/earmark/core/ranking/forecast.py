@@ -66,7 +66,7 @@ _NO_NEED = 1e-12
 
 
 class Cut(NamedTuple):
-    """The best way found to give some pieces from a bank. `premium` is lost on top of `before - after`."""
+    """The best way found to give pieces from a host's cards. `premium` is lost on top of `before - after`."""
 
     before: float
     after: float

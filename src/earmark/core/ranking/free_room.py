@@ -1,4 +1,4 @@
-"""What each host has left, as packing sees it: CPU, memory, and a bank of cards."""
+"""What each host has left, as packing sees it: CPU, memory, and its cards."""
 
 import itertools
 from collections import Counter
@@ -17,7 +17,7 @@ CPU_CLASSES = ("VCPU", "PCPU")
 MEMORY_CLASS = "MEMORY_MB"
 # Any other class on a child provider is taken for a share of a device, such as a GPU or a NIC.
 NOT_SHARES = frozenset({*CPU_CLASSES, MEMORY_CLASS, "DISK_GB"})
-# The columns of `Stock.table`. UNUSED is 1 where no CPU or memory is taken.
+# The columns of `FreeRoom.table`. UNUSED is 1 where no CPU or memory is taken.
 CPU, MEMORY, CARDS, UNUSED = range(4)
 
 _CACHED = 1 << 15
@@ -118,7 +118,7 @@ _Size = tuple[int, int, int]
 
 
 class FreeRoom:
-    """A row of `table` and a bank for each row of the index. `largest` is the most that any host has."""
+    """A row of `table` and the cards for each row of the index. `largest` is the most that any host has."""
 
     def __init__(self, index: HostIndex) -> None:
         self._index = index

@@ -47,7 +47,7 @@ _EARLIER_CLAIMS = 1024
 _FITS_COMPARED = 32
 
 
-# All that a bank adds to the score of its hosts, for one list of pieces. The needs of its sample follow.
+# All that a host's cards add to its score, for one list of pieces. The needs of its sample follow.
 _BEFORE, _AFTER, _HAS_NO_CARDS, _FIT_WEIGHT, _EXTRA, _TIER, _NEEDS = range(7)
 
 
@@ -66,11 +66,11 @@ class Pack(BestFit):
 
     @property
     def version(self) -> Hashable:
-        self._keep_up()
+        self.keep_up()
         return self._version
 
     def observe(self, demand: Demand, ahead: int = 0) -> None:
-        self._mix.observe(shape_of(demand), len(self.index), len(self.index.fleet.claims) + ahead)
+        self._mix.observe(shape_of(demand), len(self.index.rows), len(self.index.fleet.claims) + ahead)
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         if not len(rows):
@@ -89,12 +89,11 @@ class Pack(BestFit):
         pieces = shape_of(demand).pieces
         if not pieces:
             return fits
-        self.index.refresh()
-        self._keep_up()
+        self.keep_up()
         terms = self._terms[self.room.cards_by_row[self.index.rows[host.uuid]], pieces]
         return self._best_first(host, fits, terms.item(_BEFORE) - terms.item(_AFTER))
 
-    def _keep_up(self) -> None:
+    def keep_up(self) -> None:
         self.room.refresh()
         if (version := (self.room.largest, self._mix.version)) != self._version:
             self._version = version

@@ -29,6 +29,9 @@ class Ranking:
         """Scores are cached for each demand until their host or this changes. It is read before `scores`."""
         return None
 
+    def keep_up(self) -> None:
+        """Take note of the hosts that changed."""
+
     def observe(self, demand: Demand, ahead: int = 0) -> None:
         """Called once for each new claim that is asked for, granted or not, before its batch is placed.
 
@@ -76,8 +79,11 @@ class BestFit(Ranking):
 
     @property
     def version(self) -> Hashable:
-        self.room.refresh()
+        self.keep_up()
         return self.room.largest
+
+    def keep_up(self) -> None:
+        self.room.refresh()
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         room = self.room

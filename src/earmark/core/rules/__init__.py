@@ -1,7 +1,26 @@
-"""What may be granted. `take` is the one feasibility check, and every claim is written through it."""
+"""What may be granted. Each file here is one rule, and `contract.py` says what a rule must tell.
 
-from earmark.core.rules.breach import Breach
-from earmark.core.rules.take import take
-from earmark.core.rules.violations import Violation, violations
+`take` is the only judge, and every claim is written through it.
+"""
 
-__all__ = ["Breach", "Violation", "take", "violations"]
+from importlib import import_module
+from pkgutil import iter_modules
+
+from earmark.core.rules.contract import Breach, Condition, Violation, conditions_of
+from earmark.core.rules.judge import take
+from earmark.core.rules.violations import group_violations, host_violations, violations
+
+# A rule registers itself, so a new file is all that it takes.
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+__all__ = [
+    "Breach",
+    "Condition",
+    "Violation",
+    "conditions_of",
+    "group_violations",
+    "host_violations",
+    "take",
+    "violations",
+]

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from earmark.core.model import Claim, Fleet, Provider, Record
-from earmark.core.rules.violations import Violation, violations
+from earmark.core.rules import Violation, violations
 from earmark.ledger.store import schema
 from earmark.ledger.store.backup import rows_of
 from earmark.ledger.store.entries import Head, StoreError, decode_entry, decode_record

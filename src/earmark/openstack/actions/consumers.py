@@ -29,7 +29,7 @@ def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = Fals
     claims, swaps = with_groups(turn, claims)
     kept = [_as_granted(claim) for claim in claims if claim.holding.allocations]
     released = [fleet.claims[c.uuid] for c in claims if not c.holding.allocations and c.uuid in fleet.claims]
-    if (breach := take(fleet, kept, released, relabel=relabel or swaps)) is not None:
+    if (breach := take(fleet, kept, released, kind="relabel" if relabel or swaps else "grant")) is not None:
         turn.refusals.append(breach.cause)
         return breach
     for claim in released:

@@ -7,8 +7,8 @@ from itertools import count
 from earmark import limits
 from earmark.core.actions.turn import Turn
 from earmark.core.model import NOWHERE, Allocations, Claim, Fleet, Group, Holding, Host, Suggestion
-from earmark.core.rules.groups import Standing
-from earmark.core.rules.take import take
+from earmark.core.rules import take
+from earmark.core.rules.groups import condition_of, ties_of
 from earmark.core.wire.nova import HostAdvice, InstanceSpec
 from earmark.errors import Reason
 from earmark.openstack.actions.server_groups import claims_of
@@ -29,8 +29,8 @@ def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -
             hosts = [host for host in hosts if wanted(host)]
 
     if group is not None and group.hard:
-        standing = Standing(fleet, group, Claim(instance, NOWHERE))
-        keep(standing.admits, "group", standing.objection())
+        condition = condition_of(fleet, group, Claim(instance, NOWHERE))
+        keep(condition.admits, "group", condition.words())
 
     fitting = _fitting(fleet, hosts, spec)
     keep(lambda host: bool(fitting[host.uuid]) or not spec.hosts[host.uuid], "capacity", "has no room left")
@@ -45,7 +45,7 @@ def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -
 
 def _founds(fleet: Fleet, instance: str, group: Group | None, spec: InstanceSpec) -> bool:
     """Whether it is the first of a multi-create, and fixes the host of an affinity group."""
-    if group is None or (group.policy, group.hard, bool(spec.services)) != ("affinity", True, False):
+    if group is None or spec.services or not ties_of(fleet, [group.name]):
         return False
     return spec.siblings > 1 and not fleet.census(group).homes and not claims_of(fleet, instance)
 

@@ -82,7 +82,6 @@ def label_hypervisors(turn: Turn, groups: Iterable[str]) -> None:
     fleet = turn.fleet
     index = turn.index
     if any(fleet.groups[name].scope == SERVICE_LABEL for name in groups if name in fleet.groups):
-        index.refresh()
         hosts = map(index.host, index.column(_is_unlabelled_hypervisor).nonzero()[0].tolist())
         _label(fleet, {host.uuid: host.name for host in hosts})
 

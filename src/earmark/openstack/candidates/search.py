@@ -41,7 +41,6 @@ def candidates(
     shuffle: Callable[[list[int]], None] | None = None,
 ) -> Found:
     """The first `limit`. Raises SearchLimit if none was found and some host was not searched to the end."""
-    index.refresh()
     question = Question(demand, spelling, nested)
     sharers = _useful_sharers(index.fleet, demand)
     memory = index.companion(_Memory)

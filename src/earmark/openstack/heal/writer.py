@@ -105,7 +105,7 @@ class Rehearsal:
     def make(self, servers: list[str], repair: Repair) -> None:
         for write in repair.writes:
             self._learn([*write.before.allocations, *write.after.allocations])
-        if breach := rules.take(self._fleet, [as_claim(w.after) for w in repair.writes], relabel=True):
+        if breach := rules.take(self._fleet, [as_claim(w.after) for w in repair.writes], kind="relabel"):
             raise CloudError("placement", f"Placement would refuse it: {breach.detail}", 409)
 
     def _learn(self, uuids: list[str]) -> None:

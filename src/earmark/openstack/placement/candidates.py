@@ -107,7 +107,6 @@ class _TreeSummaries:
     def of(self, roots: Iterable[str]) -> list[bytes]:
         index = self._index
         known = self._by_row
-        index.refresh()
         for row in index.changed_since(self._clock):
             known.pop(row, None)
         self._clock = index.clock

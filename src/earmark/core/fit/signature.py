@@ -1,0 +1,51 @@
+"""Which hosts are alike, as far as some demands can tell."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from math import gcd
+
+from earmark.core.cards.states import card_states
+from earmark.core.model import Demand, Fleet, Host, Provider
+
+
+class Signatures:
+    """Hosts with equal signatures take the same combinations of these demands, each as often as it is given.
+
+    What is free counts only in the steps that the demands take, and only as far as they could use it. So
+    hosts that differ by a few megabytes are alike.
+    """
+
+    def __init__(self, fleet: Fleet, demands: Iterable[Demand]) -> None:
+        self._fleet = fleet
+        self._totals: Counter[str] = Counter()
+        self._steps: dict[str, int] = {}
+        self._has_devices = False
+        for demand, count in Counter(demands).items():
+            for part in demand.parts:
+                self._has_devices |= bool(part.devices)
+                for resource, amount in part.resources:
+                    self._totals[resource] += count * amount
+                    self._steps[resource] = gcd(amount, self._steps.get(resource, 0))
+
+    def of(self, host: Host) -> Hashable:
+        fleet = self._fleet
+        if host.bound is not None:
+            return host.uuid, tuple(tuple(fleet.usage(provider.uuid).items()) for provider in host.providers)
+        places = {provider.uuid: at for at, provider in enumerate(host.providers)}
+        providers = tuple(
+            (places.get(provider.parent or ""), provider.traits, provider.aggregates, self._room(provider))
+            for provider in host.providers
+        )
+        if not self._has_devices:
+            return providers
+        hung_on = (places.get(card.provider or "") for card in host.cards)
+        return providers, frozenset(Counter(zip(hung_on, card_states(fleet, host), strict=True)).items())
+
+    def _room(self, provider: Provider) -> Hashable:
+        room = []
+        for resource, total in self._totals.items():
+            if (inventory := provider.inventories.get(resource)) is not None:
+                steps = min(self._fleet.free(provider, resource), total) // self._steps[resource]
+                units = inventory.min_unit, min(inventory.max_unit, total), inventory.step_size
+                room.append((resource, steps, units))
+        return tuple(room)

@@ -1,0 +1,81 @@
+"""Placing a batch one claim after another, with no going back. This is how nearly every batch is placed."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from earmark.core.index import Mask
+from earmark.core.index.domains import codes
+from earmark.core.model.request import ClaimRequest, by_role
+from earmark.core.place.bounds import headroom, headroom_for, is_enough
+from earmark.core.place.roles import Role, gatherings_of
+from earmark.core.place.search import Search, both
+from earmark.core.rules.contract import binding_conditions
+
+
+def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
+    """Pinned requests, then large ones. Those alike stay together, and a move's leader stays first."""
+    most: dict[str, int] = {}
+    for demand in {request.demand for request in requests}:
+        for name, amount in (demand.resources | demand.devices).items():
+            most[name] = max(amount, most.get(name, 0))
+
+    def ease(alike: list[ClaimRequest]) -> tuple[bool, bool, float]:
+        request = alike[0]
+        amounts = request.demand.resources | request.demand.devices
+        size = sum(amount / most[name] for name, amount in amounts.items())
+        return request.moves and request is not requests[0], request.host is None, -size
+
+    return [request for alike in sorted(by_role(requests), key=ease) for request in alike]
+
+
+def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
+    """Each claim goes to the host that ranks best, in a domain that might hold the rest of its gang."""
+    for at, request in enumerate(requests):
+        search.index.deadline.check()
+        if search.place(request, domains_for(search, requests[at:])) is None:
+            return False
+    return True
+
+
+def roomiest_domains(search: Search, requests: Sequence[ClaimRequest]) -> bool:
+    """Each gang goes to the domain with most to spare, and each set fills its domains before another."""
+    index = search.index
+    opened: dict[Hashable, Mask] = {}
+    for at, request in enumerate(requests):
+        index.deadline.check()
+        mask = domains_for(search, requests[at:], roomiest=True)
+        conditions = binding_conditions(search.fleet, request)
+        sided = next((condition for condition in conditions if condition.side() is not None), None)
+        if sided is None or request.host is not None:
+            if search.place(request, mask) is None:
+                return False
+            continue
+        own = opened.setdefault(sided.side(), np.zeros(len(index), bool))
+        row = search.place(request, both(mask, own))
+        if row is None:
+            spare = headroom(index, [Role(index, [[request]], search.within)], sided.scope)
+            spare *= ~own if mask is None else mask & ~own
+            row = search.place(request, both(mask, spare == spare.max()))
+        if row is None:
+            return False
+        domains = codes(index, sided.scope)
+        own |= domains == domains[row]
+    return True
+
+
+def domains_for(search: Search, requests: Sequence[ClaimRequest], *, roomiest: bool = False) -> Mask | None:
+    """Where the first of these may go, if it chooses a domain for others. None if it chooses none."""
+    if len(requests) < 2 or not requests[0].claim.groups:
+        return None
+    mask = None
+    for key, scope in gatherings_of(search.fleet, requests[0]).items():
+        spare = headroom_for(search.index, _gathered(requests, key), scope, search.within)
+        if mask is not None:
+            spare *= mask
+        mask = is_enough(spare) & (spare == spare.max()) if roomiest else is_enough(spare)
+    return mask
+
+
+def _gathered(requests: Sequence[ClaimRequest], key: str) -> list[ClaimRequest]:
+    return [request for request in requests if key in request.claim.groups and key not in request.waived]

@@ -1,0 +1,148 @@
+"""A batch as its rules see it: members that are alike are counted, and never told apart."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
+from earmark.core.index.domains import in_domains
+from earmark.core.model import HOST_SCOPE, Fleet, domain_of
+from earmark.core.model.request import ClaimRequest, by_role
+from earmark.core.rules.contract import Allowance, Condition, binding_conditions
+
+PLENTY = 1e9
+_ROUNDING = 1e-9
+
+
+class Role:
+    """`members` can swap places. Each is one request, or several that must share a host.
+
+    `allowances`, `gatherings` and `sides` are those of one member, by key. `room` is, for every row, at most
+    how many members that host can take.
+    """
+
+    def __init__(
+        self, index: HostIndex, members: list[list[ClaimRequest]], within: Mapping[str, Mask]
+    ) -> None:
+        self.members = members
+        self.allowances: dict[Hashable, Allowance] = {}
+        self.gatherings: dict[str, str] = {}  # -> scope
+        self.sides: dict[Hashable, tuple[str, str]] = {}  # -> scope, name
+        self.scopes = {HOST_SCOPE}
+        # The rows that the callers allow, whatever the rules say.
+        self.offered = np.ones(len(index), bool)
+        allowed = np.ones(len(index), bool)
+        for request in members[0]:
+            self.offered &= _offered(index, request, within)
+            for condition in binding_conditions(index.fleet, request):
+                allowed &= condition.allows(index, EVERY_ROW)
+                self._add(index, condition)
+        self.room: Floats = np.where(allowed & self.offered, PLENTY, 0.0)
+        for allowance in self.allowances.values():
+            self.room = np.minimum(self.room, times_over(allowance))
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def _add(self, index: HostIndex, condition: Condition) -> None:
+        self.scopes.add(condition.scope)
+        for allowance in condition.allowances(index):
+            earlier = self.allowances.get(allowance.key)
+            self.allowances[allowance.key] = allowance if earlier is None else _joined(earlier, allowance)
+        if (key := condition.gathering()) is not None:
+            self.gatherings[key] = condition.scope
+        if (side := condition.side()) is not None:
+            self.sides[side[0]] = condition.scope, side[1]
+
+
+def _offered(index: HostIndex, request: ClaimRequest, within: Mapping[str, Mask]) -> Mask:
+    offered: Mask = index.column(measures.is_owned_by, request.native) != 0
+    if request.host is not None:
+        offered &= in_domains(index, HOST_SCOPE, [request.host])
+    return offered & within.get(request.claim.uuid, True)
+
+
+def _joined(one: Allowance, other: Allowance) -> Allowance:
+    if one.scale is None and other.scale is None:
+        return one._replace(draws=one.draws + other.draws)
+    return one._replace(draws=(1,), scale=drawn(one) + drawn(other))
+
+
+def drawn(allowance: Allowance) -> Floats:
+    """For every row, all that one member takes of an allowance."""
+    scale = np.ones(len(allowance.bins[0])) if allowance.scale is None else allowance.scale
+    return sum(allowance.draws) * scale
+
+
+def pieces_in(bins: Iterable[Floats], size: float) -> Floats:
+    pieces: Floats = np.sum([np.floor(room / size + _ROUNDING) for room in bins], axis=0)
+    return pieces
+
+
+def times_over(allowance: Allowance) -> Floats:
+    """For every row, at most how often its domain could give the draws."""
+    times: Floats = np.floor(sum(allowance.bins) / np.maximum(drawn(allowance), 1 / PLENTY) + _ROUNDING)
+    if len(allowance.bins) > 1 and allowance.scale is None:
+        for size in set(allowance.draws):
+            needed = sum(draw // size for draw in allowance.draws)
+            times = np.minimum(times, pieces_in(allowance.bins, size) // needed)
+    return times
+
+
+def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping[str, Mask]) -> list[Role]:
+    homes = {request.credit.host for request in requests}
+
+    def role_of(request: ClaimRequest, ties: set[str]) -> Hashable:
+        claim = request.claim
+        groups = tuple(name for name in claim.groups if name not in ties)
+        where = request.host, request.avoid - homes, id(within.get(claim.uuid))
+        return request.demand, where, request.waived, groups, claim.partitions
+
+    alike: dict[Hashable, list[list[ClaimRequest]]] = {}
+    for member, ties in _on_one_host(index.fleet, requests):
+        alike.setdefault(tuple(role_of(request, ties) for request in member), []).append(member)
+    roles = []
+    for members in alike.values():
+        index.deadline.check()
+        role = Role(index, members, within)
+        # Each member sees to these by itself.
+        role.gatherings = {key: scope for key, scope in role.gatherings.items() if scope != HOST_SCOPE}
+        roles.append(role)
+    return roles
+
+
+def gatherings_of(fleet: Fleet, request: ClaimRequest) -> dict[str, str]:
+    """The scope of each domain that is yet to be chosen for the request and others."""
+    conditions = binding_conditions(fleet, request)
+    return {key: each.scope for each in conditions if (key := each.gathering()) is not None}
+
+
+def _on_one_host(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[tuple[list[ClaimRequest], set[str]]]:
+    """The sets of requests that must share a host, each with the keys of the gatherings that tie it."""
+    loose: list[tuple[list[ClaimRequest], set[str]]] = []
+    tied: dict[str, tuple[list[ClaimRequest], set[str]]] = {}
+    for alike in by_role(requests):
+        keys = {key for key, scope in gatherings_of(fleet, alike[0]).items() if scope == HOST_SCOPE}
+        if not keys:
+            loose += [([request], set()) for request in alike]
+            continue
+        together = list(alike)
+        for earlier, ties in {id(tied[key]): tied[key] for key in sorted(keys) if key in tied}.values():
+            together = earlier + together
+            keys = keys | ties
+        tied |= dict.fromkeys(keys, (together, keys))
+    order = {request.claim.uuid: at for at, request in enumerate(requests)}
+    sets = sorted(
+        {id(each): each for each in tied.values()}.values(), key=lambda s: order[s[0][0].claim.uuid]
+    )
+    return [*sets, *loose]
+
+
+def near_homes(index: HostIndex, roles: Sequence[Role]) -> Mask:
+    """The rows where moving claims differ from new ones, as they hold something there or in its domain."""
+    roots = {r.credit.host for role in roles for member in role.members for r in member} - {None}
+    homes = [index.fleet.host(root) for root in roots if root is not None]
+    near = np.zeros(len(index), bool)
+    for scope in set().union(*(role.scopes for role in roles)) if homes else ():
+        near |= in_domains(index, scope, filter(None, (domain_of(home, scope) for home in homes)))
+    return near

@@ -1,0 +1,87 @@
+"""What every way of searching shares: trying one request on one host, and what that has shown so far."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from earmark import limits
+from earmark.core.fit.budget import Budget
+from earmark.core.fit.holdings import claim_at
+from earmark.core.fit.tree import fits
+from earmark.core.index import HostIndex, Mask
+from earmark.core.model.request import ClaimRequest
+from earmark.core.place.ranked import note_misfit, ranked
+from earmark.core.ranking.named import ranking_named
+from earmark.core.rules import Breach, take
+from earmark.errors import SearchLimit
+
+# One awkward host must not use up the steps that the next, easy one needs.
+_STEPS_FOR_A_HOST = limits.SEARCH_STEPS // 8
+# A host that is ruled out this fast costs nothing, so that the limit does not depend on the fleet's size.
+_FREE_STEPS_FOR_A_HOST = 64
+STEPS_FOR_A_TRY = 25
+
+
+class Search:
+    """`within` confines some claims, by uuid, to some rows.
+
+    `gave_up` says that some host was left before all its fits were seen, so a failure proves nothing.
+    `breaches` has, by row, why `take` refused a host that the conditions had allowed.
+    """
+
+    def __init__(
+        self, index: HostIndex, new_uuid: Callable[[], str], steps: int, within: Mapping[str, Mask]
+    ) -> None:
+        self.index = index
+        self.fleet = index.fleet
+        self.new_uuid = new_uuid
+        self.budget = Budget(steps)
+        self.within = dict(within)
+        self.gave_up = False
+        self.breaches: dict[int, Breach] = {}
+
+    def rows_for(self, request: ClaimRequest, mask: Mask | None = None) -> Iterator[int]:
+        return ranked(self.index, request, both(self.within.get(request.claim.uuid), mask))
+
+    def place(self, request: ClaimRequest, mask: Mask | None = None) -> int | None:
+        """Write the request on the best row that takes it."""
+        for row in self.rows_for(request, mask):
+            if next(self.placements(request, row), False):
+                return row
+            self.index.deadline.check()
+        return None
+
+    def placements(self, request: ClaimRequest, row: int) -> Iterator[bool]:
+        """Write each placement of a request on one host in turn, undoing it when asked for the next."""
+        fleet = self.fleet
+        host = self.index.host(row)
+        ranking = ranking_named(self.index, request.ranking)
+        budget = Budget(_STEPS_FOR_A_HOST, self.index.deadline.check)
+        fitted = False
+        found = fits(fleet, host, request.demand, budget, credit=request.credit, roomy=ranking.roomy)
+        # Where a claim is already, the fits that keep the most of what it holds come first.
+        if request.credit.host != host.uuid:
+            found = ranking.order(host, request.demand, found)
+        try:
+            for fit in found:
+                fitted = True
+                mark = fleet.mark()
+                claim = claim_at(fleet, request, host, fit, self.new_uuid)
+                if (breach := take(fleet, [claim], waived=request.waived, joint=request.joint)) is None:
+                    yield True
+                    fleet.undo(mark)
+                else:
+                    self.breaches[row] = breach
+                budget.spend(STEPS_FOR_A_TRY)
+        except SearchLimit:
+            self.gave_up = True
+        else:
+            if not fitted:
+                note_misfit(self.index, request, row)
+        spent = _STEPS_FOR_A_HOST - budget.left
+        self.budget.spend(spent if fitted else max(spent - _FREE_STEPS_FOR_A_HOST, 0))
+
+
+def both(one: Mask | None, other: Mask | None) -> Mask | None:
+    """None stands for every row."""
+    if one is None or other is None:
+        return other if one is None else one
+    return one & other

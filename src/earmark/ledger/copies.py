@@ -1,0 +1,105 @@
+"""Copies of the fleet, on which long work runs in a thread while the loop goes on."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from earmark import limits
+from earmark.core.index import Deadline, HostIndex
+from earmark.core.model import Change, Fleet, Record
+from earmark.errors import Unavailable
+from earmark.ledger.surroundings import Surroundings
+
+T = TypeVar("T")
+# Past this many changes, a copy that no one has used is dropped rather than kept up.
+_LONGEST_BACKLOG = 100_000
+
+
+class _Copy:
+    """It is made from `records`, and brought up to date from `backlog`, only by the thread that uses it."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.backlog: list[Change] = []
+        self.is_busy = False
+        self.was_used = True
+        self._records = records
+        self._index: HostIndex | None = None
+
+    def run(self, changes: Sequence[Change], work: Callable[[HostIndex], T]) -> T:
+        if self._index is None:
+            self._index = HostIndex(Fleet.of(self._records))
+            self._records = []
+        fleet = self._index.fleet
+        for change in changes:
+            fleet.install(change.kind, change.key, change.record)
+        try:
+            return work(self._index)
+        finally:
+            fleet.undo()
+
+
+class Copies:
+    """Making a copy costs the loop one list of the records. It is then kept, so that its index stays warm."""
+
+    def __init__(self, around: Surroundings, records: Callable[[], list[Record]], most: int) -> None:
+        self._around = around
+        self._records = records
+        self._copies: list[_Copy] = []
+        self._free = asyncio.Semaphore(most)
+        self._most_askers = most + limits.QUEUED_PLANS
+        self._askers = 0
+
+    def committed(self, changes: Sequence[Change] | None) -> None:
+        """None means that the fleet was loaded afresh."""
+        for copy in self._copies:
+            copy.backlog += changes or ()
+        if self._copies:
+            self._copies = [
+                c for c in self._copies if changes is not None and len(c.backlog) < _LONGEST_BACKLOG
+            ]
+
+    async def drop_unused(self) -> None:
+        """Let go of each copy that has not been used since this was last called."""
+        self._copies = [copy for copy in self._copies if copy.was_used or copy.is_busy]
+        for copy in self._copies:
+            copy.was_used = False
+
+    async def run(self, work: Callable[[HostIndex], T], seconds: float) -> T:
+        """Run `work` on the fleet as it is committed now. Whatever it writes is undone.
+
+        The index's deadline passes after `seconds` of work, or as soon as the caller is cancelled.
+        """
+        if self._askers >= self._most_askers:
+            raise Unavailable(f"{limits.QUEUED_PLANS} long searches are waiting already.", code="overloaded")
+        self._askers += 1
+        try:
+            async with self._free:
+                return await self._run(work, seconds)
+        finally:
+            self._askers -= 1
+
+    async def _run(self, work: Callable[[HostIndex], T], seconds: float) -> T:
+        copy = next((copy for copy in self._copies if not copy.is_busy), None)
+        if copy is None:
+            self._copies.append(copy := _Copy(self._records()))
+        changes = copy.backlog
+        copy.backlog = []
+        copy.is_busy = copy.was_used = True
+        abandoned = threading.Event()
+
+        def in_time(index: HostIndex) -> T:
+            ends = self._around.stopwatch() + seconds
+            with index.until(Deadline(lambda: 0 if abandoned.is_set() else ends - self._around.stopwatch())):
+                return work(index)
+
+        thread = asyncio.ensure_future(self._around.aside(lambda: copy.run(changes, in_time)))
+        try:
+            return await asyncio.shield(thread)
+        except asyncio.CancelledError:
+            # The copy is the thread's until that has noticed.
+            abandoned.set()
+            await asyncio.gather(thread, return_exceptions=True)
+            raise
+        finally:
+            copy.is_busy = not thread.done()

@@ -1,0 +1,114 @@
+"""An operation whose search outlasts its turn goes on in more short turns, and then on a copy of the fleet.
+
+What it finds along the way holds nothing. The turn that commits takes each place again through `rules.take`,
+and looks for another where the fleet has moved.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from earmark import limits
+from earmark.core.actions import Turn
+from earmark.core.fit.budget import out_of_steps
+from earmark.core.index import NO_DEADLINE, Deadline, HostIndex, OutOfTime
+from earmark.core.model import Principal
+from earmark.core.place import Progress
+from earmark.errors import EarmarkError
+from earmark.ledger.batch import Retry
+from earmark.ledger.ledger import Ledger
+
+T = TypeVar("T")
+_FURTHER_TURNS = 8
+_SEARCHES_ASIDE = 3
+
+
+class TimedOperation(Generic[T]):
+    """`decide` gives what `Ledger.submit` would, and no turn of it searches for long."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        action: Callable[[Turn], T],
+        actor: Principal,
+        retry: Retry | None = None,
+        dry_run: bool = False,
+    ) -> None:
+        self._ledger = ledger
+        self._action = action
+        self._actor = actor
+        self._retry = retry
+        self._dry_run = dry_run
+        self._progress = Progress()
+        self._has_run = False
+        self._seconds = ledger.settings.timers.first_search
+        self._error: EarmarkError | None = None
+
+    async def decide(self) -> T:
+        try:
+            return await self._submit()
+        except OutOfTime:
+            self._seconds = self._ledger.settings.timers.further_search
+        for searches in range(_SEARCHES_ASIDE + 1):
+            with suppress(OutOfTime):
+                return await self._further_turns()
+            if searches < _SEARCHES_ASIDE:
+                await self._search_aside()
+            else:
+                self._error = out_of_steps()
+            if self._error is not None:
+                break
+        # A refusal has its turn too, as a retry must find it, or the grant that overtook it.
+        return await self._submit()
+
+    async def _further_turns(self) -> T:
+        """For as long as each gets further. One search at a time takes them, so others wait for only one."""
+        async with self._ledger.further_turns:
+            for _ in range(_FURTHER_TURNS):
+                before = self._reached()
+                with suppress(OutOfTime):
+                    return await self._submit()
+                if self._reached() <= before:
+                    break
+        raise OutOfTime
+
+    def _reached(self) -> tuple[int, ...]:
+        progress = self._progress
+        return len(progress.batch), progress.stage, len(progress.places), self._ledger.index.lessons
+
+    async def _search_aside(self) -> None:
+        """A refusal on the copy stands, as the copy is the fleet at a moment within the call."""
+
+        def search(index: HostIndex) -> None:
+            around = self._ledger.around
+            turn = Turn(index, around.now(), self._actor, around.new_uuid)
+            turn.progress = self._progress
+            turn.learns = False
+            self._action(turn)
+
+        self._progress.keeps_result = True
+        try:
+            await self._ledger.searches.run(search, limits.SEARCH_SECONDS)
+        except OutOfTime:
+            self._error = out_of_steps()
+        except EarmarkError as error:
+            self._error = error
+        self._progress.keeps_result = False
+
+    def _submit(self) -> Awaitable[T]:
+        return self._ledger.submit(self._at_its_turn, self._actor, retry=self._retry, dry_run=self._dry_run)
+
+    def _at_its_turn(self, turn: Turn) -> T:
+        if self._error is not None:
+            raise self._error
+        turn.progress = self._progress
+        turn.learns &= not self._has_run
+        self._has_run = True
+        worked = self._ledger.around.time_worked
+        ends = worked() + self._seconds
+        index = turn.index
+        index.deadline = Deadline(lambda: ends - worked())
+        try:
+            return self._action(turn)
+        finally:
+            index.deadline = NO_DEADLINE
