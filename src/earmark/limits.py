@@ -1,6 +1,18 @@
 """Every bound that Earmark enforces. docs/limits.md says what each one means to a user."""
 
 BODY_BYTES = 32 * 1024 * 1024
+# The values in a body, which bound the work that it asks for. Some calls bring long lists of cheap ones.
+BODY_VALUES = 50_000
+PLACEMENT_VALUES = 30_000
+LISTED_VALUES = 300_000
+NOVA_VALUES = 600_100
+# The bytes that a body may have, for each value that it may have.
+VALUE_BYTES = 128
+HEAD_BYTES = 256 * 1024
+PIPELINED_REQUESTS = 100
+# What slow callers may hold between them, in requests and answers that are under way.
+SLOW_BYTES = 256 * 1024 * 1024
+STALLED_SECONDS = 60
 TREE_DEPTH = 8
 NAME_LENGTH = 200
 # The largest integer that OpenStack Placement stores, so that any fleet can be exported to it.
@@ -16,9 +28,13 @@ CARDS_IN_HOST = 256
 IOMMU_GROUPS_IN_HOST = 256
 FUNCTIONS_IN_IOMMU_GROUP = 64
 PROVIDERS_IN_HOST = 1024
+# Traits, aggregates, classes, VFs and profiles, on all of its providers and cards.
+NAMES_IN_HOST = 20_000
 CARD_SLOTS = 4096
 CARD_STARTS = 1024
 PAGE = 1000
+# Records that one page of a listing passes over or shows: hosts, providers, cards, claims and devices.
+PAGE_WORK = 20_000
 QUEUED_OPERATIONS = 20_000
 SEARCH_STEPS = 200_000
 SEARCH_SECONDS = 15.0
@@ -28,10 +44,13 @@ CANDIDATES = 100_000
 CANDIDATE_MAPPINGS = 1_000_000  # candidates in one answer, times the query's groups
 CANDIDATE_GROUPS = 256
 CANDIDATE_REPEATS = 1000
+# New candidates and providers that a query may visit in one turn, and the turns that it may take.
+CANDIDATE_WORK = 5000
+CANDIDATE_TURNS = 1000
 TTL_SECONDS = 366 * 24 * 3600
 NOVA_HOSTS = 200_000
-# Allocation candidates checked in one call of the Nova filter. The claim itself checks any beyond.
-NOVA_CANDIDATES = 20_000
+# Providers of allocation candidates checked in one call of the Nova filter. The claim checks any beyond.
+NOVA_CANDIDATES = 5000
 # How long a Nova instance that holds nothing stays in its group, and how stale a list of members may be.
 NOVA_MEMBERSHIP_SECONDS = 24 * 3600
 NOVA_LIST_SECONDS = 3600

@@ -99,7 +99,7 @@ def test_pages_follow_their_links(http):
         ("PUT", "/v1/claims/a", b'{"resources": {"VCPU": 1}, "groups": ["none"]}', 404, "no group 'none'"),
         ("PUT", "/v1/claims/a?dryrun=true", b'{"resources": {"VCPU": 1}}', 400, "no parameter 'dryrun'"),
         ("DELETE", "/v1/claims/a?dry_run=true", b"", 400, "no parameter 'dry_run'"),
-        ("PUT", "/v1/hosts/a", b'{"resources": {}, "used": ' + b"[" * 100_000, 400, "nested too deeply"),
+        ("PUT", "/v1/hosts/a", b'{"resources": {}, "used": ' + b"[" * 40_000, 400, "nested too deeply"),
         (
             "PUT",
             "/v1/hosts/a",

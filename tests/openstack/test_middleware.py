@@ -93,3 +93,12 @@ def test_only_a_listed_origin_may_read_answers():
     assert answer.headers["vary"] == "accept, Origin"
     assert "access-control-allow-origin" not in call(headers={"Origin": f"{ORIGIN}.org"}, conf=CORS).headers
     assert "access-control-allow-origin" not in call(headers={"Origin": ORIGIN}).headers
+
+
+@pytest.mark.parametrize(
+    ("origin", "allowed", "credentials"), [(ORIGIN, ORIGIN, "true"), ("http://any", "*", None)]
+)
+def test_credentials_are_only_for_origins_that_are_named(origin, allowed, credentials):
+    headers = call(headers={"Origin": origin}, conf=PlacementConf(cors=Cors((ORIGIN, "*")))).headers
+    assert headers["access-control-allow-origin"] == allowed
+    assert headers.get("access-control-allow-credentials") == credentials

@@ -69,8 +69,10 @@ class Face:
         async def send(message):
             sent.append(message)
 
-        assert not list(self.app(scope, receive, send).__await__())
-        answered, raw = {k.decode(): v.decode() for k, v in sent[0]["headers"]}, sent[1]["body"]
+        assert not any(self.app(scope, receive, send).__await__())
+        answered = {k.decode(): v.decode() for k, v in sent[0]["headers"]}
+        raw = b"".join(message["body"] for message in sent[1:])
+        assert int(answered.get("content-length", len(raw))) == len(raw)
         is_json = answered.get("content-type") == "application/json"
         return Answer(sent[0]["status"], answered, json.loads(raw) if is_json else raw.decode())
 

@@ -117,12 +117,15 @@ def test_a_card_that_is_already_overfull_is_listed_and_can_be_drained(api, fleet
     assert api.claim("h_41_vf0", {"h_42_vf0": {"VGPU": 1}}).status == 204
 
 
-def test_the_reshaper_is_never_refused_by_a_card(api):
+def test_the_reshaper_is_never_refused_by_a_card(api, fleet):
     api.stock("h", VGPU=3)
     api.claim("vm", {"h": {"VGPU": 3}})
     root = api.must("GET", f"/resource_providers/{uid('h')}/inventories") | {"inventories": {}}
     moved = consumer_body({name: {"VGPU": 1} for name in VFS["41"][:3]}, generation=1)
     api.must("POST", "/reshaper", {"inventories": {uid("h"): root}, "allocations": {uid("vm"): moved}})
+    assert fleet.get_claim(uid("vm")).allocations == {name: {"VGPU": 1} for name in VFS["41"][:3]}
+    assert api.must("GET", f"/resource_providers/{uid('h')}/inventories")["inventories"] == {}
+    assert [violation.kind for violation in fleet.violations()] == ["card"]
 
 
 def test_an_operator_can_cap_a_profile_f4(api, fleet):

@@ -1,6 +1,9 @@
 """`earmark verify` against a real server."""
 
+import itertools
 import random
+import signal
+import threading
 
 import pytest
 
@@ -72,3 +75,18 @@ def test_an_answer_that_no_call_should_get_is_a_fault(server, capsys, monkeypatc
     code, found = command(capsys, "verify", "--url", server.url, "--calls", 5000)
     assert (code, found["faults"][0]["why"]) == (1, "wrong answer: internal_error: The call failed")
     assert books(server) == before
+
+
+def test_an_interrupt_ends_the_race_whichever_thread_gets_it(server, capsys, monkeypatch):
+    perform = NativeTarget.perform
+    calls = itertools.count()
+
+    def interrupting(*args):
+        if next(calls) == 30:
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        return perform(*args)
+
+    monkeypatch.setattr(NativeTarget, "perform", interrupting)
+    code, found = command(capsys, "verify", "--url", server.url, "--callers", 1, "--calls", 20_000)
+    assert (code, found["faults"]) == (0, [])
+    assert found["calls"] < 20_000

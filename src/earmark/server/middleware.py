@@ -5,30 +5,23 @@ A layer with nothing to do afterwards returns what the next one returns, which s
 
 import re
 from collections.abc import Awaitable
+from email.message import Message as MimeMessage
+from functools import partial
 
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from earmark.api.cors import Cors
-from earmark.api.http import Headers, headers_of, respond
 from earmark.ledger.surroundings import Uuids
 
-Fields = list[tuple[bytes, bytes]]
 REQUEST_ID = b"x-openstack-request-id"
 PREFIX = re.compile(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*")
 _HOST = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
-# Browsers send these without asking.
-_SIMPLE_HEADERS = frozenset(
-    {
-        "accept",
-        "accept-language",
-        "cache-control",
-        "content-language",
-        "content-type",
-        "expires",
-        "last-modified",
-        "pragma",
-    }
-)
+_FORWARDED_LENGTH = 1000
+# OpenStack allows these without their being listed.
+_SIMPLE_HEADERS = ("Cache-Control", "Expires", "Last-Modified", "Pragma")
 
 
 def with_request_ids(app: ASGIApp) -> ASGIApp:
@@ -36,7 +29,13 @@ def with_request_ids(app: ASGIApp) -> ASGIApp:
 
     def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         request_id = scope["request_id"] = f"req-{new_uuid()}"
-        return app(scope, receive, _adding(send, [(REQUEST_ID, request_id.encode())]))
+
+        def sending(message: Message) -> Awaitable[None]:
+            if message["type"] == "http.response.start" and REQUEST_ID not in dict(message["headers"]):
+                message["headers"] = [*message["headers"], (REQUEST_ID, request_id.encode())]
+            return send(message)
+
+        return app(scope, receive, sending)
 
     return wrapped
 
@@ -57,10 +56,13 @@ def under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
 
 
 def behind_proxy(app: ASGIApp) -> ASGIApp:
-    """Believe Forwarded and X-Forwarded-* about the client's URL, where they are well formed."""
+    """Believe Forwarded and X-Forwarded-* about the client's URL, where they are well formed.
+
+    uvicorn's own middleware reads neither Forwarded, nor the host, nor the prefix, and links need all three.
+    """
 
     def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        said = _forwarded(scope["headers"])
+        said = _forwarded(Headers(scope=scope))
         if said.get("proto", "").lower() in ("http", "https"):
             scope["scheme"] = said["proto"].lower()
         if _HOST.fullmatch(said.get("host", "")):
@@ -73,63 +75,51 @@ def behind_proxy(app: ASGIApp) -> ASGIApp:
     return wrapped
 
 
-def with_cors(app: ASGIApp, cors: Cors) -> ASGIApp:
-    """As in OpenStack, a preflight that is refused gets 200 too, with nothing allowed."""
+class _OpenStackCors(CORSMiddleware):
+    """Placement's own cases want a refused preflight to get 200, and a granted one its headers back."""
 
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = headers_of(scope)
-        fields = _origin_fields(cors, headers.get(b"origin", b""))
-        varies = [(b"vary", b"Origin")]
-        if scope["method"] == "OPTIONS":
-            allowed = fields and _preflight_fields(cors, headers)
-            await respond(send, 200, b"", headers=varies + (fields + allowed if allowed else []))
-            return
-        if fields and cors.expose_headers:
-            fields.append((b"access-control-expose-headers", ",".join(cors.expose_headers).encode()))
-        await app(scope, receive, _adding(send, varies + fields))
+    def preflight_response(self, request_headers: Headers) -> Response:
+        response = super().preflight_response(request_headers)
+        if response.status_code != 200:
+            return Response(headers={"vary": "Origin"})
+        response.headers["access-control-allow-headers"] = request_headers.get(
+            "access-control-request-headers", ""
+        )
+        return response
+
+
+def with_cors(app: ASGIApp, cors: Cors) -> ASGIApp:
+    """As in OpenStack, credentials are for the origins that are named, and never for `*`."""
+    allowing = partial(
+        _OpenStackCors,
+        app,
+        allow_methods=[method.upper() for method in cors.allow_methods],
+        allow_headers=[*cors.allow_headers, *_SIMPLE_HEADERS],
+        expose_headers=cors.expose_headers,
+        max_age=cors.max_age,
+    )
+    named = set(cors.allowed_origin) - {"*"}
+    for_named = allowing(allow_origins=named, allow_credentials=cors.allow_credentials)
+    for_others = allowing(allow_origins=set(cors.allowed_origin) - named)
+
+    def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        chosen = for_named if Headers(scope=scope).get("origin") in named else for_others
+        return chosen(scope, receive, send)
 
     return wrapped
 
 
-def _adding(send: Send, fields: Fields) -> Send:
-    """Add fields to the answer. One that a face set stands, except that Vary is a list."""
-
-    def sending(message: Message) -> Awaitable[None]:
-        if message["type"] == "http.response.start":
-            headers = message["headers"] = list(message.get("headers", ()))
-            present = dict(headers)
-            for field in fields:
-                if field[0] not in present or field[0] == b"vary":
-                    headers.append(field)
-        return send(message)
-
-    return sending
-
-
-def _forwarded(fields: Fields) -> dict[str, str]:
+def _forwarded(headers: Headers) -> dict[str, str]:
     """What the proxy nearest to the client said: proto, host and prefix."""
-    first = {name: value.decode("latin-1").partition(",")[0].strip() for name, value in reversed(fields)}
-    said = {key: first.get(b"x-forwarded-" + key.encode(), "") for key in ("proto", "host", "prefix")}
-    for pair in first.get(b"forwarded", "").split(";"):
-        key, _, value = pair.strip().partition("=")
-        if key.lower() in ("proto", "host"):
-            said[key.lower()] = value.strip('"')
+
+    def first(name: str) -> str:
+        return headers.get(name, "").partition(",")[0].strip()
+
+    said = {key: first(f"x-forwarded-{key}") for key in ("proto", "host", "prefix")}
+    # Forwarded has the syntax of MIME's parameters.
+    message = MimeMessage()
+    message["forwarded"] = first("forwarded")[:_FORWARDED_LENGTH]
+    for key, value in message.get_params([], "forwarded"):
+        if key in ("proto", "host") and isinstance(value, str):
+            said[key] = value
     return said
-
-
-def _origin_fields(cors: Cors, origin: bytes) -> Fields:
-    if origin and origin.decode("latin-1") in cors.allowed_origin:
-        credentials = [(b"access-control-allow-credentials", b"true")] if cors.allow_credentials else []
-        return [(b"access-control-allow-origin", origin), *credentials]
-    return [(b"access-control-allow-origin", b"*")] if origin and "*" in cors.allowed_origin else []
-
-
-def _preflight_fields(cors: Cors, headers: Headers) -> Fields:
-    method = headers.get(b"access-control-request-method", b"")
-    asked = headers.get(b"access-control-request-headers", b"")
-    names = {name.strip().lower() for name in asked.decode("latin-1").split(",")} - {""}
-    permitted = _SIMPLE_HEADERS | {name.lower() for name in cors.allow_headers}
-    if method.decode("latin-1") not in map(str.upper, cors.allow_methods) or not names <= permitted:
-        return []
-    fields = [(b"access-control-allow-methods", method), (b"access-control-max-age", b"%d" % cors.max_age)]
-    return [*fields, (b"access-control-allow-headers", asked)] if names else fields

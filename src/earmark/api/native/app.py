@@ -1,12 +1,21 @@
 """From an HTTP request under /v1 to the service, and back."""
 
+from functools import cache
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 from starlette.types import Receive, Scope, Send
 
 from earmark.api.auth import Authenticator
-from earmark.api.http import WrongMethod, headers_of, read_body, respond, respond_problem
+from earmark.api.http import (
+    WrongMethod,
+    headers_of,
+    origin_of,
+    read_body,
+    respond,
+    respond_problem,
+    unless_caller_leaves,
+)
 from earmark.api.native.openapi import document
 from earmark.api.service import HANDLERS, dispatch
 from earmark.core.wire.route import AnyRoute, Request
@@ -38,7 +47,7 @@ class NativeApi:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] == OPENAPI_PATH and scope["method"] == "GET":
-            await respond(send, 200, msgspec.json.encode(document(HANDLERS)))
+            await respond(send, 200, _openapi())
             return
         headers = headers_of(scope)
         extra = []
@@ -63,12 +72,15 @@ class NativeApi:
                 body,
                 None if key is None else key.decode("latin-1"),
                 headers.get(b"idempotency-repeat") == b"true",
+                "" if route.query is None else origin_of(scope) + scope.get("root_path", ""),
             )
-            answer = await dispatch(self._ledger, identity.principal, request)
+            answering = dispatch(self._ledger, identity.principal, request)
+            may_be_dropped = not route.writes and HANDLERS[route].drives_ledger
+            answer = await (unless_caller_leaves(receive, answering) if may_be_dropped else answering)
         except Exception as error:
             await respond_problem(send, error, extra)
         else:
-            await respond(send, answer.status, _linked(scope, headers.get(b"host"), answer.body))
+            await respond(send, answer.status, answer.body)
 
     def _find(self, scope: Scope) -> tuple[_Node, list[str]]:
         # Split before decoding, so that an encoded slash is part of a name and cannot reach another route.
@@ -91,14 +103,9 @@ class NativeApi:
         return node, names
 
 
-def _linked(scope: Scope, host: bytes | None, body: bytes) -> bytes:
-    """A listing ends with the URL of its next page, of which the service gives only the path."""
-    start, key, path = body.rpartition(b',"next":"/v1/')
-    if not key or path.index(b'"') != len(path) - len(b'"}'):
-        return body
-    origin = f"{scope['scheme']}://{host.decode('latin-1')}" if host else ""
-    base = msgspec.json.encode(origin + scope.get("root_path", "")).removesuffix(b'"')
-    return b'%s,"next":%s/v1/%s' % (start, base, path)
+@cache
+def _openapi() -> bytes:
+    return msgspec.json.encode(document(HANDLERS))
 
 
 def _query(scope: Scope) -> dict[str, str]:

@@ -1,11 +1,14 @@
 """The handler for the stream of changes. It reads the database's log, so a cursor works on any replica."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterator
+from weakref import WeakValueDictionary
 
+import msgspec
 from msgspec.structs import asdict
 
-from earmark.api.service.dispatch import Call, handles
+from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.core.model import Agent, CardModel, Change, Claim, Group, HostRecord, Provider
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
 from earmark.core.wire.claims import EventView
@@ -21,8 +24,20 @@ _CURSOR = re.compile(r"([0-9]{1,18})-([0-9a-f]{0,32})")
 _LookUp = Callable[[str], Provider | None]
 
 
+class _SharedPage:
+    """The commits after one cursor, read and encoded once for all the followers that wait for them."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.encoded: msgspec.Raw | None = None
+
+
+# A page lasts for as long as a follower holds it.
+_pages: WeakValueDictionary[tuple[Ledger, Head], _SharedPage] = WeakValueDictionary()
+
+
 @handles(LIST_CHANGES)
-async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangePage:
+async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangePage | Reply[ChangePage]:
     query = call.query
     head = await ledger.submit(lambda turn: ledger.head, call.actor)
     after = head if query.after is None else _head_of(query.after)
@@ -31,6 +46,15 @@ async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangeP
         head = await ledger.submit(lambda turn: ledger.head, call.actor)
     if after == head:
         return ChangePage(commits=[], cursor=_cursor(head))
+    page = _pages.setdefault((ledger, after), _SharedPage())
+    # The lock also lets followers go one at a time, with other calls between them.
+    async with page.lock:
+        if page.encoded is None:
+            page.encoded = msgspec.Raw(msgspec.json.encode(await _read(ledger, after, head)))
+        return Reply(200, page.encoded)
+
+
+async def _read(ledger: Ledger, after: Head, head: Head) -> ChangePage:
     # No further than this replica has got, so that it knows the hosts that the commits name.
     most = max(min(_COMMITS, head.revision - after.revision), 0)
     logged = await ledger.around.aside(lambda: ledger.store.archive.commits_after(after.revision, most))

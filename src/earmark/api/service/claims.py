@@ -53,12 +53,15 @@ def get_claim(turn: Turn, call: Call) -> ClaimView:
 def list_claims(turn: Turn, call: Call[None, ClaimQuery]) -> ClaimPage:
     query = call.query
     confine_to_host(turn, query.host)
-    claims = (
-        claim
-        for claim in _in_order(turn, query)
-        if query.state in (None, claim.state) and (query.group is None or query.group in claim.groups)
-    )
-    page, following = page_of(wire.LIST_CLAIMS, query, claims, lambda claim: claim.label)
+
+    def wanted(claim: Claim) -> bool:
+        return query.state in (None, claim.state) and (query.group is None or query.group in claim.groups)
+
+    def size(claim: Claim) -> int:
+        return len(claim.holding.allocations) + len(claim.holding.devices)
+
+    claims = _in_order(turn, query)
+    page, following = page_of(wire.LIST_CLAIMS, call, claims, lambda claim: claim.label, wanted, size)
     return ClaimPage(claims=[claim_view(turn.fleet, claim) for claim in page], next=following)
 
 

@@ -18,6 +18,8 @@ from earmark.ledger.long_searches import TimedOperation
 T = TypeVar("T")
 CallT = TypeVar("CallT")
 _KEY_LENGTH = 255
+# Finding the fault in a body of more than this takes long enough to be done off the loop.
+_LARGE_BODY_BYTES = 32 * 1024
 _DRY_RUN = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -29,6 +31,7 @@ class Call(NamedTuple, Generic[BodyT, QueryT]):
     body: BodyT
     query: QueryT
     dry_run: bool
+    origin: str
 
     @property
     def name(self) -> str:
@@ -36,13 +39,14 @@ class Call(NamedTuple, Generic[BodyT, QueryT]):
 
 
 class Reply(NamedTuple, Generic[T]):
-    """A result with a status other than the route's usual one."""
+    """A result with a status other than the route's usual one, or one that is encoded already."""
 
     status: int
-    view: T
+    view: T | msgspec.Raw
 
 
-Handler: TypeAlias = Callable[[Turn, CallT], T | Reply[T]] | Callable[[Ledger, CallT], Awaitable[T]]
+Result: TypeAlias = T | Reply[T]
+Handler: TypeAlias = Callable[[Turn, CallT], Result[T]] | Callable[[Ledger, CallT], Awaitable[Result[T]]]
 
 
 class _Handling(NamedTuple):
@@ -70,7 +74,10 @@ async def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Answer
     route = request.route
     if actor.role not in route.roles:
         raise Forbidden(f"The role {actor.role} may not call {route.method} {route.path}.")
-    call = _checked(actor, request)
+    if len(request.body) > _LARGE_BODY_BYTES:
+        call = await ledger.around.aside(lambda: _checked(actor, request))
+    else:
+        call = _checked(actor, request)
     handler, drives_ledger = HANDLERS[route]
     if drives_ledger:
         return _answer(route, call, await handler(ledger, call))
@@ -92,9 +99,9 @@ def _checked(actor: Principal, request: Request) -> Call[Any, Any]:
     if query and route.query is None:
         key = next(iter(query))[:80]
         raise InvalidInput(f"This call takes no parameter {key!r}.", field=key)
-    body = None if route.body is None else decode(request.body, route.body)
+    body = None if route.body is None else decode(request.body, route.body, route.most_values)
     parameters = None if route.query is None else convert(query, route.query, from_text=True)
-    return Call(actor, request.path, body, parameters, dry_run)
+    return Call(actor, request.path, body, parameters, dry_run, request.origin)
 
 
 def _retry(actor: Principal, request: Request) -> Retry | None:

@@ -25,7 +25,7 @@ def get_group(turn: Turn, call: Call) -> GroupView:
 @handles(wire.LIST_GROUPS)
 def list_groups(turn: Turn, call: Call[None, PageQuery]) -> GroupPage:
     names = sorted(name for name in turn.fleet.groups if name > (call.query.after or ""))
-    page, following = page_of(wire.LIST_GROUPS, call.query, names, str)
+    page, following = page_of(wire.LIST_GROUPS, call, names, str)
     return GroupPage(
         groups=[group_view(turn.fleet, turn.fleet.groups[name]) for name in page], next=following
     )

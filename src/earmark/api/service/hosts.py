@@ -31,9 +31,16 @@ def list_hosts(turn: Turn, call: Call[None, HostQuery]) -> HostPage:
     query = call.query
     hosts = (fleet.host(uuid) for uuid in fleet.provider_names.after(query.after) if uuid in fleet.trees)
     page, following = page_of(
-        wire.LIST_HOSTS, query, (s for s in hosts if _matches(s, query)), lambda host: host.name
+        wire.LIST_HOSTS, call, hosts, lambda host: host.name, lambda host: _matches(host, query), _size
     )
     return HostPage(hosts=[host_view(fleet, host) for host in page], next=following)
+
+
+def _size(host: Host) -> int:
+    """Its view takes about as long for sixteen traits, classes or VFs as for one provider or card."""
+    names = sum(len(p.traits) + len(p.aggregates) + len(p.inventories) for p in host.providers)
+    names += sum(len(card.vfs or ()) for card in host.cards)
+    return len(host.providers) + len(host.cards) + names // 16
 
 
 def _matches(host: Host, query: HostQuery) -> bool:

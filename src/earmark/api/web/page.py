@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 from starlette.types import Receive, Scope, Send
 
 from earmark.api.auth import Authenticator
-from earmark.api.http import JSON, headers_of, respond, respond_problem
+from earmark.api.http import JSON, headers_of, respond, respond_problem, unless_caller_leaves
 from earmark.api.web import data
 from earmark.api.web.readers import ALLOW, check_method, reader
 from earmark.core.model import Principal
@@ -79,7 +79,8 @@ class Page:
                 actor = await reader(self._authenticator, scope)
                 (kind, read) = _READS[path]
                 query = dict(parse_qsl(scope["query_string"].decode("utf-8", "replace")))
-                body = await read(self._ledger, actor, convert(query, kind, from_text=True))
+                reading = read(self._ledger, actor, convert(query, kind, from_text=True))
+                body = await unless_caller_leaves(receive, reading)
                 await respond(send, 200, body, JSON, _PRIVATE)
             else:
                 raise NotFound("There is no such path.")

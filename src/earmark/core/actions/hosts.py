@@ -24,15 +24,12 @@ def put_host(turn: Turn, name: str, spec: HostSpec) -> Host:
     old = fleet.host_records.get(taken or "")
     if taken is not None and not (old and old.native):
         raise owned_by_placement(f"Provider {name!r}")
+    _check_size(spec)
     root = taken or turn.new_uuid()
     providers = {"": _provider(Provider(root, name, root), spec, "")}
     for child, provider in _children(turn, providers[""], providers[""], spec.children, "children", 1):
         if providers.setdefault(child, provider) is not provider:
             raise InvalidInput(f"children: Two providers of the host are named {child!r}.", field="children")
-    if len(providers) > limits.PROVIDERS_IN_HOST:
-        raise InvalidInput(
-            f"children: A host has at most {limits.PROVIDERS_IN_HOST} providers.", field="children"
-        )
     host = replace(old or HostRecord(root, native=True), cards=_cards(turn, spec, providers))
     host = replace(host, iommu_groups=iommu_groups_from(spec.iommu_groups, host.cards))
     _write_tree(turn, root, list(providers.values()))
@@ -68,6 +65,23 @@ def delete_host(turn: Turn, host: Host) -> None:
     for record in (fleet.agents.get(host.uuid), fleet.evidence.get(host.name), host.record, *host.providers):
         if record is not None:
             fleet.remove(record)
+
+
+def _check_size(spec: HostSpec) -> None:
+    providers: list[HostSpec | ChildSpec] = [spec]
+    for provider in providers:
+        providers += provider.children.values()
+        if len(providers) > limits.PROVIDERS_IN_HOST:
+            detail = f"A host has at most {limits.PROVIDERS_IN_HOST} providers."
+            raise InvalidInput(f"children: {detail}", field="children")
+    names = sum(len(p.resources) + len(p.traits) + len(p.aggregates) for p in providers)
+    for card in spec.cards:
+        names += len(card.vfs or ()) + len(card.caps) + len(card.profiles or ())
+        names += len(card.layout.profiles) if card.layout else 0
+    if names > limits.NAMES_IN_HOST:
+        raise InvalidInput(
+            f"A host has at most {limits.NAMES_IN_HOST} traits, aggregates, classes, VFs and profiles in all."
+        )
 
 
 def _put_in_state(turn: Turn, host: HostRecord, state: HostState | None) -> None:

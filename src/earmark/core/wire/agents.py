@@ -115,6 +115,7 @@ REPORT = Route(
     ADMIN_OR_HOST,
     type(None),
     body=Report,
+    most_values=limits.LISTED_VALUES,
     statuses=(204,),
 )
 GET_EVIDENCE = Route("GET", f"{_HOST}/evidence", "Which domain holds which device", READERS_OR_HOST, Evidence)
@@ -125,5 +126,6 @@ ADOPT = Route(
     ADMIN,
     ClaimList,
     body=AdoptSpec,
+    most_values=limits.LISTED_VALUES,
     previewable=True,
 )

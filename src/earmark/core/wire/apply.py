@@ -55,5 +55,6 @@ APPLY = Route(
     ADMIN,
     Applied,
     body=ApplySpec,
+    most_values=None,
     previewable=True,
 )

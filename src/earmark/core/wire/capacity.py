@@ -73,6 +73,7 @@ CAPACITY = Route(
     READERS,
     Capacity,
     body=CapacitySpec,
+    most_values=limits.LISTED_VALUES,
     reads=True,
 )
 RESILIENCE = Route(
@@ -82,5 +83,6 @@ RESILIENCE = Route(
     READERS,
     Resilience,
     body=ResilienceSpec,
+    most_values=limits.LISTED_VALUES,
     reads=True,
 )

@@ -192,6 +192,7 @@ CLAIM_BATCH = Route(
     ADMIN,
     ClaimList,
     body=BatchSpec,
+    most_values=limits.LISTED_VALUES,
     statuses=(201, 200),
     previewable=True,
 )

@@ -1,38 +1,64 @@
 """Reading what callers send, with errors that name the field."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import inspect
 
 from earmark import limits
 from earmark.core.wire.fields import NAME_PATTERN, PATTERN_MEANINGS
 from earmark.errors import InvalidInput, TooLarge, did_you_mean
 
 T = TypeVar("T")
+# Where it is, as the steps of a path such as `.cards`, `[2]`, `.model`, and what is wrong there.
+_Fault = tuple[tuple[str, ...], str]
 
-_LOCATED = re.compile(r"(?P<what>.*?)(?: - at (?P<key>`key` in )?`\$\.?(?P<where>[^`]*)`)?", re.DOTALL)
-_UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
-_MISSING = re.compile(r"Object missing required field `(.*)`")
-_CHOICE = re.compile(r"Invalid enum value (.*)", re.DOTALL)
 _NAME = re.compile(NAME_PATTERN)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_STEP = re.compile(r"\[[^\]]*\]|[^.\[]+")
+# So far down, msgspec passes a sound part faster than a walk. Any deeper, it would read a part many times.
+_TRIED_DEPTH = 4
+# With the hook, a number that is out of range is read too, so that its field can be named.
+_UNTYPED = msgspec.json.Decoder(float_hook=float)
 
 
-def decode(body: bytes, kind: type[T]) -> T:
+def decode(body: bytes, kind: type[T], most_values: int | None = limits.BODY_VALUES) -> T:
     """JSON to a checked value. An empty body reads as `{}`."""
-    if len(body) > limits.BODY_BYTES:
-        raise TooLarge(f"The body is over the limit of {limits.BODY_BYTES} bytes.")
+    check_size(body, most_values)
     text = body.removeprefix(b"\xef\xbb\xbf") or b"{}"
-    return _checked(lambda: msgspec.json.decode(text, type=kind), kind)
+    try:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except msgspec.ValidationError as error:
+            raise _explained(error, _UNTYPED.decode(text), kind, strict=True) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}") from None
+    except RecursionError:
+        raise InvalidInput("The body is nested too deeply.") from None
 
 
 def convert(data: object, kind: type[T], *, from_text: bool = False) -> T:
     """Plain data to a checked value. With `from_text`, numbers and booleans may be strings."""
-    return _checked(lambda: msgspec.convert(data, kind, strict=not from_text), kind)
+    try:
+        try:
+            return msgspec.convert(data, kind, strict=not from_text)
+        except msgspec.ValidationError as error:
+            raise _explained(error, data, kind, strict=not from_text) from None
+    except UnicodeError as error:
+        raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}") from None
+    except RecursionError:
+        raise InvalidInput("The body is nested too deeply.") from None
+
+
+def check_size(body: bytes, most_values: int | None) -> None:
+    """Every value but the outermost follows a comma or a bracket, so they are counted without parsing."""
+    most_bytes = min(limits.BODY_BYTES, (most_values or limits.BODY_BYTES) * limits.VALUE_BYTES)
+    if len(body) > most_bytes:
+        raise TooLarge(f"The body is over the limit of {most_bytes} bytes.")
+    if most_values is not None and len(body) > most_values and sum(map(body.count, b",[{")) > most_values:
+        raise TooLarge(f"The body is over the limit of {most_values} values (commas and brackets).")
 
 
 def check_path(path: dict[str, str]) -> None:
@@ -45,56 +71,83 @@ def check_path(path: dict[str, str]) -> None:
             )
 
 
-def _checked(read: Callable[[], T], kind: Any) -> T:
+def _explained(error: Exception, data: object, kind: Any, *, strict: bool) -> InvalidInput:
+    """msgspec gives the place of a fault only in prose, so the data is walked to find it."""
+    steps, what = next(_faults(data, kind, (), strict), ((), str(error)))
+    field = "".join(steps).removeprefix(".")
+    return InvalidInput(f"{field}: {what}" if field else what, field=field or None)
+
+
+def _faults(data: Any, kind: Any, steps: tuple[str, ...], strict: bool) -> Iterator[_Fault]:
+    if len(steps) < _TRIED_DEPTH and _complaint(data, kind, strict) is None:
+        return
+    for member, limit in _members(kind):
+        origin = get_origin(member)
+        inner = get_args(member)
+        if isinstance(data, dict) and isinstance(member, msgspec.StructMeta):
+            yield from _field_faults(data, member, steps, strict)
+            return
+        if isinstance(data, dict) and origin is dict:
+            yield from _faults_of_size(data, limit, steps)
+            for key, value in data.items():
+                if what := _complaint(key, inner[0], strict):
+                    yield steps, f"{what} as the key."
+                yield from _faults(value, inner[1], (*steps, "[...]"), strict)
+            return
+        if isinstance(data, list) and (origin is list or inner[1:] == (...,)):
+            yield from _faults_of_size(data, limit, steps)
+            for at, item in enumerate(data):
+                yield from _faults(item, inner[0], (*steps, f"[{at}]"), strict)
+            return
+    if what := _complaint(data, kind, strict):
+        yield steps, f"{what}."
+
+
+def _field_faults(
+    data: dict[Any, Any], struct: Any, steps: tuple[str, ...], strict: bool
+) -> Iterator[_Fault]:
+    fields = _fields_of(struct)
+    for key, value in data.items():
+        if key in fields:
+            yield from _faults(value, fields[key].type, (*steps, f".{key}"), strict)
+        elif struct.__struct_config__.forbid_unknown_fields:
+            shown = str(key)[:80]
+            advice = did_you_mean(shown, fields) or f" The keys here are {', '.join(fields)}."
+            yield (*steps, f".{shown}"), f"Unknown key {shown!r}.{advice}"
+    for key, field in fields.items():
+        if field.required and key not in data:
+            yield (*steps, f".{key}"), "This key is required."
+    if hasattr(struct, "__post_init__") and (what := _complaint(data, struct, strict)):
+        yield steps, f"{what}."
+
+
+def _faults_of_size(data: Any, limit: msgspec.Meta, steps: tuple[str, ...]) -> Iterator[_Fault]:
+    if what := _complaint(data, Annotated[type(data), limit], strict=True):
+        yield steps, f"{what}."
+
+
+def _complaint(data: Any, kind: Any, strict: bool) -> str | None:
     try:
-        return read()
+        msgspec.convert(data, kind, strict=strict)
     except msgspec.ValidationError as error:
-        raise _explain(str(error), kind) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}") from None
-    except RecursionError:
-        raise InvalidInput("The body is nested too deeply.") from None
+        for member, limit in _members(kind) if isinstance(data, str) else ():
+            if get_origin(member) is Literal:
+                return f"{data[:80]!r} is not one of {', '.join(map(str, get_args(member)))}"
+            has_right_length = 0 < len(data) <= (limit.max_length or len(data))
+            if limit.pattern in PATTERN_MEANINGS and has_right_length:
+                return f"Expected {PATTERN_MEANINGS[limit.pattern]}"
+        return str(error).replace("`", "")
+    return None
 
 
-def _explain(message: str, kind: Any) -> InvalidInput:
-    located = _LOCATED.fullmatch(message)
-    assert located is not None
-    what = located["what"]
-    where = located["where"] or ""
-    expected = list(_types_at(inspect.type_info(kind), _STEP.findall(where)))
-    if unknown := _UNKNOWN.fullmatch(what):
-        keys = [f.encode_name for t in expected if isinstance(t, inspect.StructType) for f in t.fields]
-        key = unknown[1][:80]
-        advice = did_you_mean(key, keys) or f" The keys here are {', '.join(keys)}."
-        what = f"Unknown key {key!r}.{advice}"
-        where = f"{where}.{key}".lstrip(".")
-    elif missing := _MISSING.fullmatch(what):
-        what = "This key is required."
-        where = f"{where}.{missing[1]}".lstrip(".")
-    elif choice := _CHOICE.fullmatch(what):
-        values = [str(v) for t in expected if isinstance(t, inspect.LiteralType) for v in t.values]
-        what = f"{choice[1][:80]} is not one of {', '.join(values)}."
-    else:
-        meanings = (meaning for pattern, meaning in PATTERN_MEANINGS.items() if repr(pattern) in what)
-        what = next((f"Expected {meaning}" for meaning in meanings), what.replace("`", ""))
-        what += " as the key." if located["key"] else "."
-    return InvalidInput(f"{where}: {what}" if where else what, field=where or None)
+@cache
+def _members(kind: Any) -> list[tuple[Any, msgspec.Meta]]:
+    """The bare types that an annotation allows, each with its constraints."""
+    if get_origin(kind) in (Union, UnionType):
+        return [member for each in get_args(kind) for member in _members(each)]
+    return [get_args(kind)[:2] if get_origin(kind) is Annotated else (kind, msgspec.Meta())]
 
 
-def _types_at(kind: inspect.Type, steps: list[str]) -> Iterator[inspect.Type]:
-    """The types that are allowed at the end of a path."""
-    if isinstance(kind, inspect.Metadata):
-        yield from _types_at(kind.type, steps)
-    elif isinstance(kind, inspect.UnionType):
-        for member in kind.types:
-            yield from _types_at(member, steps)
-    elif not steps:
-        yield kind
-    elif isinstance(kind, inspect.CollectionType):
-        yield from _types_at(kind.item_type, steps[1:])
-    elif isinstance(kind, inspect.DictType):
-        yield from _types_at(kind.value_type, steps[1:])
-    elif isinstance(kind, inspect.StructType):
-        for field in kind.fields:
-            if field.encode_name == steps[0]:
-                yield from _types_at(field.type, steps[1:])
+@cache
+def _fields_of(struct: Any) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(struct)}

@@ -21,13 +21,13 @@ def layout_from(spec: LayoutSpec, mode: str, field: str) -> Layout:
     profiles = []
     for name, profile in spec.profiles.items():
         aligned = range(0, spec.slots - profile.size + 1, profile.size)[: profile.max]
-        starts = tuple(sorted(set(aligned if profile.starts is None else profile.starts)))
+        starts = aligned if profile.starts is None else sorted(set(profile.starts))
         if not starts or starts[-1] + profile.size > spec.slots:
             where = f"{field}.profiles.{name}"
             raise InvalidInput(
                 f"{where}: It must start somewhere, and end within the {spec.slots} slots.", field=where
             )
-        profiles.append(Profile(name, profile.size, () if spec.pooled else starts, profile.max))
+        profiles.append(Profile(name, profile.size, () if spec.pooled else tuple(starts), profile.max))
         # Choosing a start weighs each against all the others.
         if sum(len(each.starts) for each in profiles) > limits.CARD_STARTS:
             detail = f"They have over {limits.CARD_STARTS} starts in all. List fewer, or set `pooled`."

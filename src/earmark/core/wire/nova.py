@@ -69,6 +69,7 @@ PUT_NOVA_INSTANCE = Route(
     ADMIN_OR_SERVICE,
     HostAdvice,
     body=InstanceSpec,
+    most_values=limits.NOVA_VALUES,
 )
 LOAD_NOVA_GROUPS = Route(
     "POST",
@@ -77,5 +78,6 @@ LOAD_NOVA_GROUPS = Route(
     ADMIN_OR_SERVICE,
     ServerGroupsLoaded,
     body=ServerGroupsSpec,
+    most_values=None,
     previewable=True,
 )

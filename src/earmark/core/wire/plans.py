@@ -75,5 +75,6 @@ PLAN = Route(
     READERS,
     Plan,
     body=PlanSpec,
+    most_values=limits.LISTED_VALUES,
     reads=True,
 )

@@ -5,6 +5,7 @@ from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
+from earmark import limits
 from earmark.core.model import Role
 
 ResultT = TypeVar("ResultT", covariant=True)
@@ -24,6 +25,7 @@ class Route(Generic[ResultT, BodyT, QueryT]):
     """`body` and `query` are struct types. A `previewable` route also takes `?dry_run=true`.
 
     `statuses` lists those of success, the usual one first. `reads` marks a POST that changes nothing.
+    `most_values` bounds the body, and is None for an administrator's bulk write.
     """
 
     method: str
@@ -36,6 +38,7 @@ class Route(Generic[ResultT, BodyT, QueryT]):
     statuses: tuple[int, ...] = (200,)
     previewable: bool = False
     reads: bool = False
+    most_values: int | None = limits.BODY_VALUES
 
     @property
     def writes(self) -> bool:
@@ -49,6 +52,7 @@ class Request(NamedTuple):
     """A call before anything in it is trusted. `key` is its Idempotency-Key.
 
     `repeat` says that it was sent before, and that what became of it then is not known.
+    `origin` is what comes before /v1 in the caller's URL.
     """
 
     route: AnyRoute
@@ -57,6 +61,7 @@ class Request(NamedTuple):
     body: bytes = b""
     key: str | None = None
     repeat: bool = False
+    origin: str = ""
 
 
 class Answer(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import count
 
 from earmark import limits
 from earmark.core.actions.turn import Turn
@@ -14,6 +13,8 @@ from earmark.errors import Reason
 from earmark.openstack.actions.server_groups import claims_of
 
 _HOSTS_NAMED = 5
+# As many classes take about as long to check as one provider.
+_CLASSES_IN_PROVIDER = 4
 
 
 def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -> HostAdvice:
@@ -52,15 +53,19 @@ def _founds(fleet: Fleet, instance: str, group: Group | None, spec: InstanceSpec
 
 def _fitting(fleet: Fleet, hosts: list[Host], spec: InstanceSpec) -> dict[str, list[int]]:
     """The indices of each host's candidates that no sibling or rival has spoilt since Nova asked."""
-    checked = count()
-    return {
-        host.uuid: [
-            index
-            for index, candidate in enumerate(spec.hosts[host.uuid])
-            if next(checked) >= limits.NOVA_CANDIDATES or _holds(fleet, [candidate], 1)[0]
-        ]
-        for host in hosts
-    }
+    fitting: dict[str, list[int]] = {}
+    checked = 0
+    for host in hosts:
+        fitting[host.uuid] = []
+        for index, candidate in enumerate(spec.hosts[host.uuid]):
+            checked += _work_of(candidate) if checked <= limits.NOVA_CANDIDATES else 0
+            if checked > limits.NOVA_CANDIDATES or _holds(fleet, [candidate], 1)[0]:
+                fitting[host.uuid].append(index)
+    return fitting
+
+
+def _work_of(candidate: Allocations) -> int:
+    return max(len(candidate), sum(map(len, candidate.values())) // _CLASSES_IN_PROVIDER)
 
 
 def _avoid_rivals(turn: Turn, instance: str, hosts: dict[str, list[int]], spec: InstanceSpec) -> None:
@@ -86,8 +91,11 @@ def _avoid_rivals(turn: Turn, instance: str, hosts: dict[str, list[int]], spec: 
         )
 
     suggested: Allocations = {}
+    weighed = 0
     for root, indices in hosts.items():
-        if wanted:
+        if wanted and weighed <= limits.NOVA_CANDIDATES:
+            weighed += sum(map(_work_of, spec.hosts[root]))
+        if wanted and weighed <= limits.NOVA_CANDIDATES:
             indices.sort(key=[shortfall(candidate) for candidate in spec.hosts[root]].__getitem__)
         first = spec.hosts[root][indices[0]] if indices else {}
         suggested |= {uuid: first[uuid] for uuid in first if uuid != root and uuid in fleet.trees[root]}
@@ -105,10 +113,11 @@ def _holding_all(fleet: Fleet, hosts: list[Host], spec: InstanceSpec) -> set[str
     roomy = set()
     tries = 0
     for host in hosts:
-        if tries + spec.siblings > limits.NOVA_CANDIDATES:
+        work = max(map(_work_of, spec.hosts[host.uuid]), default=1)
+        if tries + (spec.siblings + len(spec.hosts[host.uuid])) * work > limits.NOVA_CANDIDATES:
             break
         fits, tried = _holds(fleet, spec.hosts[host.uuid], spec.siblings)
-        tries += tried
+        tries += tried * work
         if fits:
             roomy.add(host.uuid)
     return roomy

@@ -101,7 +101,8 @@ def set_inventories(
             )
     if lost := (fleet.usage(provider.uuid).keys() & provider.inventories.keys()) - inventories.keys():
         names = ", ".join(in_order("class", lost))
-        raise Conflict(f"Inventory for '{names}' on resource provider '{provider.uuid}' in use.", code=in_use)
+        detail = f"update conflict: Inventory for '{names}' on resource provider '{provider.uuid}' in use."
+        raise Conflict(detail, code=in_use)
     ordered = {name: inventories[name] for name in in_order("class", inventories)}
     return advance(turn, replace(provider, inventories=ordered))
 

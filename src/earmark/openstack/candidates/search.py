@@ -2,11 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.choices import lineage
 from earmark.core.index import measures
@@ -18,6 +20,8 @@ from earmark.openstack.candidates.twins import Outline, Outlines, Stencil
 
 # Steps that a search earns for each host, and for each candidate, for every part of the demand.
 _STEPS_EARNED = 50
+# Steps that take as long as visiting one provider.
+_STEPS_IN_WORK = 2
 _KEPT_QUESTIONS = 256
 _KEPT_BYTES = 128 * 1024 * 1024
 # What Python spends on a host's list, or on a candidate beside its text.
@@ -31,8 +35,38 @@ class Found(NamedTuple):
     sure: bool
 
 
+class TurnIsOver(Exception):
+    """Ask again at the next turn, with the same Inquiry."""
+
+
+class Inquiry:
+    """One call's searches. Each turn starts again from the first host, and passes quickly over what is known.
+
+    So the answer is that of the last turn's fleet, however many turns it took.
+    """
+
+    def __init__(self) -> None:
+        self.searches: dict[Question, _Search] = {}
+        self._work_left = limits.CANDIDATE_WORK
+        self._turns_left = limits.CANDIDATE_TURNS
+
+    def spend(self, work: int) -> None:
+        """Call this once the work's result has been noted."""
+        self._work_left -= work
+        if self._work_left > 0:
+            return
+        self._work_left = limits.CANDIDATE_WORK
+        self._turns_left -= 1
+        if self._turns_left <= 0:
+            raise SearchLimit(
+                f"The search did not end in {limits.CANDIDATE_TURNS} turns. Send a lower `limit`."
+            )
+        raise TurnIsOver
+
+
 def candidates(
     index: HostIndex,
+    inquiry: Inquiry,
     demand: Demand,
     spelling: Spelling,
     limit: int,
@@ -44,18 +78,24 @@ def candidates(
     question = Question(demand, spelling, nested)
     sharers = _useful_sharers(index.fleet, demand)
     memory = index.companion(_Memory)
-    if (root := _only_host(demand, sharers)) is not None:
-        # Such questions are as many as the hosts, and would push all others out of memory.
-        notes = _Notes(index.clock)
-        rows = [index.rows[root]] if index.fleet.host(root).closed is None else []
-    else:
-        notes = memory.notes(question, _standing(index.fleet, demand, sharers))
+    standing = _standing(index.fleet, demand, sharers)
+    root = _only_host(demand, sharers)
+    search = inquiry.searches.get(question)
+    if search is None or not search.resume(index, standing):
+        # Questions about one host are as many as the hosts, and would push all others out of memory.
+        notes = memory.notes(question, standing) if root is None else _Notes(index.clock, standing)
+        search = inquiry.searches[question] = _Search(index, question, notes)
+    if root is None:
         rows = _rows(index, demand, sharers)
+    else:
+        rows = [index.rows[root]] if index.fleet.host(root).closed is None else []
     if shuffle is not None:
         shuffle(rows)
-    search = _Search(index, question, notes)
-    found = list(islice(_once(search.run(rows)) if sharers else search.run(rows), limit))
-    memory.trim()
+    try:
+        walk = search.run(rows, inquiry)
+        found = list(islice(_once(walk) if sharers else walk, limit))
+    finally:
+        memory.trim()
     if not found and not search.sure:
         raise SearchLimit(
             "The search reached its limit of steps, so it is not known whether the request fits. "
@@ -136,12 +176,18 @@ class _Known:
 class _Notes:
     """What is known of one question, by row."""
 
-    def __init__(self, clock: int, standing: object = None) -> None:
+    def __init__(self, clock: int, standing: object) -> None:
         self.clock = clock
         self.standing = standing
         self.hosts: dict[int, _Known] = {}
         self.twins: dict[Hashable, _Twins] = {}
         self.size = 0
+
+    def catch_up(self, index: HostIndex) -> None:
+        for row in index.changed_since(self.clock):
+            if (known := self.hosts.pop(row, None)) is not None:
+                self.size -= known.size
+        self.clock = index.clock
 
 
 class _Memory:
@@ -153,13 +199,9 @@ class _Memory:
 
     def notes(self, question: Question, standing: object) -> _Notes:
         notes = self._notes.pop(question, None)
-        clock = self._index.clock
         if notes is None or notes.standing != standing:
-            notes = _Notes(clock, standing)
-        for row in self._index.changed_since(notes.clock):
-            if (known := notes.hosts.pop(row, None)) is not None:
-                notes.size -= known.size
-        notes.clock = clock
+            notes = _Notes(self._index.clock, standing)
+        notes.catch_up(self._index)
         self._notes[question] = notes
         return notes
 
@@ -167,6 +209,16 @@ class _Memory:
         size = sum([notes.size for notes in self._notes.values()])
         while size > _KEPT_BYTES or len(self._notes) > _KEPT_QUESTIONS:
             size -= self._notes.popitem(last=False)[1].size
+
+
+@dataclass(slots=True)
+class _Solver:
+    """The search of one host of a set of twins, and how many items it has given."""
+
+    items: Iterator[Candidate | None]
+    row: int
+    uuids: tuple[str, ...]
+    given: int = 0
 
 
 class _Search:
@@ -179,15 +231,27 @@ class _Search:
         self._outlines = index.companion(Outlines)
         self._totals = question.demand.resources
         self._names = {part.name for part in question.demand.parts}
-        # For each set of twins, the search of one of them, and that one's uuids.
-        self._solvers: dict[_Twins, tuple[Iterator[Candidate | None], tuple[str, ...]]] = {}
+        self._solvers: dict[_Twins, _Solver] = {}
+        self._clock = index.clock
         self._stuck: set[_Twins] = set()
 
     @property
     def sure(self) -> bool:
         return not self._stuck
 
-    def run(self, rows: list[int]) -> Iterator[Candidate]:
+    def resume(self, index: HostIndex, standing: object) -> bool:
+        """Forget the hosts that have changed since the last turn. False if nothing can be kept."""
+        if index is not self._index or standing != self._notes.standing:
+            return False
+        changed = set(index.changed_since(self._clock))
+        self._clock = index.clock
+        self._solvers = {
+            twins: solver for twins, solver in self._solvers.items() if solver.row not in changed
+        }
+        self._notes.catch_up(index)
+        return True
+
+    def run(self, rows: list[int], inquiry: Inquiry) -> Iterator[Candidate]:
         """One from each host in turn, until every host has given its distinct allocations. Then the rest."""
         hosts = self._notes.hosts
         turns: Iterable[tuple[int, int]] = zip(rows, repeat(0))
@@ -197,7 +261,7 @@ class _Search:
             for row, at in turns:
                 known = hosts.get(row)
                 if known is None or (at == len(known.items) and not known.ended):
-                    known = self._extend(row, known)
+                    known = self._extend(row, known, inquiry)
                 if at < len(known.items):
                     if (candidate := known.items[at]) is None:
                         waiting.append((row, at + 1))
@@ -208,11 +272,13 @@ class _Search:
             if not turns:
                 return
 
-    def _extend(self, row: int, known: _Known | None) -> _Known:
+    def _extend(self, row: int, known: _Known | None, inquiry: Inquiry) -> _Known:
         """Add a host's next candidate: a copy of its twins', if one of them has come this far."""
         notes = self._notes
         outline = self._outlines.of(row)
+        work = 1
         if known is None:
+            work += len(outline.uuids)
             # A stencil would take a group that is named after one of the host's providers for that provider.
             is_named = not self._names.isdisjoint(outline.uuids)
             look = (outline.as_seen_by(self._totals), is_named and outline.uuids)
@@ -227,33 +293,41 @@ class _Search:
             stencil = twins.stencils[at]
             self._add(known, None if stencil is None else stencil.on(outline.uuids))
         elif not twins.ended and twins not in self._stuck:
-            self._solve(row, known, outline)
+            work += self._solve(row, known, outline, inquiry)
         known.ended = twins.ended and len(known.items) == len(twins.stencils)
+        inquiry.spend(work)
         return known
 
-    def _solve(self, row: int, known: _Known, outline: Outline) -> None:
-        """No solver outlives its query, so a new one first skips the candidates that are known."""
+    def _solve(self, row: int, known: _Known, outline: Outline, inquiry: Inquiry) -> int:
+        """Returns its work. No solver outlives its query, so one may first skip candidates that are known."""
         budget = self._budget
         twins = known.twins
-        at = len(known.items)
         if (solver := self._solvers.get(twins)) is None:
-            budget.left = max(budget.left, 0) + self._earning * at
             found = host_candidates(self._index.fleet, self._index.host(row), self._question, budget)
-            solver = self._solvers[twins] = (islice(found, at, None), outline.uuids)
-        budget.left = max(budget.left, 0) + self._earning
-        try:
-            item = next(solver[0])
-        except StopIteration:
-            twins.ended = True
-        except SearchLimit:
-            self._stuck.add(twins)
-        else:
-            stencil = None if item is None else Stencil(item, solver[1])
-            twins.stencils.append(stencil)
-            self._notes.size += 2 * _size(item)
-            self._add(
-                known, item if stencil is None or solver[1] is outline.uuids else stencil.on(outline.uuids)
-            )
+            solver = self._solvers[twins] = _Solver(found, row, outline.uuids)
+        while True:
+            # A solver cannot be paused between two items, so no savings may make that stretch longer.
+            before = budget.left = min(max(budget.left, 0), limits.SEARCH_STEPS) + self._earning
+            try:
+                item = next(solver.items)
+            except StopIteration:
+                twins.ended = True
+            except SearchLimit:
+                self._stuck.add(twins)
+            work = len(self._names) + (before - budget.left) // _STEPS_IN_WORK
+            if twins.ended or twins in self._stuck:
+                return work
+            solver.given += 1
+            if solver.given > len(known.items):
+                break
+            inquiry.spend(work)
+        stencil = None if item is None else Stencil(item, solver.uuids)
+        twins.stencils.append(stencil)
+        self._notes.size += 2 * _size(item)
+        self._add(
+            known, item if stencil is None or solver.uuids is outline.uuids else stencil.on(outline.uuids)
+        )
+        return work
 
     def _add(self, known: _Known, item: Candidate | None) -> None:
         known.items.append(item)

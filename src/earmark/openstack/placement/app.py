@@ -2,13 +2,17 @@
 
 import time
 from email.utils import formatdate
+from functools import partial
 from urllib.parse import quote
 
 from starlette.types import Receive, Scope, Send
 
+from earmark import limits
 from earmark.api.auth import Authenticator, Identity
-from earmark.api.http import JSON, Headers, error_fields, explained, headers_of, read_body, respond
+from earmark.api.http import JSON, Headers, error_fields, explained, headers_of, origin_of, read_body, respond
+from earmark.core.actions import Turn
 from earmark.core.model import Principal
+from earmark.core.wire.decoding import check_size
 from earmark.errors import EarmarkError, Forbidden, InvalidInput
 from earmark.ledger import Ledger
 from earmark.openstack.placement import (  # noqa: F401
@@ -23,6 +27,7 @@ from earmark.openstack.placement import (  # noqa: F401
 from earmark.openstack.placement.faults import NotAcceptable, UnsupportedMediaType, fault, quality
 from earmark.openstack.placement.policy import PROJECT_USAGES, Policy
 from earmark.openstack.placement.routing import (
+    Handler,
     MethodNotAllowed,
     PlacementCall,
     PlacementSettings,
@@ -32,6 +37,7 @@ from earmark.openstack.placement.routing import (
     document,
     find,
 )
+from earmark.openstack.placement.shapes import Misshapen
 
 Fields = list[tuple[bytes, bytes]]
 _VERSION = b"openstack-api-version"
@@ -96,11 +102,22 @@ class PlacementApi:
             target = {"project_id": Query(scope["query_string"]).last.get("project_id")}
         if not self._policy.allows(route.rule, identity, target):
             raise Forbidden(f"Policy does not allow {route.rule} to be performed.")
+        check_size(content, limits.PLACEMENT_VALUES)
         call = PlacementCall(
             version, names, scope["query_string"], content, scope.get("root_path", ""), self._settings
         )
         actor = identity.principal or Principal(identity.user, "service")
-        return await self._ledger.submit(lambda turn: route.handler(turn, call), actor)
+        step: Response | Handler = route.handler
+        try:
+            while not isinstance(step, Response):
+                step = await self._ledger.submit(partial(_at_turn, step, call), actor)
+        except Misshapen as misshapen:
+            raise await self._ledger.around.aside(misshapen.worded) from None
+        return step
+
+
+def _at_turn(handler: Handler, call: PlacementCall, turn: Turn) -> "Response | Handler":
+    return handler(turn, call)
 
 
 def _home(method: str) -> Response:
@@ -125,9 +142,8 @@ def _fields(scope: Scope, response: Response, version: int) -> Fields:
         modified = formatdate(response.modified or time.time(), usegmt=True)
         fields += [(b"cache-control", b"no-cache"), (b"last-modified", modified.encode())]
     if response.location is not None:
-        host = headers_of(scope).get(b"host")
-        origin = b"%s://%s" % (scope["scheme"].encode(), host) if host else b""
-        fields.append((b"location", origin + quote(scope.get("root_path", "") + response.location).encode()))
+        location = origin_of(scope) + quote(scope.get("root_path", "") + response.location)
+        fields.append((b"location", location.encode("latin-1")))
     return fields
 
 

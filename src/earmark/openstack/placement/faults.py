@@ -14,6 +14,13 @@ _HTML = b"text/html"
 _TEXT = b"text/plain"
 # An error may quote the body, which may be megabytes long.
 _DETAIL_LENGTH = 8000
+# Stock Placement's web framework puts these before the cause, and Nova's tests match on them.
+_OPENINGS = {
+    400: "The server could not comply with the request since it is either malformed or otherwise incorrect.",
+    403: "Access was denied to this resource.",
+    404: "The resource could not be found.",
+    409: "There was a conflict when trying to complete your request.",
+}
 
 
 class NotAcceptable(EarmarkError):
@@ -55,6 +62,10 @@ def fault(
         return page.encode(errors="replace"), _HTML + b"; charset=UTF-8"
     if not quality(accept, JSON):
         return f"{heading}\n\n{detail}\n".encode(errors="replace"), _TEXT + b"; charset=UTF-8"
+    # osc-placement shows only the last line, so the whole cause is on that one.
+    detail = detail.replace("\r", "").replace("\n", " ")
+    if error.status in _OPENINGS:
+        detail = f"{_OPENINGS[error.status]}\n\n {detail}  "
     entry: dict[str, object] = {"status": error.status, "title": title, "detail": detail}
     if version is not None and version >= versions.ERROR_CODES:
         entry["code"] = error.code if error.code.startswith("placement.") else "placement.undefined_code"

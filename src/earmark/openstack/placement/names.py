@@ -13,7 +13,7 @@ from earmark.core.model import Allocations, Amounts, Demand, Filter, Fleet, Part
 from earmark.errors import InvalidInput
 from earmark.openstack.actions.provider_terms import is_known, unknown_traits
 from earmark.openstack.candidates.on_host import Mappings
-from earmark.openstack.candidates.search import candidates
+from earmark.openstack.candidates.search import Inquiry, candidates
 from earmark.openstack.placement.demands import Asked
 
 
@@ -30,18 +30,18 @@ def check_provider_filters(fleet: Fleet, traits: Filter, aggregates: Filter, amo
         _check_classes(fleet, amounts)
 
 
-def resolved(index: HostIndex, asked: Asked) -> Demand | None:
+def resolved(index: HostIndex, inquiry: Inquiry, asked: Asked) -> Demand | None:
     """The demand for the search, or None where no host can suit it."""
     fleet = index.fleet
     demand = asked.demand
     _check_traits(fleet, demand.traits)
     if all(_all_known(fleet, part.traits, part.resources) for part in demand.parts):
         return _rooted(fleet, demand)
-    _check_groups(index, demand.traits, asked.written)
+    _check_groups(index, inquiry, demand.traits, asked.written)
     return None
 
 
-def _check_groups(index: HostIndex, root_traits: Filter, parts: Iterable[Part]) -> None:
+def _check_groups(index: HostIndex, inquiry: Inquiry, root_traits: Filter, parts: Iterable[Part]) -> None:
     """For candidates, the order is `root_required` and then each group by itself, as they were written."""
     fleet = index.fleet
     if _none_meets(root_traits, (fleet.providers[root].traits for root in fleet.trees)):
@@ -53,7 +53,7 @@ def _check_groups(index: HostIndex, root_traits: Filter, parts: Iterable[Part]) 
             return
         _check_traits(fleet, part.traits)
         alone = _rooted(fleet, Demand((part,), root_traits))
-        if alone is None or not candidates(index, alone, _unspelled, 1).candidates:
+        if alone is None or not candidates(index, inquiry, alone, _unspelled, 1).candidates:
             return
 
 

@@ -1,9 +1,14 @@
 """/resource_providers, with their aggregates and traits."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
+from itertools import chain
+from operator import attrgetter
+
+import msgspec
 
 from earmark import limits
+from earmark.api.http import Pieces
 from earmark.core.actions import Turn
 from earmark.core.model import SHARING_TRAIT, Filter, Fleet, Provider
 from earmark.errors import InvalidInput, NotFound
@@ -11,7 +16,16 @@ from earmark.openstack.actions import providers
 from earmark.openstack.actions.provider_terms import in_order
 from earmark.openstack.placement import filters, versions
 from earmark.openstack.placement.names import check_provider_filters
-from earmark.openstack.placement.routing import NO_CONTENT, PlacementCall, Response, document, route
+from earmark.openstack.placement.routing import (
+    NO_CONTENT,
+    PIECE_ITEMS,
+    Handler,
+    PlacementCall,
+    Response,
+    document,
+    route,
+    with_commas,
+)
 from earmark.openstack.placement.shapes import (
     GENERATION,
     IDENTIFIER,
@@ -81,7 +95,7 @@ def _view(provider: Provider, call: PlacementCall) -> dict[str, object]:
 
 
 @route("GET /resource_providers", "resource_providers:list")
-def list_providers(turn: Turn, call: PlacementCall) -> Response:
+def list_providers(turn: Turn, call: PlacementCall) -> "Response | Handler":
     fleet = turn.fleet
     query = call.query(_list_query(call.version))
     aggregates = filters.aggregates_in(query, "member_of", call.version)
@@ -89,17 +103,36 @@ def list_providers(turn: Turn, call: PlacementCall) -> Response:
     amounts = filters.resources_in(query.last["resources"]) if "resources" in query.last else ()
     if "in_tree" not in query.last or lookup(fleet, query.last["in_tree"]):
         check_provider_filters(fleet, traits, aggregates, amounts)
-    found = [
-        provider
-        for provider in _narrowed(fleet, query.last, traits)
-        if (not traits or traits.accepts(provider.traits))
-        and (not aggregates or aggregates.accepts(provider.aggregates))
-        and all(
-            n <= fleet.free(provider, name) and provider.inventories[name].allows(n) for name, n in amounts
+    pool = list(_narrowed(fleet, query.last, traits))
+    tests = sum(map(len, (*traits.required, *aggregates.required, traits.forbidden, aggregates.forbidden)))
+    at_once = limits.PAGE_WORK // (1 + tests + len(amounts)) + 1
+
+    def passes(fleet: Fleet, provider: Provider) -> bool:
+        return (
+            (not traits or traits.accepts(provider.traits))
+            and (not aggregates or aggregates.accepts(provider.aggregates))
+            and all(n <= fleet.free(provider, c) and provider.inventories[c].allows(n) for c, n in amounts)
         )
-    ]
-    modified = max((provider.updated_at for provider in found), default=turn.now)
-    return document({"resource_providers": [_view(provider, call) for provider in found]}, modified)
+
+    def sift(
+        start: int, earlier: list[list[Provider]], turn: Turn, call: PlacementCall
+    ) -> "Response | Handler":
+        end = start + at_once
+        found = [*earlier, [provider for provider in pool[start:end] if passes(turn.fleet, provider)]]
+        if end < len(pool):
+            return partial(sift, end, found)
+        return _listing(list(chain.from_iterable(found)), call, turn.now)
+
+    return sift(0, [], turn, call)
+
+
+def _listing(found: list[Provider], call: PlacementCall, now: float) -> Response:
+    modified = max(map(attrgetter("updated_at"), found), default=now)
+    views = (_view(provider, call) for provider in found)
+    if len(found) <= PIECE_ITEMS:
+        return document({"resource_providers": list(views)}, modified)
+    pieces = chain([b'{"resource_providers":['], with_commas(map(msgspec.json.encode, views)), [b"]}"])
+    return Response(200, Pieces(pieces), modified)
 
 
 def _narrowed(fleet: Fleet, given: dict[str, str], traits: Filter) -> Iterable[Provider]:

@@ -1,20 +1,24 @@
 """What a handler is given, what it returns, and how it is found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
 
 from earmark import limits
+from earmark.api.http import Pieces
 from earmark.core.actions import Turn
 from earmark.errors import EarmarkError, InvalidInput, NotFound
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.shapes import Shape
 
 NOBODY = "00000000-0000-0000-0000-000000000000"
-_NO_SUCH_PATH = "The resource could not be found."
+_NO_SUCH_PATH = "There is no such path."
+# The items of a long answer that are written at once.
+PIECE_ITEMS = 1000
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Response(NamedTuple):
     """With `modified`, it has the cache headers. `location` is a path below the prefix."""
 
     status: int
-    body: bytes = b""
+    body: bytes | Pieces = b""
     modified: float | None = None
     location: str | None = None
     headers: tuple[tuple[bytes, bytes], ...] = ()
@@ -85,7 +89,21 @@ def document(
     return Response(status, msgspec.json.encode(value), modified, location)
 
 
-Handler = Callable[[Turn, PlacementCall], Response]
+def with_commas(items: Iterable[bytes]) -> Iterator[bytes]:
+    """The inside of a JSON list or object that is too long to encode at once, in pieces.
+
+    The encoder holds the interpreter until it is done, and a whole listing may be hundreds of megabytes.
+    """
+    remaining = iter(items)
+    comma = b""
+    while some := list(islice(remaining, PIECE_ITEMS)):
+        yield comma + b",".join(some)
+        comma = b","
+
+
+# A read that is more than one turn's work returns the handler for its next turn.
+Handler = Callable[[Turn, PlacementCall], "Response | Handler"]
+H = TypeVar("H", bound=Handler)
 
 
 class Route(NamedTuple):
@@ -123,11 +141,11 @@ def route(
     before: int = 404,
     takes_json: Callable[[int], bool] | None = None,
     gives_json: bool | None = None,
-) -> Callable[[Handler], Handler]:
+) -> Callable[[H], H]:
     """Register a handler for `call`, such as "GET /traits/{name}". It may be run more than once."""
     method, path = call.split()
 
-    def register(handler: Handler) -> Handler:
+    def register(handler: H) -> H:
         _ROUTES.setdefault(_key(path[1:].split("/")), {})[method] = Route(
             handler,
             f"placement:{rule}",

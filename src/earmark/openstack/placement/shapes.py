@@ -20,6 +20,13 @@ class _Mismatch(Exception):
     pass
 
 
+class Misshapen(Exception):
+    """Its wording can take jsonschema a second, so that is left for after the call's turn."""
+
+    def __init__(self, worded: Callable[[], InvalidInput]) -> None:
+        self.worded = worded
+
+
 class Shape(NamedTuple):
     read: Callable[[Any], Any]
     schema: dict[str, Any]
@@ -28,7 +35,7 @@ class Shape(NamedTuple):
         try:
             return self.read(value)
         except _Mismatch:
-            raise InvalidInput(f"{complaint}: {self._objection(value)}") from None
+            raise Misshapen(lambda: InvalidInput(f"{complaint}: {self._objection(value)}")) from None
 
     def _objection(self, value: Any) -> str:
         import jsonschema  # A quarter of a second, which a server that gets no bad input never pays.

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -101,7 +101,12 @@ class Race:
 
         with ThreadPoolExecutor(len(each)) as pool:
             try:
-                list(pool.map(guarded, each))
+                futures = [pool.submit(guarded, item) for item in each]
+                # The kernel may hand a signal to any thread. Its handler runs only once this one wakes.
+                while wait(futures, _PAUSE_SECONDS).not_done:
+                    pass
+                for future in futures:
+                    future.result()
             except KeyboardInterrupt:
                 self.stop.set()
                 raise
