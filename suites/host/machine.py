@@ -13,7 +13,7 @@ import msgspec
 from earmark import Client
 from earmark.core.wire.route import Answer
 from earmark.errors import Problem, error_from
-from suites.host.guest import NVME
+from suites.host.guest import ALONE, BESIDE_A_DISK, GROUP, NVME, PROJECT
 from tests.support.servers import Server
 
 NAME = "guest"
@@ -31,6 +31,24 @@ allocation_ratios = {{ VCPU = 16 }}
 match = "{NVME}"
 mode = "vf"
 model = "NVME"
+
+[[cards]]
+match = "0000:03:*"
+model = "PAIRED"
+
+[[cards]]
+match = "{BESIDE_A_DISK}"
+model = "CROWDED"
+
+[[cards]]
+match = "{ALONE}"
+model = "ALONE"
+"""
+# The unit is as installed. This only keeps its log, and lets it see a project that lies in /tmp.
+_UNIT_ADDITIONS = f"""
+[Service]
+StandardOutput=append:/run/jobs/agent.log
+BindReadOnlyPaths={PROJECT}
 """
 _QEMU_CONF = """
 user = "root"
@@ -52,6 +70,13 @@ def definition(name, extra=""):
 </domain>"""
 
 
+def bind_to_vfio(*addresses):
+    return f"""for address in {" ".join(addresses)}; do
+        echo vfio-pci >/sys/bus/pci/devices/$address/driver_override
+        echo $address >/sys/bus/pci/drivers_probe
+    done"""
+
+
 class Machine:
     """`client` is an administrator's. Each of its calls is made by curl inside the guest."""
 
@@ -67,9 +92,9 @@ class Machine:
             {EARMARK} serve --db /run/earmark.db --listen 127.0.0.1:8778 >server.log 2>&1 &
             echo 0 >/sys/bus/pci/devices/{NVME}/sriov_drivers_autoprobe
             echo 2 >/sys/bus/pci/devices/{NVME}/sriov_numvfs
+            {bind_to_vfio(GROUP[0], GROUP[2], BESIDE_A_DISK, ALONE)}
             libvirtd -d
-            {EARMARK} agent run >agent.log 2>&1 &
-            echo $! >/run/agent.pid
+            systemctl enable --now earmark-agent
             virsh domcapabilities --virttype qemu >/dev/null
         """)
         self.wait_for(lambda: "Listening" in self.log("server"))
@@ -128,10 +153,12 @@ class Machine:
             secret = client.create_token(NAME, "host", host=NAME).secret
         (self.directory / "host.token").write_text(secret)
         subprocess.run([*EARMARK.split(), "agent", "install", "--root", self.directory], check=True)
-        modules = (
-            "earmark.agent.hook, earmark.agent.loop, earmark.agent.adopt, httpcore, libvirt, pynvml, yaml"
-        )
+        modules = "earmark.agent.hook, earmark.agent.loop, earmark.agent.adopt, earmark.agent.doctor, httpcore, libvirt, pynvml, yaml"
         subprocess.run([sys.executable, "-I", "-c", f"import {modules}"], check=True)
+        additions = self.directory / "etc/systemd/system/earmark-agent.service.d"
+        additions.mkdir()
+        (additions / "guest.conf").write_text(_UNIT_ADDITIONS)
+        (self.directory / "agent.log").touch()
         (self.directory / "etc/earmark").mkdir()
         (self.directory / "etc/earmark/agent.toml").write_text(_SETTINGS)
         (self.directory / "etc/libvirt/qemu.conf").write_text(_QEMU_CONF)

@@ -1,11 +1,13 @@
 """Real mdevs, VFs and libvirt domains. One guest serves all the tests, so each uses names of its own."""
 
+import json
+import subprocess
 import uuid
 
 import pytest
 
 from earmark import NoFit, NotFound
-from suites.host.guest import NVME
+from suites.host.guest import ALONE, BESIDE_A_DISK, DISK, GROUP, NVME
 from suites.host.machine import EARMARK, HOOK, NAME, definition
 
 pytestmark = pytest.mark.timeout(1800)
@@ -34,12 +36,23 @@ def holders_of(machine, path):
 
 def test_the_agent_registers_what_the_kernel_has(machine):
     host = machine.client.get_host(NAME)
-    assert {card.address: card.vfs for card in host.cards} == {
-        NVME: ["0000:01:00.1", "0000:01:00.2"], "mbochs": None, "mdpy": None, "mtty": None,
-    }  # fmt: skip
+    whole = [GROUP[0], GROUP[2], BESIDE_A_DISK, ALONE]
+    without_vfs = dict.fromkeys([*whole, "mbochs", "mdpy", "mtty"])
+    vfs = {card.address: card.vfs for card in host.cards}
+    assert vfs == {NVME: ["0000:01:00.1", "0000:01:00.2"], **without_vfs}
+    assert host.iommu_groups == [GROUP]
     assert host.capacity["VCPU"] == 32
-    expected = {"mtty-1": 24, "mtty-2": 12, "mdpy-vga": 4, "mbochs-large": 4, "NVME-VF": 2}
+    expected = {"mtty-1": 24, "mtty-2": 12, "mdpy-vga": 4, "mbochs-large": 4, "NVME-VF": 2, "PAIRED": 1}
     assert {profile: host.available[profile] for profile in expected} == expected
+
+
+def test_systemd_runs_the_agent_in_its_sandbox(machine):
+    shown = machine.run("""
+        systemctl is-active earmark-agent
+        agent=$(systemctl show --value -p MainPID earmark-agent)
+        cat /proc/1/comm; grep NoNewPrivs /proc/$agent/status; grep -o ' /etc ro,' /proc/$agent/mountinfo
+    """)
+    assert shown.split() == ["active", "systemd", "NoNewPrivs:", "1", "/etc", "ro,"]
 
 
 def test_racing_claims_get_distinct_real_mdevs(machine):
@@ -173,3 +186,75 @@ def test_a_restart_of_libvirtd_spares_running_vms_even_with_the_hook_broken(mach
     )
     assert "paused" in state
     assert holders_of(machine, f"/sys/bus/mdev/devices/{running.devices[0].uuid}").startswith("qemu-system")
+
+
+def available(machine, profile):
+    return machine.client.get_host(NAME).available.get(profile, 0)
+
+
+@pytest.mark.full
+def test_a_shared_iommu_group_goes_whole_to_one_vm(machine):
+    claim = machine.claim("paired", "PAIRED")
+    with pytest.raises(NoFit):
+        machine.claim("second", "PAIRED")
+    machine.define("paired", machine.client.domain_xml(claim, definition("paired")))
+    machine.run("virsh start paired --paused")
+    for address in GROUP:
+        assert machine.run(f"readlink /sys/bus/pci/devices/{address}/driver").endswith("/vfio-pci")
+        assert holders_of(machine, f"/sys/bus/pci/devices/{address}").startswith("qemu-system")
+
+    machine.define("raw", with_qemu_device("raw", f"vfio-pci,host={GROUP[2][5:]}"))
+    assert "belongs to the claim paired" in machine.guest.attempt("virsh start raw").output
+    machine.run("virsh undefine raw; virsh destroy paired; virsh undefine paired")
+    machine.client.release("paired")
+    machine.wait_for(lambda: available(machine, "PAIRED") == 1)
+
+
+def with_qemu_device(name, device):
+    arguments = f"<qemu:arg value='-device'/><qemu:arg value='{device}'/>"
+    declared = "xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'"
+    return definition(name).replace(
+        "</domain>", f"<qemu:commandline {declared}>{arguments}</qemu:commandline></domain>"
+    )
+
+
+@pytest.mark.full
+def test_a_gpu_is_offered_once_the_kernel_would_give_it_and_no_process_has_it(machine):
+    qemu = f"""qemu-system-x86_64 -S -m 16 -nodefaults -display none -daemonize -pidfile /run/holder.pid \\
+        -device vfio-pci,host={BESIDE_A_DISK}"""
+    assert "is not viable" in machine.guest.attempt(qemu).output
+    assert available(machine, "CROWDED") == 0
+    assert f"with {DISK}, which the host's driver nvme uses" in machine.log("agent")
+
+    machine.run(f"echo {DISK} >/sys/bus/pci/drivers/nvme/unbind; {qemu}")
+    machine.wait_for(lambda: any("has it open" in remnant.reason for remnant in machine.remnants().values()))
+    assert available(machine, "CROWDED") == 0
+    machine.run("kill $(cat /run/holder.pid)")
+    machine.wait_for(lambda: available(machine, "CROWDED") == 1)
+
+
+@pytest.mark.full
+def test_the_doctor_finds_no_fault_in_the_setup_and_a_capture_replays_outside(machine):
+    checks = json.loads(machine.guest.attempt(f"{EARMARK} agent doctor --json").output)["checks"]
+    sound = {check["subject"] for check in checks if check["state"] == "ok"}
+    assert sound >= {"IOMMU", "Drivers", "libvirt", "Hook", "Unit", "Server"}
+    assert [check for check in checks if check["state"] == "problem" and DISK not in check["detail"]] == []
+
+    machine.run(f"{EARMARK} agent capture guest.zip")
+    replay = [*EARMARK.split(), "agent", "discover", "--json", "--capture", machine.directory / "guest.zip"]
+    outside = json.loads(subprocess.run(replay, capture_output=True, check=True).stdout)
+    assert outside == machine.json(f"{EARMARK} agent discover --json 2>/dev/null")
+
+
+@pytest.mark.full
+def test_systemd_stops_the_agent_cleanly_and_starts_it_again_after_a_crash(machine):
+    def shown(key):
+        return machine.run(f"systemctl show --value -p {key} earmark-agent")
+
+    machine.run("systemctl stop earmark-agent")
+    assert (shown("Result"), shown("ExecMainStatus")) == ("success", "0")
+    machine.run("systemctl start earmark-agent; systemctl kill --signal KILL earmark-agent")
+    claim = machine.claim("revived", "mtty-2")
+    machine.client.confirm("revived")
+    machine.wait_for(lambda: claim.devices[0].uuid in machine.mdevs())
+    assert shown("NRestarts") == "1"

@@ -37,5 +37,6 @@ def selinux_advice(sysfs: Sysfs) -> str | None:
     # Some policies apply the boolean to libvirt's network daemon alone.
     advice = "start a VM with a claim, and give `audit2allow` any denial that `ausearch -m avc` shows."
     if (sysfs.get("fs/selinux/booleans/virt_hooks_unconfined") or "").startswith("0"):
-        return f"Run `restorecon -R /etc/libvirt/hooks` and `setsebool -P virt_hooks_unconfined on`. Then {advice}"
+        first = "Run `restorecon -R /etc/libvirt/hooks` and `setsebool -P virt_hooks_unconfined on`."
+        return f"{first} Then {advice}"
     return f"To be sure, {advice}"
