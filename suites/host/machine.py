@@ -153,7 +153,8 @@ class Machine:
             secret = client.create_token(NAME, "host", host=NAME).secret
         (self.directory / "host.token").write_text(secret)
         subprocess.run([*EARMARK.split(), "agent", "install", "--root", self.directory], check=True)
-        modules = "earmark.agent.hook, earmark.agent.loop, earmark.agent.adopt, earmark.agent.doctor, httpcore, libvirt, pynvml, yaml"
+        ours = [f"earmark.agent.{name}" for name in ("hook", "loop", "adopt", "doctor", "capture")]
+        modules = ", ".join([*ours, "httpcore", "libvirt", "pynvml", "yaml"])
         subprocess.run([sys.executable, "-I", "-c", f"import {modules}"], check=True)
         additions = self.directory / "etc/systemd/system/earmark-agent.service.d"
         additions.mkdir()
