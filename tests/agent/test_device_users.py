@@ -1,13 +1,16 @@
 """Every way in which something other than a claim can hold a device."""
 
+import uuid
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
 
 import pytest
 
+from earmark import InvalidInput
 from earmark.agent.hypervisor import Libvirt
 from earmark.cli.app import run
 from earmark.client.domain_xml import Hostdev, merge, read_domain
+from tests.agent.fake_sysfs import T4
 from tests.agent.rig import StartFailed, definition
 from tests.agent.test_reports import adopted
 from tests.support.fleets import host as host_spec
@@ -213,10 +216,31 @@ def test_where_processes_cannot_be_read_no_card_on_vfio_is_offered(host, monkeyp
 
 
 def test_one_mdev_uuid_can_be_adopted_on_two_hosts(embedded, tmp_path):
-    device = {"profile": "T4-4Q", "card": GPU, "uuid": MDEV, "start": 0}
+    device = {"profile": "T4-4Q", "card": GPU, "uuid": MDEV}
     for name in ("h1", "h2"):
         embedded.put_host(name, host_spec(cards=[{"address": GPU, "model": "T4"}]))
         embedded.adopt(name, [{"name": name, "domain": CLAIM, "resources": {}, "devices": [device]}])
     with pytest.raises(SystemExit) as ended:
         run(["check", "--db", str(tmp_path / "earmark.db")])
     assert not ended.value.code
+
+
+def test_adopted_vgpus_with_no_start_are_a_violation_only_past_the_cards_room(with_card):
+    host = with_card(T4)
+    for name in ("a", "b"):
+        mdev = str(uuid.uuid4())
+        host.sysfs.make(host.gpu, "T4-8Q", uuid=mdev)
+        host.libvirt.define(definition(name, mdev))
+    assert [claim.devices[0].start for claim in adopted(host.settle()).claims] == [None, None]
+    assert (host.admin.violations(), host.view.available["T4-8Q"]) == ([], 0)
+    third = {"profile": "T4-8Q", "card": host.gpu.address, "uuid": MDEV}
+    host.admin.adopt("h1", [{"name": "c", "domain": CLAIM, "resources": {}, "devices": [third]}])
+    assert [violation.kind for violation in host.admin.violations()] == ["card"]
+
+
+def test_a_refused_adoption_leaves_a_foreign_device_counted(host):
+    host.libvirt.define(definition("old", GPU))
+    devices = [{"profile": "L4", "card": a, "address": a, "uuid": str(uuid.uuid4())} for a in (GPU, "gone")]
+    with pytest.raises(InvalidInput, match="has no card gone"):
+        host.settle().admin.adopt("h1", [{"name": "a", "domain": CLAIM, "resources": {}, "devices": devices}])
+    assert host.remnants == [("foreign", "L4")]

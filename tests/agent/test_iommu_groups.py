@@ -1,6 +1,7 @@
 """A claim owns all that must go with its device, and nothing that must go together is offered twice."""
 
 import shutil
+import uuid
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -253,3 +254,15 @@ def test_groups_that_would_be_offered_twice_are_refused(fleet, groups, cause):
     cards = [whole(GPU), whole(GPU2), {"address": OTHER, "model": "T4"}]
     with pytest.raises(InvalidInput, match=cause):
         fleet.put_host("h1", host_spec(cards=cards, iommu_groups=groups))
+
+
+def test_a_claim_never_has_one_function_of_a_group_while_another_is_on_offer(fleet):
+    grouped = host_spec(cards=[whole(GPU), whole(GPU2) | {"profiles": []}], iommu_groups=[[GPU, GPU2]])
+    fleet.put_host("h1", host_spec(cards=[whole(GPU2)]))
+    fleet.claim("a", vm(gpu="L4"))
+    with pytest.raises(InvalidInput, match=f"iommu_groups: A claim would have {GPU2} while {GPU}"):
+        fleet.put_host("h1", grouped)
+    fleet.put_host("h2", grouped)
+    device = {"profile": "L4", "card": GPU2, "address": GPU2, "uuid": str(uuid.uuid4())}
+    with pytest.raises(InvalidInput, match=f"devices: A claim would have {GPU2} while {GPU}"):
+        fleet.adopt("h2", [{"name": "b", "domain": str(uuid.uuid4()), "resources": {}, "devices": [device]}])

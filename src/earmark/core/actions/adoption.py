@@ -1,4 +1,4 @@
-"""Claims for VMs that exist already. They are facts, so they are booked whether or not they fit."""
+"""Claims for VMs that exist already. They are facts, so they are recorded whether or not they fit."""
 
 from collections import Counter
 
@@ -6,9 +6,10 @@ from msgspec.structs import asdict, replace
 
 from earmark.core.actions.claims import describe, owned_by_placement
 from earmark.core.actions.demands import demand_of
+from earmark.core.actions.iommu_groups import check_groups_are_held_whole
 from earmark.core.actions.turn import Turn
-from earmark.core.cards.states import addresses_of
 from earmark.core.model import Allocations, Claim, Device, Fleet, Holding, Host
+from earmark.core.rules import take
 from earmark.core.wire.agents import Adoptee
 from earmark.core.wire.claims import ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
@@ -25,7 +26,8 @@ def adopt(turn: Turn, host: Host, vm: Adoptee) -> Claim:
             raise Conflict(f"A different claim named {vm.name!r} exists.", code="claim_exists")
         return existing
     devices = tuple(Device(**asdict(device)) for device in vm.devices)
-    _take_over(fleet, host, devices)
+    check_groups_are_held_whole(host.record, devices, field="devices")
+    _stop_counting_as_foreign(fleet, host, devices)
     counts = Counter(device.profile for device in devices)
     wanted = [DeviceSpec(profile=profile, count=count) for profile, count in counts.items()]
     demand = demand_of(ShapeSpec(resources=vm.resources, devices=wanted))
@@ -40,30 +42,22 @@ def adopt(turn: Turn, host: Host, vm: Adoptee) -> Claim:
         updated_at=turn.now,
         fingerprint=fingerprint,
     )
-    fleet.put(claim)
+    if breach := take(fleet, [claim], kind="fact"):
+        if breach.cause == "device_taken":
+            raise Conflict(breach.detail, code="device_taken")
+        raise InvalidInput(f"devices: {breach.detail}", field="devices")
     turn.note(claim, "adopted", describe(fleet, claim.holding))
     return claim
 
 
-def _take_over(fleet: Fleet, host: Host, devices: tuple[Device, ...]) -> None:
-    """Check that the devices are no one else's, and stop counting them as foreign."""
+def _stop_counting_as_foreign(fleet: Fleet, host: Host, devices: tuple[Device, ...]) -> None:
     agent = fleet.agents.get(host.uuid)
-    remnants = agent.remnants if agent else ()
-    others = [*fleet.devices_on(host.uuid), *(r.device for r in remnants if r.state != "foreign")]
-    taken = {name for device in others for name in (device.uuid, device.address)}
-    cards = {card.address: card for card in host.cards}
-    for device in devices:
-        if device.card not in cards or device.address not in (addresses_of(cards[device.card]) or (None,)):
-            detail = f"devices: {host.name} has no card {device.card} with the function {device.address}."
-            raise InvalidInput(detail, field="devices")
-        for name in filter(None, (device.uuid, device.address)):
-            if name in taken:
-                raise Conflict(f"Device {name} on {host.name} is already taken.", code="device_taken")
-            taken.add(name)
     if agent is not None:
-        mine = {device.address or device.uuid for device in devices}
+        adopted = {device.address or device.uuid for device in devices}
         left = (
-            remnant for remnant in remnants if (remnant.device.address or remnant.device.uuid) not in mine
+            remnant
+            for remnant in agent.remnants
+            if remnant.state != "foreign" or (remnant.device.address or remnant.device.uuid) not in adopted
         )
         fleet.put(replace(agent, remnants=tuple(left)))
 

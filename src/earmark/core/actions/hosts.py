@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from earmark import limits
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
-from earmark.core.actions.iommu_groups import iommu_groups_from
+from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
 from earmark.core.actions.moves import end_move
 from earmark.core.actions.turn import Turn
 from earmark.core.model import Card, Host, HostRecord, HostState, Inventory, Provider, Term
@@ -32,6 +32,9 @@ def put_host(turn: Turn, name: str, spec: HostSpec) -> Host:
             raise InvalidInput(f"children: Two providers of the host are named {child!r}.", field="children")
     host = replace(old or HostRecord(root, native=True), cards=_cards(turn, spec, providers))
     host = replace(host, iommu_groups=iommu_groups_from(spec.iommu_groups, host.cards))
+    # An agent reports such a card as foreign instead.
+    if host.iommu_groups and turn.actor.role != "host" and root not in fleet.agents:
+        check_groups_are_held_whole(host, list(fleet.devices_on(root)), field="iommu_groups")
     _write_tree(turn, root, list(providers.values()))
     # An agent never changes what an operator set.
     if spec.labels is not None and (old is None or turn.actor.role != "host"):

@@ -1,15 +1,16 @@
 """A host's IOMMU groups. Each offers at most one of its functions, so the card rule keeps it to one VM."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from earmark.core.cards.states import addresses_of
-from earmark.core.model import Card
+from earmark.core.model import Card, Device, HostRecord
+from earmark.core.model.iommu import attached_with
 from earmark.core.wire.geometry import as_sysfs_spells
 from earmark.errors import InvalidInput
 
 
 def iommu_groups_from(written: list[list[str]], cards: Sequence[Card]) -> tuple[tuple[str, ...], ...]:
-    offered = offered_addresses(cards)
+    offered = _offered(cards)
     divided = {card.address for card in cards if card.mode != "passthrough"}
     seen = set[str]()
     groups = []
@@ -35,5 +36,17 @@ def iommu_groups_from(written: list[list[str]], cards: Sequence[Card]) -> tuple[
     return tuple(sorted(groups))
 
 
-def offered_addresses(cards: Sequence[Card]) -> set[str]:
+def check_groups_are_held_whole(host: HostRecord, held: Collection[Device], field: str) -> None:
+    """Whoever has any function of a group must have the one that is offered, or that would go to another."""
+    free = _offered(host.cards) - {device.address for device in held}
+    for device in held:
+        for offered in free.intersection(attached_with(host.iommu_groups, device.address)):
+            raise InvalidInput(
+                f"{field}: A claim would have {device.address} while {offered}, of the same IOMMU group, is "
+                "on offer. The function that a claim has must be the one that its group offers.",
+                field=field,
+            )
+
+
+def _offered(cards: Sequence[Card]) -> set[str]:
     return {address for card in cards if card.profiles != () for address in addresses_of(card) or ()}
