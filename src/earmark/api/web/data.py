@@ -24,6 +24,7 @@ from earmark.core.wire.decoding import decode
 from earmark.core.wire.fields import Body, Text
 from earmark.errors import NoFit, SearchLimit
 from earmark.ledger import Ledger
+from earmark.ledger.long_searches import TimedOperation
 
 _TILES_AT_ONCE = 500
 _NAMES_AT_ONCE = 10_000
@@ -229,6 +230,6 @@ async def fit(ledger: Ledger, actor: Principal, query: FitQuery) -> bytes:
         return msgspec.json.encode({"claim": claim_view(turn.fleet, claim)})
 
     try:
-        return await ledger.submit(attempt, actor, dry_run=True)
+        return await TimedOperation(ledger, attempt, actor, dry_run=True).decide()
     except (NoFit, SearchLimit) as refusal:
         return msgspec.json.encode({"refusal": refusal.problem()})
