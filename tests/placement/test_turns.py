@@ -121,3 +121,15 @@ def test_an_inventory_in_use_is_refused_in_the_words_that_novas_tests_match(api)
         "There was a conflict when trying to complete your request.\n\n "
         f"update conflict: Inventory for 'VCPU' on resource provider '{uid('h')}' in use.  "
     )
+
+
+def test_a_host_that_is_too_hard_for_a_turn_is_searched_on_a_copy(monkeypatch, steps):
+    whole = cloud().must("GET", QUERY)
+    monkeypatch.setattr(search, "_STEPS_AT_A_STRETCH", 2)
+    api = cloud()
+    steps.clear()
+    in_turns = []
+    run = api.memory.searches.run
+    api.memory.searches.run = lambda *args: in_turns.append(steps["all"]) or run(*args)
+    assert api.must("GET", QUERY) == whole
+    assert len(in_turns) == 1 and in_turns[0] < steps["all"] / 10

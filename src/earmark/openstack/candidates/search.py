@@ -11,7 +11,7 @@ import numpy as np
 from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.choices import lineage
-from earmark.core.index import measures
+from earmark.core.index import Deadline, measures
 from earmark.core.index.hosts import HostIndex
 from earmark.core.model import Demand, Fleet, Provider
 from earmark.errors import SearchLimit
@@ -22,6 +22,8 @@ from earmark.openstack.candidates.twins import Outline, Outlines, Stencil
 _STEPS_EARNED = 50
 # Steps that take as long as visiting one provider.
 _STEPS_IN_WORK = 2
+# A solver cannot be paused between two candidates. In a turn, it may take this many steps to find one.
+_STEPS_AT_A_STRETCH = 30_000
 _KEPT_QUESTIONS = 256
 _KEPT_BYTES = 128 * 1024 * 1024
 # What Python spends on a host's list, or on a candidate beside its text.
@@ -39,19 +41,28 @@ class TurnIsOver(Exception):
     """Ask again at the next turn, with the same Inquiry."""
 
 
+class TooHardForATurn(Exception):
+    """Ask again on a copy of the fleet, with an Inquiry that has a deadline."""
+
+
 class Inquiry:
     """One call's searches. Each turn starts again from the first host, and passes quickly over what is known.
 
     So the answer is that of the last turn's fleet, however many turns it took.
+    With a `deadline` it runs on a copy of the fleet, and takes no turns.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: Deadline | None = None) -> None:
+        self.deadline = deadline
         self.searches: dict[Question, _Search] = {}
         self._work_left = limits.CANDIDATE_WORK
         self._turns_left = limits.CANDIDATE_TURNS
 
     def spend(self, work: int) -> None:
         """Call this once the work's result has been noted."""
+        if self.deadline is not None:
+            self.deadline.check()
+            return
         self._work_left -= work
         if self._work_left > 0:
             return
@@ -306,14 +317,18 @@ class _Search:
             found = host_candidates(self._index.fleet, self._index.host(row), self._question, budget)
             solver = self._solvers[twins] = _Solver(found, row, outline.uuids)
         while True:
-            # A solver cannot be paused between two items, so no savings may make that stretch longer.
-            before = budget.left = min(max(budget.left, 0), limits.SEARCH_STEPS) + self._earning
+            before = min(max(budget.left, 0), limits.SEARCH_STEPS) + self._earning
+            withheld = 0 if inquiry.deadline else max(before - _STEPS_AT_A_STRETCH, 0)
+            budget.left = before - withheld
             try:
                 item = next(solver.items)
             except StopIteration:
                 twins.ended = True
             except SearchLimit:
+                if withheld:
+                    raise TooHardForATurn from None
                 self._stuck.add(twins)
+            budget.left += withheld
             work = len(self._names) + (before - budget.left) // _STEPS_IN_WORK
             if twins.ended or twins in self._stuck:
                 return work

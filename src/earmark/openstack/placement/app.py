@@ -29,11 +29,13 @@ from earmark.openstack.placement.policy import PROJECT_USAGES, Policy
 from earmark.openstack.placement.routing import (
     Handler,
     MethodNotAllowed,
+    OnACopy,
     PlacementCall,
     PlacementSettings,
     Query,
     Response,
     Route,
+    Step,
     document,
     find,
 )
@@ -107,16 +109,18 @@ class PlacementApi:
             version, names, scope["query_string"], content, scope.get("root_path", ""), self._settings
         )
         actor = identity.principal or Principal(identity.user, "service")
-        step: Response | Handler = route.handler
+        step: Step = route.handler
         try:
             while not isinstance(step, Response):
+                if isinstance(step, OnACopy):
+                    return await self._ledger.searches.run(step.work, limits.SEARCH_SECONDS)
                 step = await self._ledger.submit(partial(_at_turn, step, call), actor)
         except Misshapen as misshapen:
             raise await self._ledger.around.aside(misshapen.worded) from None
         return step
 
 
-def _at_turn(handler: Handler, call: PlacementCall, turn: Turn) -> "Response | Handler":
+def _at_turn(handler: Handler, call: PlacementCall, turn: Turn) -> Step:
     return handler(turn, call)
 
 

@@ -15,19 +15,21 @@ from msgspec.json import encode
 from earmark import limits
 from earmark.api.http import Pieces
 from earmark.core.actions import Turn
-from earmark.core.index import HostIndex
+from earmark.core.index import HostIndex, OutOfTime
 from earmark.core.model import Allocations, Fleet, Provider
+from earmark.errors import SearchLimit
 from earmark.openstack.actions.provider_terms import in_order
 from earmark.openstack.candidates.on_host import Mappings
-from earmark.openstack.candidates.search import Found, Inquiry, TurnIsOver, candidates
+from earmark.openstack.candidates.search import Found, Inquiry, TooHardForATurn, TurnIsOver, candidates
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.demands import asked_in, group_count
 from earmark.openstack.placement.names import resolved
 from earmark.openstack.placement.routing import (
     PIECE_ITEMS,
-    Handler,
+    OnACopy,
     PlacementCall,
     Response,
+    Step,
     route,
     with_commas,
 )
@@ -54,19 +56,30 @@ class _Spelling(NamedTuple):
 
 
 @route("GET /allocation_candidates", "allocation_candidates:list", versions.CANDIDATES)
-def list_candidates(turn: Turn, call: PlacementCall) -> "Response | Handler":
+def list_candidates(turn: Turn, call: PlacementCall) -> Step:
     seed = random.getrandbits(64) if call.settings.randomize_allocation_candidates else None
     return _take_turn(Inquiry(), seed, turn, call)
 
 
-def _take_turn(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall) -> "Response | Handler":
+def _take_turn(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall) -> Step:
     try:
-        return _answer(inquiry, seed, turn, call)
+        return _answer(inquiry, seed, turn.index, turn.now, call)
     except TurnIsOver:
         return partial(_take_turn, inquiry, seed)
+    except TooHardForATurn:
+        return OnACopy(partial(_answer_in_time, seed, turn.now, call))
 
 
-def _answer(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall) -> Response:
+def _answer_in_time(seed: int | None, now: float, call: PlacementCall, index: HostIndex) -> Response:
+    try:
+        return _answer(Inquiry(index.deadline), seed, index, now, call)
+    except OutOfTime:
+        raise SearchLimit("The search ran out of time. Ask for fewer request groups.") from None
+
+
+def _answer(
+    inquiry: Inquiry, seed: int | None, index: HostIndex, now: float, call: PlacementCall
+) -> Response:
     version = call.version
     settings = call.settings
     asked = asked_in(call.query_string, version)
@@ -74,9 +87,9 @@ def _answer(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall)
     if settings.max_allocation_candidates > 0:
         cap = min(cap, settings.max_allocation_candidates)
     found = Found([], True)
-    if (demand := resolved(turn.index, inquiry, asked)) is not None:
+    if (demand := resolved(index, inquiry, asked)) is not None:
         found = candidates(
-            turn.index,
+            index,
             inquiry,
             demand,
             _Spelling(version >= versions.ALLOCATIONS_BY_UUID, version >= versions.MAPPINGS),
@@ -88,14 +101,14 @@ def _answer(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall)
     summaries: Iterable[bytes]
     if version >= versions.NESTED_CANDIDATES:
         roots = {root: None for candidate in offered for root in candidate.roots}
-        summaries = turn.index.companion(_TreeSummaries).of(roots, inquiry)
+        summaries = index.companion(_TreeSummaries).of(roots, inquiry)
     else:
         uuids = {uuid: None for candidate in offered for uuid in candidate.providers}
-        providers = _with_usage(turn.fleet, [turn.fleet.providers[uuid] for uuid in uuids])
+        providers = _with_usage(index.fleet, [index.fleet.providers[uuid] for uuid in uuids])
         summaries = (_summaries([provider], version, asked.demand.resources) for provider in providers)
     body = _body([candidate.text for candidate in offered], summaries)
     is_whole = found.sure and len(offered) == len(found.candidates)
-    return Response(200, body, turn.now, headers=() if is_whole else _INCOMPLETE)
+    return Response(200, body, now, headers=() if is_whole else _INCOMPLETE)
 
 
 def _body(texts: list[bytes], summaries: Iterable[bytes]) -> bytes | Pieces:

@@ -19,9 +19,9 @@ from earmark.openstack.placement.names import check_provider_filters
 from earmark.openstack.placement.routing import (
     NO_CONTENT,
     PIECE_ITEMS,
-    Handler,
     PlacementCall,
     Response,
+    Step,
     document,
     route,
     with_commas,
@@ -95,7 +95,7 @@ def _view(provider: Provider, call: PlacementCall) -> dict[str, object]:
 
 
 @route("GET /resource_providers", "resource_providers:list")
-def list_providers(turn: Turn, call: PlacementCall) -> "Response | Handler":
+def list_providers(turn: Turn, call: PlacementCall) -> Step:
     fleet = turn.fleet
     query = call.query(_list_query(call.version))
     aggregates = filters.aggregates_in(query, "member_of", call.version)
@@ -114,9 +114,7 @@ def list_providers(turn: Turn, call: PlacementCall) -> "Response | Handler":
             and all(n <= fleet.free(provider, c) and provider.inventories[c].allows(n) for c, n in amounts)
         )
 
-    def sift(
-        start: int, earlier: list[list[Provider]], turn: Turn, call: PlacementCall
-    ) -> "Response | Handler":
+    def sift(start: int, earlier: list[list[Provider]], turn: Turn, call: PlacementCall) -> Step:
         end = start + at_once
         found = [*earlier, [provider for provider in pool[start:end] if passes(turn.fleet, provider)]]
         if end < len(pool):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from earmark import limits
 from earmark.api.http import Pieces
 from earmark.core.actions import Turn
+from earmark.core.index import HostIndex
 from earmark.errors import EarmarkError, InvalidInput, NotFound
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.shapes import Shape
@@ -101,8 +102,15 @@ def with_commas(items: Iterable[bytes]) -> Iterator[bytes]:
         comma = b","
 
 
+class OnACopy(NamedTuple):
+    """A read that no turn has time for."""
+
+    work: Callable[[HostIndex], Response]
+
+
 # A read that is more than one turn's work returns the handler for its next turn.
-Handler = Callable[[Turn, PlacementCall], "Response | Handler"]
+Handler = Callable[[Turn, PlacementCall], "Step"]
+Step: TypeAlias = Response | Handler | OnACopy
 H = TypeVar("H", bound=Handler)
 
 
