@@ -24,3 +24,10 @@ def test_inside_nova(module):
     subset = "" if os.environ.get("FULL") else CASES[module]
     runner = [ENVIRONMENT / "bin/python", HERE.parent / "nova_functional.py"]
     subprocess.run([*runner, "--path", HERE / "functional", "-k", subset, module], check=True)
+
+
+@pytest.mark.skipif(not os.environ.get("FULL"), reason="setup-oldest installs that Nova only with FULL=1.")
+@pytest.mark.parametrize("module", ["mdev_cases", "vf_cases", "filter_cases"])
+def test_inside_the_oldest_nova_on_python_3_9(module):
+    runner = [ENVIRONMENT.with_name("openstack-oldest") / "bin/python", HERE.parent / "nova_functional.py"]
+    subprocess.run([*runner, "--path", HERE / "functional", module], check=True)

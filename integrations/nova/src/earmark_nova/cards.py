@@ -4,6 +4,8 @@ Every free VF says that it has room for one mdev until the card is full, and the
 with 16 VFs seems to hold 16 A100-20C, and holds 2.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

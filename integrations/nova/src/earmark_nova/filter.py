@@ -1,5 +1,7 @@
 """The scheduler filter. Earmark learns each instance's group here, and enforces it at the claim."""
 
+from __future__ import annotations
+
 import collections
 import functools
 import os
@@ -24,6 +26,7 @@ LOG = log.getLogger(__name__)
 HARD_POLICIES = ("affinity", "anti-affinity")
 # In a large cloud nearly every list is cut, and only a hard group is likely to suffer from it.
 SECONDS_BETWEEN_WARNINGS = 600
+_WRONG_ADDRESS = ": is [earmark] url, or else [placement], pointed at Earmark's native API?"
 
 
 def _forget_inherited_client() -> None:
@@ -82,14 +85,13 @@ class EarmarkFilter(filters.BaseHostFilter):
         return utils.get_ksa_adapter("placement")
 
     def _ask(self, instance: str, question: dict[str, Any]) -> Any:
+        url = f"{(CONF.earmark.url or '').rstrip('/')}/v1/nova/instances/{instance}"
         try:
-            response = self._earmark.put(
-                f"/v1/nova/instances/{instance}", json=question, timeout=CONF.earmark.timeout
-            )
+            response = self._earmark.put(url, json=question, timeout=CONF.earmark.timeout)
         except keystone_errors.ClientException as error:
             raise NoAnswer(f"could not be reached ({error})") from error
         if response.status_code != 200:
-            doubt = ": is [placement] pointed at Earmark?" if response.status_code == 404 else ""
+            doubt = _WRONG_ADDRESS if response.status_code == 404 else ""
             raise NoAnswer(f"answered {response.status_code} ({response.text[:500]!r}){doubt}")
         try:
             answer = response.json()

@@ -1,4 +1,4 @@
-"""The [earmark] section of nova.conf. The address and credentials are those of [placement]."""
+"""The [earmark] section of nova.conf. The credentials are those of [placement]."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ from oslo_config import cfg
 
 GROUP = "earmark"
 OPTIONS = [
+    cfg.URIOpt(
+        "url",
+        schemes=("http", "https"),
+        help="Earmark's native API, if it has an address of its own. By default, the Placement endpoint.",
+    ),
     cfg.FloatOpt(
         "timeout",
         default=10.0,

@@ -1,5 +1,6 @@
 """The filter and Earmark's group rules, driven by Nova's own scheduler, conductor and computes."""
 
+import os
 import socket
 from unittest import mock
 
@@ -119,7 +120,6 @@ class Flows(WithFilter, GroupCase):
         self.act(servers[1], "os-migrateLive", {"host": "c", "block_migration": "auto"})
         self.assertEqual(("ACTIVE", "c"), self.placed(servers[1]))
         self.assertEqual(("ACTIVE", "c"), force(servers[0], "c"))
-        self.live_migrations_end()
 
     def test_a_boot_by_zone_and_host_meets_only_the_late_check_and_counts_until_deleted(self):
         self.flags(disable_group_policy_check_upcall=False, group="workarounds")
@@ -190,6 +190,18 @@ class Flows(WithFilter, GroupCase):
         self.assertIn(
             f"already has 2 members of anti-affinity group 'nova:{group}'", self.stdlog.logger.output
         )
+
+
+class EarmarkHasItsOwnAddress(WithFilter, GroupCase):
+    def earmark_url(self):
+        return os.environ["PLACEMENT_URL"] + "/only-placement"
+
+    def test_the_filter_calls_the_url_in_its_own_section(self):
+        self.plain_hosts(a=8192)
+        self.assertEqual(("ERROR", None), self.placed(self.join(self.group("affinity"))))
+        self.assertIn("is [earmark] url", self.stdlog.logger.output)
+        self.flags(url=os.environ["PLACEMENT_URL"], group="earmark")
+        self.assertEqual(("ACTIVE", "a"), self.placed(self.join(self.group("affinity"))))
 
 
 class EarmarkIsSilent(WithFilter, GroupCase):

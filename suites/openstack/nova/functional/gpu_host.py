@@ -1,17 +1,21 @@
 """Nova's in-process cloud on fake libvirt, with what the driver's cases need to see and to hold up."""
 
 import collections
+import inspect
 import threading
 import time
 import uuid
 from pathlib import Path
 
 import fixtures
+from nova.privsep import libvirt as privsep
 from nova.tests.fixtures import libvirt as fake
 from nova.tests.functional.libvirt import base
+from nova.virt.libvirt import LibvirtDriver
 from nova.virt.libvirt import utils as libvirt_utils
 
 PATIENCE_SECONDS = 180
+AT_REST = {"cancelled", "completed", "confirmed", "done", "error", "failed", "finished", "reverted"}
 OURS, STOCK = "earmark.LibvirtDriver", "libvirt.LibvirtDriver"
 
 
@@ -101,11 +105,19 @@ class GpuCase(base.ServersTestBase):
             fixtures.MockPatch("nova.virt.libvirt.LibvirtDriver._get_instance_disk_info", return_value=[])
         )
         self.useFixture(fixtures.MockPatch("os.rename"))
-        self.useFixture(fixtures.MonkeyPatch("nova.virt.libvirt.LibvirtDriver._create_mdev", _create_mdev))
+        if hasattr(LibvirtDriver, "_create_mdev"):
+            self.useFixture(fixtures.MockPatchObject(LibvirtDriver, "_create_mdev", create_mdev))
+        else:
+            self.useFixture(fixtures.MockPatchObject(privsep, "create_mdev", self._create_mdev_in_sysfs))
         self.sysfs = Path(self.useFixture(fixtures.TempDir()).path)
         self.useFixture(fixtures.MonkeyPatch("earmark_nova.cards.PCI_DEVICES", self.sysfs))
         # A numbered group, which Nova's own repairs do not recognise as a vGPU.
         self.flavor = self._create_flavor(memory_mb=512, vcpu=1, extra_spec={"resources1:VGPU": "1"})
+
+    def _create_mdev_in_sysfs(self, address, mdev_type, uuid=None):
+        """Nova 29's way. It does not say on which host, so the caller's frame is asked."""
+        driver = inspect.currentframe().f_back.f_locals["self"]
+        return create_mdev(driver, "pci_" + address.replace(":", "_").replace(".", "_"), mdev_type)
 
     def _setup_compute_service(self):
         self.flags(compute_driver=self.DRIVER)
@@ -133,17 +145,22 @@ class GpuCase(base.ServersTestBase):
         self.api.post_server_action(server["id"], {action: body})
 
     def settled(self, server, status=None):
+        """The server, once it and its migrations are at rest.
+
+        Nova clears a server's task before it has set its host, cleaned its source and ended its migration.
+        """
+
         def quiet():
             now = self.api.get_server(server["id"])
             busy = now["OS-EXT-STS:task_state"] or now["status"] == "BUILD"
             return not busy and status in (None, now["status"]) and now
 
-        return wait_for(quiet, f"server {server['id']} to be {status or 'settled'}")
+        def migrations_ended():
+            own = (row for row in self.api.get_migrations() if row["instance_uuid"] == server["id"])
+            return {row["status"] for row in own} <= AT_REST
 
-    def live_migrations_end(self):
-        """The source goes on cleaning up after the server has settled."""
-        ended = {"completed", "error"}
-        wait_for(lambda: {row["status"] for row in self.api.get_migrations()} <= ended, "the migrations")
+        what = f"server {server['id']} to be {status or 'settled'}"
+        return wait_for(lambda: quiet() and migrations_ended() and quiet(), what)
 
     def delete(self, server):
         self.api.delete_server(server["id"])
@@ -163,7 +180,7 @@ class GpuCase(base.ServersTestBase):
         return [m for m, count in collections.Counter(own[0] for own in mdevs.values()).items() if count > 1]
 
 
-def _create_mdev(driver, dev_name, mdev_type, **_):
+def create_mdev(driver, dev_name, mdev_type, **_):
     connection = driver._host.get_connection()
     parent = connection.pci_info.devices[dev_name]
     if isinstance(parent, Vf):

@@ -62,7 +62,6 @@ class Races:
         self.act(server, "os-migrateLive", {"host": "b", "block_migration": "auto"})
         self.boot_a_rival(matching, "b")
         self.assertEqual("b", self.settled(server, "ACTIVE")["OS-EXT-SRV-ATTR:host"])
-        self.live_migrations_end()
         self.judge(self.shared(destination, guests=2))
 
     def test_suspend(self):

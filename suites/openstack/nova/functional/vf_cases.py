@@ -1,6 +1,6 @@
 """VFs that advertise room which their card lacks (Launchpad 2041519)."""
 
-from gpu_host import STOCK, GpuCase, Pause
+from gpu_host import STOCK, GpuCase, Pause, create_mdev
 from nova.conf import CONF, devices
 
 
@@ -39,7 +39,7 @@ class ByCard(VfCase):
     def test_idle_mdevs_count_against_their_card(self):
         cards = self.a100s()
         driver = self.add_host("a", cards)
-        driver._create_mdev(cards[0].vfs[9].name, "nvidia-11")
+        create_mdev(driver, cards[0].vfs[9].name, "nvidia-11")
         self._run_periodics()
         self.assertIn(f"a_{cards[0].vfs[9].name}", self.providers())
         for _ in range(4):
