@@ -1,7 +1,11 @@
+import json
+import shlex
 import uuid
 
 import pytest
 
+from earmark.cli.app import run
+from earmark.cli.common import Where
 from earmark.core.model import Claim, Holding, Inventory, Provider
 from earmark.core.wire.nova import PUT_NOVA_INSTANCE
 from earmark.errors import Conflict
@@ -88,3 +92,18 @@ def nova(memory):
     for name in ("h1", "h2", "h3"):
         nova.add_host(name)
     return nova
+
+
+@pytest.fixture
+def command(fleet, monkeypatch, capsys):
+    """Runs a command line on the fleet in memory, checks its exit code, and returns its JSON."""
+    monkeypatch.setattr(Where, "open", lambda *_, **__: fleet)
+
+    def run_line(line, code=0):
+        with pytest.raises(SystemExit) as end:
+            run(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert end.value.code == code, out + err
+        return json.loads(out)
+
+    return run_line

@@ -1,6 +1,6 @@
 """Which domain holds which device, from libvirt's definitions and a survey of the cards."""
 
-from earmark.agent.cards import model_of
+from earmark.agent.cards import card_specs, model_of
 from earmark.agent.drivers import Context, Present
 from earmark.agent.environment import Clock
 from earmark.agent.hardware import Survey
@@ -8,6 +8,7 @@ from earmark.agent.hypervisor import Guest
 from earmark.agent.skipped import on_skipped_cards
 from earmark.agent.sysfs import PCI
 from earmark.core.model import Evidence, SeenDevice, SeenDomain
+from earmark.core.wire.geometry import card_of
 
 
 def attachable(context: Context, survey: Survey) -> dict[str, Present]:
@@ -46,7 +47,8 @@ def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, 
     idle = tuple(_seen(thing) for source, thing in existing.items() if source not in named)
     # Taken from the clock, so that the agent and the command need share no counter.
     sequence = int(clock.uptime() * 1_000_000)
-    return Evidence(context.settings.host, boot_id, sequence, clock.wall(), domains, idle)
+    cards = tuple(card_of(spec, "cards") for spec in card_specs(context, survey))
+    return Evidence(context.settings.host, boot_id, sequence, clock.wall(), domains, idle, cards)
 
 
 def _by_source(things: list[Present]) -> dict[str, Present]:

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option
-from earmark.cli.plans import print_stuck
+from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
+from earmark.cli.with_nova import PANEL, AskNova, OsCloud, survey_of
+from earmark.client import Client
 from earmark.core.wire.capacity import Capacity, Resilience
 from earmark.core.wire.claims import ShapeSpec
 from earmark.errors import InvalidInput
@@ -34,6 +37,12 @@ def capacity(
     group: flags.Groups = None,
     trait: flags.Traits = None,
     label: flags.Labels = None,
+    flavor: Annotated[str | None, option("--flavor", "NAME", "One of Nova's, as the shape.", PANEL)] = None,
+    for_project: Annotated[
+        str | None, option("--for-project", "ID", "With --flavor: count this project's own hosts too.", PANEL)
+    ] = None,
+    nova: AskNova = False,
+    os_cloud: OsCloud = None,
     survive: Annotated[
         str | None, option("--survive", "SCOPE", "Ask instead about the loss of any one host, or rack.")
     ] = None,
@@ -48,15 +57,20 @@ def capacity(
 ) -> None:
     """How many more VMs of a shape fit, or whether the fleet survives a failure."""
     shape = flags.shape_from(ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
-    if bool(shape) == bool(survive):
+    if bool(shape or flavor) == bool(survive):
         raise InvalidInput("Give either a shape, such as --vcpu 8, or --survive with `host` or a label.")
+    if flavor and shape.keys() - {"groups", "traits", "labels"}:
+        raise InvalidInput("--flavor gives the sizes. Only --group, --trait and --label go with it.")
+    if for_project and not flavor:
+        raise InvalidInput("--for-project needs --flavor.")
     what_if = {"add": _hosts_in(add), "add_like": _copies(add_like), "remove": remove or []}
     with where.open(timeout=_WAIT_SECONDS) as client:
-        answer = (
-            client.resilience(what_if | {"scope": survive})
-            if survive
-            else client.capacity(what_if | {"shape": shape})
-        )
+        question = what_if | ({"scope": survive} if survive else {"shape": shape})
+        answer: Capacity | Resilience
+        if nova or os_cloud or flavor:
+            answer = _ask_with_nova(client, question, flavor, for_project, os_cloud)
+        else:
+            answer = client.resilience(question) if survive else client.capacity(question)
     if as_json:
         print_json(answer)
     else:
@@ -65,8 +79,30 @@ def capacity(
             _print_capacity(answer)
         else:
             _print_resilience(answer, survive or "")
+        print_notes(answer.notes)
     if isinstance(answer, Resilience) and not answer.survives:
         raise typer.Exit(Exit.REFUSED)
+
+
+def _ask_with_nova(
+    client: Client, question: dict[str, Any], flavor: str | None, project: str | None, os_cloud: str | None
+) -> Capacity | Resilience:
+    """Servers are read only where they would have to move."""
+    survey = survey_of(os_cloud)
+    if flavor:
+        given = question["shape"]
+        shape = msgspec.to_builtins(survey.flavor_shape(flavor, project))
+        traits = [*shape.get("traits", ()), *given.get("traits", ())]
+        question = question | {"shape": shape | given | {"traits": traits}}
+    removed = survey.nodes_named(question["remove"])
+    question = question | {"remove": [node.name for node in removed]}
+    answer: Capacity | Resilience
+    if "scope" in question:
+        answer = client.nova_resilience(question, survey.cloud(survey.servers_on(None)))
+    else:
+        answer = client.nova_capacity(question, survey.cloud(survey.servers_on(removed)))
+    answer.notes += survey.notes()
+    return answer
 
 
 def _hosts_in(paths: list[Path] | None) -> list[Any]:

@@ -1,6 +1,7 @@
 """`earmark plan` and `earmark drain`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,8 +9,14 @@ from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, option
 from earmark.cli.printing import plural, print_refusal, print_table, say
+from earmark.cli.with_nova import PANEL, AskNova, OsCloud, drain_with_nova, plan_with_nova
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.plans import Plan, Stuck
+from earmark.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from earmark.cli.migrating import Migration
+    from earmark.openstack.compute.draining import NovaMigration
 
 app = typer.Typer()
 goals = typer.Typer(help="Work out which claims to move. Nothing is changed.", no_args_is_help=True)
@@ -30,10 +37,12 @@ def plan_drain(
     hosts: flags.HostNames,
     keep: Keep = None,
     max_moves: MaxMoves = 1000,
+    nova: AskNova = False,
+    os_cloud: OsCloud = None,
     as_json: AsJson = False,
 ) -> None:
     """Empty hosts."""
-    _show(where, "drain", hosts, keep, max_moves, as_json)
+    _show(where, _spec("drain", hosts, keep, max_moves), nova, os_cloud, as_json)
 
 
 @goals.command("make-room", epilog="Example: earmark plan make-room --vcpu 32 --gpu 4xA100-40C")
@@ -53,11 +62,14 @@ def make_room(
     host: Scope = None,
     keep: Keep = None,
     max_moves: MaxMoves = 1000,
+    nova: AskNova = False,
+    os_cloud: OsCloud = None,
     as_json: AsJson = False,
 ) -> None:
     """Make room for a request that fragmentation blocks."""
     claim = flags.shape_from(ClaimSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
-    _show(where, "make-room", host, keep, max_moves, as_json, claim=claim, count=count)
+    spec_of_plan = _spec("make-room", host, keep, max_moves) | {"claim": claim, "count": count}
+    _show(where, spec_of_plan, nova, os_cloud, as_json)
 
 
 def _add_goal(goal: str, about: str) -> None:
@@ -68,9 +80,11 @@ def _add_goal(goal: str, about: str) -> None:
         host: Scope = None,
         keep: Keep = None,
         max_moves: MaxMoves = 1000,
+        nova: AskNova = False,
+        os_cloud: OsCloud = None,
         as_json: AsJson = False,
     ) -> None:
-        _show(where, goal, host, keep, max_moves, as_json)
+        _show(where, _spec(goal, host, keep, max_moves), nova, os_cloud, as_json)
 
 
 _add_goal("consolidate", "Empty as many hosts as possible.")
@@ -89,13 +103,39 @@ def drain(
         str | None,
         option("--exec", "COMMAND", "Migrates one VM. No shell runs it. It takes {claim}, {from} and {to}."),
     ] = None,
+    migrate: Annotated[
+        bool, typer.Option("--migrate", help="Have Nova migrate the servers.", rich_help_panel=PANEL)
+    ] = False,
+    cold: Annotated[
+        bool, typer.Option("--cold", help="Restart running servers to move them.", rich_help_panel=PANEL)
+    ] = False,
+    timeout: Annotated[
+        float,
+        typer.Option(min=1, metavar="SECONDS", help="The wait for one migration.", rich_help_panel=PANEL),
+    ] = 3600,
     keep: Keep = None,
+    nova: AskNova = False,
+    os_cloud: OsCloud = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cordon hosts and move their VMs away, one by one. Without --exec, only show the plan."""
-    if command is None:
-        _show(where, "drain", hosts, keep, 1000, as_json)
-        return
+    """Cordon hosts and move their VMs away, one by one. Without --exec or --migrate, only show the plan."""
+    if command is not None and (migrate or nova or os_cloud):
+        raise InvalidInput("--exec is for native hosts. To have Nova move its servers, give only --migrate.")
+    if cold and not migrate:
+        raise InvalidInput("--cold needs --migrate.")
+    if migrate:
+        with where.open(timeout=_WAIT_SECONDS) as client:
+            done, left, signal = drain_with_nova(
+                client, hosts, keep or [], os_cloud, cold=cold, timeout=timeout
+            )
+        _end_drain(hosts, done, left, signal, as_json)
+    elif command is not None:
+        _drain_by_command(where, hosts, command, keep or [], as_json)
+    else:
+        _show(where, _spec("drain", hosts, keep, 1000), nova, os_cloud, as_json)
+
+
+def _drain_by_command(where: Where, hosts: list[str], command: str, keep: list[str], as_json: bool) -> None:
     from earmark.cli.migrating import Command, Drain, Migration
 
     runner = Command(command)
@@ -115,22 +155,46 @@ def drain(
             )
 
     with where.open(timeout=_WAIT_SECONDS) as client, runner.interruptible():
-        left = Drain(client, hosts, runner, report).run(keep or [])
+        left = Drain(client, hosts, runner, report).run(keep)
+    if any(move.owner == "placement" for move in left.moves):
+        left.notes.append(
+            "--exec moves no server of Nova's, as Nova would not know of it. "
+            "Run `earmark drain` with --migrate, and Nova carries the moves out."
+        )
+    _end_drain(hosts, migrations, left, runner.interrupted, as_json)
+
+
+def _end_drain(
+    hosts: list[str],
+    migrations: Sequence["Migration | NovaMigration"],
+    left: Plan,
+    signal: int | None,
+    as_json: bool,
+) -> None:
+    unfinished = bool(left.moves or left.stuck) or any(each.outcome == "unknown" for each in migrations)
     if as_json:
-        print_json({"migrations": migrations, "moves": left.moves, "stuck": left.stuck})
-    elif left.moves or left.stuck:
+        print_json({"migrations": migrations, "moves": left.moves, "stuck": left.stuck, "notes": left.notes})
+    elif unfinished:
         _print(left)
     else:
         say(f"Drained {', '.join(hosts)}.", "green")
-    if runner.interrupted:
-        raise typer.Exit(_INTERRUPTED + runner.interrupted)
-    raise typer.Exit(Exit.REFUSED if left.moves or left.stuck else Exit.DONE)
+    if signal:
+        raise typer.Exit(_INTERRUPTED + signal)
+    raise typer.Exit(Exit.REFUSED if unfinished else Exit.DONE)
 
 
-def _show(where: Where, goal: str, hosts: Texts, keep: Texts, most: int, as_json: bool, **more: Any) -> None:
-    spec = {"goal": goal, "hosts": hosts or [], "keep": keep or [], "max_moves": most, **more}
+def _spec(goal: str, hosts: Texts, keep: Texts, most: int) -> dict[str, Any]:
+    return {"goal": goal, "hosts": hosts or [], "keep": keep or [], "max_moves": most}
+
+
+def _show(where: Where, spec: dict[str, Any], nova: bool, os_cloud: str | None, as_json: bool) -> None:
     with where.open(timeout=_WAIT_SECONDS) as client:
-        plan = client.plan(spec)
+        plan = plan_with_nova(client, spec, os_cloud) if nova or os_cloud else client.plan(spec)
+    if not (nova or os_cloud) and any(move.owner == "placement" for move in plan.moves):
+        plan.notes.append(
+            "The names, flavors, zones and states of Nova's servers are not known, so each keeps to hosts "
+            "with its own host's aggregates and custom traits. Add --nova to ask Nova for them."
+        )
     if as_json:
         print_json(plan)
     else:
@@ -150,6 +214,12 @@ def _print(plan: Plan) -> None:
     print_stuck(plan.stuck)
     if not plan.complete:
         say("The plan stopped at a limit. Plan again after these moves.", "yellow", err)
+    print_notes(plan.notes)
+
+
+def print_notes(notes: list[str]) -> None:
+    for note in notes:
+        say(note, "yellow", err)
 
 
 def print_stuck(stuck: list[Stuck]) -> None:

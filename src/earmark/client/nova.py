@@ -1,9 +1,12 @@
-"""Client methods for Nova's server groups."""
+"""Client methods for Nova's server groups, and for plans that go by what Nova knows."""
 
 from collections.abc import Iterable
 
 from earmark.client.calling import Calls, Data
+from earmark.core.wire.capacity import Capacity, Resilience
 from earmark.core.wire.nova import LOAD_NOVA_GROUPS, ServerGroupsLoaded, ServerGroupSpec
+from earmark.core.wire.nova_plans import NOVA_CAPACITY, NOVA_PLAN, NOVA_RESILIENCE, NovaCloud
+from earmark.core.wire.plans import Plan
 
 
 class NovaCalls(Calls):
@@ -12,3 +15,15 @@ class NovaCalls(Calls):
     ) -> ServerGroupsLoaded:
         """Join servers to their groups where they are. With `prune`, drop the server groups not listed."""
         return self._call(LOAD_NOVA_GROUPS, {"groups": list(groups), "prune": prune}, dry_run=dry_run)
+
+    def nova_plan(self, spec: Data, cloud: NovaCloud | Data) -> Plan:
+        """As `plan`, within the zones, aggregates, traits and groups of `cloud`."""
+        return self._call(NOVA_PLAN, {**spec, "cloud": cloud})
+
+    def nova_capacity(self, spec: Data, cloud: NovaCloud | Data) -> Capacity:
+        """As `capacity`, on the compute nodes of `cloud`."""
+        return self._call(NOVA_CAPACITY, {**spec, "cloud": cloud})
+
+    def nova_resilience(self, spec: Data, cloud: NovaCloud | Data) -> Resilience:
+        """As `resilience`, within the zones, aggregates, traits and groups of `cloud`."""
+        return self._call(NOVA_RESILIENCE, {**spec, "cloud": cloud})

@@ -1,6 +1,5 @@
 """An existing placement.conf, read by oslo.config as Placement reads it."""
 
-import codecs
 import dataclasses
 import re
 import tempfile
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from earmark.api.cors import Cors
 from earmark.errors import InvalidInput, did_you_mean
+from earmark.files.text import read_text
 from earmark.openstack.placement.routing import PlacementSettings
 
 if TYPE_CHECKING:
@@ -174,18 +174,6 @@ def _anchor_policy(conf: "cfg.ConfigOpts", folders: list[Path]) -> None:
 
 def _write_copy(path: Path, copy: Path) -> None:
     try:
-        copy.write_text(re.sub(r"(?m)^[#;].*", "#", _text_of(path)))
+        copy.write_text(re.sub(r"(?m)^[#;].*", "#", read_text(path)))
     except UnicodeError:
         raise InvalidInput(f"{path} has a value that this locale cannot hold. Set LANG=C.UTF-8.") from None
-
-
-def _text_of(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}") from None
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    try:
-        return raw.decode(encoding)
-    except UnicodeError:
-        raise InvalidInput(f"Cannot read {path}: save it as UTF-8.") from None

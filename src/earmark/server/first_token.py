@@ -10,6 +10,7 @@ from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.tokens import add_token, digest_of
 from earmark.core.wire.tokens import TokenSpec
 from earmark.errors import InvalidInput
+from earmark.files.text import read_text
 from earmark.ledger import Ledger
 
 _log = logging.getLogger("earmark.server")
@@ -48,9 +49,9 @@ def _secret_at(path: Path) -> str:
     try:
         if not path.exists() or not path.stat().st_size:
             _create(path)
-        secret = path.read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
         raise InvalidInput(f"Cannot use the token file {path}: {error}") from None
+    secret = read_text(path).strip()
     if len(secret) < _SHORTEST_SECRET or not (secret.isascii() and secret.isprintable()):
         raise InvalidInput(
             f"{path} must hold one token of {_SHORTEST_SECRET} or more ASCII characters, or be absent."

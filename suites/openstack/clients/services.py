@@ -67,13 +67,22 @@ def _gunicorn(listener, application, folder, workers, **variables):
 
 def stock_placement(folder, database, *, workers=1, options=""):
     """A context that gives the URL. `folder` gets its placement.conf."""
+    conf = write_placement_conf(folder, database, options)
+    _run(folder, "placement.cmd.manage:main", "--config-file", conf, "db", "sync")
+    return serve_placement(folder, workers)
+
+
+def write_placement_conf(folder, database, options=""):
     for plain, named in _DRIVERS.items():
         database = database.replace(plain, named)
     conf = folder / "placement.conf"
     conf.write_text(
         f"[api]\nauth_strategy = noauth2\n[placement_database]\nconnection = {database}\n{options}"
     )
-    _run(folder, "placement.cmd.manage:main", "--config-file", conf, "db", "sync")
+    return conf
+
+
+def serve_placement(folder, workers=1):
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     return _gunicorn(
         listener, "placement.wsgi.api:application", folder, workers, OS_PLACEMENT_CONFIG_DIR=str(folder)

@@ -30,7 +30,11 @@ def documented_filter_settings():
 
 
 class Cloud:
-    def __init__(self, folder, postgres):
+    """With `own_placement` off, the caller serves the Placement API at the port `placement`."""
+
+    def __init__(self, folder, postgres, own_placement=True):
+        self._own_placement = own_placement
+        self.postgres = postgres
         self.folder, self.processes = folder, Processes(folder)
         names = ("rabbit", "epmd", "erlang", "placement", "api", "neighbours")
         self.ports = {name: free_port() for name in names}
@@ -45,8 +49,11 @@ class Cloud:
 
     def start(self):
         self._start_rabbit()
-        serve = [word.format(port=self.ports["placement"], dir=self.folder) for word in shlex.split(SERVE)]
-        self.processes.start("earmark", *serve)
+        if self._own_placement:
+            serve = [
+                word.format(port=self.ports["placement"], dir=self.folder) for word in shlex.split(SERVE)
+            ]
+            self.processes.start("earmark", *serve)
         self._configure()
         self.processes.run(
             "databases", *self._nova("entries:create_databases", self.databases["cell0"]), env=self._env
@@ -55,7 +62,7 @@ class Cloud:
         self._wait_for_port("placement")
         self.processes.start("conductor", *self._nova("nova.cmd.conductor:main"), env=self._env)
         self.processes.start("api", *self._nova("entries:serve_api", self.ports["api"]), env=self._env)
-        self.schedule(with_filter=True)
+        self.schedule(with_filter=self._own_placement)
         for host in HOSTS:
             (self.folder / host / "instances").mkdir(parents=True)
             own = self._write(
@@ -160,14 +167,21 @@ def in_a_thread(server):
 
 
 @contextlib.contextmanager
-def running_cloud():
+def prepared_cloud(own_placement=True):
+    """One that is yet to be started."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="earmark-nova-")))
-        cloud = Cloud(folder, stack.enter_context(Postgres(fsync="off")))
+        cloud = Cloud(folder, stack.enter_context(Postgres(fsync="off")), own_placement)
         stack.enter_context(
             in_a_thread(ThreadingHTTPServer(("127.0.0.1", cloud.ports["neighbours"]), Neighbours))
         )
         stack.callback(cloud.processes.stop_all)
         stack.callback(cloud.nova.close)
+        yield cloud
+
+
+@contextlib.contextmanager
+def running_cloud():
+    with prepared_cloud() as cloud:
         cloud.start()
         yield cloud

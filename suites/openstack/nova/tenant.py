@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from suites.openstack.nova.neighbours import IMAGE
 
+AT_REST = {"cancelled", "completed", "confirmed", "done", "error", "failed", "finished", "reverted"}
 HOST = "OS-EXT-SRV-ATTR:host"
 
 
@@ -39,9 +40,11 @@ class Tenant:
             "server_group"
         ]["id"]
 
-    def boot(self, group, host=None):
-        server = {"name": "vm", "imageRef": IMAGE, "flavorRef": self.flavor, "networks": "none"}
-        body = {"server": server | ({"host": host} if host else {}), "os:scheduler_hints": {"group": group}}
+    def boot(self, group, host=None, **more):
+        server = {"name": "vm", "imageRef": IMAGE, "flavorRef": self.flavor, "networks": "none"} | more
+        body = {"server": server | ({"host": host} if host else {})}
+        if group is not None:
+            body["os:scheduler_hints"] = {"group": group}
         return self.post("/servers", **body)["server"]["id"]
 
     def act(self, server, action, body=None):
@@ -52,6 +55,13 @@ class Tenant:
         return [self.cloud.processes.wait_for(server, lambda s=server: self._quiet(s)) for server in servers]
 
     def _quiet(self, uuid):
-        server = self.call("GET", f"/servers/{uuid}")["server"]
-        busy = server["status"] == "BUILD" or server["OS-EXT-STS:task_state"]
-        return not busy and (server["status"], server[HOST])
+        def look():
+            server = self.call("GET", f"/servers/{uuid}")["server"]
+            busy = server["status"] == "BUILD" or server["OS-EXT-STS:task_state"]
+            return not busy and (server["status"], server[HOST])
+
+        # Nova clears a server's task before it has set its host and ended its migration.
+        if not look():
+            return None
+        migrations = self.call("GET", f"/os-migrations?instance_uuid={uuid}")["migrations"]
+        return {migration["status"] for migration in migrations} <= AT_REST and look()

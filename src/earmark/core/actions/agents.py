@@ -81,7 +81,10 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     in_doubt = old is None or old.reconciling or old.boot_id != report.boot_id
     unsure = in_doubt and report.version != orders_for(fleet, name).version
     mark = fleet.mark()
-    _store_evidence(fleet, name, report.evidence)
+    evidence = report.evidence
+    if evidence is not None and (report.hardware is not None or (host is not None and host.record.native)):
+        evidence = replace(evidence, cards=())  # The host's own record has them.
+    _store_evidence(fleet, name, evidence)
     if host is not None and not host.record.native:
         _count_made(fleet, host, report.evidence)
         return

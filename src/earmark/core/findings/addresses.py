@@ -10,7 +10,11 @@ _ADDRESS = re.compile(r"_(?:pci_)?([0-9a-f]{4,8})[_:]([0-9a-f]{2})[_:]([0-9a-f]{
 
 
 def address_of(provider: Provider) -> str | None:
-    match = _ADDRESS.search(provider.name) if provider.parent else None
+    return address_in(provider.name) if provider.parent else None
+
+
+def address_in(name: str) -> str | None:
+    match = _ADDRESS.search(name)
     return "{}:{}:{}.{}".format(*match.groups()).lower() if match else None
 
 

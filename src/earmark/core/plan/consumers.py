@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from earmark.core.actions.demands import amounts_of
 from earmark.core.model import Claim, Demand, Filter, Fleet, Holding, Host, Part
 
-_DISABLED = "COMPUTE_STATUS_DISABLED"
+_ARCHITECTURE = "HW_ARCH_"
+_CUSTOM = "CUSTOM_"
 _MIGRATION = "MIGRATION"
 
 
@@ -13,11 +14,11 @@ def is_migrating(fleet: Fleet, claim: Claim) -> bool:
     return bool(claim.stands_for) or claim.consumer_type == _MIGRATION or len(fleet.hosts_of(claim)) != 1
 
 
-def with_demand(fleet: Fleet, claim: Claim, host: Host) -> Claim:
+def with_demand(fleet: Fleet, claim: Claim, host: Host, *, knows_flavor: bool = False) -> Claim:
     """The consumer in the form of a claim that can move.
 
-    It keeps to a host that shares an aggregate with this one, and to children with the same custom traits,
-    which is how Nova tells zones, networks and GPU types apart.
+    It keeps its architecture, and the custom traits of its children, which tell networks and GPU types apart.
+    Unless the caller `knows_flavor`, it may need its host's custom traits and aggregates too.
     """
     loose: dict[str, int] = {}
     parts: list[Part] = []
@@ -26,10 +27,12 @@ def with_demand(fleet: Fleet, claim: Claim, host: Host) -> Claim:
         if provider.parent is None or provider.root != host.uuid:
             loose |= {resource: loose.get(resource, 0) + n for resource, n in amounts.items()}
         else:
-            custom = tuple((trait,) for trait in provider.traits if trait.startswith("CUSTOM_"))
+            custom = tuple((trait,) for trait in provider.traits if trait.startswith(_CUSTOM))
             parts.append(Part(str(len(parts) + 1), amounts_of(amounts), traits=Filter(custom)))
-    aggregates = Filter((host.root.aggregates,) if host.root.aggregates else ())
-    demand = Demand((Part("", amounts_of(loose), aggregates=aggregates), *parts), Filter((), (_DISABLED,)))
+    aggregates = Filter((host.root.aggregates,) if host.root.aggregates and not knows_flavor else ())
+    prefixes = (_ARCHITECTURE,) if knows_flavor else (_ARCHITECTURE, _CUSTOM)
+    traits = Filter(tuple((trait,) for trait in host.root.traits if trait.startswith(prefixes)))
+    demand = Demand((Part("", amounts_of(loose), aggregates=aggregates), *parts), traits)
     return replace(claim, demand=demand, holding=Holding(host.uuid, claim.holding.allocations))
 
 

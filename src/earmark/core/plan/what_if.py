@@ -3,15 +3,17 @@
 from msgspec.structs import replace
 
 from earmark import limits
+from earmark.core.actions.demands import demand_of
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.moves import end_move
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import OutOfTime
 from earmark.core.model import Host
+from earmark.core.plan.child_traits import apply_child_traits
 from earmark.core.plan.evacuation import evacuate, residents_of
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
-from earmark.core.wire.capacity import WhatIf
+from earmark.core.wire.capacity import CapacitySpec, WhatIf
 from earmark.core.wire.plans import Stuck
 from earmark.errors import InvalidInput
 
@@ -20,10 +22,15 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     """Returns the claims of removed hosts that fit nowhere else. They are gone from the copy."""
     if len(spec.add) + sum(spec.add_like.values()) > limits.ADDED_HOSTS:
         raise InvalidInput(f"At most {limits.ADDED_HOSTS} hosts can be added.", field="add_like")
+    all_are_novas = bool(spec.add and box.fleet.trees) and not any(
+        host.record.native for host in box.fleet.hosts()
+    )
     for added in spec.add:
         if added.name in box.fleet.provider_names.uuids:
             raise InvalidInput(f"add: There is a host {added.name!r} already.", field="add")
         put_host(box.turn, added.name, added)
+        if all_are_novas:  # One native host would turn the question away from all of Nova's.
+            box.fleet.put(replace(box.turn.host(added.name).record, native=False))
     for name, count in spec.add_like.items():
         host = box.turn.host(name, field="add_like")
         for number in range(1, count + 1):
@@ -37,6 +44,8 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     for uuid in left:
         box.fleet.remove(box.fleet.claims[uuid])
     box.steps.clear()
+    if isinstance(spec, CapacitySpec):
+        apply_child_traits(box.fleet, demand_of(spec.shape))
     return displaced
 
 

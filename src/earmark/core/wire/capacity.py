@@ -38,7 +38,7 @@ class Capacity(View, kw_only=True):
     """`count` more fit, on `hosts` hosts. Unless it is `exact`, a cleverer packing might hold more.
 
     `limits` says what stops each host from taking another, the commonest cause first.
-    `displaced` lists the claims of removed hosts that found no other.
+    `displaced` lists the claims of removed hosts that found no other. `notes` say what was not known.
     """
 
     count: int
@@ -46,6 +46,7 @@ class Capacity(View, kw_only=True):
     hosts: int
     limits: list[Reason]
     displaced: list[Stuck]
+    notes: list[str] = []
 
 
 class Failure(View, kw_only=True):
@@ -64,6 +65,7 @@ class Resilience(View, kw_only=True):
     checked: int
     failures: list[Failure]
     displaced: list[Stuck]
+    notes: list[str] = []
 
 
 CAPACITY = Route(

@@ -59,13 +59,14 @@ class Stuck(View, kw_only=True):
 class Plan(View, kw_only=True):
     """Each move is valid after those before it. A plan that is not `complete` stopped at a limit.
 
-    `room_on` lists the hosts on which `make-room` made room.
+    `room_on` lists the hosts on which `make-room` made room. `notes` say what was not known.
     """
 
     moves: list[PlannedMove]
     stuck: list[Stuck]
     complete: bool
     room_on: list[str] = []
+    notes: list[str] = []
 
 
 PLAN = Route(

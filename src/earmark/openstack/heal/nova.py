@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from earmark.core.model import Group
+from earmark.core.wire.nova import NovaPolicy, ServerGroupSpec
 from earmark.openstack.heal.api import (
     PAGE,
     Api,
@@ -127,8 +128,10 @@ class Nova:
         attached = self._rows(self._call(f"/servers/{uuid}/os-volume_attachments"), "volumeAttachments")
         return {row["device"]: row["volumeId"] for row in attached if row.get("device")}
 
-    def migrations(self, server: str | None = None) -> list[Migration]:
-        call = self._call("/os-migrations", {"instance_uuid": server} if server else None)
+    def migrations(self, server: str | None = None, *, source: str | None = None) -> list[Migration]:
+        """Those of one server, those off one compute service, or all. The newest comes first."""
+        query = {"instance_uuid": server, "source_compute": source}
+        call = self._call("/os-migrations", {key: value for key, value in query.items() if value})
         rows = self._every_row(call, "migrations", "uuid")
         dated = [
             (
@@ -157,6 +160,20 @@ class Nova:
         return sorted(row["host"] for row in rows if row.get("status") == "UNKNOWN")
 
     def groups(self) -> list[tuple[Group, list[str]]]:
+        return [(_group(row), row.get("members") or []) for row in self._group_rows()]
+
+    def group_specs(self) -> list[ServerGroupSpec]:
+        return [
+            ServerGroupSpec(
+                uuid=row["id"],
+                policy=_policy(row),
+                max_server_per_host=_group(row).max_per_domain,
+                members=row.get("members") or [],
+            )
+            for row in self._group_rows()
+        ]
+
+    def _group_rows(self) -> list[dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}
         while True:
             call = self._call(
@@ -164,7 +181,7 @@ class Nova:
             )
             rows = {row["id"]: row for row in self._rows(call, "server_groups")}
             if rows.keys() <= found.keys():
-                return [(_group(row), row.get("members") or []) for row in found.values()]
+                return list(found.values())
             found |= rows
 
     def _call(self, path: str, query: Query | None = None) -> CloudCall:
@@ -217,8 +234,12 @@ def _seconds(text: str | None) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def _policy(row: dict[str, Any]) -> NovaPolicy:
+    return cast(NovaPolicy, row.get("policy") or next(iter(row.get("policies") or ()), "soft-affinity"))
+
+
 def _group(row: dict[str, Any]) -> Group:
-    policy = row.get("policy") or next(iter(row.get("policies") or ()), "soft-affinity")
+    policy = _policy(row)
     return Group(
         f"{row['name']} ({row['id']})",
         "anti-affinity" if "anti" in policy else "affinity",

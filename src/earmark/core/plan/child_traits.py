@@ -1,0 +1,52 @@
+"""A shape's traits on Nova's hosts, where the child that gives a class may have them, as in a flavor."""
+
+from msgspec.structs import replace
+
+from earmark.core.model import Demand, Fleet, Host, Provider
+
+
+def apply_child_traits(fleet: Fleet, demand: Demand) -> None:
+    """Rewrite a copy of the fleet so that testing each root gives Nova's answer.
+
+    A root gains the traits that its giving children have, and the children that would not do give nothing.
+    """
+    if not demand.traits:
+        return
+    for host in [host for host in fleet.hosts() if len(host.providers) > 1 and not host.record.native]:
+        asked = _classes_asked(host, demand)
+        for provider in host.providers:
+            if provider.parent is not None and demand.traits.bars(provider.traits):
+                _withhold(fleet, provider, asked)
+        for any_of in demand.traits.required:
+            if set(any_of).isdisjoint(host.root.traits):
+                _require_of_children(fleet, host, any_of, asked)
+
+
+def _classes_asked(host: Host, demand: Demand) -> set[str]:
+    bindings = (binding for card in (host.bound.cards if host.bound else ()) for binding in card.bindings)
+    devices = {binding.resource for binding in bindings if binding.profile in demand.devices}
+    return devices | dict(demand.parts[0].resources).keys()
+
+
+def _require_of_children(fleet: Fleet, host: Host, any_of: tuple[str, ...], asked: set[str]) -> None:
+    having = [provider for provider in host.providers if not set(any_of).isdisjoint(provider.traits)]
+    given = {resource for provider in having for resource in provider.inventories} & asked
+    if not given:
+        return
+    for provider in host.providers:
+        if provider not in having:
+            _withhold(fleet, provider, given)
+    root = fleet.providers[host.uuid]
+    gained = {trait for provider in having for trait in provider.traits if trait in any_of}
+    fleet.put(replace(root, traits=tuple(sorted({*root.traits, *gained}))))
+
+
+def _withhold(fleet: Fleet, provider: Provider, classes: set[str]) -> None:
+    provider = fleet.providers[provider.uuid]
+    full = {
+        name: replace(held, reserved=held.total)
+        for name, held in provider.inventories.items()
+        if name in classes
+    }
+    if full:
+        fleet.put(replace(provider, inventories=provider.inventories | full))
