@@ -133,3 +133,17 @@ def test_a_host_that_is_too_hard_for_a_turn_is_searched_on_a_copy(monkeypatch, s
     api.memory.searches.run = lambda *args: in_turns.append(steps["all"]) or run(*args)
     assert api.must("GET", QUERY) == whole
     assert len(in_turns) == 1 and in_turns[0] < steps["all"] / 10
+
+
+@pytest.mark.parametrize(
+    ("version", "usages"), [(9, {"VCPU": 10}), (39, {"INSTANCE": {"VCPU": 10, "consumer_count": 5}})]
+)
+def test_a_large_project_is_added_up_in_turns(api, monkeypatch, version, usages):
+    api.add("h", VCPU=16)
+    for n in range(5):
+        api.claim(f"vm{n}", {"h": {"VCPU": 2}})
+    monkeypatch.setattr(limits, "PAGE_WORK", 2)
+    turns = between_turns(api, lambda _: None)
+    assert api.must("GET", "/usages?project_id=project", version=version) == {"usages": usages}
+    assert len(turns) == 3
+    assert api.must("GET", "/usages?project_id=other", version=version) == {"usages": {}}

@@ -53,7 +53,10 @@ def fault(
 ) -> tuple[bytes, bytes]:
     """The body, and its media type. `version` is None until one has been agreed."""
     title = HTTPStatus(error.status).phrase
-    detail = error.detail[:_DETAIL_LENGTH]
+    # osc-placement shows only the last line, so the whole cause is on that one.
+    detail = error.detail[:_DETAIL_LENGTH].replace("\r", "").replace("\n", " ")
+    if error.status in _OPENINGS:
+        detail = f"{_OPENINGS[error.status]}\n\n {detail}  "
     heading = f"{error.status} {title}"
     if quality(accept, _HTML) > quality(accept, JSON):
         page = (
@@ -62,10 +65,6 @@ def fault(
         return page.encode(errors="replace"), _HTML + b"; charset=UTF-8"
     if not quality(accept, JSON):
         return f"{heading}\n\n{detail}\n".encode(errors="replace"), _TEXT + b"; charset=UTF-8"
-    # osc-placement shows only the last line, so the whole cause is on that one.
-    detail = detail.replace("\r", "").replace("\n", " ")
-    if error.status in _OPENINGS:
-        detail = f"{_OPENINGS[error.status]}\n\n {detail}  "
     entry: dict[str, object] = {"status": error.status, "title": title, "detail": detail}
     if version is not None and version >= versions.ERROR_CODES:
         entry["code"] = error.code if error.code.startswith("placement.") else "placement.undefined_code"

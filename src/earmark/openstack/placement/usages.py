@@ -1,17 +1,18 @@
 """What is in use, by provider and by project."""
 
-from functools import cache
+from collections import Counter, defaultdict
+from functools import cache, partial
 
+from earmark import limits
 from earmark.core.actions import Turn
-from earmark.core.model import Claim
-from earmark.core.model.demand import summed
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.providers import provider_in
-from earmark.openstack.placement.routing import PlacementCall, Response, document, route
+from earmark.openstack.placement.routing import PlacementCall, Response, Step, document, route
 from earmark.openstack.placement.shapes import IDENTIFIER, Shape, record, since, text
 
 UNTYPED = "unknown"
 _EVERY_TYPE = "all"
+_COUNT = "consumer_count"
 
 
 @cache
@@ -29,22 +30,29 @@ def provider_usages(turn: Turn, call: PlacementCall) -> Response:
 
 
 @route("GET /usages", "usages", versions.PROJECT_USAGES)
-def project_usages(turn: Turn, call: PlacementCall) -> Response:
+def project_usages(turn: Turn, call: PlacementCall) -> Step:
     fleet = turn.fleet
     given = call.query(_query(call.version)).last
-    owned = (fleet.claims[uuid] for uuid in fleet.projects.get(given["project_id"], ()))
-    claims = [claim for claim in owned if given.get("user_id", claim.user) == claim.user and claim.charges]
-    if call.version < versions.CONSUMER_TYPES:
-        return document({"usages": _totals(claims)}, turn.now)
-    wanted = given.get("consumer_type")
-    by_type = dict[str, list[Claim]]()
-    for claim in claims:
-        kind = _EVERY_TYPE if wanted == _EVERY_TYPE else claim.consumer_type or UNTYPED
-        if wanted in (None, kind):
-            by_type.setdefault(kind, []).append(claim)
-    usages = {kind: _totals(alike) | {"consumer_count": len(alike)} for kind, alike in by_type.items()}
-    return document({"usages": usages}, turn.now)
+    claims = [fleet.claims[uuid] for uuid in fleet.projects.get(given["project_id"], ())]
+    wanted = given.get("consumer_type") if call.version >= versions.CONSUMER_TYPES else _EVERY_TYPE
 
+    def add_up(start: int, earlier: dict[str, Counter[str]], turn: Turn, call: PlacementCall) -> Step:
+        """A large project takes several turns, over the claims that it had at the first."""
+        by_type = defaultdict(Counter, {kind: totals.copy() for kind, totals in earlier.items()})
+        end = start + limits.PAGE_WORK
+        for claim in claims[start:end]:
+            kind = _EVERY_TYPE if wanted == _EVERY_TYPE else claim.consumer_type or UNTYPED
+            if wanted in (None, kind) and given.get("user_id", claim.user) == claim.user and claim.charges:
+                totals = by_type[kind]
+                totals[_COUNT] += 1
+                for amounts in claim.charges.values():
+                    for name, amount in amounts.items():
+                        totals[name] += amount
+        if end < len(claims):
+            return partial(add_up, end, by_type)
+        if call.version >= versions.CONSUMER_TYPES:
+            return document({"usages": by_type}, turn.now)
+        del by_type[_EVERY_TYPE][_COUNT]
+        return document({"usages": by_type[_EVERY_TYPE]}, turn.now)
 
-def _totals(claims: list[Claim]) -> dict[str, int]:
-    return summed(amounts for claim in claims for amounts in claim.charges.values())
+    return add_up(0, {}, turn, call)
