@@ -60,6 +60,19 @@ groups:
         annotations:
           summary: "{{ $value }} released devices could not be removed. Run earmark audit."
 
+      - alert: EarmarkCardFailed
+        expr: max(earmark_cards{state="failed"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} cards have failed. Run earmark card list --state failed for the reasons and the claims."
+
+      - alert: EarmarkCardUnusable
+        expr: max by (state) (earmark_cards{state=~"unavailable|changing"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} cards stay {{ $labels.state }}. Run earmark card list --state {{ $labels.state }}."
+
       - alert: EarmarkNearlyFull
         expr: max by (resource) (earmark_resource_used / earmark_resource_capacity) > 0.9
         for: 1h

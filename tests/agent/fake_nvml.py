@@ -1,6 +1,7 @@
 """libnvidia-ml for the fake cards. NVIDIA's own `pynvml` runs above it, as it does on a host."""
 
 import ctypes
+from functools import partial
 
 import pynvml
 
@@ -8,8 +9,18 @@ from tests.agent.fake_sysfs import INSTANCES
 
 OK = pynvml.NVML_SUCCESS
 PROFILES = {
-    pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE: "1g.5gb",
-    pynvml.NVML_GPU_INSTANCE_PROFILE_3_SLICE: "3g.20gb",
+    "0x20f1": {
+        pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE: "1g.5gb",
+        pynvml.NVML_GPU_INSTANCE_PROFILE_3_SLICE: "3g.20gb",
+    },
+    "0x2bb5": {
+        pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE: "1g.24gb",
+        pynvml.NVML_GPU_INSTANCE_PROFILE_1_SLICE_GFX: "1g.24gb+gfx",
+    },
+}
+COMPUTE_SLICES = {
+    pynvml.NVML_COMPUTE_INSTANCE_PROFILE_1_SLICE: 1,
+    pynvml.NVML_COMPUTE_INSTANCE_PROFILE_3_SLICE: 3,
 }
 BY_ID = {number: profile for profile, (number, _, _) in INSTANCES.items()}
 
@@ -31,8 +42,21 @@ class FakeLibrary:
 
     def __init__(self, sysfs, monkeypatch):
         self.sysfs, self.open, self.failure, self._last_instance = sysfs, 0, OK, 0
+        self.ecc_errors = 0
+        self.remap_pending = False
+        self.remap_failed = False
+        self.recovery = 0
+        self.lost = set()
+        self.mig_activation = OK
+        self.parts_combine = True
+        self.most_in_vm = 16
+        self.exclusive = set()
         monkeypatch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
-        monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", lambda name: getattr(self, name))
+        monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", self.function)
+
+    def function(self, name):
+        # pynvml sets `restype` on some functions, which a bound method does not allow.
+        return partial(getattr(self, name))
 
     def gpu(self, handle):
         return list(self.sysfs.gpus.values())[number(handle) % 256 - 1]
@@ -51,6 +75,8 @@ class FakeLibrary:
     def nvmlDeviceGetHandleByPciBusId_v2(self, address, out):
         if address.value.decode() not in self.sysfs.gpus:
             return pynvml.NVML_ERROR_NOT_FOUND
+        if address.value.decode() in self.lost:
+            return pynvml.NVML_ERROR_GPU_IS_LOST
         set_handle(target(out), list(self.sysfs.gpus).index(address.value.decode()) + 1)
         return OK
 
@@ -65,15 +91,65 @@ class FakeLibrary:
         return OK if self.gpu(handle).vfs else pynvml.NVML_ERROR_NOT_SUPPORTED
 
     def nvmlDeviceSetVgpuHeterogeneousMode(self, handle, wanted):
-        if self.gpu(handle).vgpus:
+        if self.gpu(handle).vgpus or self.gpu(handle).mode == "mig":
             return pynvml.NVML_ERROR_IN_USE
         self.gpu(handle).mode = "mixed" if target(wanted).mode else "equal"
         self.sysfs.show(self.gpu(handle))
         return OK
 
     def nvmlDeviceGetVgpuCapabilities(self, handle, capability, out):
-        assert capability.value == pynvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES
-        target(out).value = self.gpu(handle).series_mix
+        target(out).value = {
+            pynvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES: self.gpu(handle).series_mix,
+            pynvml.NVML_DEVICE_VGPU_CAP_FRACTIONAL_MULTI_VGPU: self.parts_combine,
+        }[capability.value]
+        return OK
+
+    def nvmlVgpuTypeGetCapabilities(self, type_id, capability, out):
+        assert capability.value == pynvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE
+        target(out).value = type_id in self.exclusive
+        return OK
+
+    def nvmlVgpuTypeGetMaxInstancesPerVm(self, type_id, out):
+        target(out).value = self.most_in_vm
+        return OK
+
+    def nvmlVgpuTypeGetGpuInstanceProfileId(self, type_id, out):
+        target(out).value = INSTANCES[self.type(type_id).instance][0]
+        return OK
+
+    def nvmlDeviceSetMigMode(self, handle, wanted, activation):
+        gpu = self.gpu(handle)
+        if not any(each.instance for each in gpu.board.types):
+            return pynvml.NVML_ERROR_NOT_SUPPORTED
+        if gpu.vgpus or gpu.instances or gpu.mode == "mixed":
+            return pynvml.NVML_ERROR_IN_USE
+        target(activation).value = self.mig_activation
+        if self.mig_activation == OK:
+            gpu.mode = "mig" if wanted else "equal"
+            self.sysfs.show(gpu)
+        return OK
+
+    def nvmlErrorString(self, code):
+        return f"error {code}".encode()
+
+    def nvmlDeviceGetTotalEccErrors(self, handle, kind, counter, out):
+        corrected = kind.value == pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
+        target(out).value = (
+            1000 if corrected or counter.value != pynvml.NVML_VOLATILE_ECC else self.ecc_errors
+        )
+        return OK
+
+    def nvmlDeviceGetRemappedRows(self, handle, corrected, uncorrected, pending, failed):
+        if self.gpu(handle).instances:
+            return pynvml.NVML_ERROR_NOT_SUPPORTED
+        target(pending).value = self.remap_pending
+        target(failed).value = self.remap_failed
+        return OK
+
+    def nvmlDeviceGetFieldValues(self, handle, count, fields):
+        (field,) = target(fields)
+        assert field.fieldId == pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+        field.value.uiVal = self.recovery
         return OK
 
     def nvmlDeviceGetSupportedVgpus(self, handle, count, ids):
@@ -93,16 +169,20 @@ class FakeLibrary:
         return OK
 
     def nvmlDeviceGetVgpuTypeSupportedPlacements(self, handle, type_id, out):
+        target(out).placementSize = self.type(type_id).slots or self.type(type_id).gib
         target(out).count = len(self.type(type_id).starts)
         for place, start in enumerate(self.type(type_id).starts):
             target(out).placementIds[place] = start
         return OK
 
     def nvmlDeviceGetGpuInstanceProfileInfoV(self, handle, index, out):
-        if index not in PROFILES:
+        profile = PROFILES[self.gpu(handle).board.pci_device].get(index)
+        if profile is None:
             return pynvml.NVML_ERROR_NOT_SUPPORTED
-        info, (profile_id, _, starts) = target(out), INSTANCES[PROFILES[index]]
-        info.id, info.instanceCount, info.name = profile_id, len(starts), f"MIG {PROFILES[index]}"
+        info = target(out)
+        info.id = INSTANCES[profile][0]
+        info.instanceCount = len(INSTANCES[profile][2])
+        info.name = f"MIG {profile}"
         return OK
 
     def nvmlDeviceGetGpuInstancePossiblePlacements_v2(self, handle, profile_id, places, count):
@@ -121,7 +201,8 @@ class FakeLibrary:
 
     def nvmlGpuInstanceGetInfo(self, handle, out):
         target(out).id = number(handle) // 256
-        target(out).placement.start = self.gpu(handle).instances[number(handle) // 256][1]
+        profile, start = self.gpu(handle).instances[number(handle) // 256]
+        target(out).placement = pynvml.c_nvmlGpuInstancePlacement_t(start, INSTANCES[profile][1])
         return OK
 
     def nvmlDeviceCreateGpuInstanceWithPlacement(self, handle, profile_id, placement, out):
@@ -140,9 +221,44 @@ class FakeLibrary:
         set_handle(target(out), instance * 256 + number(handle))
         return OK
 
+    def slices(self, handle):
+        return int(self.gpu(handle).instances[number(handle) // 256][0][0])
+
+    def nvmlGpuInstanceGetComputeInstanceProfileInfoV(self, handle, index, engine, out):
+        if COMPUTE_SLICES.get(index, 9) > self.slices(handle):
+            return pynvml.NVML_ERROR_NOT_SUPPORTED
+        info = target(out)
+        info.id = index
+        info.sliceCount = COMPUTE_SLICES[index]
+        info.instanceCount = self.slices(handle) // info.sliceCount
+        return OK
+
+    def nvmlGpuInstanceCreateComputeInstance(self, handle, profile_id, out):
+        assert COMPUTE_SLICES[profile_id] == self.slices(handle), (
+            "The guest would get only part of its instance."
+        )
+        if number(handle) // 256 in self.gpu(handle).computing:
+            return pynvml.NVML_ERROR_INSUFFICIENT_RESOURCES
+        self.gpu(handle).computing.add(number(handle) // 256)
+        self.sysfs.show(self.gpu(handle))
+        return OK
+
+    def nvmlGpuInstanceGetComputeInstances(self, handle, profile_id, handles, count):
+        has_one = number(handle) // 256 in self.gpu(handle).computing
+        target(count).value = has_one and COMPUTE_SLICES[profile_id] == self.slices(handle)
+        handles[0] = ctypes.cast(number(handle), pynvml.c_nvmlComputeInstance_t)
+        return OK
+
+    def nvmlComputeInstanceDestroy(self, handle):
+        gpu = self.gpu(handle)
+        if any(vgpu.instance == number(handle) // 256 for vgpu in gpu.vgpus.values()):
+            return pynvml.NVML_ERROR_IN_USE
+        gpu.computing.remove(number(handle) // 256)
+        return OK
+
     def nvmlGpuInstanceDestroy(self, handle):
         gpu, instance = self.gpu(handle), number(handle) // 256
-        if any(vgpu.instance == instance for vgpu in gpu.vgpus.values()):
+        if instance in gpu.computing:
             return pynvml.NVML_ERROR_IN_USE
         del gpu.instances[instance]
         self.sysfs.show(gpu)

@@ -22,6 +22,8 @@ class Type:
     most: int
     starts: tuple = ()
     instance: str | None = None
+    shares: int = 1
+    slots: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,24 @@ L40S = Board("0x26b9", (
     Type(1155, "NVIDIA L40S-24Q", 24, 2, (0, 24)),
     Type(1156, "NVIDIA L40S-48Q", 48, 1, (0,)),
 ))  # fmt: skip
+RTX_PRO = Board(
+    "0x2bb5",
+    (
+        Type(1519, "NVIDIA RTX Pro 6000 Blackwell DC-2B", 2, 32, tuple(range(0, 96, 3)), slots=3),
+        Type(1528, "NVIDIA RTX Pro 6000 Blackwell DC-16Q", 16, 6, tuple(range(0, 96, 16))),
+        Type(1551, "NVIDIA RTX Pro 6000 Blackwell DC-1-4Q", 4, 24, instance="1g.24gb+gfx", shares=6),
+        Type(1558, "NVIDIA RTX Pro 6000 Blackwell DC-1-12Q", 12, 8, instance="1g.24gb+gfx", shares=2),
+        Type(1562, "NVIDIA RTX Pro 6000 Blackwell DC-1-24A", 24, 4, instance="1g.24gb+gfx"),
+        Type(1561, "NVIDIA RTX Pro 6000 Blackwell DC-1-24Q", 24, 4, instance="1g.24gb+gfx"),
+    ),
+)
 # profile -> NVML's id, slots, starts
-INSTANCES = {"1g.5gb": (19, 1, (0, 1, 2, 3, 4, 5, 6)), "3g.20gb": (9, 4, (0, 4))}
+INSTANCES = {
+    "1g.5gb": (19, 1, (0, 1, 2, 3, 4, 5, 6)),
+    "3g.20gb": (9, 4, (0, 4)),
+    "1g.24gb": (14, 3, (0, 3, 6, 9)),
+    "1g.24gb+gfx": (47, 3, (0, 3, 6, 9)),
+}
 
 
 @dataclass
@@ -75,6 +93,7 @@ class Gpu:
     series_mix: bool = True
     vgpus: dict = field(default_factory=dict)
     instances: dict = field(default_factory=dict)  # id -> (profile, start)
+    computing: set = field(default_factory=set)  # the instances that have a compute instance
 
     def room(self, wanted):
         made = list(self.vgpus.values())
@@ -93,10 +112,11 @@ class Gpu:
         return [start for start in wanted.starts if taken.isdisjoint(range(start, start + wanted.gib))]
 
     def free_instances(self, wanted):
-        used = {vgpu.instance for vgpu in self.vgpus.values()}
-        return [
-            i for i, (profile, _) in self.instances.items() if profile == wanted.instance and i not in used
-        ]
+        def has_room(instance):
+            there = [vgpu.type for vgpu in self.vgpus.values() if vgpu.instance == instance]
+            return instance in self.computing and set(there) <= {wanted} and len(there) < wanted.shares
+
+        return [i for i, (profile, _) in self.instances.items() if profile == wanted.instance and has_room(i)]
 
     def busy(self, parent):
         return self.style != "classic" and any(vgpu.parent == parent for vgpu in self.vgpus.values())
@@ -178,6 +198,7 @@ class FakeSysfs(Sysfs):
             for key in list(gpu.vgpus):
                 self._destroy(gpu, key)
             gpu.instances.clear()
+            gpu.computing.clear()
             gpu.mode = "equal" if gpu.mode == "mixed" else gpu.mode
             self.show(gpu)
             for count, vf in enumerate(gpu.vfs):
@@ -204,6 +225,13 @@ class FakeSysfs(Sysfs):
     def devices(self):
         """The profile of every vGPU that exists."""
         return {k: v.type.name.split()[-1] for gpu in self.gpus.values() for k, v in gpu.vgpus.items()}
+
+    def log(self, seconds, message):
+        """Add a record to /dev/kmsg."""
+        path = self.top.parent / "dev/kmsg"
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a") as log:
+            log.write(f"4,{seconds},{seconds * 1_000_000},-;{message}\n SUBSYSTEM=pci\n")
 
     def write(self, path, value, seconds=None):
         with self._kernel:

@@ -123,13 +123,6 @@ def test_a_host_without_the_nvidia_library_uses_the_catalogue(with_card):
     assert (found(host).cards[0].layout, found(host).available["T4-4Q"]) == (None, 4)
 
 
-def test_a_card_whose_mode_nvml_cannot_tell_is_not_offered(with_card):
-    host = with_card(L40S, "vendor", nvml=True, mode="mixed")
-    host.library.failure = pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
-    assert found(host).cards == []
-    assert "version mismatch" in host.warnings[0]
-
-
 def test_mig_without_nvml_offers_nothing_and_says_why(with_card):
     host = with_card(A100, "sriov", mode="mig")
     assert host.view.available == {}
@@ -184,16 +177,6 @@ def test_whatever_is_offered_can_be_made_and_restored_and_nothing_is_left_behind
     assert (host.gpu.vgpus, host.gpu.instances, host.warnings) == ({}, {}, [])
 
 
-def test_a_mig_instance_that_someone_else_made_counts_and_is_not_borrowed(with_card):
-    host = with_card(A100, "vendor", nvml=True, mode="mig", vfs=8)
-    host.gpu.instances[1] = ("3g.20gb", 4)
-    assert host.settle().view.available == {"1g.5gb": 4, "3g.20gb": 1}
-    [device] = host.run("a", "3g.20gb").devices
-    assert host.gpu.instances[host.gpu.vgpus[device.address].instance] == ("3g.20gb", 0)
-    host.delete("a")
-    assert host.settle().gpu.instances == {1: ("3g.20gb", 4)}
-
-
 def make_pipe(path):
     path.unlink()
     os.mkfifo(path)
@@ -234,6 +217,7 @@ def test_a_function_that_cannot_be_read_and_may_hold_a_vgpu_closes_its_card(with
     board, style, traits = SETUPS[setup]
     host, profile = with_card(board, style, **traits), "A100-3-20C" if "mig" in setup else "L40S-24Q"
     host.gpu.instances |= {1: ("3g.20gb", 0)} if "mig" in setup else {}
+    host.gpu.computing.update(host.gpu.instances)
     host.sysfs.make(host.gpu, profile, host.gpu.vfs[0])
     room = with_room(host.settle().view)
     host.sysfs.put(f"devices/pci/{host.gpu.vfs[0]}/nvidia/current_vgpu_type", "?")

@@ -61,6 +61,7 @@ def test_a_poll_brings_only_the_hosts_that_changed_from_any_replica(faces, tmp_p
             [0.5, 2],
             ["A100-40GB"],
             1,
+            [],
         ]
         assert poll.result().json()["hosts"] == [row]
         assert other.get("/ui/data/fleet", since=whole["revision"]).json()["hosts"] == [row]
@@ -94,7 +95,7 @@ def test_the_cards_of_a_host_that_nova_owns(faces):
 
     faces.run(faces.ledger.submit(build, SYSTEM))
     assert slices(faces, "nova-1") == [[(vm_id, "active", 0, 4), (None, "idle", 4, 4)]]
-    assert faces.get("/ui/data/fleet").json()["hosts"][0][4:] == [[0.5, 1], ["T4"], 1]
+    assert faces.get("/ui/data/fleet").json()["hosts"][0][4:] == [[0.5, 1], ["T4"], 1, []]
 
 
 def test_search_finds_any_part_of_a_name_in_any_case_and_counts_what_it_leaves_out(faces):

@@ -2,47 +2,28 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import cache
 
 import msgspec
 
 from earmark.agent.drivers import Context, DeviceType, FoundCard, Present
-from earmark.agent.drivers.base import NvidiaName
 from earmark.agent.hardware import Survey
-from earmark.core.catalogue import built_in_models
+from earmark.core.cards.names import NvidiaName
+from earmark.core.catalogue import board_of, built_in_models
 from earmark.core.model import Lock
 from earmark.core.wire.catalogue import LayoutSpec, ProfileSpec
 from earmark.core.wire.decoding import convert
 from earmark.core.wire.hosts import CardSpec
 from earmark.errors import InvalidInput
 
-# For a card that lists no type: one that is passed through, or is full under vendor VFIO.
-_BY_PCI_ID = {
-    f"10de:{device}": model
-    for model, devices in {
-        "T4": "1eb8",
-        "V100": "1db1 1db4",
-        "V100D": "1db5 1db6",
-        "A10": "2236",
-        "A30": "20b7",
-        "A40": "2235",
-        "A100-40GB": "20b0 20b1 20f1",
-        "A100-80GB": "20b2 20b5",
-        "H100-80GB": "2330 2331",
-        "L4": "27b8",
-        "L40S": "26b9",
-    }.items()
-    for device in devices.split()
-}
 # NVIDIA's limit, however many more would fit in the card's memory.
 _MOST_VGPUS = 32
 
 
 def card_specs(context: Context, survey: Survey) -> list[CardSpec]:
     specs = []
-    for address, card in sorted(survey.cards.items()):
+    for address, card in sorted((survey.cards | survey.unavailable).items()):
         try:
-            spec = _spec(context, card, survey.present[address])
+            spec = _spec(context, card, survey.present.get(address, []))
             # One odd name in sysfs must not have the server refuse the whole host.
             specs.append(convert(msgspec.to_builtins(spec), CardSpec))
         except InvalidInput as error:
@@ -53,23 +34,18 @@ def card_specs(context: Context, survey: Survey) -> list[CardSpec]:
 def model_of(context: Context, card: FoundCard) -> str:
     if chosen := context.settings.rule_for(card.address, card.pci_id).model:
         return chosen
-    board = card.model or next((name.board for name in map(NvidiaName.of, card.types) if name), None)
-    if board is not None:
-        return _by_board().get(board, board)
+    prefix = card.model or next((name.board for name in map(NvidiaName.of, card.types) if name), None)
+    if prefix is not None:
+        board = board_of(card.pci_id, prefix)
+        return board.name if board else prefix
     for known in card.types.values():
         # An mdev type is its driver's name, a dash and more.
         return known.id.partition("-")[0]
-    return _BY_PCI_ID.get(card.pci_id or "") or (card.pci_id or "PCI").replace(":", "-")
-
-
-@cache
-def _by_board() -> Mapping[str, str]:
-    """Models by the first part of their profiles' names: an A100D-40C is cut from an A100-80GB."""
-    return {
-        name.board: model.name
-        for model in built_in_models().values()
-        if (name := NvidiaName.of(model.layouts["equal"].profiles[0].name))
-    }
+    # It lists no type: it is passed through, or is full under vendor VFIO.
+    board = board_of(card.pci_id)
+    if board is None:
+        return (card.pci_id or "PCI").replace(":", "-")
+    return (board.like or board.name) if card.mode in ("passthrough", "vf") else board.name
 
 
 def _spec(context: Context, card: FoundCard, present: list[Present]) -> CardSpec:
@@ -95,11 +71,13 @@ def _spec(context: Context, card: FoundCard, present: list[Present]) -> CardSpec
             spec.layout = _sized_layout(card) if sized else _cautious_layout(card.types)
             listed = list(spec.layout.profiles)
         offered = _offered(card, listed, present)
-        if not offered:
+        if not offered and not card.unavailable:
             context.warn(f"Card {card.address} has no type that can be made. If MIG is on, NVML is needed.")
         spec.lock = card.lock or _shown_lock(card, offered, present)
     if rule.profiles is not None:
         offered = [name for name in offered if any(fnmatchcase(name, wanted) for wanted in rule.profiles)]
+    if card.unavailable:
+        offered = []
     spec.profiles = None if offered == listed else offered
     spec.caps = {name: cap for name, cap in (rule.caps or {}).items() if name in listed}
     spec.lock = rule.lock or spec.lock
@@ -132,7 +110,14 @@ def _sized_layout(card: FoundCard) -> LayoutSpec:
     for name, known in card.types.items():
         size = known.size or 1
         starts = None if pooled else sorted(known.starts or ())
-        profiles[name] = ProfileSpec(size=size, starts=starts, max=known.most or None)
+        profiles[name] = ProfileSpec(
+            size=size,
+            starts=starts,
+            max=known.most or None,
+            shares=known.shares,
+            most_in_vm=known.most_in_vm,
+            alone=known.alone,
+        )
         slots = max(slots, starts[-1] + size if starts else size * (known.most or 1))
     return LayoutSpec(slots=slots, profiles=profiles, pooled=pooled)
 
@@ -147,7 +132,7 @@ def _cautious_layout(types: Mapping[str, DeviceType]) -> LayoutSpec:
         most = known.most
         if most is None:
             most = min(memory // name.gib, _MOST_VGPUS) if name and name.gib else 1
-        if most and not (name and name.mig):
+        if most and not (name and name.slices):
             profiles[profile] = ProfileSpec(size=1, max=most)
     if not profiles:
         raise InvalidInput("the catalogue lacks it, and it shows no type with room.")

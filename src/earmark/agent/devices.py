@@ -45,7 +45,7 @@ class LockedHost:
             return wrong
         # A reboot loses mixed-size mode, and only an empty card can be put back in it.
         try:
-            self._environment.hardware.context.gpus.set_mixed(device.card)
+            self._environment.hardware.context.gpus.set_mode(device.card, "mixed")
         except DeviceError as error:
             return f"{wrong}: {error}"
         self.look_again()

@@ -17,7 +17,7 @@ def discover(hardware: Hardware, known_types: KnownTypes) -> HostSpec:
     for card in (card_of(card, card.address) for card in spec.cards):
         devices = [
             Device(thing.profile or "", thing.card, "", thing.address, thing.start)
-            for thing in survey.present[card.address]
+            for thing in survey.present.get(card.address, ())
         ]
         states.append(card_state(card, card_geometry(card, built_in_models()), devices))
     spec.available = available(states)

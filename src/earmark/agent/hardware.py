@@ -17,11 +17,13 @@ class Survey:
     """The cards, and what is on each, by address.
 
     `present` follows as devices are made and removed. `cards` does not, and is then `stale`.
+    The cards that are `unavailable` are not among `cards`.
     """
 
     cards: dict[str, FoundCard] = field(default_factory=dict)
     present: dict[str, list[Present]] = field(default_factory=dict)
     drivers: dict[str, Driver] = field(default_factory=dict)
+    unavailable: dict[str, FoundCard] = field(default_factory=dict)
     isolation: Isolation = field(default_factory=Isolation)
     stale: bool = False
 
@@ -49,6 +51,8 @@ class Survey:
     def absence(self, device: Device) -> str | None:
         """Why the device has no place here, if it has none. Only what passes this reaches a driver."""
         card = self.cards.get(device.card)
+        if device.card in self.unavailable:
+            return f"card {device.card} is unavailable: {self.unavailable[device.card].unavailable}"
         if card is None:
             return f"card {device.card} is not there"
         addresses = (card.address,) if card.mode == "passthrough" else card.vfs or (None,)
@@ -101,6 +105,10 @@ class Hardware:
                 if card is None:
                     continue
                 seen.add(card.address)
+                if card.unavailable:
+                    self.context.warn(f"Card {card.address} is unavailable: {card.unavailable}.")
+                    survey.unavailable[card.address] = card
+                    continue
                 card = _recalled(card, known_types)
                 try:
                     survey.present[card.address] = driver.observe(card)

@@ -10,8 +10,11 @@ from earmark.agent import upkeep
 from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
 from earmark.agent.evidence import gather
+from earmark.agent.health import Health
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
+from earmark.agent.nvml import OFF_THE_BUS
+from earmark.core.model.iommu import with_their_groups
 from earmark.core.wire.agents import Orders, Report
 from earmark.errors import EarmarkError, InvalidInput, TooLarge, Unavailable
 
@@ -36,6 +39,7 @@ class Agent:
     def __init__(self, environment: Environment, hypervisor: Hypervisor | None) -> None:
         self._environment = environment
         self._hypervisor = hypervisor
+        self._health = Health(environment.hardware.context)
         self._reported: Report | None = None
         self._reported_at = 0.0
         self._sequence = 0
@@ -86,13 +90,18 @@ class Agent:
         orders = host.state.orders
         context = self._environment.hardware.context
         report = Report(boot_id=environment.boot_id, sequence=0, version=orders.version)
+        report.faults = self._health.faults(
+            {*host.survey.cards, *host.survey.unavailable, *_expected_cards(orders)}
+        )
         if orders.owner != "placement" and not environment.settings.evidence_only:
             upkeep.forget_stale(host, guests if self._hypervisor else None, asked_at)
             self._clean(host, guests, report)
-            awaited = self._restore(host)
+            unchanged = upkeep.change_modes(context, host)
+            awaited = self._restore(host, report)
             if host.survey.stale:
                 host.look_again()
             report.waiting = _text(awaited or self._unsettled(host, guests))
+            report.unavailable = _unavailable(host, report, unchanged)
             foreign = upkeep.foreign(context, host, guests or [])
             report.foreign = [device for device, _ in foreign]
             report.foreign_users = {device.uuid: _text(user) for device, user in foreign if user}
@@ -125,11 +134,12 @@ class Agent:
                 report.cleaning[uuid] = _text(reason)
         self._released_at = released_at
 
-    def _restore(self, host: LockedHost) -> str:
+    def _restore(self, host: LockedHost, report: Report) -> str:
         """Restore the claimed devices. Returns what the host still waits for, if anything."""
         now = self._environment.clock.uptime()
         state = host.state
-        missing = upkeep.restore(host)
+        # A card that is known to be out of use closes only itself.
+        missing = upkeep.restore(host, leaving={*host.survey.unavailable, *_lost(report)})
         state.missing = {uuid: state.missing.get(uuid, now) for uuid in missing}
         for reason in missing.values():
             self._environment.warn(reason)
@@ -169,6 +179,28 @@ class Agent:
             undated.waiting = refused
         self._reported = undated
         self._reported_at = now
+
+
+def _expected_cards(orders: Orders) -> list[str]:
+    """Until a host has had an agent, its cards are only what an operator wrote."""
+    claimed = [device.card for claim in orders.claims for device in claim.devices]
+    return [] if orders.boot_id is None else [*claimed, *(card.address for card in orders.cards)]
+
+
+def _lost(report: Report) -> list[str]:
+    return [card for card, faults in report.faults.items() if OFF_THE_BUS in faults]
+
+
+def _unavailable(host: LockedHost, report: Report, unchanged: dict[str, str]) -> dict[str, str]:
+    """Why each card that the host still lists cannot be used."""
+    survey = host.survey
+    reasons = {card: "it does not answer" for card in _lost(report) if card in survey.cards}
+    withheld = survey.isolation.withheld
+    # A card that goes to a VM along with another of its IOMMU group is in use, and not out of service.
+    usable = with_their_groups(survey.isolation.groups, survey.cards.keys() - withheld.keys())
+    reasons |= {card: withheld[card] for card in survey.cards if card not in usable}
+    reasons |= {address: card.unavailable or "" for address, card in survey.unavailable.items()}
+    return {card: _text(f"{why[:1].upper()}{why[1:]}.") for card, why in (reasons | unchanged).items()}
 
 
 def _must_reconcile(orders: Orders, boot_id: str) -> bool:

@@ -2,17 +2,34 @@
 
 import ctypes
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from earmark.agent.drivers.base import DeviceError, DeviceType, Gpu, Instance, NvidiaName
+from msgspec.structs import replace
+
+from earmark.agent.drivers.base import DeviceError, DeviceType, Gpu, Instance
+from earmark.core.cards.names import NvidiaName
+from earmark.core.model import Mode
 
 T = TypeVar("T")
+
+OFF_THE_BUS = "It has fallen off the bus."
+_MISMATCH = (
+    "NVML does not match the NVIDIA driver that is loaded, as after an upgrade. "
+    "Reload the driver, or reboot the host"
+)
+# By NVML's number for the action. It has more, which are given by number.
+_RECOVERY = {1: "a reset", 2: "a reboot", 3: "its peers' traffic to be drained", 4: "a drain and a reset"}
 
 
 class _Absent(DeviceError):
     """There is no library, no driver or no such GPU."""
+
+
+class _Lost(DeviceError):
+    """The driver knows the GPU, and cannot reach it."""
 
 
 class Nvml:
@@ -35,20 +52,33 @@ class Nvml:
         except _Absent:
             return None
 
-    def set_mixed(self, card: str) -> None:
+    def faults(self, card: str) -> list[str]:
+        try:
+            with self._open(card) as gpu:
+                return list(self._faults(gpu))
+        except _Absent:
+            return []
+        except _Lost:
+            return [OFF_THE_BUS]
+
+    def set_mode(self, card: str, mode: Mode) -> None:
+        nvml = self._nvml
         with self._open(card) as gpu:
-            self._nvml.nvmlDeviceSetVgpuHeterogeneousMode(gpu, self._nvml.NVML_FEATURE_ENABLED)
+            # The two modes exclude each other, so the one that goes is switched off first.
+            if mode != "mixed" and self._mode(gpu) == "mixed":
+                nvml.nvmlDeviceSetVgpuHeterogeneousMode(gpu, nvml.NVML_FEATURE_DISABLED)
+            if mode != "mig" and self._mode(gpu) == "mig":
+                for instance in self._instances(gpu):
+                    self._destroy(gpu, instance.id)
+                self._switch_mig(gpu, nvml.NVML_DEVICE_MIG_DISABLE)
+            if mode == "mig":
+                self._switch_mig(gpu, nvml.NVML_DEVICE_MIG_ENABLE)
+            if mode == "mixed":
+                nvml.nvmlDeviceSetVgpuHeterogeneousMode(gpu, nvml.NVML_FEATURE_ENABLED)
 
     def instances(self, card: str) -> list[Instance]:
-        found = []
         with self._open(card) as gpu:
-            for name, profile in self._profiles(gpu).items():
-                handles = (self._nvml.c_nvmlGpuInstance_t * profile.instanceCount)()
-                count = ctypes.c_uint()
-                self._nvml.nvmlDeviceGetGpuInstances(gpu, profile.id, handles, ctypes.pointer(count))
-                infos = map(self._nvml.nvmlGpuInstanceGetInfo, handles[: count.value])
-                found += [Instance(info.id, name, info.placement.start) for info in infos]
-        return found
+            return self._instances(gpu)
 
     def create_instance(self, card: str, profile: str, start: int, size: int) -> None:
         with self._open(card) as gpu:
@@ -58,9 +88,17 @@ class Nvml:
             placement = ctypes.pointer(self._nvml.c_nvmlGpuInstancePlacement_t(start, size))
             self._nvml.nvmlDeviceCreateGpuInstanceWithPlacement(gpu, known.id, placement)
 
+    def add_compute_instance(self, card: str, instance: int) -> None:
+        with self._open(card) as gpu:
+            handle = self._nvml.nvmlDeviceGetGpuInstanceById(gpu, instance)
+            profiles = self._compute_profiles(handle)
+            if profiles and not self._compute_instances(handle):
+                whole = max(profiles, key=lambda profile: (profile.sliceCount, profile.multiprocessorCount))
+                self._nvml.nvmlGpuInstanceCreateComputeInstance(handle, whole.id)
+
     def destroy_instance(self, card: str, instance: int) -> None:
         with self._open(card) as gpu:
-            self._nvml.nvmlGpuInstanceDestroy(self._nvml.nvmlDeviceGetGpuInstanceById(gpu, instance))
+            self._destroy(gpu, instance)
 
     @contextmanager
     def _open(self, card: str) -> Iterator[Any]:
@@ -77,6 +115,10 @@ class Nvml:
                 yield gpu
             finally:
                 nvml.nvmlShutdown()
+        except nvml.NVMLError_LibRmVersionMismatch:
+            raise DeviceError(_MISMATCH) from None
+        except nvml.NVMLError_GpuIsLost:
+            raise _Lost("NVML has lost the card") from None
         except nvml.NVMLError as error:
             kind = _Absent if isinstance(error, absent) and not opened else DeviceError
             raise kind(f"NVML says {error}") from None
@@ -89,29 +131,81 @@ class Nvml:
         except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound, nvml.NVMLError_InvalidArgument):
             return None
 
+    def _mode(self, gpu: Any) -> Mode:
+        current, _pending = self._optional(self._nvml.nvmlDeviceGetMigMode, gpu) or (0, 0)
+        if current:
+            return "mig"
+        return "mixed" if self._optional(self._nvml.nvmlDeviceGetVgpuHeterogeneousMode, gpu) else "equal"
+
+    def _switch_mig(self, gpu: Any, setting: int) -> None:
+        activation = self._nvml.nvmlDeviceSetMigMode(gpu, setting)
+        if activation != self._nvml.NVML_SUCCESS:
+            why = self._nvml.NVMLError(activation)
+            raise DeviceError(f"the change is pending until the card is reset or the host reboots ({why})")
+
     def _describe(self, gpu: Any) -> Gpu:
         nvml = self._nvml
-        mig = (self._optional(nvml.nvmlDeviceGetMigMode, gpu) or [0])[0]
-        mixed = not mig and self._optional(nvml.nvmlDeviceGetVgpuHeterogeneousMode, gpu)
+        mode = self._mode(gpu)
+        shapes = (
+            {p.id: self._shape(gpu, name, p) for name, p in self._profiles(gpu).items()}
+            if mode == "mig"
+            else {}
+        )
+        parts_combine = self._can(gpu, nvml.NVML_DEVICE_VGPU_CAP_FRACTIONAL_MULTI_VGPU)
         types = {}
         for type_id in self._optional(nvml.nvmlDeviceGetSupportedVgpus, gpu) or ():
             profile = nvml.nvmlVgpuTypeGetName(type_id).rpartition(" ")[2]
             name = NvidiaName.of(profile)
-            if name is None or not name.gib or bool(name.mig) != bool(mig):
+            if name is None or not name.gib or bool(name.slices) != (mode == "mig"):
                 continue
-            starts = None
-            if mixed:
-                places = nvml.nvmlDeviceGetVgpuTypeSupportedPlacements(gpu, type_id)
-                starts = tuple(places.placementIds[: places.count])
-            most = nvml.nvmlVgpuTypeGetMaxInstances(gpu, type_id)
-            types[profile] = DeviceType(str(type_id), most, name.gib, starts)
-        if mig:
-            return Gpu("mig", types, shapes={n: self._shape(gpu, p) for n, p in self._profiles(gpu).items()})
-        if mixed:
-            return Gpu("mixed", types)
-        series = nvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES
-        mixes = self._optional(nvml.nvmlDeviceGetVgpuCapabilities, gpu, series)
-        return Gpu("equal", types, None if mixes else "profile")
+            if mode == "mig":
+                known = self._on_instance(type_id, name, shapes)
+            else:
+                known = self._time_sliced(gpu, type_id, name, mode)
+            if known is not None:
+                types[profile] = self._with_vm_limits(type_id, known, parts_combine is not False)
+        if mode != "equal":
+            return Gpu(mode, types)
+        series_mix = self._can(gpu, nvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES)
+        return Gpu(mode, types, None if series_mix else "profile")
+
+    def _can(self, gpu: Any, capability: int) -> bool | None:
+        answer = self._optional(self._nvml.nvmlDeviceGetVgpuCapabilities, gpu, capability)
+        return None if answer is None else bool(answer)
+
+    def _time_sliced(self, gpu: Any, type_id: int, name: NvidiaName, mode: Mode) -> DeviceType | None:
+        most = self._nvml.nvmlVgpuTypeGetMaxInstances(gpu, type_id)
+        if mode == "equal":
+            return DeviceType(str(type_id), most, name.gib) if most else None
+        # A type may take more slots than its name has GiB, and some have no place in this mode.
+        places = self._optional(self._nvml.nvmlDeviceGetVgpuTypeSupportedPlacements, gpu, type_id)
+        if places is None or not places.count:
+            return None
+        return DeviceType(
+            str(type_id), most, places.placementSize, tuple(places.placementIds[: places.count])
+        )
+
+    def _on_instance(
+        self, type_id: int, name: NvidiaName, shapes: dict[int, DeviceType]
+    ) -> DeviceType | None:
+        """A card has several instance profiles of one size, and a type's name does not say which it needs."""
+        shape = shapes.get(self._nvml.nvmlVgpuTypeGetGpuInstanceProfileId(type_id))
+        memory = re.search(r"([0-9]+)gb", shape.instance or "") if shape else None
+        if shape is None or memory is None:
+            return None
+        shares = max(int(memory[1]) // name.gib, 1)
+        return replace(shape, id=str(type_id), most=(shape.most or 1) * shares, shares=shares)
+
+    def _with_vm_limits(self, type_id: int, known: DeviceType, parts_combine: bool) -> DeviceType:
+        nvml = self._nvml
+        is_part = known.most != 1 and known.instance is None
+        if is_part and not parts_combine:
+            return replace(known, most_in_vm=1, alone=True)
+        most = self._optional(nvml.nvmlVgpuTypeGetMaxInstancesPerVm, type_id)
+        alone = self._optional(
+            nvml.nvmlVgpuTypeGetCapabilities, type_id, nvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE
+        )
+        return replace(known, most_in_vm=most or None, alone=bool(alone))
 
     def _profiles(self, gpu: Any) -> dict[str, Any]:
         """The card's GPU instance profiles, by names such as 3g.20gb."""
@@ -119,11 +213,64 @@ class Nvml:
         infos = (self._optional(ask, gpu, n) for n in range(self._nvml.NVML_GPU_INSTANCE_PROFILE_COUNT))
         return {info.name.rpartition(" ")[2]: info for info in infos if info is not None}
 
-    def _shape(self, gpu: Any, profile: Any) -> DeviceType:
+    def _shape(self, gpu: Any, name: str, profile: Any) -> DeviceType:
         ask = self._nvml.nvmlDeviceGetGpuInstancePossiblePlacements
         count = ctypes.c_uint()
         ask(gpu, profile.id, None, ctypes.pointer(count))
         places = (self._nvml.c_nvmlGpuInstancePlacement_t * count.value)()
         ask(gpu, profile.id, places, ctypes.pointer(count))
         size = max((place.size for place in places), default=1)
-        return DeviceType("", profile.instanceCount, size, tuple(place.start for place in places))
+        return DeviceType("", profile.instanceCount, size, tuple(place.start for place in places), name)
+
+    def _instances(self, gpu: Any) -> list[Instance]:
+        nvml = self._nvml
+        found = []
+        for name, profile in self._profiles(gpu).items():
+            handles = (nvml.c_nvmlGpuInstance_t * profile.instanceCount)()
+            count = ctypes.c_uint()
+            nvml.nvmlDeviceGetGpuInstances(gpu, profile.id, handles, ctypes.pointer(count))
+            infos = map(nvml.nvmlGpuInstanceGetInfo, handles[: count.value])
+            found += [Instance(info.id, name, info.placement.start, info.placement.size) for info in infos]
+        return found
+
+    def _destroy(self, gpu: Any, instance: int) -> None:
+        """A GPU instance cannot go while it has a compute instance."""
+        handle = self._nvml.nvmlDeviceGetGpuInstanceById(gpu, instance)
+        for compute in self._compute_instances(handle):
+            self._nvml.nvmlComputeInstanceDestroy(compute)
+        self._nvml.nvmlGpuInstanceDestroy(handle)
+
+    def _compute_profiles(self, instance: Any) -> list[Any]:
+        nvml = self._nvml
+        ask = nvml.nvmlGpuInstanceGetComputeInstanceProfileInfo
+        shared = nvml.NVML_COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED
+        infos = (
+            self._optional(ask, instance, n, shared) for n in range(nvml.NVML_COMPUTE_INSTANCE_PROFILE_COUNT)
+        )
+        return [info for info in infos if info is not None]
+
+    def _compute_instances(self, instance: Any) -> list[Any]:
+        found = []
+        for profile in self._compute_profiles(instance):
+            handles = (self._nvml.c_nvmlComputeInstance_t * profile.instanceCount)()
+            count = ctypes.c_uint()
+            self._nvml.nvmlGpuInstanceGetComputeInstances(
+                instance, profile.id, handles, ctypes.pointer(count)
+            )
+            found += handles[: count.value]
+        return found
+
+    def _faults(self, gpu: Any) -> Iterator[str]:
+        """Corrected errors and a remapping that is only pending harm no work, so they are none."""
+        nvml = self._nvml
+        counter = (nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC)
+        if errors := self._optional(nvml.nvmlDeviceGetTotalEccErrors, gpu, *counter):
+            yield f"Uncorrectable ECC errors: {errors}."
+        *_, remapping_failed = self._optional(nvml.nvmlDeviceGetRemappedRows, gpu) or (0,)
+        if remapping_failed:
+            yield "A bad row of its memory could not be remapped."
+        fields = self._optional(
+            nvml.nvmlDeviceGetFieldValues, gpu, [nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION]
+        )
+        if fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS and (action := fields[0].value.uiVal):
+            yield f"Its driver asks for {_RECOVERY.get(action, f'the recovery action {action}')}."

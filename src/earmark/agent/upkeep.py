@@ -1,6 +1,7 @@
 """Bringing the cards into line with the orders: restore what is claimed, clean what is released."""
 
 import uuid
+from collections.abc import Container
 
 from earmark.agent.devices import LockedHost, label, named_in
 from earmark.agent.drivers import Context, DeviceError, Present
@@ -36,11 +37,28 @@ def forget_stale(host: LockedHost, guests: list[Guest] | None, asked_at: float) 
             del state.made[key]
 
 
-def restore(host: LockedHost) -> dict[str, str]:
-    """Make the devices of the active claims. Returns, by uuid, why any is still missing."""
+def change_modes(context: Context, host: LockedHost) -> dict[str, str]:
+    """Put the cards that are empty into their ordered modes. Returns, by card, why any would not go."""
+    failures = {}
+    for address, mode in host.state.orders.modes.items():
+        card = host.survey.cards.get(address)
+        if card is None or card.mode == mode or host.survey.present[address]:
+            continue
+        try:
+            context.gpus.set_mode(address, mode)
+        except DeviceError as error:
+            failures[address] = f"it cannot be put into the mode {mode}: {error}"
+        host.look_again()
+    return failures
+
+
+def restore(host: LockedHost, leaving: Container[str]) -> dict[str, str]:
+    """Make the active claims' devices, `leaving` some cards out. Returns, by uuid, why any is missing."""
     missing = {}
     for claim in host.state.orders.claims:
         for device in (claim.home or ()) if claim.state == "active" else ():
+            if device.card in leaving:
+                continue
             try:
                 host.make(claim.uuid, device, inherit=True)
             except DeviceError as error:

@@ -12,6 +12,7 @@ from earmark.cli import (
     apply,
     bound,
     capacity,
+    cards,
     claims,
     database,
     domains,
@@ -38,7 +39,7 @@ from earmark.errors import EarmarkError, NoFit
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
     "Claims": "claim move start confirm abort release claims show history domain xml",
-    "The fleet": "apply host group model violations watch",
+    "The fleet": "apply host card group model violations watch",
     "Plans": "plan drain capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
     "placement-manage placement-status",
@@ -68,6 +69,7 @@ app.add_typer(lifecycle.app)
 app.add_typer(domains.app)
 app.add_typer(apply.app)
 app.add_typer(hosts.app)
+app.add_typer(cards.app)
 app.add_typer(groups.app)
 app.add_typer(models.app)
 app.add_typer(tokens.app)

@@ -205,6 +205,8 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
         holders = _holders(host, claims)
         rows = ((c.address, c.model, c.mode, ", ".join(holders.get(c.address, ()))) for c in host.cards)
         print_table(("card", "model", "mode", "devices"), rows)
+        for card in host.out_of_service:
+            say(f"Card {card.address} is {card.state}. {card.reason}".rstrip())
     if claims:
         say("")
         print_claim_table(claims)

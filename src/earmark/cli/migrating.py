@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Literal
@@ -100,8 +100,15 @@ class Drain:
     """All of its state is in the ledger, so running it again carries on where it stopped."""
 
     def __init__(
-        self, client: Client, hosts: list[str], command: Command, report: Callable[[Migration], None]
+        self,
+        client: Client,
+        hosts: list[str],
+        command: Command,
+        report: Callable[[Migration], None],
+        cards: Sequence[str] = (),
     ) -> None:
+        """With `cards`, only those of its one host are drained."""
+        self._cards = list(cards)
         self._client = client
         self._hosts = hosts
         self._command = command
@@ -113,12 +120,11 @@ class Drain:
         """Returns a plan for what is left."""
         # Every name first, so that a mistyped one stops the drain before it has changed anything.
         self._kept += [self._client.get_claim(name).uuid for name in keep]
-        for host in [self._client.get_host(name) for name in self._hosts]:
-            if host.state == "up" and host.owner == "native":
-                self._client.update_host(host.name, state="cordoned")
+        self._cordon()
         self._resume()
+        only = {"cards": self._cards} if self._cards else {}
         while True:
-            plan = self._client.plan({"goal": "drain", "hosts": self._hosts, "keep": self._kept})
+            plan = self._client.plan({"goal": "drain", "hosts": self._hosts, "keep": self._kept, **only})
             ours = [move for move in plan.moves if move.owner == "native"]
             if not ours or self._command.interrupted:
                 return plan
@@ -126,10 +132,29 @@ class Drain:
                 if self._command.interrupted or not self._take_step(next(step)):
                     break
 
+    def _cordon(self) -> None:
+        hosts = [self._client.get_host(name) for name in self._hosts]
+        cards = [self._client.get_card(host.name, address) for host in hosts for address in self._cards]
+        self._cards = [card.address for card in cards]
+        for card in cards:
+            self._client.update_card(card.host, card.address, state="cordoned")
+        for host in () if cards else hosts:
+            if host.state == "up" and host.owner == "native":
+                self._client.update_host(host.name, state="cordoned")
+
+    def _is_leaving(self, claim: ClaimView) -> bool:
+        assert claim.move is not None
+        if not self._cards:
+            return claim.move.host not in self._hosts
+        staying = claim.move.devices if claim.move.host == claim.host else []
+        return claim.host in self._hosts and any(
+            d.card in self._cards and d not in staying for d in claim.devices
+        )
+
     def _resume(self) -> None:
         """Run the command again for the moves off these hosts that were left open."""
         claims = (claim for host in self._hosts for claim in self._client.claims(host=host))
-        leaving = {c.move.id: c for c in claims if c.move and c.move.host not in self._hosts}
+        leaving = {c.move.id: c for c in claims if c.move and self._is_leaving(c)}
         for claim in leaving.values():
             assert claim.move is not None
             resizes = claim.move.resources != claim.resources
@@ -190,4 +215,4 @@ class Drain:
             return "moved" if confirm else "reverted"
         except Conflict:
             claim = self._client.get_claim(leader.uuid)
-        return "reverted" if claim.host == leader.host else "moved"
+        return "reverted" if (claim.host, claim.devices) == (leader.host, leader.devices) else "moved"

@@ -27,6 +27,10 @@ _INTERRUPTED = 128
 
 Scope = Annotated[Texts, option("--host", "HOST", "Only these hosts. Repeatable.", None, completing.hosts)]
 Keep = Annotated[Texts, option("--keep", "CLAIM", "Do not move it. Repeatable.", None, completing.claims)]
+Exec = Annotated[
+    str | None,
+    option("--exec", "COMMAND", "Migrates one VM. No shell runs it. It takes {claim}, {from} and {to}."),
+]
 MaxMoves = Annotated[int, typer.Option(min=0, metavar="N", help="Plan no more moves than this.")]
 
 
@@ -99,10 +103,7 @@ _add_goal("repair", "Mend broken group rules and overfull hosts.")
 def drain(
     where: Where,
     hosts: flags.HostNames,
-    command: Annotated[
-        str | None,
-        option("--exec", "COMMAND", "Migrates one VM. No shell runs it. It takes {claim}, {from} and {to}."),
-    ] = None,
+    command: Exec = None,
     migrate: Annotated[
         bool, typer.Option("--migrate", help="Have Nova migrate the servers.", rich_help_panel=PANEL)
     ] = False,
@@ -135,7 +136,16 @@ def drain(
         _show(where, _spec("drain", hosts, keep, 1000), nova, os_cloud, as_json)
 
 
-def _drain_by_command(where: Where, hosts: list[str], command: str, keep: list[str], as_json: bool) -> None:
+def drain_card(where: Where, host: str, card: str, command: str | None, keep: Texts, as_json: bool) -> None:
+    if command is None:
+        _show(where, _spec("drain", [host], keep, 1000) | {"cards": [card]}, False, None, as_json)
+    else:
+        _drain_by_command(where, [host], command, keep or [], as_json, cards=[card])
+
+
+def _drain_by_command(
+    where: Where, hosts: list[str], command: str, keep: list[str], as_json: bool, cards: Sequence[str] = ()
+) -> None:
     from earmark.cli.migrating import Command, Drain, Migration
 
     runner = Command(command)
@@ -155,13 +165,13 @@ def _drain_by_command(where: Where, hosts: list[str], command: str, keep: list[s
             )
 
     with where.open(timeout=_WAIT_SECONDS) as client, runner.interruptible():
-        left = Drain(client, hosts, runner, report).run(keep)
+        left = Drain(client, hosts, runner, report, cards).run(keep)
     if any(move.owner == "placement" for move in left.moves):
         left.notes.append(
             "--exec moves no server of Nova's, as Nova would not know of it. "
             "Run `earmark drain` with --migrate, and Nova carries the moves out."
         )
-    _end_drain(hosts, migrations, left, runner.interrupted, as_json)
+    _end_drain(list(cards) or hosts, migrations, left, runner.interrupted, as_json)
 
 
 def _end_drain(

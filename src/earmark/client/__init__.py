@@ -5,6 +5,7 @@ from typing import Self
 
 from earmark.client.agents import AgentCalls
 from earmark.client.bound import BoundCalls
+from earmark.client.cards import CardCalls
 from earmark.client.changes import ChangeCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.findings import FindingCalls
@@ -16,6 +17,7 @@ from earmark.client.plans import PlanCalls
 class Client(
     AgentCalls,
     BoundCalls,
+    CardCalls,
     ChangeCalls,
     ClaimCalls,
     FindingCalls,

@@ -10,42 +10,27 @@ from earmark.agent.sysfs import PCI, Sysfs
 from earmark.core.model import Device, Lock, Mode, Value
 from earmark.core.model.cards import Attach
 
-# T4-4Q, T4-1B4, RTX6000-Ada-1Q; backed by MIG, A100-3-20C and A100-1-5CME.
-_NVIDIA_NAME = re.compile(
-    r"(?P<board>.+?)(?:-(?P<slices>[1-8]))?-(?P<gib>[0-9]{1,3})[ABCQ](?P<media>ME)?[0-9]?"
-)
-
 
 class DeviceError(Exception):
     """A device cannot be made or removed. The message is for an operator."""
-
-
-class NvidiaName(Value, frozen=True):
-    """`mig` is the GPU instance profile that backs the type, if one does."""
-
-    board: str
-    gib: int
-    mig: str | None
-
-    @classmethod
-    def of(cls, profile: str) -> "NvidiaName | None":
-        parts = _NVIDIA_NAME.fullmatch(profile)
-        if parts is None:
-            return None
-        mig = parts["slices"] and f"{parts['slices']}g.{parts['gib']}gb{'+me' if parts['media'] else ''}"
-        return cls(parts["board"], int(parts["gib"]), mig)
 
 
 class DeviceType(Value, frozen=True):
     """`id` is the driver's name for a profile. `most` is how many the whole card holds, where known.
 
     `size` and `starts` are in slots. Give a `size` only if every type of the card has one.
+    A type that is backed by MIG names its GPU `instance` profile, and `shares` of it fit in one instance.
+    One VM has at most `most_in_vm` of the type, and no other vGPU beside one that goes `alone`.
     """
 
     id: str
     most: int | None = None
     size: int | None = None
     starts: tuple[int, ...] | None = None
+    instance: str | None = None
+    shares: int = 1
+    most_in_vm: int | None = None
+    alone: bool = False
 
 
 class FoundCard(Value, frozen=True, kw_only=True):
@@ -54,6 +39,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
     A busy card may hide types or understate `most`. Say so with `partial`, and what the card showed when it
     was idle is added. `creatable` lists the profiles that have room now, if the driver can tell.
     `unread` lists functions that are left out of `vfs` and may hold a device all the same.
+    `unavailable` is why a card that is there cannot be used. The agent then leaves it alone.
     A driver need not fill in `pci_id`.
     """
 
@@ -68,6 +54,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
     creatable: tuple[str, ...] | None = None
     lock: Lock | None = None
     pci_id: str | None = None
+    unavailable: str | None = None
 
     def type_for(self, device: Device) -> DeviceType:
         if device.profile not in self.types:
@@ -129,15 +116,15 @@ class Instance(Value, frozen=True):
     id: int
     profile: str
     start: int
+    size: int = 1
 
 
 class Gpu(Value, frozen=True):
-    """What NVML says of a card. In the mode `mig`, `shapes` gives the geometry of each instance profile."""
+    """What NVML says of a card. In the mode `mig`, a type has the size and starts of its instance."""
 
     mode: Mode
     types: dict[str, DeviceType]
     lock: Lock | None = None
-    shapes: dict[str, DeviceType] = {}
 
 
 class Gpus(Protocol):
@@ -146,11 +133,17 @@ class Gpus(Protocol):
     def describe(self, card: str) -> Gpu | None:
         """None where the library is absent, or does not know the card."""
 
-    def set_mixed(self, card: str) -> None: ...
+    def faults(self, card: str) -> list[str]:
+        """What is wrong with the card's hardware, in sentences."""
+
+    def set_mode(self, card: str, mode: Mode) -> None: ...
 
     def instances(self, card: str) -> list[Instance]: ...
 
     def create_instance(self, card: str, profile: str, start: int, size: int) -> None: ...
+
+    def add_compute_instance(self, card: str, instance: int) -> None:
+        """Give a GPU instance one compute instance of its full size, unless it has any."""
 
     def destroy_instance(self, card: str, instance: int) -> None: ...
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from earmark.agent.drivers.base import Context, Driver, FoundCard
+from earmark.agent.drivers.base import Context, DeviceError, Driver, FoundCard
 from earmark.agent.sysfs import Sysfs
 from earmark.core.model import Device
 
@@ -16,7 +16,13 @@ class VgpuDriver(Driver, Protocol):
 
 def with_nvml(context: Context, card: FoundCard, id_prefix: str = "") -> FoundCard:
     """The card with NVML's catalogue, placements and mode, where the library is present."""
-    gpu = context.gpus.describe(card.address)
+    try:
+        gpu = context.gpus.describe(card.address)
+    except DeviceError as error:
+        # Sysfs does not show the card's mode, so what it lists is no safe stand-in.
+        return replace(card, unavailable=str(error))
+    if gpu is not None and gpu.mode == "mig" and not gpu.types:
+        return replace(card, unavailable="MIG is on, and the driver has no vGPU type for it")
     if gpu is None or not gpu.types:
         return card
     types = {profile: replace(known, id=id_prefix + known.id) for profile, known in gpu.types.items()}

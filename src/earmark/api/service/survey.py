@@ -30,6 +30,7 @@ class Tile(NamedTuple):
     """One host. `seen` is no earlier than the revision of its last change.
 
     `amounts` has (class, capacity, used), and `claims` (state, count) for those that live here.
+    `service` has each card's state of service, such as `cordoned`.
     """
 
     seen: int
@@ -39,6 +40,7 @@ class Tile(NamedTuple):
     amounts: tuple[tuple[str, int, int], ...]
     cards: tuple[CardState, ...]
     models: tuple[str, ...]
+    service: tuple[str, ...]
     claims: tuple[tuple[str, int], ...]
     groups: tuple[str, ...]
     remnants: tuple[str, ...]
@@ -62,6 +64,7 @@ class Totals(NamedTuple):
     claims: Counter[str]
     remnants: Counter[str]
     cards: Counter[tuple[CardState, str]]
+    service: Counter[str]
 
     def copy(self) -> "Totals":
         return Totals(*(counter.copy() for counter in self))  # type: ignore[arg-type]
@@ -72,7 +75,7 @@ class Survey:
 
     def __init__(self, index: HostIndex) -> None:
         self.tiles: dict[str, Tile] = {}  # by root, the latest to change last
-        self.totals = Totals(Counter(), Counter(), Counter(), Counter(), Counter(), Counter())
+        self.totals = Totals(Counter(), Counter(), Counter(), Counter(), Counter(), Counter(), Counter())
         self._index = index
         self._clock = self._seen = self._rounds = 0
         self._rooted: dict[int, str] = {}  # the root that each row had when it was last visited
@@ -159,6 +162,8 @@ class Survey:
             totals.claims[state] += sign * count
         for state in tile.remnants:
             totals.remnants[state] += sign
+        for state in tile.service:
+            totals.service[state] += sign
         for card in tile.cards:
             totals.cards[card, condition] += sign
             if not totals.cards[card, condition]:
@@ -201,6 +206,7 @@ def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:
         tuple(amounts.values()),
         card_states(fleet, host),
         tuple([card.model for card in cards]),
+        tuple([card.status.state for card in cards]),
         tuple(states.items()),
         tuple({group for claim in claims for group in claim.groups}),
         tuple([remnant.state for remnant in host.agent.remnants]) if host.agent else (),

@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from earmark.core.actions.demands import tests_of
-from earmark.core.cards.bound import available_on
+from earmark.core.cards.bound import available_on, claims_on_card
 from earmark.core.model import (
     Agent,
     Allocations,
@@ -19,6 +19,7 @@ from earmark.core.model import (
     Provider,
 )
 from earmark.core.model.demand import summed
+from earmark.core.wire.cards import CardStatusView
 from earmark.core.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
 from earmark.core.wire.claims import ClaimView, DeviceView, MoveView, OverrideSpec
 from earmark.core.wire.fields import DeviceSpec
@@ -95,6 +96,20 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         available=room if host.closed is None else dict.fromkeys(room, 0),
         agent=_agent_view(host.agent) if host.agent else None,
         iommu_groups=[list(group) for group in host.record.iommu_groups],
+        out_of_service=[card_status_view(fleet, host, card) for card in host.cards if card.closed],
+    )
+
+
+def card_status_view(fleet: Fleet, host: Host, card: Card) -> CardStatusView:
+    return CardStatusView(
+        host=host.name,
+        address=card.address,
+        model=card.model,
+        mode=card.mode,
+        state=card.status.state,
+        reason=card.status.reason,
+        ordered_mode=card.status.ordered,
+        claims=sorted(claim.label for claim in claims_on_card(fleet, host, card.address)),
     )
 
 

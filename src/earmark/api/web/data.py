@@ -4,7 +4,7 @@ import asyncio
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Annotated, Any
 
 import msgspec
@@ -100,7 +100,8 @@ def _row(tile: Tile) -> tuple[object, ...]:
         amounts,
         (round(taken, 3), len(tile.cards)),
         list(dict.fromkeys(tile.models)),
-        sum([count for _, count in tile.claims]),
+        sum([number for _, number in tile.claims]),
+        [state for state in tile.service if state != "up"],
     )
 
 
@@ -117,13 +118,15 @@ async def host(ledger: Ledger, actor: Principal, query: NameQuery) -> bytes:
                 "address": card.address,
                 "model": card.model,
                 "mode": card.mode,
+                "state": card.status.state,
+                "reason": card.status.reason,
                 "slots": state.geometry.slots,
                 "free": state.free,
                 "blocked": state.blocked,
                 "devices": _laid_out(state, [d for d in devices if d["card"] == card.address]),
                 "room": {profile: room for profile in state.geometry.cuts if (room := state.room(profile))},
             }
-            for card, state in zip(view.cards, states, strict=True)
+            for card, state in zip(host.cards, states, strict=True)
         ]
         return msgspec.json.encode(
             {
@@ -167,9 +170,9 @@ def _laid_out(card: CardState, devices: list[dict[str, Any]]) -> list[dict[str, 
     for device in sorted(devices, key=lambda device: device["start"] is None):
         cut = card.geometry.cuts.get(device["profile"])
         size = cut.size if cut else 1
-        at = device["start"]
-        if at is None:
-            at = next(at for at in range(taken.bit_length() + 1) if not (taken >> at) & ((1 << size) - 1))
+        at = (device["start"] or 0) * card.geometry.scale
+        if device["start"] is None or (cut and cut.shares > 1):
+            at = next(at for at in count(at) if not (taken >> at) & ((1 << size) - 1))
         taken |= ((1 << size) - 1) << at
         device |= {"size": size, "at": at}
     return sorted(devices, key=lambda device: device["at"])

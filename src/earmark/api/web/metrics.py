@@ -6,7 +6,7 @@ from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -20,6 +20,7 @@ from earmark.api.web.answers import Answers
 from earmark.api.web.readers import ALLOW, check_method, reader
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.model import Event
+from earmark.core.model.cards import ServiceState
 from earmark.errors import Unavailable
 from earmark.ledger import Ledger
 from earmark.ledger.batch import Operation
@@ -146,6 +147,8 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     classes = _first(name for name in totals.capacity if totals.capacity[name] or totals.used[name])
     yield _gauge("resource_capacity", "Capacity.", ["resource"], _among(totals.capacity, *classes))
     yield _gauge("resource_used", "What claims hold.", ["resource"], _among(totals.used, *classes))
+    cards = _among(totals.service, *get_args(ServiceState))
+    yield _gauge("cards", "Cards, by why they take nothing new.", ["state"], cards)
     remnants = _among(totals.remnants, "cleaning", "quarantined", "foreign")
     yield _gauge("devices_unclaimed", "Devices that take room, and that no claim holds.", ["state"], remnants)
     kinds = [("capacity", "hard"), ("card", "hard"), ("group", "hard"), ("group", "soft")]

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from earmark import limits
+from earmark.core.actions.cards import confirm_modes, note_health
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.turn import Turn
 from earmark.core.cards.bound import BoundHost
@@ -63,6 +64,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
     ]
     orders = Orders(owner="native", state=host.record.state, cards=cards, claims=claims)
     orders.iommu_groups = host.record.iommu_groups
+    orders.modes = {card.address: card.status.ordered for card in host.cards if card.status.ordered}
     if agent := host.agent:
         orders.boot_id = agent.boot_id
         orders.silent = agent.silent
@@ -79,7 +81,8 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     if old is not None and old.boot_id == report.boot_id and report.sequence <= old.sequence:
         return
     in_doubt = old is None or old.reconciling or old.boot_id != report.boot_id
-    unsure = in_doubt and report.version != orders_for(fleet, name).version
+    changing = host is not None and any(card.status.changing for card in host.cards)
+    outdated = (in_doubt or changing) and report.version != orders_for(fleet, name).version
     mark = fleet.mark()
     evidence = report.evidence
     if evidence is not None and (report.hardware is not None or (host is not None and host.record.native)):
@@ -87,13 +90,21 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     _store_evidence(fleet, name, evidence)
     if host is not None and not host.record.native:
         _count_made(fleet, host, report.evidence)
+        note_health(turn, host.uuid, report)
         return
     if report.hardware is not None:
-        host = put_host(turn, name, _keeping_what_operators_set(report.hardware, host))
+        if host is not None:
+            # First for the cards that are known, as one that has failed stays though the report lacks it.
+            note_health(turn, host.uuid, report)
+        hardware = _keeping_what_operators_set(report.hardware, host)
+        host = put_host(turn, name, hardware, unread=report.unavailable)
+        confirm_modes(fleet, host, outdated=outdated)
+    if host is not None:
+        note_health(turn, host.uuid, report)
     # An agent that only gives evidence says nothing of hardware, and never becomes the host's agent.
     if host is None or (report.hardware is None and not report.waiting):
         return
-    reconciling = bool(report.waiting) or host.record.state == "down" or unsure
+    reconciling = bool(report.waiting) or host.record.state == "down" or (in_doubt and outdated)
     remnants = (*_released(old, report), *_foreign(fleet, host, report))
     agent = Agent(host.uuid, report.boot_id, False, reconciling, remnants, report.sequence, report.waiting)
     if old is None or fleet.mark() > mark or replace(agent, sequence=old.sequence) != old:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from earmark.core.actions.turn import Turn
+from earmark.core.cards.names import did_you_mean_card, spelling_of
 from earmark.core.cards.states import layout_of
-from earmark.core.catalogue import built_in_models
+from earmark.core.catalogue import board_spelt, built_in_models
 from earmark.core.model import Card, CardModel, Fleet
 from earmark.core.model.interning import shared_card
 from earmark.core.wire.catalogue import ModelSpec
 from earmark.core.wire.geometry import card_of, layout_from
 from earmark.core.wire.hosts import CardSpec
-from earmark.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from earmark.errors import Conflict, InvalidInput, NotFound
 
 
 def all_models(fleet: Fleet) -> Mapping[str, CardModel]:
@@ -18,9 +21,9 @@ def all_models(fleet: Fleet) -> Mapping[str, CardModel]:
 
 
 def model_named(fleet: Fleet, name: str) -> CardModel:
-    model = fleet.models.get(name) or built_in_models().get(name)
+    model = _model_spelt(fleet, name)
     if model is None:
-        raise NotFound(f"There is no card model {name!r}.{did_you_mean(name, all_models(fleet))}")
+        raise NotFound(f"There is no card model {name!r}.{did_you_mean_card(name, all_models(fleet))}")
     return model
 
 
@@ -31,9 +34,9 @@ def put_model(turn: Turn, name: str, spec: ModelSpec) -> CardModel:
 
 
 def delete_model(turn: Turn, model: CardModel) -> None:
-    """Where it replaced a built-in model, that one applies again."""
+    """Where it replaced a built-in model, or is an earlier release's copy of one, today's applies."""
     fleet = turn.fleet
-    if model.built_in:
+    if model == built_in_models().get(model.name):
         raise Conflict(f"{model.name} is built in. It can be replaced, but not removed.", code="built_in")
     if model.name in built_in_models():
         fleet.put(built_in_models()[model.name])
@@ -49,30 +52,43 @@ def card_from(fleet: Fleet, spec: CardSpec, field: str, provider: str | None = N
     card = card_of(spec, field, provider)
     if spec.mode == "vf" and spec.vfs is None:
         raise InvalidInput(f"{field}.vfs: The mode vf needs the VFs' addresses.", field=f"{field}.vfs")
-    if (
-        layout_of(card, fleet.models) is None
-        and spec.model not in fleet.models
-        and spec.model in built_in_models()
-    ):
-        fleet.put(built_in_models()[spec.model])
+    if layout_of(card, fleet.models) is None and (model := _model_spelt(fleet, spec.model)):
+        fleet.put(model)
+        card = replace(card, model=model.name)
     layout = layout_of(card, fleet.models)
     if layout is None:
-        raise _no_layout(fleet, spec, field)
+        raise _no_layout(fleet, card, field)
     known = [profile.name for profile in layout.profiles]
+    # An agent goes by today's built-in model, which may have types that the stored copy lacks.
+    newest = layout_of(card, built_in_models()) if _is_stored_copy(fleet, card) else None
+    allowed = {*known, *(profile.name for profile in (newest or layout).profiles)}
     for key, names in (("caps", spec.caps), ("profiles", spec.profiles or ())):
-        for name in (name for name in names if name not in known):
-            detail = (
-                f"{spec.model} has no profile {name!r} in the mode {spec.mode}.{did_you_mean(name, known)}"
-            )
+        for name in (name for name in names if name not in allowed):
+            advice = did_you_mean_card(name, known)
+            detail = f"{card.model} has no profile {name!r} in the mode {card.mode}.{advice}"
             raise InvalidInput(f"{field}.{key}: {detail}", field=f"{field}.{key}")
     return shared_card(card)
 
 
-def _no_layout(fleet: Fleet, spec: CardSpec, field: str) -> InvalidInput:
-    if (model := fleet.models.get(spec.model)) is not None:
+def _model_spelt(fleet: Fleet, name: str) -> CardModel | None:
+    if name in fleet.models:
+        return fleet.models[name]
+    if board := board_spelt(name):
+        return fleet.models.get(board.name) or built_in_models()[board.name]
+    spelling = spelling_of(name)
+    alike = [model for model in fleet.models.values() if spelling_of(model.name) == spelling]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _is_stored_copy(fleet: Fleet, card: Card) -> bool:
+    return card.model in fleet.models and fleet.models[card.model].built_in
+
+
+def _no_layout(fleet: Fleet, card: Card, field: str) -> InvalidInput:
+    if (model := fleet.models.get(card.model)) is not None:
         modes = ", ".join([*model.layouts, "passthrough", "vf"])
-        return InvalidInput(f"{field}.mode: {spec.model} has the modes {modes}.", field=f"{field}.mode")
-    advice = did_you_mean(spec.model, all_models(fleet)) or " Add it to the catalogue first."
+        return InvalidInput(f"{field}.mode: {card.model} has the modes {modes}.", field=f"{field}.mode")
+    advice = did_you_mean_card(card.model, all_models(fleet)) or " Add it to the catalogue first."
     return InvalidInput(
-        f"{field}.model: There is no card model {spec.model!r}.{advice}", field=f"{field}.model"
+        f"{field}.model: There is no card model {card.model!r}.{advice}", field=f"{field}.model"
     )

@@ -1,10 +1,11 @@
 """Native hosts. What a host says of its hardware always applies, whatever is claimed on it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import asdict, replace
 
 from earmark import limits
+from earmark.core.actions.cards import as_reported, as_written
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
@@ -18,7 +19,8 @@ from earmark.errors import Conflict, InvalidInput, did_you_mean
 _CUSTOM = "CUSTOM_"
 
 
-def put_host(turn: Turn, name: str, spec: HostSpec) -> Host:
+def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] | None = None) -> Host:
+    """An agent's report gives `unread`: the cards that it could not describe, which stay as they were."""
     fleet = turn.fleet
     taken = fleet.provider_names.uuids.get(name)
     old = fleet.host_records.get(taken or "")
@@ -30,8 +32,14 @@ def put_host(turn: Turn, name: str, spec: HostSpec) -> Host:
     for child, provider in _children(turn, providers[""], providers[""], spec.children, "children", 1):
         if providers.setdefault(child, provider) is not provider:
             raise InvalidInput(f"children: Two providers of the host are named {child!r}.", field="children")
-    host = replace(old or HostRecord(root, native=True), cards=_cards(turn, spec, providers))
-    host = replace(host, iommu_groups=iommu_groups_from(spec.iommu_groups, host.cards))
+    host = old or HostRecord(root, native=True)
+    cards = _cards(turn, spec, providers)
+    groups = iommu_groups_from(spec.iommu_groups, cards)
+    if unread is not None or turn.actor.role == "host":
+        cards = as_reported(fleet, host, cards, unread or (), {p.uuid for p in providers.values()})
+    else:
+        cards = as_written(host.cards, cards, spec.cards)
+    host = replace(host, cards=cards, iommu_groups=groups)
     # An agent reports such a card as foreign instead.
     if host.iommu_groups and turn.actor.role != "host" and root not in fleet.agents:
         check_groups_are_held_whole(host, list(fleet.devices_on(root)), field="iommu_groups")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from earmark.core.actions.card_moves import card_move_refusal, try_card_move, unfit_cards
 from earmark.core.actions.claims import describe, describe_override, override_of, owned_by_placement
 from earmark.core.actions.demands import resized
 from earmark.core.actions.lifecycle import revised, vacate
@@ -32,7 +33,9 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
         raise Conflict(
             f"Claim {claim.label!r} is being moved. Confirm or revert that first.", code="move_in_progress"
         )
-    _check_ends(claim, source, target, resizes=demand != claim.demand)
+    _check_ends(claim, source, target)
+    if target is source and demand == claim.demand:
+        return _to_other_cards(turn, claim, source)
     override = override_of(spec.override, claim.groups)
     leaves = target is not source if target else demand == claim.demand
     ranking = spec.policy or (PINNED_RANKING if target else DEFAULT_RANKING)
@@ -47,6 +50,14 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     if not try_move(turn, leader, override):
         raise _refusal(turn, leader)
     return turn.fleet.claims[claim.uuid]
+
+
+def _to_other_cards(turn: Turn, claim: Claim, host: Host) -> Claim:
+    if moving := try_card_move(turn, claim, PINNED_RANKING):
+        return moving
+    if unfit := unfit_cards(turn.fleet, host, claim):
+        raise card_move_refusal(turn, claim, unfit, PINNED_RANKING)
+    raise Conflict(f"Claim {claim.label!r} is on {host.name} already.", code="already_there")
 
 
 def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
@@ -127,7 +138,7 @@ def is_unreachable(host: Host) -> bool:
     return host.agent is not None and host.agent.silent and host.record.state != "down"
 
 
-def _check_ends(claim: Claim, source: Host, target: Host | None, *, resizes: bool) -> None:
+def _check_ends(claim: Claim, source: Host, target: Host | None) -> None:
     if is_unreachable(source):
         raise Conflict(
             f"{source.name} is silent, so {claim.label!r} may still be running there. "
@@ -136,8 +147,6 @@ def _check_ends(claim: Claim, source: Host, target: Host | None, *, resizes: boo
         )
     if target is not None and not target.record.native:
         raise owned_by_placement(f"Host {target.name!r}")
-    if target is source and not resizes:
-        raise Conflict(f"Claim {claim.label!r} is on {source.name} already.", code="already_there")
 
 
 def _attempts(turn: Turn, leader: ClaimRequest) -> Iterator[list[ClaimRequest]]:

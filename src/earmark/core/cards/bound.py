@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from earmark.core.cards.geometry import CardState, state_of_counts
 from earmark.core.cards.states import Draws, available, bound_counts, card_states, geometries
-from earmark.core.model import Amounts, Binding, BoundCards, Fleet, Host
+from earmark.core.model import Amounts, Binding, BoundCards, Claim, Fleet, Host
 
 
 class BoundHost:
@@ -37,11 +37,13 @@ class BoundHost:
         return bound_counts(self._fleet, self._uuids, self.cards[place], draws)
 
     def overfilled_by(self, draws: Draws) -> tuple[str, str] | None:
-        """A (provider, class) of `draws` that would put more on its card than the card holds."""
+        """A (provider, class) of `draws` that would put more on its card than the card takes."""
         keys = {
             self.bindings[key][0]: key for key, amount in draws.items() if amount > 0 and key in self.bindings
         }
         for place, key in keys.items():
+            if self.cards[place].card.closed:
+                return key
             if self._state(place, draws).blocked:
                 before = dict(self.counts(place, {}))
                 if any(count > before.get(profile, 0) for profile, count in self.counts(place, draws)):
@@ -72,6 +74,8 @@ class BoundHost:
         return state_of_counts(geometries(self._fleet, self._host)[place], self.counts(place, draws))
 
     def _room(self, place: int, profile: str) -> int:
+        if self.cards[place].card.closed:
+            return 0
         idle = unmade = 0
         for (provider, resource), (card, binding) in self.bindings.items():
             if card == place and binding.profile == profile:
@@ -85,6 +89,19 @@ class BoundHost:
 def available_on(fleet: Fleet, host: Host) -> dict[str, int]:
     """For each profile that any host offers, how many more it could give."""
     return available(card_states(fleet, host)) if host.bound is None else BoundHost(fleet, host).available()
+
+
+def claims_on_card(fleet: Fleet, host: Host, address: str) -> list[Claim]:
+    if host.record.native:
+        claims = fleet.claims_on(host.uuid) if address in fleet.devices.get(host.uuid, ()) else []
+        return [claim for claim in claims if any(d.card == address for d in claim.devices_on(host.uuid))]
+    bound = BoundHost(fleet, host)
+    found: dict[str, Claim] = {}
+    for (provider, resource), (place, _) in bound.bindings.items():
+        if bound.cards[place].card.address == address:
+            holders = (fleet.claims[uuid] for uuid in fleet.holders.get(provider, ()))
+            found |= {claim.uuid: claim for claim in holders if resource in claim.charges.get(provider, ())}
+    return list(found.values())
 
 
 def with_made(fleet: Fleet, host: Host) -> BoundCards | None:

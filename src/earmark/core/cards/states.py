@@ -24,7 +24,8 @@ def layout_of(card: Card, models: Mapping[str, CardModel]) -> Layout | None:
 
 def card_geometry(card: Card, models: Mapping[str, CardModel]) -> Geometry:
     layout = layout_of(card, models) or _NO_LAYOUT
-    return geometry_of(layout, card.caps, card.profiles, card.lock or layout.lock)
+    model = None if card.mode in ("passthrough", "vf") else card.model
+    return geometry_of(layout, card.caps, card.profiles, card.lock or layout.lock, model, bool(card.closed))
 
 
 def addresses_of(card: Card) -> tuple[str, ...] | None:
@@ -92,12 +93,15 @@ def _fresh_states(fleet: Fleet, host: Host) -> tuple[CardState, ...]:
     return tuple(known.states.values())
 
 
-def states_with(fleet: Fleet, host: Host, devices: Iterable[Device]) -> tuple[CardState, ...]:
+def states_with(
+    fleet: Fleet, host: Host, devices: Iterable[Device], *, in_service: bool = False
+) -> tuple[CardState, ...]:
+    """With `in_service`, as if no card were closed."""
     by_card: dict[str, list[Device]] = {}
     for device in devices:
         by_card.setdefault(device.card, []).append(device)
     return tuple(
-        card_state(card, geometry, by_card.get(card.address, ()))
+        card_state(card, geometry.in_service if in_service else geometry, by_card.get(card.address, ()))
         for card, geometry in zip(host.cards, geometries(fleet, host), strict=True)
     )
 

@@ -3,29 +3,65 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import msgspec
 
+from earmark.core.cards.names import spelling_of
 from earmark.core.model import CardModel, Layout, Profile
 
+# What a model that is `like` another does not take from it.
+_OWN_KEYS = ("prefixes", "pci", "also")
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+
+class Board(msgspec.Struct, forbid_unknown_fields=True):
+    """An entry of models.yaml, which explains the fields."""
+
+    name: str
     memory: int
     sizes: dict[int, int]
     series: dict[str, int | list[int]]
-    prefix: str | None = None
+    prefixes: list[str]
+    shared_prefix: bool = False
     mixed: bool = False
     mixed_1g: tuple[int, ...] | None = None
+    spread: bool = False
     mig_slots: int = 0
     mig: dict[str, tuple[int, tuple[int, ...], int]] = {}
+    like: str | None = None
+    pci: list[str] = []
+    also: list[str] = []
+
+
+@cache
+def boards() -> Mapping[str, Board]:
+    text = files(__name__).joinpath("models.yaml").read_bytes()
+    entries = msgspec.yaml.decode(text, type=dict[str, dict[str, Any]])
+    found = {}
+    for name, entry in entries.items():
+        original = entries.get(entry.get("like", ""), {})
+        figures = {key: value for key, value in original.items() if key not in _OWN_KEYS}
+        found[name] = msgspec.convert({"name": name, "prefixes": [name], **figures, **entry}, Board)
+    return found
 
 
 @cache
 def built_in_models() -> Mapping[str, CardModel]:
-    entries = msgspec.yaml.decode(
-        files(__name__).joinpath("models.yaml").read_bytes(), type=dict[str, _Entry]
-    )
-    return {name: CardModel(name, _layouts(name, entry), built_in=True) for name, entry in entries.items()}
+    return {name: CardModel(name, _layouts(board), built_in=True) for name, board in boards().items()}
+
+
+def board_spelt(name: str) -> Board | None:
+    """The board that nvidia-smi or a person means by this name."""
+    return _by_spelling().get(spelling_of(name))
+
+
+def board_of(pci_id: str | None, prefix: str | None = None) -> Board | None:
+    """The board with this PCI id, as 10de:20f1, and with profiles of this prefix if it shows any."""
+    fitting = [board for board in boards().values() if prefix is None or prefix in board.prefixes]
+    for board in fitting:
+        if pci_id in [f"10de:{device}" for device in board.pci]:
+            return board
+    return next((board for board in fitting if prefix and not board.shared_prefix), None)
 
 
 def mixed_starts(slots: int, size: int, most: int) -> tuple[int, ...]:
@@ -44,23 +80,39 @@ def mixed_starts(slots: int, size: int, most: int) -> tuple[int, ...]:
     return tuple(end - size if right else start for start, end, right in parts)
 
 
-def _layouts(name: str, entry: _Entry) -> dict[str, Layout]:
+@cache
+def _by_spelling() -> Mapping[tuple[str, ...], Board]:
+    return {
+        spelling_of(name): board
+        for board in boards().values()
+        for name in (board.name, f"{board.name} {board.memory}GB", *board.also)
+    }
+
+
+def _layouts(board: Board) -> dict[str, Layout]:
     types = [
-        (f"{entry.prefix or name}-{size}{letter}", size, most)
-        for size, most in entry.sizes.items()
-        for letter, sizes in entry.series.items()
+        (f"{prefix}-{size}{letter}", size, most)
+        for prefix in board.prefixes
+        for size, most in board.sizes.items()
+        for letter, sizes in board.series.items()
         if (size >= sizes if isinstance(sizes, int) else size in sizes)
     ]
-    equal = (
-        Profile(profile, size, tuple(range(0, size * most, size)), most) for profile, size, most in types
-    )
-    layouts = {"equal": Layout(entry.memory, tuple(equal), "size")}
-    if entry.mixed:
-        mixed = (
-            Profile(profile, size, (size == 1 and entry.mixed_1g) or mixed_starts(entry.memory, size, most))
-            for profile, size, most in types
-        )
-        layouts["mixed"] = Layout(entry.memory, tuple(mixed))
-    if entry.mig:
-        layouts["mig"] = Layout(entry.mig_slots, tuple(Profile(p, *shape) for p, shape in entry.mig.items()))
+    equal = (Profile(name, size, _starts(board, "equal", size), most) for name, size, most in types)
+    layouts = {"equal": Layout(board.memory, tuple(equal), "size")}
+    if board.mixed:
+        mixed = (Profile(name, size, _starts(board, "mixed", size)) for name, size, _ in types)
+        layouts["mixed"] = Layout(board.memory, tuple(mixed))
+    if board.mig:
+        layouts["mig"] = Layout(board.mig_slots, tuple(Profile(p, *shape) for p, shape in board.mig.items()))
     return layouts
+
+
+def _starts(board: Board, mode: str, size: int) -> tuple[int, ...]:
+    most = board.sizes[size]
+    if board.spread:
+        return tuple(board.memory * place // most for place in range(most))
+    if mode == "equal":
+        return tuple(range(0, size * most, size))
+    if size == 1 and board.mixed_1g:
+        return board.mixed_1g
+    return mixed_starts(board.memory, size, most)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from earmark.core.cards.geometry import CardState
+from earmark.core.cards.one_vm import VgpuKind, clash
 from earmark.core.cards.states import card_states, room
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.choices import lineage
@@ -58,6 +60,11 @@ def _cards_under(fleet: Fleet, host: Host, provider: str) -> tuple[int, ...]:
     )
 
 
+def _same_model(state: CardState, profile: str, chosen: VgpuKind) -> bool:
+    cut = state.geometry.cuts.get(profile)
+    return cut is None or cut.kind is None or cut.kind.model == chosen.model
+
+
 class _Cutter:
     def __init__(
         self, fleet: Fleet, host: Host, wanted: list[_Wanted], kept: tuple[Device, ...], budget: Budget
@@ -70,6 +77,7 @@ class _Cutter:
         self._order = sorted(range(len(wanted)), key=lambda at: self._difficulty(wanted[at]))
         self._devices: dict[int, Device | Slice] = {}
         self._seen: set[object] = set()
+        self._kinds: list[VgpuKind] = []  # of the devices chosen so far
 
     def cut(self, done: int) -> Iterator[tuple[Device | Slice, ...]]:
         if done == len(self._order):
@@ -92,12 +100,25 @@ class _Cutter:
     def _go_on(self, at: int, device: Device | Slice, done: int) -> Iterator[tuple[Device | Slice, ...]]:
         """Each outcome is followed once, whichever of several alike cards or orders led to it."""
         self._budget.spend(2)
+        chosen = self._kinds
+        kind = self._kind(device) if len(self._order) > 1 else None
+        if kind is not None and isinstance(device, Slice) and clash([*chosen, kind]):
+            return
         cards = Counter((card.provider, state) for card, state in zip(self._cards, self._states, strict=True))
         outcome = (done, frozenset(cards.items()), frozenset(self._spare))
         if outcome not in self._seen:
             self._seen.add(outcome)
             self._devices[at] = device
+            self._kinds = chosen if kind is None else [*chosen, kind]
             yield from self.cut(done + 1)
+            self._kinds = chosen
+
+    def _kind(self, device: Device | Slice) -> VgpuKind | None:
+        if isinstance(device, Slice):
+            return self._states[device.card].geometry.cuts[device.profile].kind
+        states = (s for card, s in zip(self._cards, self._states, strict=True) if card.address == device.card)
+        cuts = (state.geometry.cuts.get(device.profile) for state in states)
+        return next((cut.kind for cut in cuts if cut is not None), None)
 
     def _places(self, wanted: _Wanted) -> range | tuple[int, ...]:
         return range(len(self._states)) if wanted.cards is None else wanted.cards
@@ -125,6 +146,8 @@ class _Cutter:
         for wanted, count in left.items():
             count -= len(self._reusable(wanted))
             states = [self._states[card] for card in self._places(wanted)]
+            if self._kinds:
+                states = [state for state in states if _same_model(state, wanted.profile, self._kinds[0])]
             if count > sum(state.room(wanted.profile) for state in states):
                 return False
             if count > 0:

@@ -2,21 +2,31 @@
 
 from typing import ClassVar, Literal
 
+from msgspec.structs import replace
+
 from earmark.core.model.record import Record, Value
 
 Mode = Literal["equal", "mixed", "mig", "passthrough", "vf"]
 Lock = Literal["none", "size", "profile"]
 # How libvirt is given a device: by mdev UUID, as a PCI function left on its driver, or as one to rebind.
 Attach = Literal["mdev", "pci", "managed-pci"]
+ServiceState = Literal["up", "cordoned", "failed", "unavailable", "changing"]
 
 
 class Profile(Value, frozen=True):
-    """A kind of device: `size` adjacent slots from one of `starts`, at most `max` on a card."""
+    """A kind of device: `size` adjacent slots from one of `starts`, at most `max` on a card.
+
+    Up to `shares` devices of the profile can have the same slots, as vGPUs do on one MIG instance.
+    One VM has at most `most_in_vm` of them, and no vGPU of another profile beside one that goes `alone`.
+    """
 
     name: str
     size: int
     starts: tuple[int, ...] = ()
     max: int | None = None
+    shares: int = 1
+    most_in_vm: int | None = None
+    alone: bool = False
 
 
 class Layout(Value, frozen=True):
@@ -46,6 +56,40 @@ class CardModel(Record, frozen=True):
         return self.name
 
 
+class CardStatus(Value, frozen=True):
+    """What stays with a card's address when its host's hardware is written anew.
+
+    `cordoned` is an operator's reason, `failed` a fault that only an operator can dismiss, and `unavailable`
+    why the agent cannot use the card at present. `ordered` is the mode that an operator asked for, and the
+    card is `changing` until the agent confirms it. `faults` are those that the agent has told of already.
+    """
+
+    cordoned: str | None = None
+    failed: str | None = None
+    unavailable: str | None = None
+    ordered: Mode | None = None
+    changing: bool = False
+    faults: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> ServiceState:
+        if self.failed is not None:
+            return "failed"
+        if self.unavailable is not None:
+            return "unavailable"
+        if self.changing:
+            return "changing"
+        return "up" if self.cordoned is None else "cordoned"
+
+    @property
+    def reason(self) -> str:
+        change = f"Its mode is changing to {self.ordered}." if self.changing else None
+        return " ".join(filter(None, (self.failed, self.unavailable, change, self.cordoned)))
+
+
+NO_STATUS = CardStatus()
+
+
 class Card(Value, frozen=True):
     """One physical GPU, or another device that can be divided.
 
@@ -64,6 +108,16 @@ class Card(Value, frozen=True):
     provider: str | None = None
     layout: Layout | None = None
     attach: Attach | None = None
+    status: CardStatus = NO_STATUS
+
+    @property
+    def closed(self) -> ServiceState | None:
+        """The word for why the card takes nothing new, if it does not."""
+        state = self.status.state
+        return None if state == "up" else state
+
+    def cordoned(self) -> "Card":
+        return self if self.closed else replace(self, status=replace(self.status, cordoned=""))
 
 
 class Device(Value, frozen=True):

@@ -1,6 +1,9 @@
 """What Earmark knows of a host beyond its providers."""
 
+from collections.abc import Container
 from typing import ClassVar, Literal
+
+from msgspec.structs import replace
 
 from earmark.core.model.cards import Card, Device
 from earmark.core.model.record import Record, Value
@@ -27,6 +30,11 @@ class HostRecord(Record, frozen=True):
     @property
     def key(self) -> str:
         return self.uuid
+
+    def with_cordoned(self, addresses: Container[str]) -> "HostRecord":
+        """For a search that must leave these cards out."""
+        cards = (card.cordoned() if card.address in addresses else card for card in self.cards)
+        return replace(self, cards=tuple(cards))
 
 
 class Remnant(Value, frozen=True):

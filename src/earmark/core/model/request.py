@@ -25,6 +25,7 @@ class ClaimRequest(msgspec.Struct, frozen=True):
 
     `host` and `avoid` are roots. A move keeps to its own host where it can, unless it avoids it.
     `waived` names hard groups to treat as soft. `native` says whose hosts to look at.
+    A move gives up its devices on `off_cards`, though it stays on their host.
     """
 
     claim: Claim
@@ -35,6 +36,7 @@ class ClaimRequest(msgspec.Struct, frozen=True):
     joint: JointMove = ALONE
     ranking: str = DEFAULT_RANKING
     native: bool = True
+    off_cards: frozenset[str] = frozenset()
 
     @property
     def moves(self) -> bool:
@@ -43,7 +45,11 @@ class ClaimRequest(msgspec.Struct, frozen=True):
     @property
     def credit(self) -> Holding:
         """What it holds now, and may use again."""
-        return self.claim.holding if self.moves else NOWHERE
+        holding = self.claim.holding if self.moves else NOWHERE
+        if not self.off_cards:
+            return holding
+        kept = tuple(device for device in holding.devices if device.card not in self.off_cards)
+        return msgspec.structs.replace(holding, devices=kept)
 
     @property
     def role(self) -> object:

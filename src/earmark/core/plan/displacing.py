@@ -36,6 +36,19 @@ def clear_for(need: NeedForRoom, outlets: Mask, *, hosts: int = _HOSTS, chains: 
         if best is not None:
             box.replay(best)
             return True
+    return not need.request.moves and any(_repack(need, box.index.host(row).uuid, outlets) for row in rows)
+
+
+def _repack(need: NeedForRoom, root: str, outlets: Mask) -> bool:
+    """Move claims from the host's emptiest cards to its other cards, until the need fits."""
+    box = need.box
+    start = box.mark()
+    for tied in reversed(_ties_in_the_way(need, root) if need.request.demand.devices else []):
+        for uuid in tied:
+            on_a_card = box.home(uuid).uuid == root and box.fleet.claims[uuid].holding.devices
+            if on_a_card and box.move_to(uuid, root, outlets) and need.would_fit(root):
+                return True
+    box.undo(start)
     return False
 
 

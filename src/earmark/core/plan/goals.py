@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from earmark.core.index import OutOfTime
 from earmark.core.index.hosts import Mask
 from earmark.core.plan.balance import balance
+from earmark.core.plan.card_drain import drain_cards
 from earmark.core.plan.consolidate import consolidate
 from earmark.core.plan.displacing import clear_for
 from earmark.core.plan.evacuation import evacuate, residents_of
@@ -25,6 +26,8 @@ _LIMITS = ("search_limit", "move_limit")
 def check(spec: PlanSpec) -> None:
     if spec.goal == "drain" and not spec.hosts:
         raise InvalidInput("hosts: Name the hosts to drain.", field="hosts")
+    if spec.cards and (spec.goal != "drain" or len(spec.hosts) != 1):
+        raise InvalidInput("cards: This goes with the goal drain, and with one host.", field="cards")
     if spec.goal == "make-room" and spec.claim is None:
         raise InvalidInput("claim: Give the request to make room for, as a claim's body.", field="claim")
     if spec.goal != "make-room" and (spec.claim is not None or spec.count != 1):
@@ -77,7 +80,9 @@ def _kept(box: Sandbox, names: list[str]) -> Iterator[str]:
 
 
 def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result: Plan) -> None:
-    if spec.goal == "drain":
+    if spec.cards:
+        result.stuck = drain_cards(box, roots[0], spec.cards)
+    elif spec.goal == "drain":
         result.stuck = _drain(box, roots, ~scope)
     elif spec.goal == "repair":
         result.stuck = why_stuck(box, Repair(box, scope).run(), box.every_row())

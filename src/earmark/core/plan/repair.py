@@ -81,7 +81,7 @@ class Repair:
         for uuid in helpful:
             baseline = GroupBaseline(self._fleet, [uuid])
             mark = box.mark()
-            for root in islice(box.destinations(uuid, self._anywhere), _HOSTS_FOR_A_CLAIM):
+            for root in islice(box.destinations_or_home(uuid, self._anywhere), _HOSTS_FOR_A_CLAIM):
                 moved = box.move_to(uuid, root, self._anywhere)
                 if moved and measure() < before and baseline.holds(soft=not hard):
                     return True

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from earmark import limits
 from earmark.core.actions import SYSTEM, Turn
+from earmark.core.actions.card_moves import try_card_move
 from earmark.core.actions.moves import PINNED_RANKING, end_move, is_unreachable, try_move
 from earmark.core.cards.bound import with_made
 from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
@@ -188,6 +189,12 @@ class Sandbox:
         if len(request.waived) < len(ties):
             yield from self._with_its_gang(request, within)
 
+    def destinations_or_home(self, uuid: str, within: Mask) -> Iterator[str]:
+        """Last comes its own host, for another card there: unlike a migration, that needs a restart."""
+        yield from self.destinations(uuid, within)
+        if self.fleet.claims[uuid].holding.devices and not self.pinned_by(uuid):
+            yield self.home(uuid).uuid
+
     def _with_its_gang(self, request: ClaimRequest, within: Mask) -> Iterator[str]:
         """Hosts in other domains, which its whole group must move to. One search finds each domain."""
         leader = ClaimRequest(request.claim, request.demand, None, request.avoid, native=request.native)
@@ -204,6 +211,9 @@ class Sandbox:
 
     def _try_move(self, leader: ClaimRequest, within: Mask | None = None) -> list[Claim]:
         try:
+            if leader.host is not None and leader.host == leader.claim.holding.host:
+                moving = try_card_move(self.turn, leader.claim, PINNED_RANKING)
+                return [moving] if moving else []
             return try_move(self.turn, leader, within=within)
         except SearchLimit:
             self.unsure.add(leader.claim.uuid)

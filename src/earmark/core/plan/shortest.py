@@ -76,7 +76,7 @@ class Shortest:
     def _try_moves(self, state: _State, uuid: str) -> None:
         box = self._box
         self._origins.setdefault(uuid, _place(box.request(uuid).claim.holding))
-        for root in box.destinations(uuid, self._outlets):
+        for root in box.destinations_or_home(uuid, self._outlets):
             if state.moves >= self._most:
                 return
             # Most moves lead to a state that is known, and for a simple claim that shows beforehand.

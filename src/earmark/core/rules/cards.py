@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
-from earmark.core.cards.bound import BoundHost, available_on
+from earmark.core.cards.bound import BoundHost, available_on, claims_on_card
 from earmark.core.cards.geometry import CardState
-from earmark.core.cards.states import card_states, geometries, states_with
+from earmark.core.cards.names import did_you_mean_card
+from earmark.core.cards.states import card_states, devices_on, geometries, states_with
 from earmark.core.index import Floats, HostIndex, Mask, measures
 from earmark.core.model import Claim, Demand, Device, Fleet, Holding, Host
 from earmark.core.model.request import ClaimRequest
@@ -27,7 +28,7 @@ from earmark.core.rules.contract import (
     register,
 )
 from earmark.core.rules.identities import identity_breach
-from earmark.errors import Reason, did_you_mean
+from earmark.errors import Reason
 
 # A host with no such card is this much further from fitting than one whose cards are full.
 _NO_CARD = 0.5
@@ -56,6 +57,10 @@ class _HasDevices(HasEnough):
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         yield Blame("profile", f"has no card that offers {self.name}", failed & ~self._offered(index))
+        closed = failed & (index.column(_room_in_service, self.name) >= self.amount)
+        yield Blame(
+            "card_closed", f"has room for {self.name} only with a card that is out of service", closed
+        )
         if index.fleet.agents:
             waiting = failed & (index.column(measures.room_once_clean, self.name) >= self.amount)
             words = f"has room for {self.name} only once a released device is confirmed clean"
@@ -71,7 +76,7 @@ class _HasDevices(HasEnough):
         models = index.fleet.models
         layouts = (layout for model in models.values() for layout in model.layouts.values())
         known = {profile.name for layout in layouts for profile in layout.profiles} | set(models)
-        return "" if self.name in known else did_you_mean(self.name, sorted(known))
+        return "" if self.name in known else did_you_mean_card(self.name, sorted(known))
 
     def distance(self, index: HostIndex) -> Floats:
         missing = 1 - np.minimum(index.column(measures.slots_for, self.name) / self.amount, 0.99)
@@ -112,12 +117,24 @@ class _HasDevices(HasEnough):
         return max(others, key=lambda other: other[:2])[2] if others else None
 
 
+def _room_in_service(index: HostIndex, host: Host, profile: str) -> float:
+    """The room that there would be with its closed cards, or 0 if it has none."""
+    if not any(card.closed for card in host.cards):
+        return 0
+    states = states_with(index.fleet, host, devices_on(index.fleet, host), in_service=True)
+    return sum(state.room(profile) for state in states)
+
+
 def _departures(index: HostIndex, host: Host, profile: str, count: int) -> float:
     fleet = index.fleet
     if measures.room(index, host, profile) >= count:
         return 0
     cards = zip(host.cards, geometries(fleet, host), strict=True)
-    cuts = {card.address: geometry.cuts for card, geometry in cards if profile in geometry.cuts}
+    cuts = {
+        card.address: geometry.cuts
+        for card, geometry in cards
+        if profile in geometry.cuts and not card.closed
+    }
     if not cuts or host.bound is not None:
         return 1 if cuts else np.inf
 
@@ -142,6 +159,8 @@ def _slot_fault(host: Host, states: Sequence[CardState], added: Iterable[Device]
     by_card = {card.address: state for card, state in zip(host.cards, states, strict=True)}
     for device in added:
         state = by_card[device.card]
+        if state.geometry.closed:
+            return f"Card {device.card} of {host.name} is out of service."
         if not state.allows(device.profile, device.start):
             where = "" if device.start is None else f" at slot {device.start}"
             return f"Card {device.card} of {host.name} has no room for {device.profile}{where}."
@@ -159,7 +178,9 @@ class Slots(Rule):
             if added and (fault := _slot_fault(host, card_states(fleet, host), added)):
                 return Breach("card", fault, host.uuid)
             if host.bound is not None and (key := BoundHost(fleet, host).overfilled_by(write.draws)):
-                return Breach("card", f"The card behind {fleet.providers[key[0]].name} is full.", *key)
+                card = host.cards[BoundHost(fleet, host).bindings[key][0]]
+                detail = f"The card behind {fleet.providers[key[0]].name} is {card.closed or 'full'}."
+                return Breach("card", detail, *key)
         return None
 
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
@@ -169,13 +190,17 @@ class Slots(Rule):
         for detail, claims in _cut_faults(fleet, host) if host.bound is None else _bound_faults(fleet, host):
             labels = labels_of(claims)
             yield Violation("card", detail, (host.name,), labels, excess=len(labels))
+        for card in host.cards:
+            if card.closed == "failed" and (labels := labels_of(claims_on_card(fleet, host, card.address))):
+                detail = f"Card {card.address} of {host.name} has failed. {card.status.failed}"
+                yield Violation("card", detail, (host.name,), labels, excess=len(labels))
 
 
 def _cut_faults(fleet: Fleet, host: Host) -> Iterator[tuple[str, list[Claim]]]:
     held = fleet.devices.get(host.uuid)
     if not held:
         return
-    empty = states_with(fleet, host, ())
+    empty = states_with(fleet, host, (), in_service=True)
     states = zip(host.cards, card_states(fleet, host), strict=True)
     blocked = {card.address for card, state in states if state.blocked}
     for card, devices in sorted(held.items()):

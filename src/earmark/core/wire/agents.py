@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from earmark import limits
-from earmark.core.model import Device, Evidence, HostState, Remnant, State
+from earmark.core.model import Device, Evidence, HostState, Mode, Remnant, State
 from earmark.core.wire.catalogue import Start
 from earmark.core.wire.claims import ClaimList
 from earmark.core.wire.fields import Body, Name, Resources, Text, Uuid, View
@@ -31,7 +31,7 @@ class ClaimOrder(View, kw_only=True):
 class Orders(View, kw_only=True):
     """All that the books say of one host's devices. `version` changes when anything else here does.
 
-    `owner` is null for a host that the server does not know.
+    `owner` is null for a host that the server does not know. `modes` has the modes that operators ordered.
     """
 
     version: str = ""
@@ -44,6 +44,7 @@ class Orders(View, kw_only=True):
     claims: list[ClaimOrder] = []
     remnants: list[Remnant] = []
     iommu_groups: tuple[tuple[str, ...], ...] = ()
+    modes: dict[str, Mode] = {}
 
 
 class OrdersQuery(Body, kw_only=True):
@@ -63,6 +64,8 @@ class ExactDevice(Body, kw_only=True):
 
 
 _MANY = Meta(max_length=limits.DEVICES_IN_HOST)
+_BY_CARD = Meta(max_length=limits.CARDS_IN_HOST)
+FAULTS_OF_CARD = 16
 
 
 class Report(Body, kw_only=True):
@@ -71,6 +74,7 @@ class Report(Body, kw_only=True):
     Without `hardware`, the host stays as it is booked. `waiting` says why it must take nothing new yet.
     `cleaning` and `quarantined` give the reason that each released device is still there, and
     `foreign_users` says who uses a `foreign` device, where that is known.
+    By card, `faults` lists what has gone wrong in this boot, and `unavailable` why it cannot be used now.
     """
 
     boot_id: Name
@@ -84,6 +88,8 @@ class Report(Body, kw_only=True):
     quarantined: Annotated[dict[Uuid, Text], _MANY] = {}
     foreign: Annotated[list[ExactDevice], _MANY] = []
     foreign_users: Annotated[dict[Uuid, Text], _MANY] = {}
+    faults: Annotated[dict[Name, Annotated[list[Text], Meta(max_length=FAULTS_OF_CARD)]], _BY_CARD] = {}
+    unavailable: Annotated[dict[Name, Text], _BY_CARD] = {}
 
 
 class Adoptee(Body, kw_only=True):

@@ -9,17 +9,25 @@ from earmark.core.model import Lock
 from earmark.core.wire.fields import Body, Name, View
 from earmark.core.wire.route import ADMIN, READERS_OR_HOST, Route
 
+_MOST_SHARES = 64
 Slots = Annotated[int, Meta(ge=1, le=limits.CARD_SLOTS)]
 Start = Annotated[int, Meta(ge=0, lt=limits.CARD_SLOTS)]
 CatalogueMode = Literal["equal", "mixed", "mig"]
 
 
 class ProfileSpec(Body, kw_only=True):
-    """`size` adjacent slots. Without `starts`, the multiples of `size`, as many as `max` allows."""
+    """`size` adjacent slots. Without `starts`, the multiples of `size`, as many as `max` allows.
+
+    Up to `shares` devices can have the same slots. One VM has at most `most_in_vm` of the profile, and no
+    other vGPU beside one that goes `alone`. These three are not read back, as released clients refuse them.
+    """
 
     size: Slots
     starts: Annotated[list[Start], Meta(max_length=limits.CARD_SLOTS)] | None = None
     max: Slots | None = None
+    shares: Annotated[int, Meta(ge=1, le=_MOST_SHARES)] = 1
+    most_in_vm: Slots | None = None
+    alone: bool = False
 
 
 class LayoutSpec(Body, kw_only=True):

@@ -1,6 +1,7 @@
 """Cards and layouts, from what a caller wrote. The server and the agent read them alike."""
 
 import re
+from math import lcm
 
 from earmark import limits
 from earmark.core.model import Card, Layout, Profile
@@ -27,11 +28,18 @@ def layout_from(spec: LayoutSpec, mode: str, field: str) -> Layout:
             raise InvalidInput(
                 f"{where}: It must start somewhere, and end within the {spec.slots} slots.", field=where
             )
-        profiles.append(Profile(name, profile.size, () if spec.pooled else tuple(starts), profile.max))
+        if spec.pooled and profile.shares > 1:
+            where = f"{field}.profiles.{name}.shares"
+            raise InvalidInput(f"{where}: Devices of a pooled card have no slots to share.", field=where)
+        rules = (profile.max, profile.shares, profile.most_in_vm, profile.alone)
+        profiles.append(Profile(name, profile.size, () if spec.pooled else tuple(starts), *rules))
         # Choosing a start weighs each against all the others.
         if sum(len(each.starts) for each in profiles) > limits.CARD_STARTS:
             detail = f"They have over {limits.CARD_STARTS} starts in all. List fewer, or set `pooled`."
             raise InvalidInput(f"{field}.profiles: {detail}", field=f"{field}.profiles")
+    if spec.slots * lcm(*(profile.shares for profile in profiles)) > limits.CARD_SLOTS:
+        detail = f"Their `shares` divide the card into over {limits.CARD_SLOTS} parts."
+        raise InvalidInput(f"{field}.profiles: {detail}", field=f"{field}.profiles")
     return Layout(
         spec.slots, tuple(profiles), spec.lock or ("size" if mode == "equal" else "none"), spec.pooled
     )

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta
 from earmark import limits
 from earmark.core.model import HostState, Lock, Mode
 from earmark.core.model.cards import Attach
+from earmark.core.wire.cards import CardStatusView, OperatorState
 from earmark.core.wire.catalogue import LayoutSpec
 from earmark.core.wire.fields import (
     Amount,
@@ -56,6 +57,8 @@ class CardSpec(Body, kw_only=True):
     An empty `vfs` is the same as none listed: a card that should offer nothing has an empty `profiles`.
     `attach` says how libvirt is given its devices. It defaults to `managed-pci` in the modes `passthrough`
     and `vf`, else to `mdev`.
+    `state` and `reason` cordon the card or bring it back, and are read in the host's `out_of_service`.
+    Without `state`, a card keeps the one that it has.
     """
 
     address: Name
@@ -68,10 +71,15 @@ class CardSpec(Body, kw_only=True):
     provider: Name | None = None
     layout: LayoutSpec | None = None
     attach: Attach | None = None
+    state: OperatorState | None = None
+    reason: Text | None = None
 
 
 class CardView(CardSpec, kw_only=True):
-    """A card as it is read back. The `mode` is always there."""
+    """A card as it is read back. The `mode` is always there.
+
+    Released clients refuse a key here that they do not know, so the keys added since are never sent.
+    """
 
     mode: Mode
 
@@ -100,6 +108,7 @@ class HostSpec(Body, kw_only=True):
     used: Any = None
     available: Any = None
     agent: Any = None
+    out_of_service: Any = None
 
     def __post_init__(self) -> None:
         if self.resources is UNSET:  # type: ignore[comparison-overlap]
@@ -155,6 +164,7 @@ class HostView(View, kw_only=True):
     available: dict[str, int]
     agent: AgentView | None
     iommu_groups: list[list[str]] = []
+    out_of_service: list[CardStatusView] = []
 
 
 class HostQuery(PageQuery, kw_only=True):

@@ -17,11 +17,13 @@ Names = Annotated[list[Name], Meta(max_length=100_000)]
 class PlanSpec(Body, kw_only=True):
     """`drain` empties `hosts`. `make-room` makes `count` of `claim` fit, on `hosts` if any are given.
 
+    With `cards`, a drain empties only those cards of its one host. Cordon them before the moves are made.
     For the other goals, `hosts` confines the plan to those. The claims in `keep` stay where they are.
     """
 
     goal: Goal
     hosts: Names = []
+    cards: Annotated[list[Name], Meta(max_length=limits.CARDS_IN_HOST)] = []
     claim: ClaimSpec | None = None
     count: Annotated[int, Meta(ge=1, le=limits.BATCH_CLAIMS)] = 1
     keep: Names = []
@@ -32,6 +34,7 @@ class PlannedMove(View, kw_only=True):
     """Moves with one `step` are of one affinity group: moving the first of them moves them all.
 
     Where `owner` is `placement`, only Nova can make the move.
+    Where `from` and `to` are the same, the claim moves to another card of its host.
     """
 
     claim: str

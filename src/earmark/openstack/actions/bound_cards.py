@@ -1,8 +1,10 @@
 """Declaring which of Nova's providers share a card."""
 
+from earmark.core.actions.cards import as_written
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.turn import Turn
 from earmark.core.cards.bound import with_made
+from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_geometry
 from earmark.core.model import Binding, BoundCard, BoundCards, Card, Fleet, Host
 from earmark.core.wire.bound import BindingSpec, BoundCardsSpec
@@ -31,7 +33,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
         _once(seen, f"The address {as_sysfs_spells(given.address)}", field)
         if given.provider is not None:
             raise _invalid(f"{field}.provider", "List the card's providers under `providers`.")
-        card = card_from(fleet, given, field)
+        (card,) = as_written(host.cards, [card_from(fleet, given, field)], [given])
         bindings = []
         for place, entry in enumerate(given.providers):
             where = f"{field}.providers[{place}]"
@@ -48,7 +50,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
 def _check_binding(fleet: Fleet, host: Host, card: Card, entry: BindingSpec, field: str) -> None:
     profiles = card_geometry(card, fleet.models).cuts
     if entry.profile not in profiles:
-        advice = did_you_mean(entry.profile, profiles)
+        advice = did_you_mean_card(entry.profile, profiles)
         detail = f"{card.model} has no profile {entry.profile!r} in the mode {card.mode}.{advice}"
         raise _invalid(f"{field}.profile", detail)
     provider = fleet.providers.get(fleet.provider_names.uuids.get(entry.name, ""))

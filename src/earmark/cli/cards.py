@@ -1,0 +1,124 @@
+"""`earmark card`."""
+
+from typing import Annotated
+
+import typer
+
+from earmark.cli import completing
+from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.flags import HostName, argument, option
+from earmark.cli.plans import Exec, Keep, drain_card
+from earmark.cli.printing import note_dry_run, print_fields, print_table
+from earmark.core.model.cards import ServiceState
+from earmark.core.wire.cards import CardStatusView
+from earmark.core.wire.catalogue import CatalogueMode
+
+app = typer.Typer(
+    name="card", help="List, cordon and drain cards, and change their mode.", no_args_is_help=True
+)
+
+Address = Annotated[str, argument("ADDRESS", "The card's address, such as 0000:41:00.0.")]
+
+
+@app.command("list")
+@connected
+def list_cards(
+    where: Where,
+    host: Annotated[str | None, option("--host", "HOST", "Only this host's.", None, completing.hosts)] = None,
+    state: Annotated[ServiceState | None, typer.Option(help="Only those in this state.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List cards, with their claims and why any is out of service."""
+    with where.open() as client:
+        cards = list(client.cards(host=host, state=state))
+    if as_json:
+        print_json({"cards": cards})
+        return
+    rows = ((c.host, c.address, c.model, c.mode, c.state, ", ".join(c.claims), c.reason) for c in cards)
+    headings = ("host", "card", "model", "mode", "state", "claims", "reason")
+    print_table(headings, rows, empty="There are no such cards." if host or state else "No cards yet.")
+
+
+@app.command()
+@connected
+def show(where: Where, host: HostName, address: Address, as_json: AsJson = False) -> None:
+    """Show a card's state and its claims."""
+    with where.open() as client:
+        _print_card(client.get_card(host, address), as_json)
+
+
+@app.command(epilog="Example: earmark card cordon gpu-1 0000:41:00.0 --reason 'Its fan rattles.'")
+@connected
+def cordon(
+    where: Where,
+    host: HostName,
+    address: Address,
+    reason: Annotated[str | None, option("--reason", "TEXT", "Why, for whoever looks next.")] = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Place nothing new on a card. Its claims stay."""
+    with where.open() as client:
+        _print_card(
+            client.update_card(host, address, state="cordoned", reason=reason, dry_run=dry_run), as_json
+        )
+    note_dry_run(dry_run)
+
+
+@app.command()
+@connected
+def up(
+    where: Where, host: HostName, address: Address, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
+    """Put a card that is cordoned, or that has failed, back into service."""
+    with where.open() as client:
+        _print_card(client.update_card(host, address, state="up", dry_run=dry_run), as_json)
+    note_dry_run(dry_run)
+
+
+@app.command(
+    epilog="Where {from} and {to} are the same, the command must restart the VM with its new devices."
+)
+@connected
+def drain(
+    where: Where,
+    host: HostName,
+    address: Address,
+    command: Exec = None,
+    keep: Keep = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cordon a card and move its VMs away, one by one. Without --exec, only show the plan."""
+    drain_card(where, host, address, command, keep, as_json)
+
+
+@app.command()
+@connected
+def mode(
+    where: Where,
+    host: HostName,
+    address: Address,
+    mode: Annotated[CatalogueMode, argument("MODE", "equal, mixed or mig.")],
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Change the mode of an empty card. It takes nothing until its agent has done so."""
+    with where.open() as client:
+        _print_card(client.update_card(host, address, mode=mode, dry_run=dry_run), as_json)
+    note_dry_run(dry_run)
+
+
+def _print_card(card: CardStatusView, as_json: bool) -> None:
+    if as_json:
+        print_json(card)
+        return
+    print_fields(
+        {
+            "Card": f"{card.address} of {card.host}",
+            "Model": card.model,
+            "Mode": card.mode,
+            "State": card.state,
+            "Reason": card.reason,
+            "Claims": ", ".join(card.claims),
+        }
+    )
