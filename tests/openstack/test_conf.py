@@ -82,7 +82,7 @@ def test_a_mistake_in_it_is_named(conf_of, text, words):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(InvalidInput, match=r"absent\.conf: No such file"):
+    with pytest.raises(InvalidInput, match=r"absent\.conf: .*No such file"):
         read_conf([tmp_path / "absent.conf"])
 
 
