@@ -34,7 +34,6 @@ class Guest:
     def __init__(self, directory):
         self.directory, self._jobs = directory, 0
         ours, theirs = socket.socketpair()
-        self._monitor, its_monitor = socket.socketpair()
         command = f"""
             qemu-system-x86_64 -accel tcg -M q35 -cpu {_CPU} -smp 2 -m 2048
             -nodefaults -display none -nic none -no-reboot -kernel {BUILT}/kernel -initrd {BUILT}/initramfs
@@ -47,15 +46,12 @@ class Guest:
             -device pcie-root-port,id=root3,slot=3 -device {_GPU},bus=root3,addr=0.0,multifunction=on
             -device nvme,serial=2,bus=root3,addr=0.1
             -device pcie-root-port,id=root4,slot=4 -device {_GPU},bus=root4
-            -chardev socket,id=monitor,fd={its_monitor.fileno()} -mon chardev=monitor
             -virtfs local,path=/,mount_tag=machine,security_model=none,readonly=on,multidevs=remap
             -virtfs local,path={directory},mount_tag=jobs,security_model=none
             -serial file:{directory}/console -chardev socket,id=jobs,fd={theirs.fileno()} -serial chardev:jobs
         """.split()
-        passed = [theirs.fileno(), its_monitor.fileno()]
-        self._qemu = subprocess.Popen([*command, "-append", _KERNEL], pass_fds=passed)
+        self._qemu = subprocess.Popen([*command, "-append", _KERNEL], pass_fds=[theirs.fileno()])
         theirs.close()
-        its_monitor.close()
         self._socket, self._port = ours, ours.makefile("rw")
 
     def wait_for_boot(self):
@@ -73,14 +69,10 @@ class Guest:
         assert status == 0, f"{script}\nfailed with {status}:\n{output}"
         return output
 
-    def tell_qemu(self, command):
-        self._monitor.sendall(f"{command}\n".encode())
-
     def close(self):
         self._qemu.kill()
         self._qemu.wait()
         self._socket.close()
-        self._monitor.close()
 
     def _answer(self):
         line = self._port.readline()

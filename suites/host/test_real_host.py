@@ -8,7 +8,7 @@ import pytest
 
 from earmark import NoFit, NotFound
 from suites.host.guest import ALONE, BESIDE_A_DISK, DISK, GROUP, NVME
-from suites.host.machine import EARMARK, HOOK, NAME, definition
+from suites.host.machine import EARMARK, HOOK, NAME, bind_to_vfio, definition
 
 pytestmark = pytest.mark.timeout(1800)
 # libvirt accepts it, and QEMU then cannot start.
@@ -258,3 +258,28 @@ def test_systemd_stops_the_agent_cleanly_and_starts_it_again_after_a_crash(machi
     machine.client.confirm("revived")
     machine.wait_for(lambda: claim.devices[0].uuid in machine.mdevs())
     assert shown("NRestarts") == "1"
+
+
+@pytest.mark.full
+def test_a_card_that_fails_is_out_until_an_operator_brings_it_back(machine):
+    def card():
+        return machine.client.get_card(NAME, ALONE)
+
+    machine.claim("unlucky", "ALONE")
+    machine.client.confirm("unlucky")
+    machine.run(f"echo 1 >/sys/bus/pci/devices/{ALONE}/remove")
+    machine.wait_for(lambda: card().state == "failed")
+    assert ("bus" in card().reason, card().claims) == (True, ["unlucky"])
+
+    machine.run(f"echo 1 >/sys/bus/pci/rescan; {bind_to_vfio(ALONE)}")
+    machine.client.release("unlucky")
+    machine.wait_for(lambda: ALONE not in {remnant.card for remnant in machine.remnants().values()})
+    with pytest.raises(NoFit):
+        machine.claim("too-soon", "ALONE")
+    machine.client.update_card(NAME, ALONE, state="up")
+    machine.wait_for(lambda: available(machine, "ALONE") == 1)
+
+    # The first is a fault of an application, and the second one of the card.
+    machine.run(f'for xid in 13 79; do echo "NVRM: Xid (PCI:{ALONE[:-2]}): $xid, test" >/dev/kmsg; done')
+    machine.wait_for(lambda: card().state == "failed")
+    assert ("Xid 79" in card().reason, "Xid 13" in card().reason) == (True, False)

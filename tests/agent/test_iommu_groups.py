@@ -95,6 +95,16 @@ def test_a_card_is_offered_only_if_the_host_uses_nothing_in_its_group(new_host, 
         assert f"with {OTHER}, which the host's driver {driver} uses" in host.warnings[0]
 
 
+def test_a_vm_does_not_take_a_disk_that_the_host_began_to_use_after_the_claim(new_host):
+    host = new_host()
+    add_card(host, 21, 1)
+    host.sysfs.add_function(OTHER, "0x8086", "0x0953", "0x010802", group=1)
+    host.settle().claim("a", "L4")
+    host.sysfs.add_function(OTHER, "0x8086", "0x0953", "0x010802", "nvme", group=1)
+    with pytest.raises(StartFailed, match=r"cannot go to a VM now: .* the host's driver nvme"):
+        host.libvirt.start("a")
+
+
 def test_an_ignored_card_is_not_handed_out_with_its_neighbour(new_host):
     host = new_host(cards=[{"match": GPU2, "ignore": True}])
     add_card(host, 21, 1)

@@ -65,7 +65,7 @@ def _iommu(context: Context, survey: Survey) -> Iterator[Check]:
         return
     yield Check("IOMMU", "ok", f"It is on, with {len(groups)} groups.")
     for address, reason in survey.isolation.withheld.items():
-        goes_along = survey.isolation.offered_for(address) != address
+        goes_along = survey.isolation.obstacle(address) is None
         fix = "To part them, switch on ACS in the firmware, or use another slot."
         detail = f"{address} is not offered: {reason}."
         yield Check("IOMMU", "warning" if goes_along else "problem", detail, fix if goes_along else "")
@@ -84,7 +84,10 @@ def _gpus(context: Context) -> Iterator[str]:
 def _drivers(context: Context, survey: Survey) -> Iterator[Check]:
     for card in survey.cards.values():
         yield Check("Drivers", "ok", f"Card {card.address} is found, in the mode {card.mode}.")
-    missed = [address for address in _gpus(context) if address not in survey.cards]
+    for address, card in survey.unavailable.items():
+        yield Check("Drivers", "problem", f"Card {address} is unavailable: {card.unavailable}")
+    found = {*survey.cards, *survey.unavailable}
+    missed = [address for address in _gpus(context) if address not in found]
     for address in missed:
         driver = driver_of(context.sysfs, address)
         has_vfs = context.sysfs.get(f"{PCI}/{address}/sriov_totalvfs") not in (None, "0")
@@ -95,7 +98,7 @@ def _drivers(context: Context, survey: Survey) -> Iterator[Check]:
             fix = f"For vGPUs, install NVIDIA's vGPU host driver, and start nvidia-vgpud. {fix}"
         bound = f"the driver {driver}" if driver else "no driver"
         yield Check("Drivers", "warning", f"The GPU {address} is on {bound}, and is not offered.", fix)
-    if not survey.cards and not missed:
+    if not found and not missed:
         yield Check("Drivers", "ok", "The host has no GPU.")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from earmark.agent.devices import LockedHost, label, named_in
 from earmark.agent.drivers import DeviceError
 from earmark.agent.environment import Environment, real_environment
+from earmark.agent.iommu import Isolation
 from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
 from earmark.agent.state import AgentState, Holder, StateFile
 from earmark.client import domain_xml
@@ -141,6 +142,7 @@ class Hook:
             with self._environment.locked_state() as state:
                 host = LockedHost(self._environment, state)
                 if clock.uptime() >= deadline or not any(map(host.unready, devices)):
+                    _check_groups(host.survey.isolation, domain, devices)
                     for device in devices:
                         if device not in kept and not host.survey.has(device):
                             state.holders[domain.uuid].undo.append(device)
@@ -165,6 +167,13 @@ def _end_for(orders: Orders, claim: ClaimOrder, domain: Domain) -> list[Device]:
         f"The domain {domain.name} does not have the devices of the claim {claim.name}, which here are "
         f"{wanted}. `earmark xml --into` merges them into a definition."
     )
+
+
+def _check_groups(isolation: Isolation, domain: Domain, devices: list[Device]) -> None:
+    """libvirt would take an added function from the host's driver, even if that now serves a disk."""
+    for device in devices if domain.added_functions else ():
+        if obstacle := isolation.obstacle(device.address):
+            raise Conflict(f"{label(device)} cannot go to a VM now: {obstacle}.")
 
 
 def _check_others(orders: Orders, domain: Domain) -> None:

@@ -31,6 +31,12 @@ class Isolation:
         """The function whose claim gets this one."""
         return next((group[0] for group in self.groups if address in group), address)
 
+    def obstacle(self, address: str | None) -> str | None:
+        """Why no VM can have this function, even with the rest of its group."""
+        if address is None or self.offered_for(address) != address:
+            return None
+        return self.withheld.get(address)
+
 
 def isolation_of(context: Context, cards: Mapping[str, FoundCard]) -> Isolation:
     topology = _Topology(context, cards)
@@ -40,7 +46,11 @@ def isolation_of(context: Context, cards: Mapping[str, FoundCard]) -> Isolation:
     for address in sorted(topology.assignable, key=lambda each: (not is_gpu(context.sysfs, each), each)):
         if address in settled:
             continue
-        others = sorted(topology.tied_to(address) - {address})
+        try:
+            others = sorted(topology.tied_to(address) - {address})
+        except OSError as error:
+            isolation.withheld[address] = f"its IOMMU group cannot be read: {error.strerror}"
+            continue
         rivals = [other for other in others if other in topology.assignable]
         settled.update(rivals)
         if obstacle := next(topology.obstacles(address, others), None):

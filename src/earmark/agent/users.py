@@ -115,5 +115,8 @@ def _open_files(sysfs: Sysfs, process: str) -> Iterator[str]:
     for descriptor in sysfs.entries(directory):
         try:
             yield sysfs.target(f"{directory}/{descriptor}").removesuffix(" (deleted)")
-        except (FileNotFoundError, ProcessLookupError):
+        except PermissionError:
+            raise
+        except OSError:
+            # It was closed meanwhile, or its path is too long to be VFIO's.
             continue

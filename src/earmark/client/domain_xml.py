@@ -51,6 +51,7 @@ class Domain(NamedTuple):
 
     `unclear` has the QEMU arguments that may add a host device without saying which.
     `networks` are libvirt's networks that it is on, each of which may be a pool of VFs.
+    `added_functions` are those that a merge added because they go with one of the claim's devices.
     """
 
     uuid: str
@@ -61,6 +62,7 @@ class Domain(NamedTuple):
     memory_mb: int = 0
     unclear: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
+    added_functions: tuple[str, ...] = ()
 
 
 def hostdevs_for(
@@ -101,6 +103,9 @@ def read_domain(xml: str | bytes) -> Domain:
         _memory_mb(root),
         tuple(qemu_arguments.hiding_devices(_as_argument(node) for node in _qemu_values(root))),
         tuple(sorted(set(networks) - {""})),
+        tuple(
+            function for each in _claims(root) for device in _listed(each) for function in device.functions
+        ),
     )
 
 
