@@ -15,6 +15,7 @@ from earmark.errors import EarmarkError, InvalidInput, TooLarge
 T = TypeVar("T")
 Headers = dict[bytes, bytes]
 JSON = b"application/json"
+_NO_CONTENT = 204
 _PIECE_BYTES = 512 * 1024
 _log = logging.getLogger("earmark.http")
 
@@ -87,7 +88,7 @@ async def respond(
     if isinstance(body, bytes) and len(body) > _PIECE_BYTES:
         body = Pieces(_cut(body), len(body))
     size = len(body) if isinstance(body, bytes) else body.size
-    if size is not None and status != HTTPStatus.NO_CONTENT:
+    if size is not None and status != _NO_CONTENT:
         fields.append((b"content-length", b"%d" % size))
     if body:
         fields.append((b"content-type", media_type))

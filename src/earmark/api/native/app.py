@@ -84,13 +84,13 @@ class NativeApi:
 
     def _find(self, scope: Scope) -> tuple[_Node, list[str]]:
         # Split before decoding, so that an encoded slash is part of a name and cannot reach another route.
-        raw = scope.get("raw_path", scope["path"].encode()).decode("utf-8", "surrogateescape")
+        raw = (scope.get("raw_path") or scope["path"].encode()).decode("utf-8", "surrogateescape")
         node: _Node | None = self._paths
         names = []
         for step in raw.split("/")[1:]:
             if node is None:
                 break
-            name = unquote(step, errors="surrogateescape")
+            name = unquote(step, errors="surrogateescape") if "%" in step else step
             if name != "{}" and name in node.children:
                 node = node.children[name]
             else:
