@@ -31,6 +31,8 @@ class PowerCut(Exception):
 class Machine:
     """A card that holds one type at a time, with its driver; libvirt; sysfs; and the agent's state."""
 
+    root = "/no/such/sys"
+
     def __init__(self, world, name):
         self.world, self.name, self.state = world, name, AgentState()
         self.line, self.boots = Line(world, Principal(name, "host", name)), 0

@@ -6,8 +6,9 @@ Every look tells of all the faults that still show. The server knows which of th
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from earmark.agent.drivers import Context, DeviceError
 from earmark.agent.nvml import OFF_THE_BUS
@@ -40,14 +41,16 @@ class Health:
         if self._log is not None:
             os.close(self._log)
 
-    def faults(self, cards: Iterable[str]) -> dict[str, list[str]]:
+    def faults(self, found: Collection[str], expected: Iterable[str]) -> dict[str, list[str]]:
+        """For the cards that a driver has `found`, and those that the server has `expected` it to find."""
         self._read_xids()
-        on_pci = filter(_PCI_ADDRESS.fullmatch, sorted(cards))
-        found = {card: list(dict.fromkeys(self._faults_of(card))) for card in on_pci}
-        return {card: faults for card, faults in found.items() if faults}
+        on_pci = filter(_PCI_ADDRESS.fullmatch, sorted({*found, *expected}))
+        faults = {card: list(dict.fromkeys(self._faults_of(card, card in found))) for card in on_pci}
+        return {card: some for card, some in faults.items() if some}
 
-    def _faults_of(self, card: str) -> Iterator[str]:
-        if not self._answers(card):
+    def _faults_of(self, card: str, is_found: bool) -> Iterator[str]:
+        is_gone = not is_found and not self._sysfs.exists(f"{PCI}/{card}")
+        if is_gone or self._reads_as_ones(card):
             yield OFF_THE_BUS
         # Errors that are not fatal are left out: a guest can cause them, and the link survives them.
         for path, where in ((card, ""), (f"{card}/..", " at the port above it")):
@@ -60,20 +63,13 @@ class Health:
             except DeviceError as error:
                 self._context.warn(f"The health of card {card} cannot be read: {error}.")
 
-    def _answers(self, card: str) -> bool:
-        """A device that has gone keeps its directory until the bus is scanned, and reads as all ones."""
-        if not self._sysfs.exists(f"{PCI}/{card}"):
-            return False
+    def _reads_as_ones(self, card: str) -> bool:
+        """As a device that has gone does: it keeps its directory until it is removed from the bus."""
         try:
-            config = os.open(f"{self._sysfs.root}/{PCI}/{card}/config", os.O_RDONLY | os.O_NONBLOCK)
+            with Path(self._sysfs.root, PCI, card, "config").open("rb", buffering=0) as config:
+                return config.read(len(_NO_ANSWER)) == _NO_ANSWER
         except OSError:
-            return True
-        try:
-            with suppress(OSError):
-                return os.read(config, len(_NO_ANSWER)) != _NO_ANSWER
-            return True
-        finally:
-            os.close(config)
+            return False
 
     def _read_xids(self) -> None:
         for found in _XID.finditer("".join(self._new_records())):

@@ -91,7 +91,7 @@ class Agent:
         context = self._environment.hardware.context
         report = Report(boot_id=environment.boot_id, sequence=0, version=orders.version)
         report.faults = self._health.faults(
-            {*host.survey.cards, *host.survey.unavailable, *_expected_cards(orders)}
+            host.survey.cards | host.survey.unavailable, _expected_cards(orders)
         )
         if orders.owner != "placement" and not environment.settings.evidence_only:
             upkeep.forget_stale(host, guests if self._hypervisor else None, asked_at)
