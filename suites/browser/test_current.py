@@ -147,3 +147,16 @@ def test_an_update_of_a_list_leaves_the_focused_row_where_it_is_on_the_screen(pa
     expect(page.get_by_role("link", name="a-first")).to_be_attached()
     expect(link).to_be_focused()
     assert link.bounding_box()["y"] == pytest.approx(top, abs=1)
+
+
+def test_a_card_that_is_out_of_service_shows_on_the_map_and_on_its_host(page, server, client):
+    client.put_host("h1", host(cards=cards(2)))
+    client.put_host("h2", host(cards=cards(2)))
+    sign_in(page, server, address="#/?filter=cordoned")
+    expect(page.get_by_text("No host matches")).to_be_visible()
+    client.update_card("h1", "0000:42:00.0", state="cordoned", reason="Its <b>fan</b> rattles.")
+    expect(page.locator(".map a")).to_have_accessible_name("h1, up, 0% used, 1 card cordoned")
+    page.locator(".map a").click()
+    expect(page.locator(".card .badge")).to_have_text(["equal", "equal", "cordoned"])
+    expect(page.locator(".card").last).to_contain_text("Its <b>fan</b> rattles.")
+    expect(page.locator(".card").last).to_contain_text("It takes nothing new.")

@@ -60,7 +60,7 @@ export const filterWord = (text) => (/[\s"\\]/.test(text) ? `"${text.replace(/["
 
 // KEY=VALUE must match a label exactly, so that rack=r1 is not also rack=r10.
 function matches(host, word) {
-  host.words ??= [host.name, host.state, ...host.models, ...[...host.labels].map((pair) => pair.join("="))]
+  host.words ??= [host.name, host.state, ...host.cardsOut, ...host.models, ...[...host.labels].map((pair) => pair.join("="))]
     .join("\n").toLowerCase() + "\n";
   return host.words.includes(word.includes("=") && !word.endsWith("=") ? `\n${word}\n` : word);
 }
@@ -89,5 +89,6 @@ function legend() {
     el("span", {}, "empty", ramp, "full"),
     el("span", {}, swatch({ "data-state": "cordoned" }), "cordoned"),
     el("span", {}, swatch({ "data-state": "down" }), "down or silent"),
+    el("span", {}, swatch({ "data-cards-out": true }), "card out of service"),
     el("span", {}, swatch({ "data-broken": true }), "violation"));
 }

@@ -13,6 +13,12 @@ const tip = document.getElementById("tip");
 
 export const heatOf = (share) => (share > 0 ? Math.min(Math.floor(share * 4), 4) + 1 : 0);
 
+// Such as "2 cards failed".
+function cardsOut(host) {
+  const byState = Map.groupBy(host.cardsOut, (state) => state);
+  return [...byState].map(([state, cards]) => `${plural(cards.length, "card")} ${state}`);
+}
+
 function shareOf(host, measure) {
   const all = { ...host.resources, gpu: host.gpu };
   const pairs = measure === "fullest" ? Object.values(all) : [all[measure] ?? []];
@@ -134,7 +140,9 @@ export class HeatMap {
     const use = share === null ? "none" : percent(share, 1);
     Object.assign(cell.dataset, { state: host.state, heat: share === null ? "none" : heatOf(share) });
     cell.toggleAttribute("data-broken", broken);
-    cell.ariaLabel = `${host.name}, ${host.state}, ${use} used${broken ? ", with a violation" : ""}`;
+    cell.toggleAttribute("data-cards-out", host.cardsOut.length > 0);
+    const troubles = [...cardsOut(host), ...(broken ? ["with a violation"] : [])];
+    cell.ariaLabel = [host.name, host.state, `${use} used`, ...troubles].join(", ");
     if (!drawName) return cell.replaceChildren();
     fill(cell,
       el("strong", {}, drawName(host.name)),
@@ -178,7 +186,7 @@ export class HeatMap {
       el("div", { class: "lines" },
         line("GPU", host.gpu, number),
         inOrder(host.resources).map((name) => line(resourceTitle(name), host.resources[name], (n) => amount(name, n)))),
-      el("span", { class: "note" }, [plural(host.claims, "claim"), ...host.models].join(" · ")));
+      el("span", { class: "note" }, [plural(host.claims, "claim"), ...host.models, ...cardsOut(host)].join(" · ")));
     const box = cell.getBoundingClientRect();
     const fitsBelow = box.bottom + tip.offsetHeight + 16 < innerHeight;
     tip.style.left = `${scrollX + Math.max(8, Math.min(box.left, innerWidth - tip.offsetWidth - 24))}px`;

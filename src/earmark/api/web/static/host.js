@@ -33,20 +33,21 @@ function labelChip(label) {
   return el("a", { class: "chip", href: `#/?${new URLSearchParams({ filter: filterWord(label) })}` }, label);
 }
 
-function card({ address: at, model, mode, slots, free, blocked, devices, room }, owners) {
+function card({ address: at, model, mode, state, reason, slots, free, blocked, devices, room }, owners) {
   // A card that shrank may hold devices past its end.
   const width = Math.max(slots, 1, ...devices.map((device) => device.at + device.size));
   const marks = width <= SLOTS_MARKED ? Array.from({ length: slots }, (_, slot) => slot) : [];
   const drawName = nameDrawer(devices.flatMap((device) => device.claim ?? []));
   const offers = bySize(room).map(([profile, count]) =>
     el("span", { class: "chip" }, el("b", {}, `${count} ×`), ` ${profile}`));
-  return el("section", { class: "panel card" },
-    el("h3", {}, model, " ", badge(mode), " ", el("code", {}, at),
+  return el("section", { class: "panel card", "data-state": state },
+    el("h3", {}, model, " ", badge(mode), " ", state !== "up" && [badge(state), " "], el("code", {}, at),
       el("span", { class: "note" }, `${number(free)} of ${number(slots)} slots free`)),
+    !!reason && note(reason),
     el("div", { class: "slots", style: { "--slots": width } },
       marks.map((slot) => el("i", { style: { "grid-column": slot + 1 } })),
       devices.map((device) => slice(device, owners, drawName))),
-    el("p", { class: "chips" }, el("span", { class: "note" }, roomWords(blocked, offers.length)), offers));
+    el("p", { class: "chips" }, el("span", { class: "note" }, roomWords(state, blocked, offers.length)), offers));
 }
 
 // Series of one size that have the same room are written once: T4-2Q/A/B.
@@ -60,7 +61,8 @@ function bySize(room) {
   return [...sizes.values()];
 }
 
-function roomWords(blocked, offers) {
+function roomWords(state, blocked, offers) {
+  if (state !== "up") return "It takes nothing new.";
   if (blocked) return "It holds devices that its geometry cannot account for, so nothing more is offered.";
   return offers ? "Room for" : "Nothing more fits.";
 }

@@ -30,8 +30,9 @@ export async function refresh(wait = 0) {
   const query = { since: fleet.summary?.revision, wait };
   const { hosts, ...summary } = await get("ui/data/fleet", query, PATIENCE_SECONDS);
   if (summary.whole) fleet.hosts.clear();
-  for (const [name, state, labels, resources, gpu, models, claims] of hosts) {
-    fleet.hosts.set(name, { name, state, labels: new Map(Object.entries(labels)), resources, gpu, models, claims });
+  for (const [name, state, labels, resources, gpu, models, claims, cardsOut] of hosts) {
+    const host = { name, state, labels: new Map(Object.entries(labels)), resources, gpu, models, claims, cardsOut };
+    fleet.hosts.set(name, host);
   }
   const changed = summary.revision !== fleet.summary?.revision;
   if (fleet.hosts.size !== summary.count && !summary.whole) {
