@@ -92,13 +92,15 @@ def _listed(violations: list[Violation]) -> list[dict[str, Any]]:
 def _row(tile: Tile) -> tuple[object, ...]:
     """In the order in which store.js names the fields."""
     amounts = {resource: (used, capacity) for resource, capacity, used in tile.amounts}
-    taken = sum([1 - card.free / card.geometry.slots for card in tile.cards if card.geometry.slots])
+    # A card that is out of service has nothing free, and would pass for a full one.
+    cards = [card for card, state in zip(tile.cards, tile.service, strict=True) if state == "up"]
+    taken = sum([1 - card.free / card.geometry.slots for card in cards if card.geometry.slots])
     return (
         tile.name,
         tile.state,
         tile.labels,
         amounts,
-        (round(taken, 3), len(tile.cards)),
+        (round(taken, 3), len(cards)),
         list(dict.fromkeys(tile.models)),
         sum([number for _, number in tile.claims]),
         [state for state in tile.service if state != "up"],
