@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import uuid
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.lifecycle import expire_due
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet
-from earmark.ledger import Settings
+from earmark.ledger import Settings, Timers
 from earmark.ledger.batch import Operation
 
 
@@ -28,8 +29,8 @@ class MemoryLedger:
         self._serials = itertools.count(1)
         self.client = Client(self)
         self.around = self
-        self.settings = Settings()
-        self.plans = self.searches = SimpleNamespace(run=self.on_a_copy)
+        self.settings = Settings(timers=Timers(first_search=math.inf))
+        self.plans = self.searches = SimpleNamespace(run=self.on_a_copy, is_at_hand=lambda: False)
         self.further_turns = asyncio.Lock()
 
     def new_uuid(self):
@@ -54,7 +55,7 @@ class MemoryLedger:
         return 0.0
 
     async def on_a_copy(self, work, seconds):
-        return work(HostIndex(Fleet.of(self.fleet.records())))
+        return work(self.index.copy_for(self.fleet.copy()))
 
     async def aside(self, work):
         return work()

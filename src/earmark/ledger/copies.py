@@ -7,30 +7,38 @@ from typing import TypeVar
 
 from earmark import limits
 from earmark.core.index import Deadline, HostIndex
-from earmark.core.model import Change, Fleet, Record
+from earmark.core.model import Change, Fleet
 from earmark.errors import Unavailable
 from earmark.ledger.surroundings import Surroundings
 
 T = TypeVar("T")
 # Past this many changes, a copy that no one has used is dropped rather than kept up.
 _LONGEST_BACKLOG = 100_000
+# Up to this many providers and claims are copied in about 50 ms. More are indexed afresh, off the loop.
+_COPIED_ON_THE_LOOP = 80_000
+
+
+def _is_small(fleet: Fleet) -> bool:
+    return len(fleet.providers) + len(fleet.claims) < _COPIED_ON_THE_LOOP
 
 
 class _Copy:
-    """It is made from `records`, and brought up to date from `backlog`, only by the thread that uses it."""
+    """It is begun on the loop. Only the thread that uses it finishes it, and applies its `backlog`."""
 
-    def __init__(self, records: list[Record]) -> None:
-        self.backlog: list[Change] = []
+    def __init__(self, original: HostIndex) -> None:
+        fleet = original.fleet
+        self.backlog = fleet.unsettled()
         self.is_busy = False
         self.was_used = True
-        self._records = records
-        self._index: HostIndex | None = None
+        self._records = [] if _is_small(fleet) else fleet.records()
+        self._index = original.copy_for(fleet.copy() if _is_small(fleet) else Fleet())
 
     def run(self, changes: Sequence[Change], work: Callable[[HostIndex], T]) -> T:
-        if self._index is None:
-            self._index = HostIndex(Fleet.of(self._records))
-            self._records = []
         fleet = self._index.fleet
+        if self._records:
+            fleet.load(self._records)
+            fleet.touched.clear()
+            self._records = []
         for change in changes:
             fleet.install(change.kind, change.key, change.record)
         try:
@@ -40,15 +48,19 @@ class _Copy:
 
 
 class Copies:
-    """Making a copy costs the loop one list of the records. It is then kept, so that its index stays warm."""
+    """A copy is kept for a while after its use, so that the next costs only what has changed since."""
 
-    def __init__(self, around: Surroundings, records: Callable[[], list[Record]], most: int) -> None:
+    def __init__(self, around: Surroundings, original: Callable[[], HostIndex], most: int) -> None:
         self._around = around
-        self._records = records
+        self._original = original
         self._copies: list[_Copy] = []
         self._free = asyncio.Semaphore(most)
         self._most_askers = most + limits.QUEUED_PLANS
         self._askers = 0
+
+    def is_at_hand(self) -> bool:
+        """Whether work could begin on a copy at once."""
+        return not self._askers and (bool(self._copies) or _is_small(self._original().fleet))
 
     def committed(self, changes: Sequence[Change] | None) -> None:
         """None means that the fleet was loaded afresh."""
@@ -82,7 +94,7 @@ class Copies:
     async def _run(self, work: Callable[[HostIndex], T], seconds: float) -> T:
         copy = next((copy for copy in self._copies if not copy.is_busy), None)
         if copy is None:
-            self._copies.append(copy := _Copy(self._records()))
+            self._copies.append(copy := _Copy(self._original()))
         changes = copy.backlog
         copy.backlog = []
         copy.is_busy = copy.was_used = True

@@ -17,6 +17,7 @@ from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
 from earmark.core.index import HostIndex
 from earmark.core.model import Change, Event, Fleet, Principal
+from earmark.core.place import warm_up
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
 from earmark.ledger.copies import Copies
@@ -61,6 +62,8 @@ class Settings:
     expiry_grace_seconds: float = 0.0
     retention: Retention = field(default_factory=Retention)
     timers: Timers = Timers()
+    # A server fills the index as it loads, so that its first claim holds up no one. A command need not.
+    warms_up: bool = False
 
 
 class Committed(NamedTuple):
@@ -85,8 +88,8 @@ class Ledger:
         self.watch = Watch()
         self.gauges = Gauges()
         self.observers: list[Callable[[Committed], None]] = []
-        self.plans = Copies(self.around, lambda: self.fleet.records(), _COPIES)
-        self.searches = Copies(self.around, lambda: self.fleet.records(), _COPIES)
+        self.plans = Copies(self.around, lambda: self.index, _COPIES)
+        self.searches = Copies(self.around, lambda: self.index, _COPIES)
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
         self._queue: deque[Operation] = deque()
@@ -323,12 +326,15 @@ class Ledger:
         await self.around.in_order(self.store.unlock)
 
     async def _reload(self) -> None:
-        def load(_: bool) -> tuple[Head, Fleet]:
+        def load(_: bool) -> tuple[Head, HostIndex]:
             head, records = self.store.load()
-            return head, Fleet.of(records)
+            index = HostIndex(Fleet.of(records))
+            if self.settings.warms_up:
+                warm_up(index)
+            return head, index
 
-        head, self.fleet = await self._insist(load)
-        self.index = HostIndex(self.fleet)
+        head, self.index = await self._insist(load)
+        self.fleet = self.index.fleet
         self._announce(head, None)
 
     def _announce(self, head: Head, changes: Sequence[Change] | None) -> None:

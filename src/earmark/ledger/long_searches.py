@@ -40,7 +40,7 @@ class TimedOperation(Generic[T]):
         self._retry = retry
         self._dry_run = dry_run
         self._progress = Progress()
-        self._has_run = False
+        self._last_turn: float | None = None
         self._seconds = ledger.settings.timers.first_search
         self._error: EarmarkError | None = None
 
@@ -73,15 +73,18 @@ class TimedOperation(Generic[T]):
         raise OutOfTime
 
     def _reached(self) -> tuple[int, ...]:
+        """Each turn takes again the places found so far, so a copy is the quicker way where there is one."""
         progress = self._progress
-        return len(progress.batch), progress.stage, len(progress.places), self._ledger.index.lessons
+        lessons = self._ledger.index.lessons
+        if self._ledger.searches.is_at_hand() and progress.places:
+            return ()
+        return len(progress.batch), progress.stage, len(progress.places), lessons
 
     async def _search_aside(self) -> None:
         """A refusal on the copy stands, as the copy is the fleet at a moment within the call."""
 
         def search(index: HostIndex) -> None:
-            around = self._ledger.around
-            turn = Turn(index, around.now(), self._actor, around.new_uuid)
+            turn = Turn(index, self._last_turn or 0.0, self._actor, self._ledger.around.new_uuid)
             turn.progress = self._progress
             turn.learns = False
             self._action(turn)
@@ -102,8 +105,8 @@ class TimedOperation(Generic[T]):
         if self._error is not None:
             raise self._error
         turn.progress = self._progress
-        turn.learns &= not self._has_run
-        self._has_run = True
+        turn.learns &= self._last_turn is None
+        self._last_turn = turn.now
         worked = self._ledger.around.time_worked
         ends = worked() + self._seconds
         index = turn.index

@@ -112,7 +112,7 @@ def serve(options: Options) -> None:
             receipt_seconds=options.keep_retries_hours * 3600,
             history_seconds=options.keep_history_days * 86400,
         )
-        ledger = Ledger(store, Settings(options.expiry_grace_seconds, keep))
+        ledger = Ledger(store, Settings(options.expiry_grace_seconds, keep, warms_up=True))
         public_port = listeners[0].getsockname()[1] if options.native_listen else None
         _Server(ledger, options, public_port, guarded and not is_new).run(listeners)
 

@@ -4,6 +4,7 @@ import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,6 +46,13 @@ class _ChangedRows:
         self.stamps: NDArray[np.int64] = np.zeros(0, np.int64)
         self.latest: list[int] = []
 
+    def copy(self) -> "_ChangedRows":
+        twin = _ChangedRows()
+        twin.clock = self.clock
+        twin.stamps = self.stamps.copy()
+        twin.latest = self.latest.copy()
+        return twin
+
     def note(self, row: int) -> None:
         self.clock += 1
         self.stamps[row] = self.clock
@@ -61,14 +69,15 @@ class _ChangedRows:
         return np.flatnonzero(self.stamps > clock).tolist()
 
 
+@dataclass(slots=True)
 class _Vector:
-    __slots__ = ("at", "changes", "values", "version")
+    """It is up to date with `changes` as far as `at`. A column serves many requests, and others few."""
 
-    def __init__(self, values: NDArray[Any], changes: _ChangedRows, version: Hashable) -> None:
-        self.values = values
-        self.changes = changes
-        self.at = changes.clock
-        self.version = version
+    values: NDArray[Any]
+    changes: _ChangedRows
+    at: int
+    version: Hashable
+    is_column: bool
 
 
 class HostIndex:
@@ -149,7 +158,7 @@ class HostIndex:
                 0.0 if (root := roots[row]) is None else measure(self, host(root), *arguments) for row in rows
             ]
 
-        return self.vector(key, compute, is_fixed=measure in _FIXED)
+        return self.vector(key, compute, is_fixed=measure in _FIXED, is_column=True)
 
     def label_codes(self, key: str) -> Rows:
         """For every row, a small number for its value of a label, or 0 if it has none."""
@@ -161,7 +170,7 @@ class HostIndex:
             values = (host.labels.get(key) if host else None for host in found)
             return [0 if value is None else codes.setdefault(value, len(codes) + 1) for value in values]
 
-        return self.vector(("label", key), compute, is_fixed=True, kind=np.intp)
+        return self.vector(("label", key), compute, is_fixed=True, is_column=True, kind=np.intp)
 
     def label_code(self, value: str) -> int:
         """Read `label_codes` first. A value that no row has gets a number that no row has."""
@@ -178,6 +187,7 @@ class HostIndex:
         compute: Callable[[Sequence[int]], Any],
         *,
         is_fixed: bool = False,
+        is_column: bool = False,
         kind: type = np.float64,
         version: Hashable = None,
     ) -> NDArray[Any]:
@@ -192,7 +202,7 @@ class HostIndex:
             while len(self._vectors) >= min(_VECTORS, max(_CELLS // (len(self) + 1), 64)):
                 self._vectors.popitem(last=False)
             changes = self._record_change if is_fixed else self._any_change
-            self._vectors[key] = _Vector(values, changes, version)
+            self._vectors[key] = _Vector(values, changes, changes.clock, version, is_column)
             return values
         self._vectors.move_to_end(key)
         if vector.at != vector.changes.clock:
@@ -208,11 +218,37 @@ class HostIndex:
         return vector.values
 
     def companion(self, kind: Callable[["HostIndex"], T]) -> T:
-        """The one instance of `kind` for this index, for what must last as long as the index does."""
+        """The one instance of `kind` for this index, for what must last as long as the index does.
+
+        One that has a method `copy_for` goes along to copies of the index.
+        """
         if kind not in self._companions:
             self._companions[kind] = kind(self)
         companion: T = self._companions[kind]
         return companion
+
+    def copy_for(self, fleet: Fleet) -> "HostIndex":
+        """An index with the same columns, for a fleet that has the same records by the time it is read."""
+        twin = HostIndex(fleet)
+        fleet.touched.clear()
+        twin._rows = dict(self.rows)
+        twin._roots = self._roots.copy()
+        twin._vacant = self._vacant.copy()
+        twin._codes = self._codes.copy()
+        twin._any_change = self._any_change.copy()
+        twin._record_change = self._record_change.copy()
+        for key, vector in self._vectors.items():
+            if vector.is_column:
+                is_fixed = vector.changes is self._record_change
+                twin._vectors[key] = replace(
+                    vector,
+                    values=vector.values.copy(),
+                    changes=twin._record_change if is_fixed else twin._any_change,
+                )
+        for kind, companion in self._companions.items():
+            if hasattr(companion, "copy_for"):
+                twin._companions[kind] = companion.copy_for(twin)
+        return twin
 
     def _note_changes(self) -> None:
         trees = self.fleet.trees

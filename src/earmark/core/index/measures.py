@@ -1,9 +1,17 @@
 """The columns of the host index."""
 
+from functools import lru_cache
+
 from earmark.core.cards import states
 from earmark.core.cards.bound import available_on
-from earmark.core.index.hosts import HostIndex, fixed
+from earmark.core.cards.geometry import CardState, Geometry
+from earmark.core.index.hosts import Floats, HostIndex, fixed
 from earmark.core.model import Host
+
+# Past this many providers of a class on one host, the room of the rest is taken together.
+MOST_BINS = 8
+# Most hosts have the same cards as some other, in the same states.
+_CACHED = 1 << 14
 
 
 @fixed
@@ -42,6 +50,13 @@ def free_on_provider(index: HostIndex, host: Host, resource: str, place: int) ->
     return index.fleet.free(providers[place], resource) if place < len(providers) else 0
 
 
+def free_by_provider(index: HostIndex, resource: str) -> list[Floats]:
+    """A column for the first provider of a class on each host, one for the second, and so on."""
+    count = min(int(index.column(provider_count, resource).max(initial=1)), MOST_BINS)
+    bins = [index.column(free_on_provider, resource, place) for place in range(count - 1)]
+    return [*bins, index.column(free, resource) - sum(bins)]
+
+
 def free(index: HostIndex, host: Host, resource: str) -> float:
     total = 0
     for provider in host.providers:
@@ -53,13 +68,23 @@ def free(index: HostIndex, host: Host, resource: str) -> float:
 def room(index: HostIndex, host: Host, profile: str) -> float:
     if host.bound is not None:
         return available_on(index.fleet, host).get(profile, 0)
-    return states.room(index.fleet, host, profile) if host.cards else 0
+    return _room(states.card_states(index.fleet, host), profile)
+
+
+@lru_cache(maxsize=_CACHED)
+def _room(cards: tuple[CardState, ...], profile: str) -> int:
+    return sum([state.room(profile) for state in cards])
 
 
 @fixed
 def least_share(index: HostIndex, host: Host, profile: str) -> float:
     """The least share of a card that a device of this profile takes, or 0 if no card offers it."""
-    cuts = ((each.cuts.get(profile), each.slots) for each in set(states.geometries(index.fleet, host)))
+    return _least_share(states.geometries(index.fleet, host), profile)
+
+
+@lru_cache(maxsize=_CACHED)
+def _least_share(geometries: tuple[Geometry, ...], profile: str) -> float:
+    cuts = ((geometry.cuts.get(profile), geometry.slots) for geometry in geometries)
     return min([cut.size / slots for cut, slots in cuts if cut is not None and cut.most], default=0)
 
 

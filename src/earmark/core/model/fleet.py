@@ -122,9 +122,25 @@ class Fleet(Tables):
     @classmethod
     def of(cls, records: list[Record]) -> "Fleet":
         fleet = cls()
-        for record in records:
-            fleet.install(record.kind, record.key, record)
+        fleet.load(records)
         return fleet
+
+    def load(self, records: list[Record]) -> None:
+        for record in records:
+            self.install(record.kind, record.key, record)
+
+    def copy(self) -> "Fleet":
+        """Ten times faster than `Fleet.of`, but it must run on the loop, as it reads the indexes."""
+        twin = Fleet()
+        for kind, table in self._tables.items():
+            twin._tables[kind].update(table)
+        for name in ("trees", "holders", "members", "enrolled", "projects", "moves", "used", "devices"):
+            setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
+        twin.provider_names.uuids = self.provider_names.uuids.copy()
+        twin.claim_names.uuids = self.claim_names.uuids.copy()
+        twin.sharers = self.sharers.copy()
+        twin.expiries = self.expiries.copy()
+        return twin
 
     def _reindex(self, kind: str, old: Any, new: Any) -> None:
         reindex = _REINDEX.get(kind)

@@ -62,15 +62,15 @@ class Tables:
             if (new := self._tables[kind].get(key)) != old
         ]
 
+    def unsettled(self) -> list[Change]:
+        """The changes that would take the records back to how they stood at `settle`."""
+        return [Change(*entry) for entry in reversed(self._undo)]
+
     def records(self) -> list[Record]:
-        """Every record as it stood at `settle`. This is quick, as records never change and are not copied."""
-        before = {(kind, key): old for kind, key, old in reversed(self._undo)}
+        """This is quick, as records never change and so are not copied."""
         records: list[Record] = []
-        for kind, table in self._tables.items():
-            if undone := {key: old for (of_kind, key), old in before.items() if of_kind == kind}:
-                records += filter(None, (table | undone).values())
-            else:
-                records += table.values()
+        for table in self._tables.values():
+            records += table.values()
         return records
 
     def settle(self) -> None:

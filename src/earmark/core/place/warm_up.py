@@ -11,4 +11,5 @@ def warm_up(index: HostIndex) -> None:
     index.column(measures.is_open)
     index.column(measures.is_owned_by, True)
     for resource in (CPU_CLASSES[0], MEMORY_CLASS):
-        index.column(measures.free, resource)
+        measures.free_by_provider(index, resource)
+    index.column(measures.free_cards)

@@ -19,7 +19,7 @@ from earmark.core.place import Placer
 from earmark.core.place.roles import Role, times_over
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.what_if import suppose
-from earmark.core.rules.capacity import MOST_BINS, lent_classes
+from earmark.core.rules.capacity import lent_classes
 from earmark.core.rules.contract import Allowance, Condition, binding_conditions
 from earmark.core.wire.capacity import Capacity, CapacitySpec
 from earmark.core.wire.claims import ClaimSpec
@@ -95,7 +95,7 @@ class _HostCounter:
             providers = host.providing(resource)
             if len(providers) > 1:
                 all_allow = all(provider.inventories[resource].allows(amount) for provider in providers)
-                if demand.parts[0].aggregates or len(providers) > MOST_BINS or not all_allow:
+                if demand.parts[0].aggregates or len(providers) > measures.MOST_BINS or not all_allow:
                     return False
         return True
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from copy import copy
 from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
@@ -141,6 +142,15 @@ class FreeRoom:
             if size != self._sizes.get(row):
                 self._resize(row, size)
         self._at = index.clock
+
+    def copy_for(self, index: HostIndex) -> "FreeRoom":
+        twin = copy(self)
+        twin._index = index
+        twin.table = self.table.copy()
+        twin.cards_by_row = self.cards_by_row.copy()
+        twin._sizes = self._sizes.copy()
+        twin._hosts_of_size = self._hosts_of_size.copy()
+        return twin
 
     def cards_at(self, rows: Rows) -> list[HostCards]:
         cards_by_row = self.cards_by_row

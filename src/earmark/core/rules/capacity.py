@@ -25,9 +25,6 @@ from earmark.core.rules.contract import (
 )
 from earmark.errors import Reason, did_you_mean
 
-# Past this many providers of a class on one host, their room is taken together.
-MOST_BINS = 8
-
 
 @dataclass(frozen=True)
 class _HasResource(HasEnough):
@@ -48,10 +45,7 @@ class _HasResource(HasEnough):
         return self.name
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
-        count = min(int(index.column(measures.provider_count, self.name).max(initial=1)), MOST_BINS)
-        bins = [index.column(measures.free_on_provider, self.name, at) for at in range(count - 1)]
-        rest = index.column(measures.free, self.name) - sum(bins)
-        yield Allowance(("resource", self.name), [*bins, rest], self.draws)
+        yield Allowance(("resource", self.name), measures.free_by_provider(index, self.name), self.draws)
 
     def remark(self, index: HostIndex, failed: Mask) -> Reason | None:
         large_enough = index.column(measures.capacity, self.name) >= self.amount

@@ -1,0 +1,25 @@
+"""A copy of the fleet, as plans use."""
+
+from earmark.core.model.names import Names
+from tests.support.fleets import add_hosts, card, host, vm
+
+
+def contents(fleet):
+    public = {name: value for name, value in vars(fleet).items() if name[0] != "_" and name != "touched"}
+    return {name: value.uuids if isinstance(value, Names) else value for name, value in public.items()}
+
+
+def test_a_copy_has_every_index_and_shares_none(memory, fleet):
+    add_hosts(fleet, 2, host(cards=[card()]))
+    fleet.put_host("pool", {"resources": {"DISK_GB": 1}, "traits": ["MISC_SHARES_VIA_AGGREGATE"]})
+    fleet.put_group("g", {"policy": "anti-affinity"})
+    fleet.claim("a", vm(gpu="A100-20C", groups=["g"], project="p", ttl=60))
+    fleet.move("a")
+    memory.fleet.enrolled["g"] = {"an instance": None}
+
+    copy = memory.fleet.copy()
+    assert contents(copy) == contents(memory.fleet)
+    before = repr(contents(memory.fleet))
+    for record in reversed(copy.records()):
+        copy.remove(record)
+    assert repr(contents(memory.fleet)) == before
