@@ -142,3 +142,15 @@ def test_steps_out_of_order_are_refused_by_name(fleet):
     assert code(fleet.move, {"host": "h1"}) == "already_there"
     assert fleet.move("a", {"host": "h2"}) == fleet.move("a", {"host": "h2"})
     assert code(fleet.move, {"host": "h3"}) == "move_in_progress"
+
+
+def test_a_moves_override_stays_only_if_it_is_confirmed(fleet):
+    add_hosts(fleet, 2)
+    fleet.put_group("apart", {"policy": "anti-affinity"})
+    for name, place in (("a", "h1"), ("b", "h2")):
+        fleet.claim(name, vm(host=place, groups=["apart"]))
+    move = {"host": "h2", "override": {"groups": ["apart"], "reason": "maintenance"}}
+    assert fleet.move("a", move).override.reason == "maintenance"
+    assert fleet.revert_move("a").override is None
+    fleet.move("a", move)
+    assert fleet.confirm_move("a").override.reason == "maintenance"

@@ -283,3 +283,15 @@ def test_a_fleet_is_steady_only_while_most_requests_add_no_claim():
             mix.observe(Shape(1, 1, ()), 100, claims := claims + gain)
         found.append(mix.is_steady)
     assert found == [False, True, False]
+
+
+def test_only_real_requests_teach_the_mix(fleet, memory):
+    add_hosts(fleet, 2)
+    fleet.put_group("g", {"policy": "affinity"})
+    mix, claims = memory.index.companion(Pack)._mix, [{"name": name, **vm(groups=["g"])} for name in "abc"]
+    fleet.apply({"claims": claims}, dry_run=True)
+    fleet.claim_all(claims, dry_run=True)
+    fleet.claim("d", vm(), dry_run=True)
+    assert mix._seen == 0
+    fleet.apply({"claims": claims})
+    assert mix._seen == 3

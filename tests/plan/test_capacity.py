@@ -78,3 +78,12 @@ def test_n_plus_one_does_not_guess_when_it_runs_out_of_steps(fleet, monkeypatch)
     monkeypatch.setattr(limits, "PLAN_TRIES", 3)
     answer = fleet.resilience()
     assert (answer.survives, answer.checked) == (None, 1)
+
+
+def test_numa_hosts_that_all_differ_are_counted_exactly_and_without_placing(fleet, monkeypatch):
+    monkeypatch.setattr(limits, "PLAN_TRIES", 0)
+    for n in range(20):
+        nodes = {"n0": {"resources": {"VCPU": 62}}, "n1": {"resources": {"VCPU": 40 + n}}}
+        fleet.put_host(f"h{n}", {"resources": {"MEMORY_MB": 524288 - n}, "children": nodes})
+    answer = fleet.capacity({"shape": vm(4, 8192)})
+    assert (answer.count, answer.exact) == (sum(15 + (40 + n) // 4 for n in range(20)), True)

@@ -170,3 +170,14 @@ def test_a_bad_request_is_named(fleet, spec, error, words):
 @pytest.mark.parametrize("goal", ["consolidate", "balance", "repair", "make-room"])
 def test_an_empty_fleet_has_an_empty_plan(fleet, goal):
     assert fleet.plan({"goal": goal, **({"claim": vm()} if goal == "make-room" else {})}).moves == []
+
+
+def test_balance_evens_out_memory_behind_cards_that_stay_full(fleet):
+    add_hosts(
+        fleet, 2, host(64, 64, cards=[{"address": "0000:41:00.0", "model": "T4", "mode": "passthrough"}])
+    )
+    place(
+        fleet, h1={"g1": vm(0, 4, "T4")}, h2={"g2": vm(0, 4, "T4"), **{f"v{n}": vm(0, 4) for n in range(10)}}
+    )
+    moves = fleet.plan({"goal": "balance", "keep": ["g1", "g2"]}).moves
+    assert [move.to for move in moves] == ["h1"] * 5

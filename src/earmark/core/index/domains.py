@@ -8,7 +8,7 @@ from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import HOST_SCOPE
 
 # Values for more hosts than this are kept in the index, and repaired as hosts change.
-_MANY_HOSTS = 128
+_MANY_HOSTS = 24
 
 
 def codes(index: HostIndex, scope: str) -> Rows:
@@ -51,7 +51,10 @@ def add_by_domain(
         values += table.take(labels)
     elif key is not None and len(domains) > _MANY_HOSTS:
 
-        def compute(changed: Sequence[int]) -> list[float]:
+        def compute(changed: Sequence[int]) -> Floats | list[float]:
+            if isinstance(changed, range):
+                add_by_domain(index, fresh := np.zeros(len(index)), scope, domains, value_of, others=others)
+                return fresh
             roots = map(index.roots.__getitem__, changed)
             return [value_of(root) if root is not None and root in domains else others for root in roots]
 

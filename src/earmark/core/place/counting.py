@@ -6,6 +6,7 @@ forbidden there and on the hosts like it, and the counts are solved again.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
@@ -25,8 +26,8 @@ from earmark.core.place.search import Search
 from earmark.core.rules.contract import binding_conditions
 from earmark.errors import SearchLimit
 
-# Past this many pairs of a role and a host, only the roomiest hosts are looked at.
-_MOST_COUNTS = 4000
+# Past this many pairs of a role and a host, only the roomiest hosts are looked at: a few, and then more.
+_MOST_COUNTS = (1000, 4000)
 
 
 def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
@@ -38,19 +39,28 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
         spare = _spare_in_gatherings(index, roles)
         near = near_homes(index, roles)
         for region in _regions(index, roles, spare):
-            rows, is_whole = _rows_for(index, roles, region & ~near, spare)
-            try:
-                outcome = _Region(search, rows).place() if search.budget.left > 0 else None
-            except SearchLimit:
-                outcome = None
-            if outcome:
+            fits = _place_in(search, roles, region & ~near, spare)
+            if fits:
                 return True
-            if outcome is None or not is_whole or (region & near).any():
+            if fits is None or (region & near).any():
                 undecided |= region
     for request in requests:
         uuid = request.claim.uuid
         search.within[uuid] = undecided & search.within[uuid] if uuid in search.within else undecided
     return False
+
+
+def _place_in(
+    search: Search, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats]
+) -> bool | None:
+    """None if it is not known whether the batch fits there."""
+    with suppress(SearchLimit):
+        for most in _MOST_COUNTS if search.budget.left > 0 else ():
+            rows, is_whole = _rows_for(search.index, roles, region, spare, most)
+            fits = _Region(search, rows).place()
+            if fits or is_whole:
+                return fits
+    return None
 
 
 def _spare_in_gatherings(index: HostIndex, roles: Sequence[Role]) -> dict[str, Floats]:
@@ -74,7 +84,7 @@ def _regions(index: HostIndex, roles: Sequence[Role], spare: Mapping[str, Floats
 
 
 def _rows_for(
-    index: HostIndex, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats]
+    index: HostIndex, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats], most: int
 ) -> tuple[dict[Role, Rows], bool]:
     """The rows to look at for each role, and whether those are all that could take it."""
     rows = {}
@@ -83,7 +93,7 @@ def _rows_for(
         for key in role.gatherings:
             usable &= is_enough(spare[key])
         rows[role] = np.flatnonzero(usable)
-    if sum(map(len, rows.values())) <= _MOST_COUNTS:
+    if sum(map(len, rows.values())) <= most:
         return rows, True
     for role, some in rows.items():
         some = some[np.argsort(-role.room[some], kind="stable")]
@@ -91,7 +101,7 @@ def _rows_for(
         # The roomiest host of each domain comes before the second of any, as a rule may spread the members.
         spread = [_turn_in_domain(codes(index, scope)[some]) for scope in sorted(role.scopes - {HOST_SCOPE})]
         order = np.lexsort([np.arange(len(some)), *spread, *gathered])
-        rows[role] = some[order[: max(_MOST_COUNTS // len(roles), len(role))]]
+        rows[role] = some[order[: max(most // len(roles), len(role))]]
     return rows, False
 
 

@@ -18,6 +18,8 @@ from earmark.errors import SearchLimit
 
 # The quick ways to place a batch, in the order in which they are tried. Neither proves anything by failing.
 _GREEDY = (best_hosts, roomiest_domains)
+# With no more sizes than this, solving for counts is quicker than a second greedy pass.
+_FEW_SIZES = 8
 
 
 class Placer:
@@ -88,8 +90,9 @@ class Placer:
         if not len(self._index):
             return False
         in_order = hardest_first(requests)
+        is_varied = len({request.demand for request in requests}) > _FEW_SIZES
         while self._stage < len(_GREEDY):
-            if self._try(_GREEDY[self._stage], in_order):
+            if (self._stage == 0 or is_varied) and self._try(_GREEDY[self._stage], in_order):
                 return True
             self._stage += 1
         counted = self._search(len(requests))

@@ -1,0 +1,117 @@
+"""Gangs that fit are granted, and one that is undecided is never said not to fit."""
+
+import os
+import random
+
+import pytest
+
+from earmark import NoFit, SearchLimit
+from earmark.core.fit.budget import out_of_steps
+from tests.engine.planted import faults_in, planted
+from tests.plan.executing import hosts_of
+from tests.support.fleets import add_hosts, cards, host, vm
+
+SEEDS = 1000 if os.environ.get("FULL") else 60
+RULES = [
+    {"name": "rack", "policy": "affinity", "scope": "rack"},
+    {"name": "apart", "policy": "anti-affinity"},
+]
+
+
+def racks(*sizes, **spec):
+    names = [f"r{rack}" for rack, size in enumerate(sizes) for _ in range(size)]
+    return [
+        {"name": f"h{n}", **host(128, 524288 - n, labels={"rack": rack}, **spec)}
+        for n, rack in enumerate(names)
+    ]
+
+
+def workers(count, **fields):
+    return [{"name": f"w{n}", **vm(32, groups=["rack", "apart"], **fields)} for n in range(count)]
+
+
+@pytest.fixture
+def undecided(monkeypatch):
+    """No search for a batch comes to an end."""
+
+    def give_up(*_):
+        raise out_of_steps()
+
+    monkeypatch.setattr("earmark.core.place.placer.Placer._place_all", give_up)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_planted_gang_is_granted(fleet, seed):
+    gang = planted(seed)
+    assert fleet.apply(gang.fleet).refused == []
+    granted = fleet.claim_all(gang.claims) if seed % 4 else fleet.apply({"claims": gang.claims}).claims
+    assert len(granted) == len(gang.claims)
+    assert faults_in(gang, granted) == []
+    assert fleet.violations() == []
+
+
+def test_vms_that_were_cut_from_some_hosts_fill_them_exactly(fleet):
+    dice, sizes = random.Random(3), []
+    for _ in range(4):
+        cpu, memory = ([0, *sorted(dice.sample(range(1, most), 3)), most] for most in (32, 64))
+        sizes += [vm(cpu[n + 1] - cpu[n], memory[n + 1] - memory[n]) for n in range(4)]
+    dice.shuffle(sizes)
+    add_hosts(fleet, 4, host(32, 64))
+    fleet.claim_all({"name": f"c{n}", **size} for n, size in enumerate(sizes))
+    assert all(each.used == each.capacity for each in fleet.hosts())
+
+
+def test_a_rack_whose_nodes_only_seem_to_hold_the_gang_is_proven_not_to(fleet):
+    """Each host has the CPUs on one node and the card on the other, which no allowance shows."""
+    nodes = {"n0": {"resources": {"VCPU": 64}}, "n1": {"resources": {"VCPU": 8}}}
+    hosts = racks(30, children=nodes, cards=cards(2, provider="n1"))
+    fleet.apply({"hosts": [each | {"resources": {}} for each in hosts], "groups": RULES})
+    part = {"resources": {"VCPU": 8}, "devices": [{"profile": "A100-40C"}]}
+    gang = [{"name": f"w{n}", "parts": {"node": part}, "groups": ["rack"]} for n in range(31)]
+    with pytest.raises(NoFit):
+        fleet.claim_all(gang)
+    assert len(fleet.claim_all(gang[:30])) == 30
+
+
+def test_a_file_never_grants_a_part_of_a_gang_that_may_fit(fleet, undecided):
+    applied = fleet.apply({"hosts": racks(2, 4), "groups": RULES, "claims": workers(4)})
+    assert applied.claims == []
+    assert [refusal.code for refusal in applied.refused] == ["search_limit"] * 4
+
+
+def test_a_file_does_not_call_an_undecided_member_no_fit(fleet, undecided):
+    spread = [{"name": f"c{n}", **vm(groups=["apart"])} for n in range(3)]
+    applied = fleet.apply({"hosts": racks(2), "groups": RULES, "claims": spread})
+    assert (len(applied.claims), [refusal.code for refusal in applied.refused]) == (2, ["search_limit"])
+
+
+def test_an_undecided_move_of_a_gang_is_not_called_no_fit(fleet, monkeypatch, request):
+    fleet.apply({"hosts": racks(3, 3), "groups": RULES, "claims": workers(3)})
+    source = hosts_of(fleet)["w0"]
+    request.getfixturevalue("undecided")
+    with pytest.raises(SearchLimit):
+        fleet.move("w0")
+    plan = fleet.plan({"goal": "drain", "hosts": [source]})
+    assert ([entry.code for entry in plan.stuck], plan.complete) == (["search_limit"], False)
+
+
+def test_a_drain_moves_a_gang_to_the_one_rack_that_holds_it(fleet):
+    gang = [worker | {"host": f"h{n}"} for n, worker in enumerate(workers(9))]
+    fleet.apply({"hosts": racks(9, *[8] * 10, 9), "groups": RULES, "claims": gang})
+    plan = fleet.plan({"goal": "drain", "hosts": ["h0"]})
+    assert sorted(move.to for move in plan.moves) == [f"h{n}" for n in range(89, 98)]
+    fleet.move("w0", {"host": plan.moves[0].to})
+    assert {claim.name: claim.move.host for claim in fleet.claims()} == {m.claim: m.to for m in plan.moves}
+
+
+def test_one_more_member_of_a_large_group_looks_at_few_others(fleet, monkeypatch):
+    fleet.put_group("soft", {"policy": "anti-affinity", "hard": False})
+    members = [{"name": f"m{n}", "host": f"h{n}", **vm(groups=["soft"])} for n in range(200)]
+    fleet.apply({"hosts": racks(210), "claims": members})
+    fleet.claim("first", vm(groups=["soft"]))
+    looked = []
+    monkeypatch.setattr(
+        "earmark.core.model.Census.members_in", lambda _, seats, domain: looked.append(domain) or 1
+    )
+    assert fleet.claim("second", vm(groups=["soft"])).host not in {member["host"] for member in members}
+    assert len(looked) < 5
