@@ -6,6 +6,7 @@ The names here are the whole public Python surface. Every submodule is internal.
 from earmark.client import Client, connect
 from earmark.core.wire.apply import Applied, ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
 from earmark.core.wire.capacity import Capacity, CapacitySpec, Resilience, ResilienceSpec
+from earmark.core.wire.cards import CardStatusView
 from earmark.core.wire.catalogue import LayoutSpec, ModelSpec, ModelView, ProfileSpec
 from earmark.core.wire.changes import ChangedView, CommitView
 from earmark.core.wire.claims import (
@@ -44,6 +45,7 @@ __all__ = [
     "Capacity",
     "CapacitySpec",
     "CardSpec",
+    "CardStatusView",
     "ChangedView",
     "ChildSpec",
     "ClaimSpec",

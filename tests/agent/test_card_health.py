@@ -115,6 +115,31 @@ def test_a_card_off_the_bus_closes_only_itself_and_is_not_offered_on_an_operator
     assert room(host.settle())["T4-4Q"] == 4
 
 
+def test_a_card_that_nvml_will_not_read_before_a_reset_has_failed(with_card):
+    host = with_card(T4, nvml=True)
+    host.library.failure = pynvml.NVML_ERROR_RESET_REQUIRED
+    assert seen(host.settle()).reason.startswith("Its driver asks for a reset.")
+    host.library.failure = pynvml.NVML_SUCCESS
+    assert seen(host.settle()).state == "failed"
+
+
+def test_a_vm_on_a_failed_card_restarts_on_the_card_beside_it(new_host):
+    host = new_host()
+    host.sysfs.add_gpu("41", L40S, "vendor")
+    spare = host.sysfs.add_gpu("42", L40S, "vendor")
+    host.settle().run("a", "L40S-24Q")
+    xid(host, 79)
+    [move] = host.settle().admin.plan({"goal": "repair"}).moves
+    moving = host.admin.move("a", {"host": move.to})
+    host.libvirt.stop("a")
+    host.libvirt.define(host.admin.domain_xml(moving, host.libvirt.defined["a"], moved=True))
+    host.libvirt.start("a")
+    host.admin.confirm_move("a")
+    host.settle()
+    assert (host.sysfs.devices(), host.remnants) == ({spare.vfs[0]: "L40S-24Q"}, [])
+    assert (seen(host).state, seen(host).claims, host.admin.violations()) == ("failed", [], [])
+
+
 def test_a_card_that_was_taken_out_for_good_is_forgotten_once_its_failure_is_dismissed(with_card):
     host = with_card(T4)
     unplug(host)

@@ -21,15 +21,25 @@ _MISMATCH = (
     "Reload the driver, or reboot the host"
 )
 # By NVML's number for the action. It has more, which are given by number.
-_RECOVERY = {1: "a reset", 2: "a reboot", 3: "its peers' traffic to be drained", 4: "a drain and a reset"}
+_RESET = 1
+_RECOVERY = {
+    _RESET: "a reset",
+    2: "a reboot",
+    3: "its peers' traffic to be drained",
+    4: "a drain and a reset",
+}
 
 
 class _Absent(DeviceError):
     """There is no library, no driver or no such GPU."""
 
 
-class _Lost(DeviceError):
-    """The driver knows the GPU, and cannot reach it."""
+class _Broken(DeviceError):
+    """NVML will not serve the GPU because of this `fault`."""
+
+    def __init__(self, message: str, fault: str) -> None:
+        super().__init__(message)
+        self.fault = fault
 
 
 class Nvml:
@@ -58,8 +68,8 @@ class Nvml:
                 return list(self._faults(gpu))
         except _Absent:
             return []
-        except _Lost:
-            return [OFF_THE_BUS]
+        except _Broken as error:
+            return [error.fault]
 
     def set_mode(self, card: str, mode: Mode) -> None:
         nvml = self._nvml
@@ -118,7 +128,9 @@ class Nvml:
         except nvml.NVMLError_LibRmVersionMismatch:
             raise DeviceError(_MISMATCH) from None
         except nvml.NVMLError_GpuIsLost:
-            raise _Lost("NVML has lost the card") from None
+            raise _Broken("NVML has lost the card", OFF_THE_BUS) from None
+        except nvml.NVMLError_ResetRequired:
+            raise _Broken("NVML will not read it before a reset", _asks_for(_RESET)) from None
         except nvml.NVMLError as error:
             kind = _Absent if isinstance(error, absent) and not opened else DeviceError
             raise kind(f"NVML says {error}") from None
@@ -273,4 +285,8 @@ class Nvml:
             nvml.nvmlDeviceGetFieldValues, gpu, [nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION]
         )
         if fields and fields[0].nvmlReturn == nvml.NVML_SUCCESS and (action := fields[0].value.uiVal):
-            yield f"Its driver asks for {_RECOVERY.get(action, f'the recovery action {action}')}."
+            yield _asks_for(action)
+
+
+def _asks_for(action: int) -> str:
+    return f"Its driver asks for {_RECOVERY.get(action, f'the recovery action {action}')}."
