@@ -157,6 +157,16 @@ def test_the_doctor_reports_an_nvml_that_does_not_match_its_driver(ready, monkey
     assert (code, any("version mismatch" in fault and "reboot" in fault for fault in faults)) == (1, True)
 
 
+def test_the_doctor_reports_processes_that_it_may_not_read(ready, monkeypatch):
+    def denied(*_):
+        raise PermissionError(13, "Permission denied")
+
+    ready.sysfs.put("../proc/1/comm", "init")
+    monkeypatch.setattr("earmark.agent.users._open_files", denied)
+    code, [fault] = ready.faults()
+    assert (code, "CAP_SYS_PTRACE" in fault) == (1, True)
+
+
 def test_a_python_that_apparmor_would_deny_gets_its_rule(ready, agent, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/opt/python/bin/python3")
     ready.sysfs.put("module/apparmor/parameters/enabled", "Y")

@@ -18,6 +18,7 @@ from earmark.agent.hypervisor import Libvirt
 from earmark.agent.machine import host_spec
 from earmark.agent.settings import Settings
 from earmark.agent.sysfs import IOMMU_GROUPS, PCI
+from earmark.agent.users import HIDDEN_PROCESS, open_in_processes
 from earmark.errors import EarmarkError
 
 _SERVER_SECONDS = 5.0
@@ -42,6 +43,9 @@ def examine(
     """`root` is the directory that /etc and /run are in."""
     yield from _iommu(context, survey)
     yield from _drivers(context, survey)
+    if HIDDEN_PROCESS in open_in_processes(context.sysfs, survey, survey.plain_functions()).values():
+        detail = "The open files of some cannot be read, so no free card on a VFIO driver is offered."
+        yield Check("Processes", "problem", detail, "Run this and the agent as root, with CAP_SYS_PTRACE.")
     yield from _nvml(context)
     yield from _capacity(context, survey)
     yield from _mdevctl(root)

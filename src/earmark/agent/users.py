@@ -12,6 +12,8 @@ from earmark.client.domain_xml import Domain
 from earmark.core.model.iommu import with_their_groups
 from earmark.core.wire.agents import Orders
 
+HIDDEN_PROCESS = "a process may have it open: the agent may not read the open files of every process"
+
 
 def unclaimed_users(context: Context, survey: Survey, orders: Orders, guests: list[Guest]) -> dict[str, str]:
     """Why each function that no claim has cannot be offered, by its address."""
@@ -85,19 +87,18 @@ def open_in_processes(sysfs: Sysfs, survey: Survey, addresses: Collection[str]) 
         for file in _vfio_files(sysfs, member)
     }
     reasons: dict[str, str] = {}
-    hidden = None
+    hidden = False
     for process in filter(re.compile("[0-9]+").fullmatch, sysfs.entries(PROCESSES) if files else ()):
         try:
             held = [files[file] for file in _open_files(sysfs, process) if file in files]
         except PermissionError:
-            hidden = process
+            hidden = True
             continue
         for address in held:
             name = sysfs.get(f"{PROCESSES}/{process}/comm")
             reasons.setdefault(address, f"process {process} ({name}) has it open")
-    if hidden is not None:
-        doubt = "a process may have it open: the agent may not read the open files of every process"
-        return dict.fromkeys(files.values(), doubt) | reasons
+    if hidden:
+        return dict.fromkeys(files.values(), HIDDEN_PROCESS) | reasons
     return reasons
 
 
