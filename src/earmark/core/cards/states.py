@@ -1,6 +1,7 @@
 """The state of each card of a host, from the devices on it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from earmark.core.cards.geometry import CardState, Geometry, geometry_of, state_of, state_of_counts
 from earmark.core.model import Amounts, BoundCard, Card, CardModel, Device, Fleet, Host, Layout, Profile
@@ -116,8 +117,10 @@ def card_state(card: Card, geometry: Geometry, devices: Sequence[Device]) -> Car
     return state_of(geometry, [(device.profile, device.start) for device in devices], vfs)
 
 
-def room(fleet: Fleet, host: Host, profile: str) -> int:
-    return sum([state.room(profile) for state in card_states(fleet, host)])
+@lru_cache(maxsize=1 << 14)
+def room(states: tuple[CardState, ...], profile: str) -> int:
+    """Most hosts have the same cards as some other, in the same states."""
+    return sum([state.room(profile) for state in states])
 
 
 def available(states: Iterable[CardState]) -> dict[str, int]:

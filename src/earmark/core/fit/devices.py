@@ -1,7 +1,8 @@
 """Every way to cut a demand's devices from a host's cards, the least wasteful first."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from earmark.core.cards.geometry import CardState
@@ -13,7 +14,7 @@ from earmark.core.model import Demand, Device, Fleet, Host
 
 
 class Slice(NamedTuple):
-    """A device that has a place and no identity yet. `card` is a position in the site's cards."""
+    """A device that has a place and no identity yet. `card` is a position in the host's cards."""
 
     profile: str
     card: int
@@ -28,10 +29,11 @@ class _Wanted(NamedTuple):
 
 
 def has_room(fleet: Fleet, host: Host, demand: Demand, kept: tuple[Device, ...]) -> bool:
-    return all(
-        room(fleet, host, profile) + sum(device.profile == profile for device in kept) >= count
-        for profile, count in demand.devices.items()
-    )
+    states = card_states(fleet, host)
+    for profile, count in demand.devices.items():
+        if room(states, profile) + sum([device.profile == profile for device in kept]) < count:
+            return False
+    return True
 
 
 def slicings(
@@ -51,7 +53,23 @@ def slicings(
     # On a bound card, devices are amounts, and were chosen with the providers.
     if not wanted or host.bound is not None:
         return iter([()])
+    if len(wanted) == 1 and not kept and len(host.providers) == 1:
+        return iter(_single_slices(card_states(fleet, host), wanted[0].profile))
     return _Cutter(fleet, host, wanted, kept, budget).cut(0)
+
+
+@lru_cache(maxsize=1 << 14)
+def _single_slices(states: tuple[CardState, ...], profile: str) -> list[tuple[Slice]]:
+    """What most claims ask for, worked out once for all the hosts whose cards are in these states."""
+    different = map(states.index, dict.fromkeys(states))
+    return [(Slice(profile, card, start),) for card, start in _ways(states, different, profile)]
+
+
+def _ways(states: Sequence[CardState], cards: Iterable[int], profile: str) -> list[tuple[int, int | None]]:
+    """Each (card, start) for one device, the least wasteful first."""
+    ways = [(loss, card, start) for card in cards for loss, start in states[card].starts(profile)]
+    ways.sort(key=lambda way: (round(way[0], 9), states[way[1]].free))
+    return [(card, start) for _, card, start in ways]
 
 
 def _cards_under(fleet: Fleet, host: Host, provider: str) -> tuple[int, ...]:
@@ -91,7 +109,7 @@ class _Cutter:
             self._spare.remove(device)
             yield from self._go_on(at, device, done)
             self._spare.append(device)
-        for _, card, start in self._ways(wanted):
+        for card, start in _ways(self._states, self._places(wanted), wanted.profile):
             before = self._states[card]
             self._states[card] = before.add(wanted.profile, start)
             yield from self._go_on(at, Slice(wanted.profile, card, start), done)
@@ -131,14 +149,6 @@ class _Cutter:
         return [
             d for d in self._spare if d.profile == wanted.profile and (allowed is None or d.card in allowed)
         ]
-
-    def _ways(self, wanted: _Wanted) -> list[tuple[tuple[float, int], int, int | None]]:
-        ways = [
-            ((round(loss, 9), self._states[card].free), card, start)
-            for card in self._places(wanted)
-            for loss, start in self._states[card].starts(wanted.profile)
-        ]
-        return sorted(ways, key=lambda way: way[0])
 
     def _may_finish(self, done: int) -> bool:
         left = Counter(self._wanted[at] for at in self._order[done:])

@@ -28,9 +28,10 @@ def _devices(
 ) -> tuple[Device, ...]:
     if not fit.devices:
         return ()
-    taken = {name for device in devices_on(fleet, host) for name in (device.uuid, device.address)}
+    present = devices_on(fleet, host)
+    taken = {device.address for device in present}
     # An mdev keeps its uuid on another host, unless one that is still being cleaned has it there.
-    inherited = [device for device in request.credit.devices if device.uuid not in taken]
+    inherited = [device for device in request.credit.devices if all(device.uuid != d.uuid for d in present)]
     devices = []
     for piece in fit.devices:
         if not isinstance(piece, Slice):

@@ -61,11 +61,11 @@ def add_by_domain(
         values += index.vector(key, compute)
     else:
         rows = index.rows
-        listed = [rows[root] for root in domains]
-        sums = values[listed] + [value_of(root) for root in domains]
+        sums = [(row := rows[root], values.item(row) + value_of(root)) for root in domains]
         if others:
             values += others
-        values[listed] = sums
+        for row, value in sums:
+            values[row] = value
 
 
 def domain_totals(index: HostIndex, scope: str, values: Floats) -> Floats:

@@ -4,14 +4,12 @@ from functools import lru_cache
 
 from earmark.core.cards import states
 from earmark.core.cards.bound import available_on
-from earmark.core.cards.geometry import CardState, Geometry
+from earmark.core.cards.geometry import Geometry
 from earmark.core.index.hosts import Floats, HostIndex, fixed
 from earmark.core.model import Host
 
 # Past this many providers of a class on one host, the room of the rest is taken together.
 MOST_BINS = 8
-# Most hosts have the same cards as some other, in the same states.
-_CACHED = 1 << 14
 
 
 @fixed
@@ -68,12 +66,7 @@ def free(index: HostIndex, host: Host, resource: str) -> float:
 def room(index: HostIndex, host: Host, profile: str) -> float:
     if host.bound is not None:
         return available_on(index.fleet, host).get(profile, 0)
-    return _room(states.card_states(index.fleet, host), profile)
-
-
-@lru_cache(maxsize=_CACHED)
-def _room(cards: tuple[CardState, ...], profile: str) -> int:
-    return sum([state.room(profile) for state in cards])
+    return states.room(states.card_states(index.fleet, host), profile)
 
 
 @fixed
@@ -82,7 +75,7 @@ def least_share(index: HostIndex, host: Host, profile: str) -> float:
     return _least_share(states.geometries(index.fleet, host), profile)
 
 
-@lru_cache(maxsize=_CACHED)
+@lru_cache(maxsize=1024)
 def _least_share(geometries: tuple[Geometry, ...], profile: str) -> float:
     cuts = ((geometry.cuts.get(profile), geometry.slots) for geometry in geometries)
     return min([cut.size / slots for cut, slots in cuts if cut is not None and cut.most], default=0)

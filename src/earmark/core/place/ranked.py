@@ -17,14 +17,16 @@ def scores(index: HostIndex, request: ClaimRequest, conditions: Sequence[Conditi
     """The cached score of each host, from 0 to 1. It is infinite where a local condition rules it out."""
     demand = request.demand
     ranking = ranking_named(index, request.ranking)
-    local = tuple([condition for condition in conditions if condition.is_local and condition.binds])
+    local = tuple([condition for condition in conditions if condition.is_local])
 
     def compute(changed: Sequence[int]) -> Floats | list[float]:
         if len(changed) == 1 and index.roots[row := changed[0]] is not None:
             # As in a run of like requests. Numbers are much quicker than arrays of one.
+            for condition in local:
+                if not condition.allows_row(index, row):
+                    return [np.inf]
             is_owned = measures.is_owned_by(index, index.host(row), request.native)
-            allowed = is_owned and all(condition.allows_row(index, row) for condition in local)
-            return [ranking.score(demand, row) if allowed else np.inf]
+            return [ranking.score(demand, row) if is_owned else np.inf]
         rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
         passing = index.column(measures.is_owned_by, request.native)[rows] != 0
         for condition in local:
@@ -48,7 +50,7 @@ def ranks(index: HostIndex, request: ClaimRequest) -> Floats:
     """The rank of each host: the lower the better, and infinite where it is ruled out. Do not write to it."""
     conditions = conditions_of(index.fleet, request)
     values = scores(index, request, conditions)
-    others = [condition for condition in conditions if not (condition.is_local and condition.binds)]
+    others = [condition for condition in conditions if not condition.is_local]
     if not (others or request.moves):
         return values
     values = values.copy()

@@ -94,7 +94,7 @@ class Condition:
 
     # As a refusal's reasons give it.
     cause: ClassVar[str]
-    # Whether a host's own records and claims decide it. Such a condition is hashable, and is cached by host.
+    # Whether a host's own records and claims decide it. Such a condition binds, is hashable and is cached.
     is_local: ClassVar[bool] = False
     # Whether no move of any claim could change its answer.
     is_fixed: ClassVar[bool] = False

@@ -49,8 +49,8 @@ class Groups(Rule):
 
     def breach(self, write: Write) -> Breach | None:
         fleet = write.fleet
-        if not any(claim.groups for claim in write.claims):
-            return None
+        if len(write.claims) == 1 and not write.olds:
+            return _breach_by(write, write.claims[0], set()) if write.claims[0].groups else None
         seated = {
             (old.member, name, host.uuid)
             for old in write.olds

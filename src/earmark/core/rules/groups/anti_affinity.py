@@ -20,6 +20,9 @@ class AntiAffinity(KeepsApart):
     def is_closed(self, domain: str) -> bool:
         return not self._seats_left(domain)
 
+    def any_member_closes(self) -> bool:
+        return self.group.max_per_domain == 1
+
     @staticmethod
     def fault(group: Group, seats: list[Seat], place: str) -> tuple[str, int]:
         count = len({claim.member for claim, _ in seats})

@@ -24,6 +24,10 @@ class KeepsApart(GroupPolicy):
         """What would be wrong with one domain, and how many members must leave it, if any."""
         raise NotImplementedError
 
+    def any_member_closes(self) -> bool:
+        """Then a domain's members need not be looked at, which is the usual case."""
+        return False
+
     def neighbours_cost(self, domain: str, own: Collection[str]) -> float:
         return 0.0
 
@@ -47,9 +51,14 @@ class KeepsApart(GroupPolicy):
     def add_costs(self, index: HostIndex, ranks: Floats, broken: float) -> None:
         own = self.census.domains_of(self.claim.member)
 
+        is_strict = broken == np.inf
+        closes_all = is_strict and not own and self.any_member_closes()
+
         def cost(domain: str) -> float:
+            if closes_all:
+                return broken
             rule = broken if domain not in own and self.is_closed(domain) else 0.0
-            return rule if broken == np.inf else rule + self.neighbours_cost(domain, own)
+            return rule if is_strict else rule + self.neighbours_cost(domain, own)
 
         if self.census.seats or self.scope != HOST_SCOPE:
             key = None if own else (self.group, self.side(), broken)
