@@ -1,5 +1,8 @@
 """Moving between the cards of one host, and draining one card."""
 
+import random
+from contextlib import suppress
+
 import pytest
 
 from earmark import Conflict, InvalidInput, NoFit, NotFound
@@ -98,3 +101,25 @@ def test_cards_to_drain_must_be_of_one_host(fleet):
         fleet.plan({"goal": "repair", "hosts": ["h1"], "cards": [FIRST]})
     with pytest.raises(NotFound, match="has no card"):
         fleet.plan({"goal": "drain", "hosts": ["h1"], "cards": [SECOND]})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_plans_on_random_cards_can_be_carried_out_and_do_what_they_say(fleet, seed):
+    chance = random.Random(seed)
+    profiles = ["L40S-12Q", "L40S-24Q", "L40S-8Q"]
+    for name in ("h1", "h2"):
+        fleet.put_host(name, host(8, cards=cards(3, "L40S", mode=chance.choice(["equal", "mixed"]), vfs=6)))
+    for number in range(16):
+        with suppress(NoFit):
+            fleet.claim(f"vm{number}", vm(gpu=chance.choice(profiles), count=chance.choice([1, 1, 2])))
+    for claim in list(fleet.claims()):
+        if chance.random() < 0.4:
+            fleet.release(claim.name)
+
+    fleet.update_card("h1", FIRST, state="cordoned")
+    _, stuck = carry_out(fleet, {"goal": "drain", "hosts": ["h1"], "cards": [FIRST]})
+    assert fleet.get_card("h1", FIRST).claims == sorted(stuck)
+    whole = vm(0, gpu="L40S-48Q")
+    if not carry_out(fleet, {"goal": "make-room", "claim": whole})[1]:
+        assert fleet.claim("whole", whole).name not in fleet.get_card("h1", FIRST).claims
+    assert fleet.violations() == []
