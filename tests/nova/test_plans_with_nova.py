@@ -247,6 +247,8 @@ def test_an_interrupt_lets_the_migration_end_and_starts_no_other(cloud, command)
 
 def test_a_tenants_resize_is_not_confirmed(cloud, command):
     cloud.boot("vm", "h1")
+    cloud.begin(uuid_of("vm"), "h3", "migration")
+    cloud.migrations[0]["status"] = "finished"  # Nova never closed it.
     cloud.begin(uuid_of("vm"), "h2", "resize")
     cloud.step()
     report = command("drain h1 --migrate --json", 1)
@@ -257,6 +259,12 @@ def test_a_tenants_resize_is_not_confirmed(cloud, command):
 def test_a_mistyped_name_stops_a_drain_before_any_change(cloud, command, words):
     cloud.boot("vm", "h1")
     command(f"drain {words} --migrate --json", 3)
+    assert cloud.writes == []
+
+
+def test_the_service_of_a_bare_metal_node_is_not_disabled(cloud, command):
+    cloud.ironic.add("h1")
+    assert "bare-metal" in command("drain h1 --migrate --json", 2)["detail"]
     assert cloud.writes == []
 
 

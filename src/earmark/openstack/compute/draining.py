@@ -12,6 +12,7 @@ import msgspec
 
 from earmark.core.wire.nova_plans import NovaCloud
 from earmark.core.wire.plans import Plan, PlannedMove
+from earmark.errors import InvalidInput
 from earmark.openstack.compute.calls import Compute, Node
 from earmark.openstack.compute.survey import MIGRATES_LIVE, Survey
 from earmark.openstack.heal.api import CloudError
@@ -22,6 +23,7 @@ Outcome = Literal["moved", "failed", "unknown"]
 _REASON = "Drained by `earmark drain`"
 _POLL_SECONDS = 1.0
 _RELEASE_SECONDS = 60
+_MOVES = ("migration", "live-migration")
 _ARRIVED = ("completed", "confirmed")
 _MOVING = ("migrating", "resize_prep", "resize_migrating", "resize_migrated", "resize_finish")
 
@@ -53,7 +55,9 @@ class NovaDrain:
 
     def run(self, hosts: list[str]) -> Plan:
         """Returns a plan for what is left."""
-        nodes = Survey(self.nova).nodes_named(hosts)
+        survey = Survey(self.nova)
+        nodes = survey.nodes_named(hosts)
+        _check_services(nodes, survey)
         self._plan(nodes)  # Whatever would refuse the plan stops the drain before it has changed anything.
         for node in {node.service: node for node in nodes if node.enabled}.values():
             self.nova.disable(node, _REASON)
@@ -82,19 +86,20 @@ class NovaDrain:
 
     def _resume(self, nodes: list[Node]) -> None:
         """See through the migrations off these nodes that are under way. A tenant's resize is left alone."""
-        names = {node.name for node in nodes}
         for service in dict.fromkeys(node.service for node in nodes):
             for migration in self.nova.migrations(source=service):
-                is_ours = migration.type in ("migration", "live-migration") and migration.source in names
-                found = self.nova.server(migration.server) if is_ours and migration.open else None
+                is_a_move = migration.type in _MOVES and migration.open
+                found = self.nova.server(migration.server) if is_a_move else None
                 if found is None or self._must_stop():
                     continue
                 # Nova leaves some records open for good. Only a server that is still moving has a true one.
-                if found.server.task in _MOVING or found.server.state == "resized":
+                newest, *earlier = self.nova.migrations(migration.server)
+                is_moving = found.server.task in _MOVING or found.server.state == "resized"
+                if is_moving and newest.uuid == migration.uuid:
                     self.say(f"{found.server.name}: waiting for the migration that is under way.")
-                    others = self._migration_uuids(migration.server) - {migration.uuid}
+                    others = {each.uuid for each in earlier}
                     self._see_through(
-                        found.server, str(migration.source), others, migration.destination or ""
+                        found.server, migration.source or service, others, migration.destination or ""
                     )
 
     def _migrate(self, move: PlannedMove, target: Node, count: str) -> None:
@@ -105,7 +110,7 @@ class NovaDrain:
             return
         server = found.server
         live = server.state in MIGRATES_LIVE and not self.cold
-        earlier = self._migration_uuids(server.uuid)
+        earlier = {migration.uuid for migration in self.nova.migrations(server.uuid)}
         self.say(f"{count} {move.claim}: {move.source} -> {move.to}, {'live' if live else 'cold'}")
         try:
             self.nova.migrate(server.uuid, target.service, live=live)
@@ -114,9 +119,6 @@ class NovaDrain:
             self._record(server, move.source, move.to, "failed" if refused else "unknown", error.detail)
             return
         self._see_through(server, move.source, earlier, move.to)
-
-    def _migration_uuids(self, server: str) -> set[str]:
-        return {migration.uuid for migration in self.nova.migrations(server)}
 
     def _see_through(self, server: Server, source: str, others: set[str], planned: str) -> None:
         try:
@@ -140,7 +142,7 @@ class NovaDrain:
         while time.monotonic() < deadline:
             # The server first: Nova gives it a task before it makes the migration's record.
             found = self.nova.server(uuid)
-            migration = next((m for m in self.nova.migrations(uuid) if m.uuid not in others), None)
+            migration = next((m for m in self.nova.migrations(uuid) if _is_new_move(m, others)), None)
             at_rest = found is None or found.server.task is None
             if found is None or (at_rest and (migration is None or not migration.open)):
                 return migration
@@ -166,3 +168,19 @@ class NovaDrain:
             )
         )
         self.say(f"    {outcome}. {detail}".rstrip())
+
+
+def _is_new_move(migration: Migration, others: set[str]) -> bool:
+    return migration.type in _MOVES and migration.uuid not in others
+
+
+def _check_services(nodes: list[Node], survey: Survey) -> None:
+    """A drain disables whole compute services, so it must not reach nodes that were not named."""
+    for node in nodes:
+        if node.hypervisor == "ironic":
+            raise InvalidInput(f"{node.name} is a bare-metal node, and Nova migrates no server off one.")
+        if any(other not in nodes for other in survey.nodes_named([node.service])):
+            raise InvalidInput(
+                f"{node.name} shares the compute service {node.service} with other nodes. "
+                "Name the service to drain them all."
+            )
