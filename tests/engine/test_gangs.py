@@ -73,6 +73,27 @@ def test_a_rack_whose_nodes_only_seem_to_hold_the_gang_is_proven_not_to(fleet):
     assert len(fleet.claim_all(gang[:30])) == 30
 
 
+@pytest.mark.parametrize("gangs", [1, 12])
+def test_tight_gangs_beside_other_claims_each_find_a_whole_rack(fleet, gangs):
+    """Two of 30 would strand a host's last 4, so each host must take a 30 and two of 17."""
+    hosts = [each | {"resources": {"VCPU": 64}} for each in racks(*[4] * 300)]
+    groups = [{"name": f"g{n}", "policy": "affinity", "scope": "rack"} for n in range(gangs)]
+    fleet.apply({"hosts": hosts, "groups": groups})
+    sizes = [(group["name"], size) for group in groups for size in [30] * 4 + [17] * 8]
+    claims = [{"name": f"c{n}", **vm(size, groups=[group])} for n, (group, size) in enumerate(sizes)]
+    assert len(fleet.claim_all([*claims, {"name": "loose", **vm()}])) == 12 * gangs + 1
+
+
+def test_a_member_that_overrides_its_group_does_not_shut_out_one_that_keeps_it(fleet):
+    fleet.apply({"hosts": racks(1), "groups": RULES})
+    override = {"groups": ["apart"], "reason": "one host"}
+    batch = [
+        {"name": "a", **vm(8, groups=["apart"], override=override)},
+        {"name": "b", **vm(4, groups=["apart"])},
+    ]
+    assert len(fleet.claim_all(batch)) == 2
+
+
 def test_a_file_never_grants_a_part_of_a_gang_that_may_fit(fleet, undecided):
     applied = fleet.apply({"hosts": racks(2, 4), "groups": RULES, "claims": workers(4)})
     assert applied.claims == []

@@ -35,7 +35,8 @@ def aside(faces, monkeypatch):
         try:
             return await run(work, seconds)
         finally:
-            await asyncio.to_thread(after.pop(0))
+            if after:
+                await asyncio.to_thread(after.pop(0))
 
     monkeypatch.setattr(faces.ledger.searches, "run", watched)
     return after
@@ -71,7 +72,7 @@ def test_a_host_that_changed_meanwhile_is_judged_again(faces, aside):
 
 def test_a_batch_that_no_longer_fits_is_refused_whole(faces, aside):
     add_hosts(faces.client, 40, host(1))
-    aside += [lambda: faces.client.claim("rival", vm()), lambda: None]
+    aside.append(lambda: faces.client.claim("rival", vm()))
     with pytest.raises(NoFit):
         faces.client.claim_all(batch(40))
     assert [claim.name for claim in faces.client.claims()] == ["rival"]
@@ -101,6 +102,21 @@ def test_a_gang_moves_over_many_turns(faces):
     faces.client.put_group("rack", {"policy": "affinity", "scope": "rack"})
     faces.client.claim_all(batch(30, groups=["rack"]))
     assert len(faces.client.move("c0").move.companions) == 29
+
+
+def test_a_companion_that_was_resized_meanwhile_moves_at_its_new_size(faces, aside):
+    for n in range(60):
+        faces.client.put_host(f"h{n}", host(3, labels={"rack": f"r{n // 30}"}))
+    faces.client.put_group("rack", {"policy": "affinity", "scope": "rack"})
+    faces.client.claim_all(batch(30, 2, groups=["rack"]))
+
+    def resize():
+        faces.client.move("c7", {"resources": {"VCPU": 3}})
+        faces.client.confirm_move("c7")
+
+    aside.append(resize)
+    faces.client.move("c0")
+    assert faces.client.get_claim("c7").move.resources == {"VCPU": 3}
 
 
 def test_a_copy_has_only_what_was_committed_and_follows_it(faces):

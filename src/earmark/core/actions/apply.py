@@ -11,6 +11,7 @@ from earmark.core.actions.hosts import put_host
 from earmark.core.actions.turn import Turn
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.model import Claim
+from earmark.core.model.linking import linked
 from earmark.core.place import warm_up
 from earmark.core.rules.groups import groups_of, policy_of, ties_of
 from earmark.core.wire.apply import ApplySpec
@@ -103,22 +104,8 @@ def _refuse_repeats(field: str, specs: Sequence[_Named]) -> None:
 
 def _gangs(turn: Turn, claims: Sequence[NamedClaimSpec]) -> dict[str, list[NamedClaimSpec]]:
     """The new claims that hard groups link, directly or through each other, by their first."""
-    links = [_links(turn, claim) for claim in claims]
-    members: dict[str, list[int]] = {}
-    for at, names in enumerate(links):
-        for name in names:
-            members.setdefault(name, []).append(at)
-    gangs = {}
-    for first, claim in enumerate(claims):
-        gang = {first}
-        queue = [first]
-        while queue:
-            for name in links[queue.pop()]:
-                queue += (more := set(members.pop(name, ())) - gang)
-                gang |= more
-        if len(gang) > 1 and not all(claims[at].host for at in gang):
-            gangs[claim.name] = [claims[at] for at in sorted(gang)]
-    return gangs
+    sets = ([claims[at] for at in some] for some in linked([_links(turn, claim) for claim in claims]))
+    return {gang[0].name: gang for gang in sets if len(gang) > 1 and not all(claim.host for claim in gang)}
 
 
 def _links(turn: Turn, claim: NamedClaimSpec) -> list[str]:

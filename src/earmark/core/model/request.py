@@ -15,6 +15,13 @@ class JointMove(msgspec.Struct, frozen=True):
 
     claims: Collection[str] = ()
     move_id: str | None = None
+    _whole_groups: dict[str, bool] = {}
+
+    def takes_all(self, group: str, members: Iterable[str]) -> bool:
+        """Worked out once, as each member asks and no one joins a group while a move is being sought."""
+        if group not in self._whole_groups:
+            self._whole_groups[group] = set(self.claims).issuperset(members)
+        return self._whole_groups[group]
 
 
 ALONE = JointMove()

@@ -20,8 +20,8 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.place.backtracking import fill_host
 from earmark.core.place.bounds import headroom, is_enough
 from earmark.core.place.counts import Counts, Load
-from earmark.core.place.greedy import hardest_first
-from earmark.core.place.roles import Role, near_homes, roles_of
+from earmark.core.place.greedy import best_hosts, hardest_first
+from earmark.core.place.roles import Role, gangs_of, near_homes, roles_of
 from earmark.core.place.search import Search
 from earmark.core.rules.contract import binding_conditions
 from earmark.errors import SearchLimit
@@ -48,6 +48,22 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
         uuid = request.claim.uuid
         search.within[uuid] = undecided & search.within[uuid] if uuid in search.within else undecided
     return False
+
+
+def gang_by_gang(search: Search, requests: Sequence[ClaimRequest]) -> bool:
+    """Each gang by itself, and then the rest. Those programs are far smaller than one for them all."""
+    gangs = gangs_of(search.fleet, requests)
+    parts = [gang for gang, ties in gangs if ties]
+    parts += filter(None, [[gang[0] for gang, ties in gangs if not ties]])
+    if len(parts) < 2:
+        return False
+    for part in parts:
+        mark = search.fleet.mark()
+        if not best_hosts(search, part):
+            search.fleet.undo(mark)
+            if not by_counts(search, part):
+                return False
+    return True
 
 
 def _place_in(
@@ -97,9 +113,15 @@ def _rows_for(
         return rows, True
     for role, some in rows.items():
         some = some[np.argsort(-role.room[some], kind="stable")]
-        gathered = [-spare[key][some] for key in role.gatherings]
-        # The roomiest host of each domain comes before the second of any, as a rule may spread the members.
-        spread = [_turn_in_domain(codes(index, scope)[some]) for scope in sorted(role.scopes - {HOST_SCOPE})]
+        # Whole domains where the members gather, the roomiest first. Where a rule may spread them, the
+        # roomiest host of each domain comes before the second of any.
+        gathered = [
+            values[some]
+            for key, scope in role.gatherings.items()
+            for values in (codes(index, scope), -spare[key])
+        ]
+        scopes = sorted(role.scopes - {HOST_SCOPE, *role.gatherings.values()})
+        spread = [_turn_in_domain(codes(index, scope)[some]) for scope in scopes]
         order = np.lexsort([np.arange(len(some)), *spread, *gathered])
         rows[role] = some[order[: max(most // len(roles), len(role))]]
     return rows, False

@@ -12,19 +12,25 @@ from earmark.core.place.roles import Role, gatherings_of
 from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
+# With no more sizes than this, solving for counts is quicker than a second greedy pass.
+_FEW_SIZES = 8
+
 
 def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
-    """Pinned requests, then large ones. Those alike stay together, and a move's leader stays first."""
+    """Pinned requests, then large ones. Those alike stay together, and a move's leader stays first.
+
+    One that overrides a group comes last, as it would close hosts to members that keep the rule.
+    """
     most: dict[str, int] = {}
     for demand in {request.demand for request in requests}:
         for name, amount in (demand.resources | demand.devices).items():
             most[name] = max(amount, most.get(name, 0))
 
-    def ease(alike: list[ClaimRequest]) -> tuple[bool, bool, float]:
+    def ease(alike: list[ClaimRequest]) -> tuple[bool, int, bool, float]:
         request = alike[0]
         amounts = request.demand.resources | request.demand.devices
         size = sum(amount / most[name] for name, amount in amounts.items())
-        return request.moves and request is not requests[0], request.host is None, -size
+        return request.moves and request is not requests[0], len(request.waived), request.host is None, -size
 
     return [request for alike in sorted(by_role(requests), key=ease) for request in alike]
 
@@ -40,6 +46,8 @@ def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
 
 def roomiest_domains(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     """Each gang goes to the domain with most to spare, and each set fills its domains before another."""
+    if len({request.demand for request in requests}) <= _FEW_SIZES:
+        return False
     index = search.index
     opened: dict[Hashable, Mask] = {}
     for at, request in enumerate(requests):

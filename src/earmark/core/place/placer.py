@@ -9,17 +9,15 @@ from earmark.core.index import HostIndex, Mask, OutOfTime
 from earmark.core.model import Claim
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.backtracking import try_everything
-from earmark.core.place.counting import by_counts
+from earmark.core.place.counting import by_counts, gang_by_gang
 from earmark.core.place.greedy import best_hosts, hardest_first, roomiest_domains
 from earmark.core.place.progress import Progress
 from earmark.core.place.search import STEPS_FOR_A_TRY, Search
 from earmark.core.rules import Breach
 from earmark.errors import SearchLimit
 
-# The quick ways to place a batch, in the order in which they are tried. Neither proves anything by failing.
-_GREEDY = (best_hosts, roomiest_domains)
-# With no more sizes than this, solving for counts is quicker than a second greedy pass.
-_FEW_SIZES = 8
+# The quick ways to place a batch, in the order in which they are tried. None proves anything by failing.
+_QUICK = (best_hosts, gang_by_gang, roomiest_domains)
 
 
 class Placer:
@@ -90,11 +88,13 @@ class Placer:
         if not len(self._index):
             return False
         in_order = hardest_first(requests)
-        is_varied = len({request.demand for request in requests}) > _FEW_SIZES
-        while self._stage < len(_GREEDY):
-            if (self._stage == 0 or is_varied) and self._try(_GREEDY[self._stage], in_order):
+        while self._stage < len(_QUICK):
+            if self._try(_QUICK[self._stage], in_order):
                 return True
             self._stage += 1
+        # Among members that override different groups, only the caller's order may work.
+        if len({request.waived for request in requests}) > 1 and self._try(best_hosts, list(requests)):
+            return True
         counted = self._search(len(requests))
         if by_counts(counted, in_order):
             return True
@@ -113,11 +113,11 @@ class Placer:
             return False
         mark = self._fleet.mark()
         rest = progress.resume(self._fleet, hardest_first(requests))
-        is_greedy = self._stage < len(_GREEDY)
-        if not rest or self._try(_GREEDY[self._stage] if is_greedy else by_counts, rest):
+        is_quick = self._stage < len(_QUICK)
+        if not rest or self._try(_QUICK[self._stage] if is_quick else by_counts, rest):
             return True
         self._fleet.undo(mark)
-        self._stage += is_greedy
+        self._stage += is_quick
         return False
 
     def _try(self, way: Callable[[Search, list[ClaimRequest]], bool], requests: list[ClaimRequest]) -> bool:

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from earmark.core.fit.holdings import claim_with
-from earmark.core.model import Claim, Fleet, Holding, Provider
+from earmark.core.model import Claim, Fleet, Holding
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules import take
 
 
 class _Place(NamedTuple):
-    """`providers` are the records that the holding was fitted to."""
+    """It stands only for as long as all that the holding was `fitted_to` is unchanged."""
 
     holding: Holding
-    providers: list[Provider | None]
+    fitted_to: object
 
 
 class Progress:
@@ -36,7 +36,12 @@ class Progress:
         self, fleet: Fleet, requests: Sequence[ClaimRequest], written: Iterable[Claim], stage: int
     ) -> None:
         self.batch = [request.claim.label for request in requests]
-        self.places = {c.label: _Place(c.ends[-1], _providers(fleet, c.ends[-1])) for c in written}
+        holdings = {claim.label: claim.ends[-1] for claim in written}
+        self.places = {
+            request.claim.label: _Place(holding, _fitted_to(fleet, request, holding))
+            for request in requests
+            if (holding := holdings.get(request.claim.label)) is not None
+        }
         self.stage = stage
 
     def resume(self, fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
@@ -45,14 +50,17 @@ class Progress:
 
     def _retake(self, fleet: Fleet, request: ClaimRequest) -> bool:
         place = self.places.get(request.claim.label)
-        if place is None or place.providers != _providers(fleet, place.holding):
-            return False
-        if place.holding.host in request.avoid or request.host not in (None, place.holding.host):
+        if place is None or place.fitted_to != _fitted_to(fleet, request, place.holding):
             return False
         claim = claim_with(request, place.holding)
         return take(fleet, [claim], waived=request.waived, joint=request.joint) is None
 
 
-def _providers(fleet: Fleet, holding: Holding) -> list[Provider | None]:
-    uuids = sorted({*fleet.trees.get(holding.host or "", ()), *holding.allocations})
-    return [fleet.providers.get(uuid) for uuid in uuids]
+def _fitted_to(fleet: Fleet, request: ClaimRequest, holding: Holding) -> object:
+    """All that a fit depends on and `take` does not judge."""
+    root = holding.host or ""
+    providers = [
+        fleet.providers.get(uuid) for uuid in sorted({*fleet.trees.get(root, ()), *holding.allocations})
+    ]
+    asked = request.demand, request.credit, request.host, request.avoid
+    return asked, providers, fleet.host_records.get(root)

@@ -7,7 +7,8 @@ import numpy as np
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.model import HOST_SCOPE, Fleet, domain_of
-from earmark.core.model.request import ClaimRequest, by_role
+from earmark.core.model.linking import linked
+from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Allowance, Condition, binding_conditions
 
 PLENTY = 1e9
@@ -99,7 +100,7 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         return request.demand, where, request.waived, groups, claim.partitions
 
     alike: dict[Hashable, list[list[ClaimRequest]]] = {}
-    for member, ties in _on_one_host(index.fleet, requests):
+    for member, ties in gangs_of(index.fleet, requests, HOST_SCOPE):
         alike.setdefault(tuple(role_of(request, ties) for request in member), []).append(member)
     roles = []
     for members in alike.values():
@@ -117,25 +118,17 @@ def gatherings_of(fleet: Fleet, request: ClaimRequest) -> dict[str, str]:
     return {key: each.scope for each in conditions if (key := each.gathering()) is not None}
 
 
-def _on_one_host(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[tuple[list[ClaimRequest], set[str]]]:
-    """The sets of requests that must share a host, each with the keys of the gatherings that tie it."""
-    loose: list[tuple[list[ClaimRequest], set[str]]] = []
-    tied: dict[str, tuple[list[ClaimRequest], set[str]]] = {}
-    for alike in by_role(requests):
-        keys = {key for key, scope in gatherings_of(fleet, alike[0]).items() if scope == HOST_SCOPE}
-        if not keys:
-            loose += [([request], set()) for request in alike]
-            continue
-        together = list(alike)
-        for earlier, ties in {id(tied[key]): tied[key] for key in sorted(keys) if key in tied}.values():
-            together = earlier + together
-            keys = keys | ties
-        tied |= dict.fromkeys(keys, (together, keys))
-    order = {request.claim.uuid: at for at, request in enumerate(requests)}
-    sets = sorted(
-        {id(each): each for each in tied.values()}.values(), key=lambda s: order[s[0][0].claim.uuid]
-    )
-    return [*sets, *loose]
+def gangs_of(
+    fleet: Fleet, requests: Sequence[ClaimRequest], only_scope: str | None = None
+) -> list[tuple[list[ClaimRequest], set[str]]]:
+    """The sets of requests that gatherings tie together, each with the keys of those. Others are alone."""
+    examples = {request.role: request for request in requests}
+    keys = {
+        role: {key for key, scope in gatherings_of(fleet, example).items() if only_scope in (None, scope)}
+        for role, example in examples.items()
+    }
+    ties = [keys[request.role] for request in requests]
+    return [([requests[at] for at in some], set().union(*(ties[at] for at in some))) for some in linked(ties)]
 
 
 def near_homes(index: HostIndex, roles: Sequence[Role]) -> Mask:

@@ -46,6 +46,9 @@ def capacity(box: Sandbox, spec: CapacitySpec) -> Capacity:
         except OutOfTime:
             counter.is_exact = False
     shared = [allowance for allowance in role.allowances.values() if allowance.scope != HOST_SCOPE]
+    # The first hosts use a lender up, though others might have made more of it.
+    if lent_classes(box.fleet, request) and (shared or role.gatherings or len(box.fleet.sharers) > 1):
+        counter.is_exact = False
     counts = _in_the_best_domain(index, counts, list(role.gatherings.values()), shared)
     return Capacity(
         count=int(counts.sum()),

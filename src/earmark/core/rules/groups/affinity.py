@@ -89,6 +89,9 @@ class Affinity(GroupPolicy):
     def _homes(self) -> Collection[str] | None:
         member = self.claim.member
         homes = self.census.homes
+        name = self.group.name
+        if self.joint.claims and self.joint.takes_all(name, self.fleet.members.get(name, ())):
+            return None
         is_new = not self.joint.claims and not self.census.domains_of(member)
         if is_new and (len(homes) < 2 or not self.group.hard):
             return homes or None
