@@ -63,6 +63,7 @@ def test_the_next_page_stays_below_the_prefix(server):
     [
         ({"Forwarded": 'for=1.2.3.4;Proto=https;host="outer:8778", host=middle'}, "https://outer:8778"),
         ({"X-Forwarded-Proto": "https, http", "X-Forwarded-Prefix": "/cloud/"}, "https://inner/cloud"),
+        ({"Forwarded": "for=a;b*0=x;b*=y;host*=z;proto=https"}, "https://inner"),
         ({"X-Forwarded-Host": "[::1]:80"}, "http://[::1]:80"),
         ({"X-Forwarded-Proto": "ftp", "X-Forwarded-Host": "a b", "X-Forwarded-Prefix": '/"'}, "http://inner"),
     ],
@@ -102,3 +103,9 @@ def test_credentials_are_only_for_origins_that_are_named(origin, allowed, creden
     headers = call(headers={"Origin": origin}, conf=PlacementConf(cors=Cors((ORIGIN, "*")))).headers
     assert headers["access-control-allow-origin"] == allowed
     assert headers.get("access-control-allow-credentials") == credentials
+
+
+@pytest.mark.parametrize("headers", [{}, {"Origin": ORIGIN}])
+def test_options_that_is_no_preflight_gets_200_and_reaches_no_face(headers):
+    answer = call(headers=headers, method="OPTIONS", conf=CORS)
+    assert (answer.status_code, answer.content) == (200, b"")

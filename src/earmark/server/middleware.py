@@ -103,7 +103,11 @@ def with_cors(app: ASGIApp, cors: Cors) -> ASGIApp:
     for_others = allowing(allow_origins=set(cors.allowed_origin) - named)
 
     def wrapped(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        chosen = for_named if Headers(scope=scope).get("origin") in named else for_others
+        headers = Headers(scope=scope)
+        is_preflight = "origin" in headers and "access-control-request-method" in headers
+        if scope["method"] == "OPTIONS" and not is_preflight:  # Such as HAProxy's health check.
+            return Response(headers={"vary": "Origin"})(scope, receive, send)
+        chosen = for_named if headers.get("origin") in named else for_others
         return chosen(scope, receive, send)
 
     return wrapped
@@ -116,10 +120,10 @@ def _forwarded(headers: Headers) -> dict[str, str]:
         return headers.get(name, "").partition(",")[0].strip()
 
     said = {key: first(f"x-forwarded-{key}") for key in ("proto", "host", "prefix")}
-    # Forwarded has the syntax of MIME's parameters.
+    # Forwarded has the syntax of MIME's parameters, less their `*` forms, on which the parser can fail.
     message = MimeMessage()
-    message["forwarded"] = first("forwarded")[:_FORWARDED_LENGTH]
+    message["forwarded"] = first("forwarded")[:_FORWARDED_LENGTH].replace("*", "%2A")
     for key, value in message.get_params([], "forwarded"):
-        if key in ("proto", "host") and isinstance(value, str):
+        if key in ("proto", "host"):
             said[key] = value
     return said

@@ -30,7 +30,6 @@ class Http(HttpToolsProtocol):
         super().connection_made(cast(asyncio.Transport, PairedWrites(transport, self.loop)))
 
     def data_received(self, data: bytes) -> None:
-        self._idle_looks = 0
         self._request_bytes += len(data)
         self._head_bytes += len(data)
         super().data_received(data)
@@ -82,7 +81,8 @@ class Http(HttpToolsProtocol):
     def _look(self, earlier: object) -> None:
         """Cut off a caller that has stopped, or that is slow while the slow hold too much memory."""
         self._look_is_due = False
-        Http._held_by_the_slow -= self._held
+        held_before = self._held
+        Http._held_by_the_slow -= held_before
         self._held = 0
         if self not in self.connections:
             return
@@ -92,8 +92,8 @@ class Http(HttpToolsProtocol):
         if not held:
             return
         if self.cycle is earlier:
-            self._idle_looks += 1
-            is_stalled = self._idle_looks * LOOK_SECONDS > limits.STALLED_SECONDS
+            self._idle_looks = self._idle_looks + 1 if held == held_before else 0
+            is_stalled = self._idle_looks * LOOK_SECONDS >= limits.STALLED_SECONDS
             if is_stalled or Http._held_by_the_slow + held > limits.SLOW_BYTES:
                 self.transport.abort()
                 return
