@@ -5,7 +5,8 @@ BODY_BYTES = 32 * 1024 * 1024
 BODY_VALUES = 50_000
 PLACEMENT_VALUES = 30_000
 LISTED_VALUES = 300_000
-NOVA_VALUES = 600_100
+NOVA_VALUES = 150_000
+REPORT_VALUES = 100_000
 # The bytes that a body may have, for each value that it may have.
 VALUE_BYTES = 128
 HEAD_BYTES = 256 * 1024
@@ -47,10 +48,13 @@ CANDIDATE_REPEATS = 1000
 # New candidates and providers that a query may visit in one turn, and the turns that it may take.
 CANDIDATE_WORK = 5000
 CANDIDATE_TURNS = 1000
+# Providers and allocations that the renaming of a resource class rewrites, in its one commit.
+RENAMED_RECORDS = 2000
 TTL_SECONDS = 366 * 24 * 3600
 NOVA_HOSTS = 200_000
 # Providers of allocation candidates checked in one call of the Nova filter. The claim checks any beyond.
 NOVA_CANDIDATES = 5000
+NOVA_MEMBERS_IN_TURN = 1000
 # How long a Nova instance that holds nothing stays in its group, and how stale a list of members may be.
 NOVA_MEMBERSHIP_SECONDS = 24 * 3600
 NOVA_LIST_SECONDS = 3600

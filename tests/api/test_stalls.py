@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -12,11 +13,13 @@ from uvicorn.server import ServerState
 import earmark
 from earmark import limits
 from earmark.api.http import respond
-from earmark.api.service import HANDLERS, dispatch
+from earmark.api.service import HANDLERS, dispatch, survey
 from earmark.core.actions import SYSTEM, hosts
+from earmark.core.model import Group, Provider
 from earmark.core.wire import decoding
 from earmark.core.wire.changes import LIST_CHANGES
-from earmark.core.wire.claims import PUT_CLAIM
+from earmark.core.wire.claims import LIST_CLAIMS, PUT_CLAIM
+from earmark.core.wire.groups import LIST_GROUPS
 from earmark.core.wire.hosts import LIST_HOSTS, PUT_HOST, HostSpec
 from earmark.core.wire.route import Request
 from earmark.ledger import Ledger
@@ -24,14 +27,14 @@ from earmark.ledger.store import Store
 from earmark.server import protocol
 from earmark.server.app import build_app
 from earmark.server.options import Options
-from tests.support.fleets import add_hosts
+from tests.support.fleets import add_hosts, vm
 
 BOUNDED = [route for route in HANDLERS if route.body is not None and route.most_values is not None]
 
 
-def test_only_bulk_loads_take_a_body_of_any_number_of_values():
+def test_only_apply_takes_a_body_of_any_number_of_values():
     unbounded = {route.path for route in HANDLERS if route.most_values is None}
-    assert unbounded == {"/v1/apply", "/v1/nova/groups"}
+    assert unbounded == {"/v1/apply"}
 
 
 @pytest.mark.parametrize("route", BOUNDED, ids=lambda route: f"{route.method} {route.path}")
@@ -74,6 +77,79 @@ def test_a_page_ends_early_when_it_has_cost_a_turn_and_the_rest_follows(memory, 
     assert len(page["hosts"]) <= 3 and page["next"] is not None
     listed = [host.name for host in memory.client.hosts(label=label)]
     assert listed == ([] if label else [f"h{n}" for n in range(1, 8)])
+
+
+def counted_strings():
+    """A kind of string, and a list that grows by one each time that such a string is compared."""
+    compared = []
+
+    class Counted(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            compared.append(self)
+            return str.__eq__(self, other)
+
+        def __lt__(self, other):
+            compared.append(self)
+            return str.__lt__(self, other)
+
+    return Counted, compared
+
+
+def test_a_wide_tree_is_viewed_without_comparing_each_provider_with_each(memory):
+    counted, compared = counted_strings()
+    memory.fleet.put(Provider("root", "wide", "root"))
+    for n in range(200):
+        memory.fleet.put(Provider(f"child{n}", f"child{n}", "root", counted("root")))
+    assert len(memory.client.get_host("wide").children) == 200
+    assert len(compared) < 5 * 200
+
+
+def test_a_page_of_groups_does_not_sort_them_all(memory):
+    counted, compared = counted_strings()
+    for n in range(1000):
+        name = f"g{n * 389 % 1000:03}"
+        memory.fleet.groups[counted(name)] = Group(name, "affinity")
+    page = json.loads(memory.send(Request(LIST_GROUPS, {}, {"limit": "2", "after": "g004"})).body)
+    assert [group["name"] for group in page["groups"]] == ["g005", "g006"] and "after=g006" in page["next"]
+    assert len(compared) < 2 * 1000
+
+
+def test_a_page_of_a_huge_group_does_not_read_every_member(memory, fleet, monkeypatch):
+    add_hosts(fleet, 1)
+    fleet.put_group("g", {"policy": "affinity"})
+    for n in reversed(range(10)):
+        fleet.claim(f"vm{n}", vm(groups=["g"] if n % 2 else []))
+    monkeypatch.setattr(limits, "PAGE_WORK", 4)
+
+    class Unread(dict):
+        def __iter__(self):
+            pytest.fail("Every member was read")
+
+    memory.fleet.members["g"] = Unread(memory.fleet.members["g"])
+    assert len(json.loads(memory.send(Request(LIST_CLAIMS, {}, {"group": "g"})).body)["claims"]) == 2
+    assert [claim.name for claim in fleet.claims(group="g")] == ["vm1", "vm3", "vm5", "vm7", "vm9"]
+
+
+@pytest.mark.parametrize(("most", "in_turns"), [(2, 0), (4, 1), (6, 2)])
+def test_groups_past_a_turns_members_are_checked_on_a_copy(memory, fleet, monkeypatch, most, in_turns):
+    add_hosts(fleet, 1)
+    for group in "ab":
+        fleet.put_group(group, {"policy": "anti-affinity", "hard": False})
+        for n in range(3):
+            fleet.claim(f"{group}{n}", vm(groups=[group]))
+    monkeypatch.setattr(survey, "_MEMBERS_IN_TURN", most)
+    live = []
+    check = survey.group_violations
+    monkeypatch.setattr(
+        survey, "group_violations", lambda f, g: live.append(f is memory.fleet) or check(f, g)
+    )
+    for _ in range(2):
+        assert [violation.group for violation in fleet.violations()] == ["a", "b"]
+        assert (len(live), sum(live)) == (2, in_turns)
+    fleet.put_group("a", {"policy": "affinity"})
+    assert [violation.group for violation in fleet.violations()] == ["b"]
 
 
 @contextlib.asynccontextmanager
@@ -223,6 +299,21 @@ def test_a_caller_that_stops_is_cut_off(monkeypatch, sent):
             return connections == kept
 
     assert asyncio.run(run())
+
+
+def test_a_reader_is_cut_off_only_once_it_takes_nothing_however_long_a_piece_takes_it():
+    config = uvicorn.Config(sized, interface="asgi3", log_config=None, ws="none", proxy_headers=False)
+    transport = Mock(**{"get_extra_info.return_value": None})
+    connection = protocol.Http(config, ServerState(), {}, Mock())
+    connection.connection_made(transport)
+    connection.cycle = Mock(expected_content_length=0)
+    connection.pause_writing()
+    looks = limits.STALLED_SECONDS // protocol.LOOK_SECONDS
+    for unread in [*range(100, 0, -1), *[1] * looks]:
+        assert not transport.abort.called
+        transport.get_write_buffer_size.return_value = unread
+        connection._look(connection.cycle)
+    assert transport.abort.called
 
 
 def test_slow_readers_hold_a_bounded_amount_between_them(monkeypatch):

@@ -90,6 +90,29 @@ def test_loading_guards_the_first_forced_migration(nova, fleet):
     assert "anti-affinity" in nova.claim("a", "h2")
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_many_groups_are_loaded_and_pruned_a_few_at_a_turn(nova, fleet, memory, monkeypatch, dry_run):
+    for n in range(10):
+        nova.boot(f"old{n}", nova.group("soft-affinity", f"old{n}", name=f"old{n}"), "h1" if n < 8 else "h2")
+        nova.claim(f"new{n}", "h3" if n < 8 else "h2")
+    memory.wait(AN_HOUR)
+    monkeypatch.setattr(limits, "NOVA_MEMBERS_IN_TURN", 4)
+    groups = [nova.group("soft-affinity", f"new{n}", name=f"new{n}") for n in range(10)]
+    before = set(nova.fleet.groups)
+    changed = []
+    settle = nova.fleet.settle
+
+    def counting():
+        changed.append(sum(change.kind == "group" for change in nova.fleet.changes()))
+        settle()
+
+    monkeypatch.setattr(nova.fleet, "settle", counting)
+    loaded = fleet.load_nova_groups(groups, prune=True, dry_run=dry_run)
+    assert (loaded.groups, loaded.members, loaded.dropped) == (10, 10, 10)
+    assert set(nova.fleet.groups) == (before if dry_run else {f"nova:{group['uuid']}" for group in groups})
+    assert max(changed) == (0 if dry_run else 2)
+
+
 def test_pruning_is_asked_for_and_spares_new_and_native_groups(nova, fleet, memory):
     fleet.put_group("native", {"policy": "affinity"})
     nova.boot("a", nova.group("affinity", "a", name="old"), "h1")

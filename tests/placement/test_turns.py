@@ -1,8 +1,10 @@
 """A large read takes several short turns, and gives the answer that one long turn would."""
 
 import pytest
+from msgspec.structs import replace
 
 from earmark import limits
+from earmark.core.model import Inventory
 from earmark.openstack.candidates import search
 from earmark.openstack.placement import candidates, providers, shapes
 from tests.placement.face import Face, groups, uid
@@ -87,6 +89,34 @@ def test_providers_are_sifted_in_turns_and_written_in_pieces(monkeypatch):
     turns = between_turns(api, lambda _: None)
     assert api.must("GET", "/resource_providers?resources=PGPU:1") == whole
     assert (len(whole["resource_providers"]), len(turns)) == (18, 5)
+
+
+def test_a_provider_is_not_judged_by_an_old_inventory_and_a_new_usage(api, monkeypatch):
+    for name in ("a", "b"):
+        api.add(name, VCPU=4)
+    api.claim("vm", {"b": {"VCPU": 4}})
+
+    def shrink_and_empty(turn):
+        if turn == 2:
+            fleet = api.memory.fleet
+            fleet.put(replace(fleet.providers[uid("b")], inventories={"VCPU": Inventory(1)}))
+            fleet.remove(fleet.claims[uid("vm")])
+
+    monkeypatch.setattr(limits, "PAGE_WORK", 1)
+    between_turns(api, shrink_and_empty)
+    listed = api.must("GET", "/resource_providers?resources=VCPU:4")["resource_providers"]
+    assert [provider["name"] for provider in listed] == ["a"]
+
+
+@pytest.mark.parametrize(("most", "status", "name"), [(3, 409, "CUSTOM_OLD"), (4, 200, "CUSTOM_NEW")])
+def test_a_class_is_renamed_only_if_that_rewrites_few_records(api, monkeypatch, most, status, name):
+    api.must("PUT", "/resource_classes/CUSTOM_OLD")
+    api.add("a", CUSTOM_OLD=4)
+    api.add("b", "a", CUSTOM_OLD=4)
+    api.claim("vm", {"a": {"CUSTOM_OLD": 1}, "b": {"CUSTOM_OLD": 2}})
+    monkeypatch.setattr(limits, "RENAMED_RECORDS", most)
+    assert api.call("PUT", "/resource_classes/CUSTOM_OLD", {"name": "CUSTOM_NEW"}, version=6).status == status
+    assert api.must("GET", f"/resource_providers/{uid('b')}/usages")["usages"] == {name: 2}
 
 
 def test_a_write_of_too_many_values_takes_no_turn(api):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
+from earmark import limits
 from earmark.api.service.access import confine_to_host, confined
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.paging import page_of
@@ -69,7 +70,7 @@ def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
     fleet = turn.fleet
     if query.host is not None:
         claims = fleet.claims_on(turn.host(query.host).uuid)
-    elif query.group is not None:
+    elif query.group is not None and len(fleet.members.get(query.group, ())) <= limits.PAGE_WORK:
         claims = [fleet.claims[uuid] for uuid in fleet.members.get(turn.group(query.group).name, ())]
     else:
         return (fleet.claims[uuid] for uuid in fleet.claim_names.after(query.after))

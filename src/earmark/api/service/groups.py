@@ -1,5 +1,7 @@
 """Handlers for groups and violations."""
 
+import heapq
+
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.paging import page_of
 from earmark.api.service.survey import surveyed
@@ -24,7 +26,8 @@ def get_group(turn: Turn, call: Call) -> GroupView:
 
 @handles(wire.LIST_GROUPS)
 def list_groups(turn: Turn, call: Call[None, PageQuery]) -> GroupPage:
-    names = sorted(name for name in turn.fleet.groups if name > (call.query.after or ""))
+    after = call.query.after or ""
+    names = heapq.nsmallest(call.query.limit + 1, (name for name in turn.fleet.groups if name > after))
     page, following = page_of(wire.LIST_GROUPS, call, names, str)
     return GroupPage(
         groups=[group_view(turn.fleet, turn.fleet.groups[name]) for name in page], next=following

@@ -7,9 +7,11 @@ turn would hold up claims for seconds, so each reader revisits only what changed
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
+from earmark import limits
 from earmark.core.actions import Turn
 from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states
@@ -23,6 +25,8 @@ T = TypeVar("T")
 # One turn's work, in hosts and claims visited: a few milliseconds.
 _VISITS = 200
 _MOST_ROUNDS = 10
+# A group is checked whole, and this many members take about 0.1 s. Any more are left to a copy of the fleet.
+_MEMBERS_IN_TURN = 10_000
 _NEEDED_BY_EVERY_VM = ("VCPU", "MEMORY_MB")
 
 
@@ -76,7 +80,9 @@ class Survey:
     def __init__(self, index: HostIndex) -> None:
         self.tiles: dict[str, Tile] = {}  # by root, the latest to change last
         self.totals = Totals(Counter(), Counter(), Counter(), Counter(), Counter(), Counter(), Counter())
+        self.put_off: dict[str, object] = {}  # groups left to a copy, each with a token of its latest visit
         self._index = index
+        self._members_left = 0
         self._clock = self._seen = self._rounds = 0
         self._rooted: dict[int, str] = {}  # the root that each row had when it was last visited
         self._rules: dict[str, Group] = {}
@@ -101,6 +107,7 @@ class Survey:
         # Writes earlier in this batch will have the next revision.
         self._seen = max(self._seen, turn.revision + (fleet.mark() > 0))
         visits: float = _VISITS
+        self._members_left = _MEMBERS_IN_TURN
         begins = not self._rows_due and not self._groups_due
         if begins:
             self._begin_round(fleet)
@@ -114,6 +121,16 @@ class Survey:
         if begins and not self._rows_due and not self._groups_due:
             self._rounds = 0
         return self._rounds == 0
+
+    def note_group(self, name: str, token: object, broken: tuple[Violation, ...]) -> None:
+        """A group that has changed again since this check began stays put off, for the next reader."""
+        if name not in self.put_off:
+            return
+        if self.put_off[name] is token:
+            del self.put_off[name]
+        self._broken_groups.pop(name, None)
+        if broken:
+            self._broken_groups[name] = broken
 
     def _begin_round(self, fleet: Fleet) -> None:
         self._rounds += 1
@@ -144,11 +161,12 @@ class Survey:
             self._broken_hosts.pop(root, None)
 
     def _visit_group(self, fleet: Fleet, name: str) -> int:
-        group = fleet.groups.get(name)
-        self._broken_groups.pop(name, None)
-        if group is not None and (broken := tuple(group_violations(fleet, group))):
-            self._broken_groups[name] = broken
-        return 1 + len(fleet.members.get(name, ())) // 8
+        size = len(fleet.members.get(name, ()))
+        token = self.put_off[name] = object()
+        if size <= self._members_left:
+            self._members_left -= size
+            self.note_group(name, token, _broken_in(fleet, name))
+        return 1 + size // 8
 
     def _count(self, tile: Tile, sign: int) -> None:
         totals = self.totals
@@ -171,15 +189,30 @@ class Survey:
 
 
 async def surveyed(ledger: Ledger, actor: Principal, read: Callable[[Survey, Turn], T]) -> T:
-    """What `read` returns, at a turn when the survey is complete."""
+    """What `read` returns, at a turn when the survey is complete. A huge group is as it was in the call."""
+    checked: Survey | None = None
 
-    def step(turn: Turn) -> tuple[T] | None:
+    def step(turn: Turn) -> tuple[T] | Survey | None:
         survey = turn.index.companion(Survey)
-        return (read(survey, turn),) if survey.advance(turn) else None
+        if not survey.advance(turn):
+            return None
+        return survey if survey.put_off and survey is not checked else (read(survey, turn),)
 
-    while (result := await ledger.submit(step, actor)) is None:
-        pass
+    def check(tokens: dict[str, object], copy: HostIndex) -> list[tuple[str, object, tuple[Violation, ...]]]:
+        return [(name, token, _broken_in(copy.fleet, name)) for name, token in tokens.items()]
+
+    while not isinstance(result := await ledger.submit(step, actor), tuple):
+        if result is not None:
+            checked = result
+            for found in await ledger.searches.run(
+                partial(check, dict(checked.put_off)), limits.SEARCH_SECONDS
+            ):
+                checked.note_group(*found)
     return result[0]
+
+
+def _broken_in(fleet: Fleet, name: str) -> tuple[Violation, ...]:
+    return tuple(group_violations(fleet, fleet.groups[name])) if name in fleet.groups else ()
 
 
 def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:

@@ -75,7 +75,10 @@ def _by_name(fleet: Fleet, allocations: Allocations) -> Allocations:
 
 
 def host_view(fleet: Fleet, host: Host) -> HostView:
-    top = _child_spec(host, host.root)
+    children: dict[str | None, list[Provider]] = {}
+    for provider in host.providers:
+        children.setdefault(provider.parent, []).append(provider)
+    top = _child_spec(host, host.root, children)
     capacity = summed(
         {c: inventory.capacity for c, inventory in p.inventories.items()} for p in host.providers
     )
@@ -117,7 +120,7 @@ def _short_name(host: Host, provider: Provider) -> str:
     return provider.name.removeprefix(f"{host.name}/")
 
 
-def _child_spec(host: Host, provider: Provider) -> ChildSpec:
+def _child_spec(host: Host, provider: Provider, children: dict[str | None, list[Provider]]) -> ChildSpec:
     return ChildSpec(
         resources={
             resource: held.total if held == Inventory(held.total) else InventorySpec(**asdict(held))
@@ -126,7 +129,7 @@ def _child_spec(host: Host, provider: Provider) -> ChildSpec:
         traits=list(provider.traits),
         aggregates=list(provider.aggregates),
         children={
-            _short_name(host, p): _child_spec(host, p) for p in host.providers if p.parent == provider.uuid
+            _short_name(host, p): _child_spec(host, p, children) for p in children.get(provider.uuid, ())
         },
     )
 

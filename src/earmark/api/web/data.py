@@ -74,11 +74,11 @@ async def fleet(ledger: Ledger, actor: Principal, query: FleetQuery) -> bytes:
         return summary, tiles
 
     summary, tiles = await surveyed(ledger, actor, read)
-    pieces = []
+    rows = []
     for at in range(0, len(tiles), _TILES_AT_ONCE):
-        pieces.append(msgspec.json.encode([_row(tile) for tile in tiles[at : at + _TILES_AT_ONCE]])[1:-1])
+        rows += [_row(tile) for tile in tiles[at : at + _TILES_AT_ONCE]]
         await asyncio.sleep(0)
-    return msgspec.json.encode(summary | {"hosts": msgspec.Raw(b"[%b]" % b",".join(pieces))})
+    return msgspec.json.encode(summary | {"hosts": rows})
 
 
 def _listed(violations: list[Violation]) -> list[dict[str, Any]]:

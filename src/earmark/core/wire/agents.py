@@ -121,7 +121,7 @@ REPORT = Route(
     ADMIN_OR_HOST,
     type(None),
     body=Report,
-    most_values=limits.LISTED_VALUES,
+    most_values=limits.REPORT_VALUES,
     statuses=(204,),
 )
 GET_EVIDENCE = Route("GET", f"{_HOST}/evidence", "Which domain holds which device", READERS_OR_HOST, Evidence)

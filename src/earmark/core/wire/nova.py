@@ -36,8 +36,8 @@ class InstanceSpec(Body, kw_only=True):
 
     group: ServerGroupSpec | None
     siblings: Count = 1
-    hosts: Annotated[dict[Uuid, list[Candidate]], Meta(max_length=limits.NOVA_HOSTS)] = {}
-    services: Annotated[dict[Uuid, Name], Meta(max_length=limits.NOVA_HOSTS)] = {}
+    hosts: dict[Uuid, list[Candidate]] = {}
+    services: dict[Uuid, Name] = {}
 
 
 class HostAdvice(View, kw_only=True):
@@ -78,6 +78,6 @@ LOAD_NOVA_GROUPS = Route(
     ADMIN_OR_SERVICE,
     ServerGroupsLoaded,
     body=ServerGroupsSpec,
-    most_values=None,
+    most_values=limits.LISTED_VALUES,
     previewable=True,
 )

@@ -10,7 +10,6 @@ from earmark.core.model import Claim, Demand, Filter, Fleet, Part
 from earmark.core.plan import consumers
 from earmark.core.rules.groups import ties_of
 from earmark.core.wire.capacity import Capacity, Resilience
-from earmark.core.wire.nova import ServerGroupsSpec
 from earmark.core.wire.nova_plans import (
     NovaCapacitySpec,
     NovaCloud,
@@ -66,7 +65,7 @@ class _Overlay:
         self._why_kept: dict[str, str] = {}
         self._unallocated: list[NovaServer] = []
         self._put_nodes({node.uuid: node for node in cloud.nodes})
-        load_groups(box.turn, ServerGroupsSpec(groups=cloud.groups))
+        load_groups(box.turn, cloud.groups)
         demands = [demand_of(shape) for shape in cloud.shapes]
         for server in self.servers.values():
             if server.shape >= len(demands):

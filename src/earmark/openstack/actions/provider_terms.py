@@ -7,8 +7,9 @@ import os_resource_classes
 import os_traits
 from msgspec.structs import replace
 
+from earmark import limits
 from earmark.core.actions.turn import Turn
-from earmark.core.model import Fleet, Holding, Term
+from earmark.core.model import Claim, Fleet, Holding, Term
 from earmark.errors import Conflict, InvalidInput
 
 Vocabulary = Literal["trait", "class"]
@@ -87,20 +88,24 @@ def rename_class(turn: Turn, old: str, new: str) -> None:
     def renamed(by_class: dict[str, T]) -> dict[str, T]:
         return {new if name == old else name: value for name, value in by_class.items()}
 
-    fleet.remove(term)
-    fleet.put(replace(term, name=new))
-    for provider in [
-        p for p in fleet.providers.values() if old in p.inventories or old in fleet.usage(p.uuid)
-    ]:
-        claims = [fleet.claims[uuid] for uuid in fleet.holders.get(provider.uuid, ())]
-        if fleet.host(provider.root).record.native or any(claim.native for claim in claims):
+    providers = [p for p in fleet.providers.values() if old in p.inventories or old in fleet.usage(p.uuid)]
+    if sum(1 + len(fleet.holders.get(p.uuid, ())) for p in providers) > limits.RENAMED_RECORDS:
+        raise Conflict(f"Over {limits.RENAMED_RECORDS} providers and allocations would change with {old}.")
+    claims: dict[str, Claim] = {}
+    for provider in providers:
+        holders = {uuid: fleet.claims[uuid] for uuid in fleet.holders.get(provider.uuid, ())}
+        if fleet.host(provider.root).record.native or any(claim.native for claim in holders.values()):
             raise Conflict(
                 f"{provider.name} has {old} through Earmark's own API, so the class keeps its name."
             )
+        claims |= holders
+    fleet.remove(term)
+    fleet.put(replace(term, name=new))
+    for provider in providers:
         fleet.put(replace(provider, inventories=renamed(provider.inventories)))
-        for claim in claims:
-            allocations = {uuid: renamed(amounts) for uuid, amounts in claim.holding.allocations.items()}
-            fleet.put(replace(claim, holding=Holding(None, allocations)))
+    for claim in claims.values():
+        allocations = {uuid: renamed(amounts) for uuid, amounts in claim.holding.allocations.items()}
+        fleet.put(replace(claim, holding=Holding(None, allocations)))
     for bound in list(fleet.bound.values()):
         cards = tuple(
             replace(

@@ -10,7 +10,7 @@ from earmark.core.actions.turn import Turn
 from earmark.core.index.hosts import HostIndex, fixed
 from earmark.core.model import HOST_SCOPE, Claim, Fleet, Group, Host, Membership
 from earmark.core.ranking.free_room import CPU_CLASSES
-from earmark.core.wire.nova import ServerGroupsLoaded, ServerGroupSpec, ServerGroupsSpec
+from earmark.core.wire.nova import ServerGroupSpec
 from earmark.errors import Conflict
 
 PREFIX = "nova:"
@@ -54,9 +54,10 @@ def learn_instance(
     return group
 
 
-def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
+def load_groups(turn: Turn, groups: Iterable[ServerGroupSpec]) -> list[int]:
+    """Returns how many placed members each has."""
     fleet = turn.fleet
-    listed = {PREFIX + group.uuid: group for group in spec.groups}
+    listed = {PREFIX + group.uuid: group for group in groups}
     for name, group in listed.items():
         if name not in fleet.enrolled and not any(claims_of(fleet, member) for member in group.members):
             continue
@@ -64,17 +65,16 @@ def load_groups(turn: Turn, spec: ServerGroupsSpec) -> ServerGroupsLoaded:
         _reconcile(turn, name, group.members)
         _remove_if_empty(fleet, name)
     label_hypervisors(turn, listed)
-    # Anyone may name a group `nova:...`. Only one that Nova has named an instance in is Nova's.
-    unlisted = [name for name in fleet.enrolled if name not in listed]
-    gone = [
-        name
-        for name in (unlisted if spec.prune else ())
-        if all(_predates_lists(turn, instance) for instance in fleet.enrolled.get(name, ()))
-    ]
+    return [len({fleet.claims[uuid].member for uuid in fleet.members.get(name, ())}) for name in listed]
+
+
+def prune_groups(turn: Turn, names: Iterable[str]) -> list[str]:
+    """Drop those that have no newcomer. A group is Nova's only if Nova has named an instance in it."""
+    enrolled = turn.fleet.enrolled
+    gone = [n for n in names if n in enrolled and all(_predates_lists(turn, uuid) for uuid in enrolled[n])]
     for name in gone:
         _drop(turn, name)
-    sizes = [len({fleet.claims[uuid].member for uuid in fleet.members.get(name, ())}) for name in listed]
-    return ServerGroupsLoaded(groups=sum(map(bool, sizes)), members=sum(sizes), dropped=len(gone))
+    return gone
 
 
 def label_hypervisors(turn: Turn, groups: Iterable[str]) -> None:

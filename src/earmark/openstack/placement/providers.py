@@ -116,7 +116,9 @@ def list_providers(turn: Turn, call: PlacementCall) -> Step:
 
     def sift(start: int, earlier: list[list[Provider]], turn: Turn, call: PlacementCall) -> Step:
         end = start + at_once
-        found = [*earlier, [provider for provider in pool[start:end] if passes(turn.fleet, provider)]]
+        # A provider is judged as it is at this turn, since its usage is.
+        standing = filter(None, map(turn.fleet.providers.get, pool[start:end]))
+        found = [*earlier, [provider for provider in standing if passes(turn.fleet, provider)]]
         if end < len(pool):
             return partial(sift, end, found)
         return _listing(list(chain.from_iterable(found)), call, turn.now)
@@ -133,7 +135,7 @@ def _listing(found: list[Provider], call: PlacementCall, now: float) -> Response
     return Response(200, Pieces(pieces), modified)
 
 
-def _narrowed(fleet: Fleet, given: dict[str, str], traits: Filter) -> Iterable[Provider]:
+def _narrowed(fleet: Fleet, given: dict[str, str], traits: Filter) -> Iterable[str]:
     """Every compute node asks for its tree and its sharing providers, so neither may scan the fleet."""
     pools: list[Iterable[str]] = []
     if "uuid" in given:
@@ -145,8 +147,8 @@ def _narrowed(fleet: Fleet, given: dict[str, str], traits: Filter) -> Iterable[P
     if (SHARING_TRAIT,) in traits.required:
         pools.append(fleet.sharers)
     if not pools:
-        return fleet.providers.values()
-    return [fleet.providers[uuid] for uuid in pools[0] if all(uuid in pool for pool in pools[1:])]
+        return fleet.providers
+    return [uuid for uuid in pools[0] if all(uuid in pool for pool in pools[1:])]
 
 
 @route("POST /resource_providers", "resource_providers:create")

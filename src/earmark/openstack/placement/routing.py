@@ -93,7 +93,7 @@ def document(
 def with_commas(items: Iterable[bytes]) -> Iterator[bytes]:
     """The inside of a JSON list or object that is too long to encode at once, in pieces.
 
-    The encoder holds the interpreter until it is done, and a whole listing may be hundreds of megabytes.
+    Listed at once, 100,000 providers take 0.6 s of CPU and 77 MB, which a slow reader would then hold.
     """
     remaining = iter(items)
     comma = b""
