@@ -9,6 +9,7 @@ from earmark.core.actions.moves import end_move
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import OutOfTime
 from earmark.core.model import Host
+from earmark.core.model.cards import NO_STATUS
 from earmark.core.plan.child_traits import apply_child_traits
 from earmark.core.plan.evacuation import evacuate, residents_of
 from earmark.core.plan.sandbox import Sandbox
@@ -70,7 +71,9 @@ def _add_copy(box: Sandbox, host: Host, suffix: str) -> None:
     for p in host.providers:
         parent = uuids.get(p.parent or "")
         box.fleet.put(replace(p, uuid=uuids[p.uuid], name=p.name + suffix, root=root, parent=parent))
-    cards = tuple(replace(card, provider=uuids.get(card.provider or "")) for card in host.cards)
+    cards = tuple(
+        replace(card, provider=uuids.get(card.provider or ""), status=NO_STATUS) for card in host.cards
+    )
     box.fleet.put(replace(host.record, uuid=root, state="up", cards=cards))
     if host.bound is not None:
         bound = tuple(
