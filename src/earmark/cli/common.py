@@ -79,17 +79,17 @@ class Exit(IntEnum):
     FAILED = 6
 
 
-_EXITS: list[tuple[type[EarmarkError] | tuple[type[EarmarkError], ...], Exit]] = [
-    (NoFit, Exit.REFUSED),
-    ((InvalidInput, TooLarge), Exit.BAD_INPUT),
-    (NotFound, Exit.NOT_FOUND),
-    (Conflict, Exit.CONFLICT),
-    ((Unauthorized, Forbidden), Exit.DENIED),
-]
+_EXITS = {
+    Exit.REFUSED: (NoFit,),
+    Exit.BAD_INPUT: (InvalidInput, TooLarge),
+    Exit.NOT_FOUND: (NotFound,),
+    Exit.CONFLICT: (Conflict,),
+    Exit.DENIED: (Unauthorized, Forbidden),
+}
 
 
 def exit_code(error: EarmarkError) -> Exit:
-    return next((code for kind, code in _EXITS if isinstance(error, kind)), Exit.FAILED)
+    return next((code for code, kinds in _EXITS.items() if isinstance(error, kinds)), Exit.FAILED)
 
 
 class Where(NamedTuple):
@@ -156,11 +156,9 @@ def _absence(db: str) -> str | None:
     address = address_of(db)
     if address.is_missing_file():
         return f"There is no database at {db}."
-    return (
-        f"There is no Earmark database at {address}: it has none of Earmark's tables."
-        if _would_be_made(db)
-        else None
-    )
+    if _would_be_made(db):
+        return f"There is no Earmark database at {address}: it has none of Earmark's tables."
+    return None
 
 
 def _would_be_made(db: str) -> bool:
@@ -182,6 +180,17 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """As `connected`, for a command that wants an open `Client` in its first parameter."""
+
+    @wraps(command)
+    def opened(where: Where, **given: Any) -> None:
+        with where.open() as client:
+            command(client, **given)
+
+    return connected(opened)
 
 
 def print_json(value: object) -> None:

@@ -37,6 +37,7 @@ ClaimNames = Annotated[list[str], argument("CLAIM", "Names or uuids.", completin
 HostName = Annotated[str, argument("HOST", "A host's name.", completing.hosts)]
 HostNames = Annotated[list[str], argument("HOST", "Hosts' names.", completing.hosts)]
 GroupName = Annotated[str, argument("GROUP", "A group's name.", completing.groups)]
+BodyFile = Annotated[Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON.")]
 
 Vcpu = Annotated[str | None, option("--vcpu", "N", "Virtual CPUs.", SHAPE)]
 Memory = Annotated[str | None, option("--memory", "SIZE", "Such as 32G. A plain number is MiB.", SHAPE)]
@@ -90,17 +91,7 @@ def resources_from(vcpu: str | None, memory: str | None, disk: str | None, other
 
 
 def devices_from(gpus: Texts) -> list[dict[str, Any]]:
-    counted = map(amounts.counted, gpus or ())
-    return [{"profile": profile, "count": 1 if count is None else count} for profile, count in counted]
-
-
-def groups_from(groups: Texts) -> dict[str, Any]:
-    """The fields `groups` and `partitions`."""
-    split = [group.partition("=") for group in groups or ()]
-    return {
-        "groups": [group for group, _, _ in split],
-        "partitions": {group: part for group, equals, part in split if equals},
-    }
+    return [amounts.device(gpu) for gpu in gpus or ()]
 
 
 def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) -> dict[str, Any]:
@@ -132,12 +123,14 @@ def shape_from(
     **more: Any,
 ) -> dict[str, Any]:
     """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
+    split = [group.partition("=") for group in groups or ()]
     return body_from(
         spec_file,
         kind,
         resources=resources_from(*sizes),
         devices=devices_from(gpus),
-        **groups_from(groups),
+        groups=[group for group, _, _ in split],
+        partitions={group: part for group, equals, part in split if equals},
         traits=traits,
         labels=pairs_from("--label", labels),
         **more,

@@ -1,15 +1,15 @@
 """`earmark group` and `earmark violations`."""
 
-from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
 
 from earmark.cli import flags
 from earmark.cli.claim_views import print_claim_table, print_claims
-from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, print_json
+from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, print_json, with_client
 from earmark.cli.flags import ClaimName, GroupName, Texts, argument, option
 from earmark.cli.printing import fetched, note_dry_run, pairs_text, print_table, say
+from earmark.client import Client
 from earmark.core.model import Policy
 from earmark.core.wire.groups import GroupSpec, GroupView
 from earmark.errors import InvalidInput
@@ -20,11 +20,10 @@ app.add_typer(group)
 
 
 @group.command("list")
-@connected
-def list_groups(where: Where, as_json: AsJson = False) -> None:
+@with_client
+def list_groups(client: Client, as_json: AsJson = False) -> None:
     """List groups."""
-    with where.open() as client:
-        groups = fetched(client.groups(), "group")
+    groups = fetched(client.groups(), "group")
     if as_json:
         print_json({"groups": groups})
     else:
@@ -32,17 +31,16 @@ def list_groups(where: Where, as_json: AsJson = False) -> None:
 
 
 @group.command()
-@connected
-def show(where: Where, name: GroupName, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, name: GroupName, as_json: AsJson = False) -> None:
     """Show a group and its members."""
-    with where.open() as client:
-        found = client.get_group(name)
-        if as_json:
-            print_json(found)
-            return
-        _print_groups([found])
-        say("")
-        print_claim_table(list(client.claims(group=name)), "It has no members.")
+    found = client.get_group(name)
+    if as_json:
+        print_json(found)
+        return
+    _print_groups([found])
+    say("")
+    print_claim_table(list(client.claims(group=name)), "It has no members.")
 
 
 @group.command(epilog="Example: earmark group add db anti-affinity --scope rack")
@@ -61,7 +59,7 @@ def add(
     expect: Annotated[int | None, option("--expect", "N", "For affinity: how many members to come.")] = None,
     label: Annotated[Texts, option("--label", "KEY=VALUE", "The hosts of a host- policy.")] = None,
     trait: Annotated[Texts, option("--trait", "TRAIT", "The hosts of a host- policy.")] = None,
-    spec: Annotated[Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON.")] = None,
+    spec: flags.BodyFile = None,
     replace: Annotated[bool, typer.Option("--replace", help="Change the rule of a known group.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -92,9 +90,9 @@ def add(
 
 
 @group.command()
-@connected
+@with_client
 def join(
-    where: Where,
+    client: Client,
     name: GroupName,
     claim: ClaimName,
     partition: Annotated[str | None, option("--set", "SET", "Its set, in a partition group.")] = None,
@@ -103,34 +101,30 @@ def join(
     as_json: AsJson = False,
 ) -> None:
     """Add a claim to a group, where it stands."""
-    with where.open() as client:
-        print_claims([client.join(claim, name, partition=partition, force=force, dry_run=dry_run)], as_json)
+    print_claims([client.join(claim, name, partition=partition, force=force, dry_run=dry_run)], as_json)
     note_dry_run(dry_run)
 
 
 @group.command()
-@connected
-def leave(where: Where, name: GroupName, claim: ClaimName, as_json: AsJson = False) -> None:
+@with_client
+def leave(client: Client, name: GroupName, claim: ClaimName, as_json: AsJson = False) -> None:
     """Take a claim out of a group."""
-    with where.open() as client:
-        print_claims([client.leave(claim, name)], as_json)
+    print_claims([client.leave(claim, name)], as_json)
 
 
 @group.command()
-@connected
-def remove(where: Where, name: GroupName) -> None:
+@with_client
+def remove(client: Client, name: GroupName) -> None:
     """Remove a group that has no members."""
-    with where.open() as client:
-        client.delete_group(name)
+    client.delete_group(name)
     say(f"Removed the group {name}.")
 
 
 @app.command()
-@connected
-def violations(where: Where, as_json: AsJson = False) -> None:
+@with_client
+def violations(client: Client, as_json: AsJson = False) -> None:
     """List the rules that stand broken. Exits with 1 if any is hard."""
-    with where.open() as client:
-        found = client.violations()
+    found = client.violations()
     if as_json:
         print_json({"violations": found})
     else:
@@ -141,13 +135,16 @@ def violations(where: Where, as_json: AsJson = False) -> None:
 
 
 def _print_groups(groups: list[GroupView]) -> None:
+    # The rules load numpy, which most commands need not wait for.
+    from earmark.core.rules.groups import POLICIES
+
     rows = (
         (
             g.name,
             g.policy,
             "hard" if g.hard else "soft",
-            "" if g.policy.startswith("host-") else g.scope,
-            g.max_per_domain if g.policy == "anti-affinity" else "",
+            g.scope if "scope" in POLICIES[g.policy].fields else "",
+            g.max_per_domain if "max_per_domain" in POLICIES[g.policy].fields else "",
             ",".join(filter(None, (pairs_text(g.labels), *g.traits))),
             g.size,
         )

@@ -1,6 +1,5 @@
 """`earmark host`."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -8,7 +7,7 @@ import typer
 from earmark import limits
 from earmark.cli import completing, flags
 from earmark.cli.claim_views import print_claim_table
-from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
 from earmark.cli.flags import HostName, HostNames, Texts, argument, option
 from earmark.cli.printing import (
     amount_text,
@@ -20,6 +19,7 @@ from earmark.cli.printing import (
     print_table,
     say,
 )
+from earmark.client import Client
 from earmark.core.model import HostState
 from earmark.core.wire.claims import ClaimView
 from earmark.core.wire.hosts import HostSpec, HostView
@@ -31,16 +31,15 @@ Mode = Literal["equal", "mixed", "mig", "passthrough"]
 
 
 @app.command("list")
-@connected
+@with_client
 def list_hosts(
-    where: Where,
+    client: Client,
     state: Annotated[HostState | None, typer.Option(help="Only those in this state.")] = None,
     label: Annotated[str | None, option("--label", "KEY[=VALUE]", "Only those with this label.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List hosts, with what is used of each."""
-    with where.open() as client:
-        hosts = fetched(client.hosts(state=state, label=label), "host")
+    hosts = fetched(client.hosts(state=state, label=label), "host")
     if as_json:
         print_json({"hosts": hosts})
     else:
@@ -48,15 +47,14 @@ def list_hosts(
 
 
 @app.command()
-@connected
-def show(where: Where, name: HostName, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, name: HostName, as_json: AsJson = False) -> None:
     """Show a host, its cards and its claims."""
-    with where.open() as client:
-        host = client.get_host(name)
-        if as_json:
-            print_json(host)
-        else:
-            _print_host(host, list(client.claims(host=name)))
+    host = client.get_host(name)
+    if as_json:
+        print_json(host)
+    else:
+        _print_host(host, list(client.claims(host=name)))
 
 
 @app.command(
@@ -77,7 +75,7 @@ def add(
     mode: Annotated[Mode, typer.Option(help="How those cards are divided.")] = "equal",
     label: Annotated[Texts, option("--label", "KEY=VALUE", "Such as rack=r1. Repeatable.")] = None,
     trait: Annotated[Texts, option("--trait", "TRAIT", "Repeatable.")] = None,
-    spec: Annotated[Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON.")] = None,
+    spec: flags.BodyFile = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the hardware of a known host.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -117,13 +115,10 @@ def label(
 
 def _state_command(name: str, state: HostState, about: str) -> None:
     @app.command(name, help=about)
-    @connected
-    def set_state(where: Where, names: HostNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
-        with where.open() as client:
-            known = [client.get_host(name).name for name in names]
-            _print_changed(
-                [client.update_host(n, state=state, dry_run=dry_run) for n in known], as_json, dry_run
-            )
+    @with_client
+    def set_state(client: Client, names: HostNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+        known = [client.get_host(name).name for name in names]
+        _print_changed([client.update_host(n, state=state, dry_run=dry_run) for n in known], as_json, dry_run)
 
 
 _state_command("cordon", "cordoned", "Place nothing new on hosts. Their claims stay.")
@@ -132,11 +127,10 @@ _state_command("up", "up", "Put hosts back into service.")
 
 
 @app.command()
-@connected
-def remove(where: Where, name: HostName) -> None:
+@with_client
+def remove(client: Client, name: HostName) -> None:
     """Remove a host that no claim needs."""
-    with where.open() as client:
-        client.delete_host(name)
+    client.delete_host(name)
     say(f"Removed the host {name}.")
 
 

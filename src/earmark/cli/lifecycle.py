@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli import completing
 from earmark.cli.claim_views import print_claim_table, print_claims
-from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.common import AsJson, DryRun, print_json, with_client
 from earmark.cli.flags import ClaimName, ClaimNames, option
 from earmark.cli.printing import fetched, note_dry_run, print_table, say, time_text
 from earmark.client import Client
@@ -23,59 +23,54 @@ def _looked_up(client: Client, names: Iterable[str]) -> list[ClaimView]:
 
 
 @app.command()
-@connected
-def start(where: Where, names: ClaimNames, as_json: AsJson = False) -> None:
+@with_client
+def start(client: Client, names: ClaimNames, as_json: AsJson = False) -> None:
     """Say that a VM is about to start, so that its claim cannot expire."""
-    with where.open() as client:
-        print_claims([client.start(claim.uuid) for claim in _looked_up(client, names)], as_json)
+    print_claims([client.start(claim.uuid) for claim in _looked_up(client, names)], as_json)
 
 
 @app.command()
-@connected
-def confirm(where: Where, names: ClaimNames, as_json: AsJson = False) -> None:
+@with_client
+def confirm(client: Client, names: ClaimNames, as_json: AsJson = False) -> None:
     """Say that a VM is running, which makes its claim active."""
-    with where.open() as client:
-        print_claims([client.confirm(claim.uuid) for claim in _looked_up(client, names)], as_json)
+    print_claims([client.confirm(claim.uuid) for claim in _looked_up(client, names)], as_json)
 
 
 @app.command()
-@connected
-def abort(where: Where, name: ClaimName) -> None:
+@with_client
+def abort(client: Client, name: ClaimName) -> None:
     """Say that a start failed. A claim that was never active is released."""
-    with where.open() as client:
-        claim = client.get_claim(name)
-        client.abort(claim.uuid)
+    claim = client.get_claim(name)
+    client.abort(claim.uuid)
     say(f"{claim.name} has been active, so it is kept." if claim.state == "active" else f"Released {name}.")
 
 
 @app.command()
-@connected
-def release(where: Where, names: ClaimNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+@with_client
+def release(client: Client, names: ClaimNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Give back all that a claim holds."""
-    with where.open() as client:
-        claims = _looked_up(client, names)
-        for claim in claims:
-            if not dry_run:
-                client.release(claim.uuid)
-            if not as_json:
-                say(f"{'Would release' if dry_run else 'Released'} {claim.name} from {claim.host}.")
+    claims = _looked_up(client, names)
+    for claim in claims:
+        if not dry_run:
+            client.release(claim.uuid)
+        if not as_json:
+            say(f"{'Would release' if dry_run else 'Released'} {claim.name} from {claim.host}.")
     if as_json:
         print_claims(claims, as_json)
     note_dry_run(dry_run)
 
 
 @app.command("claims")
-@connected
+@with_client
 def list_claims(
-    where: Where,
+    client: Client,
     host: Annotated[str | None, option("--host", "HOST", "Only those here.", None, completing.hosts)] = None,
     group: Annotated[str | None, option("--group", "GROUP", "Only members.", None, completing.groups)] = None,
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List claims."""
-    with where.open() as client:
-        claims = fetched(client.claims(host=host, group=group, state=state), "claim")
+    claims = fetched(client.claims(host=host, group=group, state=state), "claim")
     if as_json:
         print_json({"claims": claims})
     else:
@@ -83,19 +78,17 @@ def list_claims(
 
 
 @app.command()
-@connected
-def show(where: Where, name: ClaimName, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, name: ClaimName, as_json: AsJson = False) -> None:
     """Show a claim, with its exact devices."""
-    with where.open() as client:
-        print_claims([client.get_claim(name)], as_json)
+    print_claims([client.get_claim(name)], as_json)
 
 
 @app.command()
-@connected
-def history(where: Where, name: ClaimName, as_json: AsJson = False) -> None:
+@with_client
+def history(client: Client, name: ClaimName, as_json: AsJson = False) -> None:
     """Show who did what to a claim, and when. A released claim has a history too."""
-    with where.open() as client:
-        events = client.history(name)
+    events = client.history(name)
     if as_json:
         print_json({"events": events})
     else:

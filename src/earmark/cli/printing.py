@@ -2,10 +2,10 @@
 
 import re
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from rich.cells import cell_len
@@ -98,8 +98,8 @@ def amount_text(resource: str, amount: int) -> str:
     value = float(amount)
     unit = _UNITS.index(resource[-2])
     while value >= 1024 and unit < len(_UNITS) - 1:
-        value = value / 1024
-        unit = unit + 1
+        value /= 1024
+        unit += 1
     return f"{round(value, 1):g}{_UNITS[unit]}"
 
 
@@ -116,8 +116,7 @@ def pairs_text(pairs: Mapping[str, object]) -> str:
 
 
 def time_text(seconds: float | None) -> str:
-    moment = None if seconds is None else datetime.fromtimestamp(seconds).astimezone()
-    return f"{moment:%Y-%m-%d %H:%M:%S %Z}" if moment else ""
+    return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
 
 
 @contextmanager

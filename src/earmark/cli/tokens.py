@@ -5,20 +5,20 @@ from typing import Annotated
 import typer
 
 from earmark.cli import completing
-from earmark.cli.common import AsJson, Where, connected, err, print_json
+from earmark.cli.common import AsJson, Where, connected, err, print_json, with_client
 from earmark.cli.flags import argument, option
 from earmark.cli.printing import print_table, say, time_text
+from earmark.client import Client
 from earmark.core.model import Role
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
 
 
 @app.command("list")
-@connected
-def list_tokens(where: Where, as_json: AsJson = False) -> None:
+@with_client
+def list_tokens(client: Client, as_json: AsJson = False) -> None:
     """List tokens. Their secrets are not kept."""
-    with where.open() as client:
-        tokens = client.tokens()
+    tokens = client.tokens()
     if as_json:
         print_json({"tokens": tokens})
     else:
@@ -48,11 +48,10 @@ def create(
 
 
 @app.command()
-@connected
+@with_client
 def revoke(
-    where: Where, name: Annotated[str, argument("NAME", "A token's name.", completing.tokens)]
+    client: Client, name: Annotated[str, argument("NAME", "A token's name.", completing.tokens)]
 ) -> None:
     """Revoke a token, at once and on every replica."""
-    with where.open() as client:
-        client.revoke_token(name)
+    client.revoke_token(name)
     say(f"Revoked the token {name}.")

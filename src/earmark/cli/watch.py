@@ -6,35 +6,35 @@ from typing import Annotated
 import msgspec
 import typer
 
-from earmark.cli.common import Where, connected, err
+from earmark.cli.common import err, with_client
 from earmark.cli.flags import option
 from earmark.cli.printing import say, time_text
+from earmark.client import Client
 from earmark.core.wire.changes import CommitView
 
 app = typer.Typer()
 
 
 @app.command()
-@connected
+@with_client
 def watch(
-    where: Where,
+    client: Client,
     after: Annotated[str | None, option("--after", "CURSOR", "Resume after this commit.")] = None,
     once: Annotated[bool, typer.Option("--once", help="Stop when there is nothing newer.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print each commit as a line of JSON.")] = False,
 ) -> None:
     """Print changes as they are committed."""
-    with where.open() as client:
-        cursor = after or client.cursor()
-        try:
-            for commit in client.changes(cursor, follow=not once):
-                if as_json:
-                    sys.stdout.write(msgspec.json.encode(commit).decode() + "\n")
-                else:
-                    _print_commit(commit)
-                sys.stdout.flush()
-                cursor = commit.cursor
-        finally:
-            say(f"Resume with --after {cursor}", "dim", err)
+    cursor = after or client.cursor()
+    try:
+        for commit in client.changes(cursor, follow=not once):
+            if as_json:
+                sys.stdout.write(msgspec.json.encode(commit).decode() + "\n")
+            else:
+                _print_commit(commit)
+            sys.stdout.flush()
+            cursor = commit.cursor
+    finally:
+        say(f"Resume with --after {cursor}", "dim", err)
 
 
 def _print_commit(commit: CommitView) -> None:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
 _MEASURE = re.compile(r"\+?(?P<number>[\d.,][\d.,' \u2019_]*(?:e[+-]?\d{1,2})?)\s*(?P<unit>[a-z]*)")
 _ONE_MARK = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,])(?P<tail>\d{3})")
@@ -92,6 +93,12 @@ def counted(text: str) -> tuple[str, int | None]:
     text = text.strip()
     found = _COUNT_FIRST.fullmatch(text) or (len(text) < 1000 and _COUNT_LAST.fullmatch(text))
     return (found["name"], int(found["count"])) if found else (text, None)
+
+
+def device(text: str) -> dict[str, Any]:
+    """The same, as an entry of a claim's `devices`."""
+    profile, count = counted(text)
+    return {"profile": profile, "count": 1 if count is None else count}
 
 
 def resource_class(name: str) -> str:

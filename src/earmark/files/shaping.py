@@ -145,8 +145,7 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
     if isinstance(kind, inspect.LiteralType):
         return next((choice for choice in kind.values if plain_key(str(choice)) == plain_key(text)), text)
     if isinstance(kind, inspect.StructType) and kind.cls is DeviceSpec:
-        profile, count = amounts.counted(text)
-        return {"profile": profile, "count": 1 if count is None else count}
+        return amounts.device(text)
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("This has half of a surrogate pair, which is not text.")
     return text

@@ -17,10 +17,12 @@ RACK_COLUMNS = ("host_id", "rack_id")
 
 _RACK = "rack"
 _MB_IN_GB = 1024
+# The one strategy whose rows have a `domain`.
+_IN_DOMAINS = "fault_domain"
 _RULES = {
     "affinity": GroupSpec(policy="affinity", scope=_RACK),
     "anti_affinity": GroupSpec(policy="anti-affinity"),
-    "fault_domain": GroupSpec(policy="partition", scope=_RACK),
+    _IN_DOMAINS: GroupSpec(policy="partition", scope=_RACK),
 }
 
 
@@ -33,7 +35,8 @@ def read(hosts: Table, requests: Table, racks: Table | None) -> Trace:
         spec = _spec(row)
         if (group := _group(row, racks)) is not None:
             spec.groups = [groups.setdefault(group.name, group).name]
-            spec.partitions = {group.name: _label(row, "domain")} if group.policy == "partition" else {}
+            if column_name(row["strategy"]) == _IN_DOMAINS:
+                spec.partitions = {group.name: _label(row, "domain")}
         asked.append(Request(row["name"] or str(at), spec, row.place()))
     named = zip(_names_and_labels(hosts, racks), hosts.rows, strict=True)
     return Trace(
