@@ -1,7 +1,7 @@
 """Refusals as typed values. Each one crosses HTTP as an RFC 9457 problem document and comes back the same."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from http import HTTPStatus
 
 import msgspec
@@ -121,6 +121,16 @@ def error_from(problem: Problem) -> EarmarkError:
     error = kind(problem.detail, code=problem.code, field=problem.field)
     error.status = problem.status
     return error
+
+
+def invalid_field(field: str, detail: str) -> InvalidInput:
+    """An error that names its field both to people and to programs."""
+    return InvalidInput(f"{field}: {detail}", field=field)
+
+
+def unknown_key(key: str, known: Collection[str]) -> str:
+    advice = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
+    return f"Unknown key {key[:80]!r}.{advice}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from earmark.cli import completing
-from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.errors import Conflict, NotFound, invalid_field
 from earmark.files import amounts
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def read(flag: str, text: str, reader: Callable[[str], T]) -> T:
     try:
         return reader(text)
     except ValueError as error:
-        raise InvalidInput(f"{flag}: {error}", field=flag) from None
+        raise invalid_field(flag, str(error)) from None
 
 
 def pairs_from(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
@@ -70,9 +70,7 @@ def pairs_from(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
     for text in texts or ():
         key, equals, value = text.partition("=")
         if not equals or pairs.setdefault(key, value) != value:
-            raise InvalidInput(
-                f"{flag}: Expected KEY=VALUE with each key once, and not {text!r}.", field=flag
-            )
+            raise invalid_field(flag, f"Expected KEY=VALUE with each key once, and not {text!r}.")
     return pairs
 
 
@@ -85,7 +83,7 @@ def resources_from(vcpu: str | None, memory: str | None, disk: str | None, other
     for flag, resource, text in given:
         if text is not None:
             if resource in resources:
-                raise InvalidInput(f"{flag}: {resource} is given twice.", field=flag)
+                raise invalid_field(flag, f"{resource} is given twice.")
             resources[resource] = read(flag, text, partial(amounts.amount, resource))
     return resources
 

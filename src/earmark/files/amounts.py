@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from configparser import ConfigParser
 from fractions import Fraction
 from typing import Any
 
@@ -14,16 +15,6 @@ _SIZE_UNIT = re.compile(r"([kmgtp])i?b?")
 _COUNT_FIRST = re.compile(r"(?P<count>\d{1,9})\s*[x\u00d7*]\s*(?P<name>\S.*)", re.IGNORECASE)
 _COUNT_LAST = re.compile(r"(?P<name>.*?\S)(?:\s+x|\s*[\u00d7*=])\s*(?P<count>\d{1,9})", re.IGNORECASE)
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_TRUTHS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
 _CLASSES = {
     "CPU": "VCPU",
     "CPUS": "VCPU",
@@ -57,10 +48,11 @@ def size(
     Every unit is a power of 1024, as in OpenStack, whose MEMORY_MB counts MiB. `rounding` is only
     for a plain number in a `bare` unit that is smaller than `unit`.
     """
-    digits, suffix = _split(text, "a size such as 512M or 32G")
+    expected = "a size such as 512M or 32G"
+    digits, suffix = _split(text, expected)
     given = _SIZE_UNIT.fullmatch(suffix or (bare or unit).lower())
     if given is None:
-        raise ValueError(f"Expected a size such as 512M or 32G, and not {_shown(text)}.")
+        raise _instead_of(expected, text)
     steps = "kmgtp".index(given[1]) - "kmgtp".index(unit.lower())
     value = _value(digits, decimal, whole=steps <= 0) * Fraction(1024) ** steps
     if rounding is not None and steps < 0 and not suffix:
@@ -76,15 +68,16 @@ def amount(resource: str, text: str, *, decimal: str | None = ".") -> int:
 
 
 def seconds(text: str, *, decimal: str | None = ".") -> float:
-    digits, unit = _split(text, "a time such as 90, 10m or 2h")
+    expected = "a time such as 90, 10m or 2h"
+    digits, unit = _split(text, expected)
     if unit not in _SECONDS:
-        raise ValueError(f"Expected a time such as 90, 10m or 2h, and not {_shown(text)}.")
+        raise _instead_of(expected, text)
     return float(_value(digits, decimal, whole=False) * _SECONDS[unit])
 
 
 def truth(text: str) -> bool:
-    if (value := _TRUTHS.get(text.strip().casefold())) is None:
-        raise ValueError(f"Expected true or false, and not {_shown(text)}.")
+    if (value := ConfigParser.BOOLEAN_STATES.get(text.strip().casefold())) is None:
+        raise _instead_of("true or false", text)
     return value
 
 
@@ -112,14 +105,14 @@ def _split(text: str, expected: str) -> tuple[str, str]:
     found = _MEASURE.fullmatch(plain) if len(plain) <= _LONGEST else None
     if found is None:
         negative = ", which is below zero" if re.match(r"[-\u2212]\s*\d", plain) else ""
-        raise ValueError(f"Expected {expected}, and not {_shown(text)}{negative}.")
+        raise _instead_of(expected, text, negative)
     return found["number"].strip(), found["unit"]
 
 
 def _bare(text: str, decimal: str | None, *, whole: bool) -> Fraction:
     digits, unit = _split(text, "a number")
     if unit:
-        raise ValueError(f"Expected a number, and not {_shown(text)}.")
+        raise _instead_of("a number", text)
     return _value(digits, decimal, whole=whole)
 
 
@@ -136,14 +129,15 @@ def _value(digits: str, decimal: str | None, *, whole: bool) -> Fraction:
         return Fraction(digits.replace(grouped[1], "").replace(",", "."))
     if _PLAIN.fullmatch(digits):
         return Fraction(digits.replace(",", "."))
-    raise ValueError(f"Expected a number, and not {_shown(digits)}.")
+    raise _instead_of("a number", digits)
 
 
 def _whole(value: Fraction, text: str, expected: str) -> int:
     if value.denominator != 1:
-        raise ValueError(f"Expected {expected}, and not {_shown(text)}.")
+        raise _instead_of(expected, text)
     return value.numerator
 
 
-def _shown(text: str) -> str:
-    return repr(text[:_LONGEST]) if text.strip() else "nothing"
+def _instead_of(expected: str, text: str, remark: str = "") -> ValueError:
+    shown = repr(text[:_LONGEST]) if text.strip() else "nothing"
+    return ValueError(f"Expected {expected}, and not {shown}{remark}.")

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from earmark.files import amounts
-from earmark.files.tables import Header, column_name
+from earmark.files.tables import Header, column_name, speller
 from earmark.files.text import Faults
 
 Kind = Literal["hosts", "claims"]
@@ -51,7 +51,7 @@ _FIELDS = {
     for kind, own in _OWN.items()
 }
 KNOWN = dict.fromkeys(["name", "vcpu", "memory", *_FIELDS["hosts"], *_FIELDS["claims"], *_SIZE_COLUMNS])
-_SPELLINGS = {name.replace("_", ""): name for name in KNOWN}
+_spelt = speller(KNOWN)
 _FILE_NAMES: dict[Kind, str] = {"hosts": "host|node|hypervisor", "claims": "claim|vm|instance|request"}
 _PREFIXED = re.compile(r"(label|resource)\s*[:.]\s*(.+)", re.IGNORECASE)
 IGNORED = "notes"
@@ -119,11 +119,6 @@ def columns_of(header: Header, kind: Kind | None, choices: ColumnChoices, faults
     if "name" not in columns.of_field:
         raise header.place.error("The column 'name' is missing. Say which it is with --column HEADING=name.")
     return columns
-
-
-def _spelt(heading: str) -> str:
-    name = column_name(heading)
-    return _SPELLINGS.get(name.replace("_", ""), name)
 
 
 def _unit_in(heading: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from earmark.core.wire.apply import ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
 from earmark.core.wire.claims import NamedClaimSpec
-from earmark.errors import InvalidInput, did_you_mean
+from earmark.errors import InvalidInput, unknown_key
 from earmark.files.columns import ColumnChoices, Kind
 from earmark.files.nodes import Node, parse_json, parse_yaml
 from earmark.files.shaping import Entry, Shaper, plain_key
@@ -135,8 +135,7 @@ def _sections(document: Node, file: str, kind: Kind | None) -> Iterator[tuple[st
             yield plain_key(key), node
         # As in Compose files, x- keys are a place to keep anchors.
         elif not key.startswith(("x-", "$schema")):
-            advice = did_you_mean(key, _SECTIONS) or f" The keys here are {', '.join(_SECTIONS)}."
-            raise Place(file, node.line).error(f"Unknown key {key[:80]!r}.{advice}")
+            raise Place(file, node.line).error(unknown_key(key, _SECTIONS))
 
 
 def _listed(section: Node, place: Place) -> list[Node]:

@@ -31,6 +31,9 @@ class Node(NamedTuple):
     line: int
     column: str = ""
 
+    def place(self, file: str, field: str) -> Place:
+        return Place(file, self.line, f"column {self.column}" if self.column else field)
+
 
 def parse_yaml(text: str, file: str) -> list[Node]:
     """One node for each document. Anchors and merge keys work; tags are ignored."""

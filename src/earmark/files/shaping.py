@@ -1,7 +1,7 @@
 """From a tree of text to a checked body. The body's own types say how to read each scalar."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -11,7 +11,7 @@ from msgspec import inspect
 from earmark import limits
 from earmark.core.wire.decoding import convert
 from earmark.core.wire.fields import CLASS_PATTERN, DeviceSpec
-from earmark.errors import InvalidInput, TooLarge, did_you_mean
+from earmark.errors import InvalidInput, TooLarge, unknown_key
 from earmark.files import amounts
 from earmark.files.nodes import Node
 from earmark.files.tables import column_name
@@ -48,10 +48,10 @@ class Shaper:
         self._file = file
         data = self._data(node, _type_of(kind), "")
         try:
-            return Entry(convert(data, kind), self._file, node)
+            return Entry(convert(data, kind), file, node)
         except InvalidInput as error:
             detail = error.detail.removeprefix(f"{error.field}: ")
-            raise _place(self._file, node, _exact_field(data, kind, error)).error(detail) from None
+            raise _place(file, node, _exact_field(data, kind, error)).error(detail) from None
 
     def _data(self, node: Node, kind: inspect.Type, path: str) -> Any:
         self._values_left -= 1
@@ -83,7 +83,7 @@ class Shaper:
             name = plain_key(key)
             where = f"{path}.{name}".lstrip(".")
             if name not in fields:
-                raise self._error(node, path, _unknown_key(key, list(fields)))
+                raise self._error(node, path, _misplaced_key(key, fields))
             if name in data:
                 raise self._error(node, where, "This key is given twice.")
             if node.value is not None:
@@ -101,7 +101,7 @@ class Shaper:
         return data
 
     def _error(self, node: Node, path: str, detail: str) -> InvalidInput:
-        return Place(self._file, node.line, f"column {node.column}" if node.column else path).error(detail)
+        return node.place(self._file, path).error(detail)
 
 
 @cache
@@ -111,13 +111,12 @@ def _fields_of(struct: type) -> dict[str, inspect.Type]:
     return {field.encode_name: field.type for field in kind.fields}
 
 
-def _unknown_key(key: str, known: list[str]) -> str:
+def _misplaced_key(key: str, known: Collection[str]) -> str:
     if "resources" in known and amounts.resource_class(key) in ("VCPU", "MEMORY_MB", "DISK_GB"):
         return f"Unknown key {key!r}. It belongs under 'resources'."
     if "devices" in known and plain_key(key) in ("gpu", "gpus"):
         return f"Unknown key {key!r}. Did you mean 'devices'?"
-    advice = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
-    return f"Unknown key {key[:80]!r}.{advice}"
+    return unknown_key(key, known)
 
 
 def _fitting(kind: inspect.Type, node: Node) -> inspect.Type:
@@ -177,7 +176,7 @@ def _place(file: str, node: Node, field: str) -> Place:
     while step := next((s for s in _steps(node) if re.match(rf"{re.escape(s[0])}(?:[.\[]|$)", rest)), None):
         rest = rest[len(step[0]) :]
         node = step[1]
-    return Place(file, node.line, f"column {node.column}" if node.column else field)
+    return node.place(file, field)
 
 
 def _steps(node: Node) -> Iterator[tuple[str, Node]]:

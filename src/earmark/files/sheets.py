@@ -131,15 +131,10 @@ class _Line:
             raise self._row.error(self._columns["gpu_address"], detail)
         models = [model for model, count in kinds for _ in range(count)]
         mode = self._node("gpu_mode", self._text("gpu_mode") or None)
+        # Nobody gives the addresses in a fleet that is only being planned.
+        addresses = addresses or [f"gpu{at}" for at in range(count)]
+        node = partial(self._node, "gpu")
         return [
-            self._node(
-                "gpu",
-                {"address": self._node("gpu_address", at), "model": self._node("gpu", model), "mode": mode},
-            )
-            for at, model in zip(addresses or stand_in_addresses(count), models, strict=True)
+            node({"address": self._node("gpu_address", at), "model": node(model), "mode": mode})
+            for at, model in zip(addresses, models, strict=True)
         ]
-
-
-def stand_in_addresses(count: int) -> list[str]:
-    """For cards whose addresses nobody gave, as in a fleet that is only being planned."""
-    return [f"gpu{at}" for at in range(count)]

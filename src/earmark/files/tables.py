@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -78,6 +78,17 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
 
 
+def speller(known: Collection[str]) -> Callable[[str], str]:
+    """As `column_name`, but `GPUCount` and `gpucount` too are gpu_count if that is among the `known`."""
+    spellings = {name.replace("_", ""): name for name in known}
+
+    def spelt(heading: str) -> str:
+        name = column_name(heading)
+        return spellings.get(name.replace("_", ""), name)
+
+    return spelt
+
+
 @dataclass(frozen=True, slots=True)
 class Header:
     """The row of headings in `text`, as they were written."""
@@ -108,8 +119,7 @@ def read_table(path: Path, known: Collection[str], encoding: str | None = None) 
 def parse_table(text: str, file: str, known: Collection[str]) -> Table:
     """Columns other than the `known` are kept too."""
     header = header_of(text, file, known)
-    spellings = {name.replace("_", ""): name for name in known}
-    names = [spellings.get(name.replace("_", ""), name) for name in map(column_name, header.headings)]
+    names = list(map(speller(known), header.headings))
     faults = Faults()
     headings: dict[str, str] = {}
     for name, heading in zip(names, header.headings, strict=True):
@@ -124,37 +134,27 @@ def parse_table(text: str, file: str, known: Collection[str]) -> Table:
 
 def header_of(text: str, file: str, known: Collection[str]) -> Header:
     """The header is the first row with the most of the `known` column names."""
-    delimiter, line = _find_header(text, file, known)
-    place = Place(file, line)
-    _check_above_header(text, delimiter, place, known)
-    headings = next(cells for at, cells in _records(text, delimiter, file) if at >= line)
-    return Header(place, headings, text, delimiter)
-
-
-def _find_header(text: str, file: str, known: Collection[str]) -> tuple[str, int]:
-    wanted = {name.replace("_", "") for name in known}
+    spelt = speller(known)
     best = 0
-    found = None
     for delimiter in _DELIMITERS:
+        above: list[tuple[int, int]] = []
         for line, cells in islice(_records(text[:65536], delimiter, file, strict=False), _ROWS_ABOVE_HEADER):
-            score = len(wanted.intersection(column_name(cell).replace("_", "") for cell in cells))
+            score = len(set(map(spelt, cells)).intersection(known))
             if score > best:
                 best = score
-                found = (delimiter, line)
-    if found is None:
+                found = (delimiter, Place(file, line), above[:-1])
+            if not _is_comment(cells):
+                above.append((line, score))
+    if not best:
         some = ", ".join(islice(known, 6))
         raise Place(file).error(f"No header row was found. Expected one with columns such as {some}.")
-    return found
-
-
-def _check_above_header(text: str, delimiter: str, header: Place, known: Collection[str]) -> None:
-    """A title is passed over. An earlier table, which has fewer of the known columns, must not be."""
-    wanted = {name.replace("_", "") for name in known}
-    records = _records(text[:65536], delimiter, header.file, strict=False)
-    above = [r for r in takewhile(lambda r: r[0] < header.line, records) if not _is_comment(r[1])]
-    for line, cells in above[:-1]:
-        if len(wanted.intersection(column_name(cell).replace("_", "") for cell in cells)) > 1:
-            raise header.error(f"A table has begun on line {line} already. Give each a file of its own.")
+    delimiter, place, above = found
+    # A title is passed over. An earlier table, which has fewer of the known columns, must not be.
+    for line, score in above:
+        if score > 1:
+            raise place.error(f"A table has begun on line {line} already. Give each a file of its own.")
+    headings = next(cells for at, cells in _records(text, delimiter, file) if at >= place.line)
+    return Header(place, headings, text, delimiter)
 
 
 def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:

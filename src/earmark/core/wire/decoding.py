@@ -10,7 +10,7 @@ import msgspec
 
 from earmark import limits
 from earmark.core.wire.fields import NAME_PATTERN, PATTERN_MEANINGS
-from earmark.errors import InvalidInput, TooLarge, did_you_mean
+from earmark.errors import InvalidInput, TooLarge, invalid_field, unknown_key
 
 T = TypeVar("T")
 # Where it is, as the steps of a path such as `.cards`, `[2]`, `.model`, and what is wrong there.
@@ -66,16 +66,14 @@ def check_path(path: dict[str, str]) -> None:
     for field, value in path.items():
         if len(value) > limits.NAME_LENGTH or not _NAME.match(value) or _SURROGATE.search(value):
             meaning = PATTERN_MEANINGS[NAME_PATTERN]
-            raise InvalidInput(
-                f"{field}: Expected {meaning}, of 1 to {limits.NAME_LENGTH} characters.", field=field
-            )
+            raise invalid_field(field, f"Expected {meaning}, of 1 to {limits.NAME_LENGTH} characters.")
 
 
 def _explained(error: Exception, data: object, kind: Any, *, strict: bool) -> InvalidInput:
     """msgspec gives the place of a fault only in prose, so the data is walked to find it."""
     steps, what = next(_faults(data, kind, (), strict), ((), str(error)))
     field = "".join(steps).removeprefix(".")
-    return InvalidInput(f"{field}: {what}" if field else what, field=field or None)
+    return invalid_field(field, what) if field else InvalidInput(what)
 
 
 def _faults(data: Any, kind: Any, steps: tuple[str, ...], strict: bool) -> Iterator[_Fault]:
@@ -112,8 +110,7 @@ def _field_faults(
             yield from _faults(value, fields[key].type, (*steps, f".{key}"), strict)
         elif struct.__struct_config__.forbid_unknown_fields:
             shown = str(key)[:80]
-            advice = did_you_mean(shown, fields) or f" The keys here are {', '.join(fields)}."
-            yield (*steps, f".{shown}"), f"Unknown key {shown!r}.{advice}"
+            yield (*steps, f".{shown}"), unknown_key(shown, fields)
     for key, field in fields.items():
         if field.required and key not in data:
             yield (*steps, f".{key}"), "This key is required."

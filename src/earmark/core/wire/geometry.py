@@ -7,7 +7,7 @@ from earmark import limits
 from earmark.core.model import Card, Layout, Profile
 from earmark.core.wire.catalogue import LayoutSpec
 from earmark.core.wire.hosts import CardSpec
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 _PCI = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
 
@@ -24,22 +24,20 @@ def layout_from(spec: LayoutSpec, mode: str, field: str) -> Layout:
         aligned = range(0, spec.slots - profile.size + 1, profile.size)[: profile.max]
         starts = aligned if profile.starts is None else sorted(set(profile.starts))
         if not starts or starts[-1] + profile.size > spec.slots:
-            where = f"{field}.profiles.{name}"
-            raise InvalidInput(
-                f"{where}: It must start somewhere, and end within the {spec.slots} slots.", field=where
-            )
+            detail = f"It must start somewhere, and end within the {spec.slots} slots."
+            raise invalid_field(f"{field}.profiles.{name}", detail)
         if spec.pooled and profile.shares > 1:
             where = f"{field}.profiles.{name}.shares"
-            raise InvalidInput(f"{where}: Devices of a pooled card have no slots to share.", field=where)
+            raise invalid_field(where, "Devices of a pooled card have no slots to share.")
         rules = (profile.max, profile.shares, profile.most_in_vm, profile.alone)
         profiles.append(Profile(name, profile.size, () if spec.pooled else tuple(starts), *rules))
         # Choosing a start weighs each against all the others.
         if sum(len(each.starts) for each in profiles) > limits.CARD_STARTS:
             detail = f"They have over {limits.CARD_STARTS} starts in all. List fewer, or set `pooled`."
-            raise InvalidInput(f"{field}.profiles: {detail}", field=f"{field}.profiles")
+            raise invalid_field(f"{field}.profiles", detail)
     if spec.slots * lcm(*(profile.shares for profile in profiles)) > limits.CARD_SLOTS:
         detail = f"Their `shares` divide the card into over {limits.CARD_SLOTS} parts."
-        raise InvalidInput(f"{field}.profiles: {detail}", field=f"{field}.profiles")
+        raise invalid_field(f"{field}.profiles", detail)
     return Layout(
         spec.slots, tuple(profiles), spec.lock or ("size" if mode == "equal" else "none"), spec.pooled
     )
