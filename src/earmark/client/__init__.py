@@ -4,27 +4,14 @@ import os
 from typing import Self
 
 from earmark.client.agents import AgentCalls
-from earmark.client.bound import BoundCalls
-from earmark.client.cards import CardCalls
 from earmark.client.changes import ChangeCalls
 from earmark.client.claims import ClaimCalls
-from earmark.client.findings import FindingCalls
 from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
 from earmark.client.plans import PlanCalls
 
 
-class Client(
-    AgentCalls,
-    BoundCalls,
-    CardCalls,
-    ChangeCalls,
-    ClaimCalls,
-    FindingCalls,
-    FleetCalls,
-    NovaCalls,
-    PlanCalls,
-):
+class Client(AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, PlanCalls):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Client methods for libvirt hosts: domain XML, and the calls that an agent makes."""
+"""Client methods for libvirt hosts: domain XML, the calls that an agent makes, and audits of its reports."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +9,7 @@ from earmark.client.domain_xml import Hostdev
 from earmark.core.model import Evidence
 from earmark.core.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
 from earmark.core.wire.claims import ClaimView, MoveView
+from earmark.core.wire.findings import LIST_FINDINGS, FindingList, FindingView
 from earmark.core.wire.hosts import GET_HOST
 from earmark.errors import Forbidden, InvalidInput, NotFound
 
@@ -52,3 +53,11 @@ class AgentCalls(Calls):
     def report(self, host: str, report: Report | Data) -> None:
         """For an agent: say what is on the host."""
         self._call(REPORT, report, name=host)
+
+    def findings(self) -> list[FindingView]:
+        """Where the claims and the agents' reports disagree, and the hard rules that stand broken."""
+        return self.audit().findings
+
+    def audit(self) -> FindingList:
+        """The findings, and what could not be checked for lack of evidence."""
+        return self._call(LIST_FINDINGS)
