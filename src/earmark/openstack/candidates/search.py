@@ -2,11 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from earmark import limits
 from earmark.core.fit.budget import Budget
@@ -162,37 +162,30 @@ def _once(found: Iterable[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-class _Twins:
+class _Twins(Struct, eq=False):
     """The start of what `host_candidates` gives for any of some like hosts, and whether that is all."""
 
-    __slots__ = ("ended", "stencils")
-
-    def __init__(self) -> None:
-        self.stencils: list[Stencil | None] = []
-        self.ended = False
+    stencils: list[Stencil | None] = []
+    ended: bool = False
 
 
-class _Known:
+class _Known(Struct):
     """The same for one host, in its own uuids."""
 
-    __slots__ = ("ended", "items", "size", "twins")
-
-    def __init__(self, twins: _Twins) -> None:
-        self.twins = twins
-        self.items: list[Candidate | None] = []
-        self.ended = False
-        self.size = _OVERHEAD_BYTES
+    twins: _Twins
+    items: list[Candidate | None] = []
+    ended: bool = False
+    size: int = _OVERHEAD_BYTES
 
 
-class _Notes:
+class _Notes(Struct):
     """What is known of one question, by row."""
 
-    def __init__(self, clock: int, standing: object) -> None:
-        self.clock = clock
-        self.standing = standing
-        self.hosts: dict[int, _Known] = {}
-        self.twins: dict[Hashable, _Twins] = {}
-        self.size = 0
+    clock: int
+    standing: object
+    hosts: dict[int, _Known] = {}
+    twins: dict[Hashable, _Twins] = {}
+    size: int = 0
 
     def catch_up(self, index: HostIndex) -> None:
         for row in index.changed_since(self.clock):
@@ -222,8 +215,7 @@ class _Memory:
             size -= self._notes.popitem(last=False)[1].size
 
 
-@dataclass(slots=True)
-class _Solver:
+class _Solver(Struct):
     """The search of one host of a set of twins, and how many items it has given."""
 
     items: Iterator[Candidate | None]

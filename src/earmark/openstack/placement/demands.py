@@ -52,7 +52,7 @@ def _shape(version: int) -> Shape:
 
 @lru_cache(maxsize=256)
 def asked_in(query_string: bytes, version: int) -> Asked:
-    query = Query(query_string).check(_shape(version))
+    query = Query(query_string, _shape(version))
     # Of these two alone, the first value counts.
     first = {key: query.lists[key][0] for key in ("limit", "group_policy") if key in query.lists}
     record({}, {"limit": _COUNT, "group_policy": _POLICY}).check(first, "Invalid query string parameters")

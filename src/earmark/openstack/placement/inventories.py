@@ -53,9 +53,9 @@ def _checked(
     return inventory
 
 
-def _one(provider: Provider, name: str, status: int = 200, location: str | None = None) -> Response:
+def _one(provider: Provider, name: str) -> Response:
     view = asdict(provider.inventories[name]) | {_GENERATION: provider.generation}
-    return document(view, provider.updated_at, status, location)
+    return document(view, provider.updated_at)
 
 
 def _all(provider: Provider) -> Response:
@@ -83,7 +83,7 @@ def create_inventory(turn: Turn, call: PlacementCall) -> Response:
             f"No such resource class {name}."
         )
     provider = providers.set_inventories(turn, provider, provider.inventories | {name: inventory})
-    return _one(provider, name, 201, f"{_PATH.format(uuid=provider.uuid)}/{name}")
+    return _one(provider, name)._replace(status=201, location=f"{_PATH.format(uuid=provider.uuid)}/{name}")
 
 
 @route(f"PUT {_PATH}", "resource_providers:inventories:update")

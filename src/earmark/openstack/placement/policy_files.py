@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,11 +109,9 @@ class FilePolicy:
         paths = [Path(options.policy_file), *(p for d in options.policy_dirs for p in Path(d).glob("[!.]*"))]
         stamps = []
         for path in sorted(paths):
-            try:
+            with suppress(OSError):
                 status = path.stat()
-            except OSError:
-                continue
-            stamps.append((path, status.st_mtime_ns, status.st_size))
+                stamps.append((path, status.st_mtime_ns, status.st_size))
         return stamps
 
     def _load(self) -> oslo.Enforcer:

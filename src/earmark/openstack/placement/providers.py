@@ -20,6 +20,7 @@ from earmark.openstack.placement.routing import (
     NO_CONTENT,
     PIECE_ITEMS,
     PlacementCall,
+    Query,
     Response,
     Step,
     document,
@@ -97,7 +98,7 @@ def _view(provider: Provider, call: PlacementCall) -> dict[str, object]:
 @route("GET /resource_providers", "resource_providers:list")
 def list_providers(turn: Turn, call: PlacementCall) -> Step:
     fleet = turn.fleet
-    query = call.query(_list_query(call.version))
+    query = Query(call.query_string, _list_query(call.version))
     aggregates = filters.aggregates_in(query, "member_of", call.version)
     traits = filters.traits_in(query.lists.get("required", []), call.version)
     amounts = filters.resources_in(query.last["resources"]) if "resources" in query.last else ()
@@ -159,7 +160,7 @@ def create_provider(turn: Turn, call: PlacementCall) -> Response:
     location = f"/resource_providers/{uuid}"
     if call.version < versions.CREATE_RETURNS_PROVIDER:
         return Response(201, location=location)
-    return document(_view(provider, call), turn.now, location=location)
+    return document(_view(provider, call), turn.now)._replace(location=location)
 
 
 @route("GET /resource_providers/{uuid}", "resource_providers:show")

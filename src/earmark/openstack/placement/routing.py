@@ -14,7 +14,7 @@ from earmark.core.actions import Turn
 from earmark.core.index import HostIndex
 from earmark.errors import EarmarkError, InvalidInput, NotFound
 from earmark.openstack.placement import versions
-from earmark.openstack.placement.shapes import Shape
+from earmark.openstack.placement.shapes import ANY, Shape
 
 NOBODY = "00000000-0000-0000-0000-000000000000"
 _NO_SUCH_PATH = "There is no such path."
@@ -35,7 +35,7 @@ class PlacementSettings:
 class Query:
     """A query string, whose keys may repeat. Where one value is wanted, the last counts."""
 
-    def __init__(self, raw: bytes) -> None:
+    def __init__(self, raw: bytes, shape: Shape = ANY) -> None:
         self.lists: dict[str, list[str]] = {}
         try:
             pairs = parse_qsl(raw.decode(), keep_blank_values=True, errors="strict")
@@ -43,11 +43,8 @@ class Query:
             raise InvalidInput(f"Invalid query string parameters: {error}") from None
         for key, value in pairs:
             self.lists.setdefault(key, []).append(value)
-        self.last = {key: values[-1] for key, values in self.lists.items()}
-
-    def check(self, shape: Shape) -> "Query":
+        self.last = dict(pairs)
         shape.check(self.last, "Invalid query string parameters")
-        return self
 
 
 class PlacementCall(NamedTuple):
@@ -67,9 +64,6 @@ class PlacementCall(NamedTuple):
             raise InvalidInput(f"Malformed JSON: {error}") from None
         return shape.check(value, "JSON does not validate")
 
-    def query(self, shape: Shape) -> Query:
-        return Query(self.query_string).check(shape)
-
 
 class Response(NamedTuple):
     """With `modified`, it has the cache headers. `location` is a path below the prefix."""
@@ -84,10 +78,8 @@ class Response(NamedTuple):
 NO_CONTENT = Response(204)
 
 
-def document(
-    value: object, modified: float | None, status: int = 200, location: str | None = None
-) -> Response:
-    return Response(status, msgspec.json.encode(value), modified, location)
+def document(value: object, modified: float | None) -> Response:
+    return Response(200, msgspec.json.encode(value), modified)
 
 
 def with_commas(items: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from earmark.errors import Conflict, InvalidInput, NotFound
 from earmark.openstack.actions import provider_terms
 from earmark.openstack.actions.provider_terms import all_names, is_known
 from earmark.openstack.placement import versions
-from earmark.openstack.placement.routing import NO_CONTENT, PlacementCall, Response, document, route
+from earmark.openstack.placement.routing import NO_CONTENT, PlacementCall, Query, Response, document, route
 from earmark.openstack.placement.shapes import record, text
 
 _CUSTOM = "^CUSTOM_[A-Z0-9_]+$"
@@ -75,7 +75,7 @@ def delete_class(turn: Turn, call: PlacementCall) -> Response:
 
 @route("GET /traits", "traits:list", versions.TRAITS)
 def list_traits(turn: Turn, call: PlacementCall) -> Response:
-    given = call.query(_TRAITS_QUERY).last
+    given = Query(call.query_string, _TRAITS_QUERY).last
     names = all_names(turn.fleet, "trait")
     if "name" in given:
         names = _named(names, given["name"])

@@ -7,7 +7,7 @@ from earmark import limits
 from earmark.core.actions import Turn
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.providers import provider_in
-from earmark.openstack.placement.routing import PlacementCall, Response, Step, document, route
+from earmark.openstack.placement.routing import PlacementCall, Query, Response, Step, document, route
 from earmark.openstack.placement.shapes import IDENTIFIER, Shape, record, since, text
 
 UNTYPED = "unknown"
@@ -32,7 +32,7 @@ def provider_usages(turn: Turn, call: PlacementCall) -> Response:
 @route("GET /usages", "usages", versions.PROJECT_USAGES)
 def project_usages(turn: Turn, call: PlacementCall) -> Step:
     fleet = turn.fleet
-    given = call.query(_query(call.version)).last
+    given = Query(call.query_string, _query(call.version)).last
     claims = [fleet.claims[uuid] for uuid in fleet.projects.get(given["project_id"], ())]
     wanted = given.get("consumer_type") if call.version >= versions.CONSUMER_TYPES else _EVERY_TYPE
 

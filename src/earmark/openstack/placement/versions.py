@@ -60,9 +60,7 @@ def negotiate(header: bytes) -> int:
     if (usual := _USUAL.get(header)) is not None:
         return usual
     entries = [entry.strip().split(None, 1) for entry in header.decode("latin-1").split(",")]
-    asked = ["1.0", *(words[1] for words in entries if len(words) == 2 and words[0].lower() == "placement")][
-        -1
-    ]
+    asked = {words[0].lower(): words[1] for words in entries if len(words) == 2}.get("placement", "1.0")
     if asked == "latest":
         return LATEST
     number = _NUMBER.fullmatch(asked)
