@@ -20,6 +20,7 @@ _ROWS_TRIMMED = 400
 _COMMITS_TRIMMED = 100
 _STEPS_IN_A_HURRY = 10
 _LISTED = 200
+_EVENT = history.c["claim", "name", "at", "actor", "action", "detail"]
 
 
 class Retention(NamedTuple):
@@ -54,7 +55,7 @@ class Archive:
         """The latest events, oldest first."""
         c = history.c
         query = (
-            select(c.claim, c.name, c.at, c.actor, c.action, c.detail)
+            select(*_EVENT)
             .where(or_(c.name == name_or_uuid, c.claim == name_or_uuid))
             .order_by(c.revision.desc(), c.position.desc())
             .limit(_EVENTS_SHOWN)
@@ -93,7 +94,7 @@ class Archive:
                     if (size := size + len(row.changes)) > _LOG_BYTES_READ:
                         break
             events = (
-                select(c.revision, c.claim, c.name, c.at, c.actor, c.action, c.detail)
+                select(c.revision, *_EVENT)
                 .where(c.revision.between(min(commits, default=0), max(commits, default=-1)))
                 .order_by(c.revision, c.position)
             )

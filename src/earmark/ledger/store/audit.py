@@ -43,10 +43,7 @@ def audit(store: Store) -> Audit:
 
 
 def _read(connection: Connection, stored: Records) -> Iterator[str]:
-    for row in rows_of(connection, schema.records):
-        kind = row.kind
-        key = row.key
-        body = row.body
+    for kind, key, body in rows_of(connection, schema.records):
         try:
             record = stored[kind, key] = decode_record(kind, body)
         except StoreError as error:
@@ -94,16 +91,12 @@ def _damage(fleet: Fleet) -> Iterator[str]:
     yield from _repeats("claims have the name", (claim.label for claim in fleet.claims.values()))
     yield from _repeats("tokens have the name", (token.name for token in fleet.tokens.values()))
     # An mdev's uuid is unique within its host, and a move within the host keeps it at both ends.
-    for claim_devices in _device_uuids_by_host(fleet).values():
-        yield from _repeats("claims hold the device", claim_devices)
-
-
-def _device_uuids_by_host(fleet: Fleet) -> dict[str | None, list[str]]:
     by_host: dict[str | None, list[str]] = {}
     for claim in fleet.claims.values():
         for host, uuid in {(end.host, device.uuid) for end in claim.ends for device in end.devices}:
             by_host.setdefault(host, []).append(uuid)
-    return by_host
+    for uuids in by_host.values():
+        yield from _repeats("claims hold the device", uuids)
 
 
 def _is_rooted(fleet: Fleet, provider: Provider) -> bool:

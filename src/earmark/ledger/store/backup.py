@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Row, Table, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from earmark.core.model import Agent
 from earmark.errors import Conflict, EarmarkError, InvalidInput
@@ -24,6 +24,7 @@ from earmark.ledger.store.damaged_file import replacement_for
 from earmark.ledger.store.entries import StoreError, decode_record, packed, unpacked
 from earmark.ledger.store.session import read_head
 from earmark.ledger.store.store import Store
+from earmark.ledger.store.upgrading import newer_format
 
 _MARK = b'{"earmark_backup":'
 _ROWS_AT_ONCE = 2000
@@ -116,15 +117,11 @@ def opening_of(path: Path) -> _Opening:
     except (msgspec.DecodeError, UnicodeError):
         raise InvalidInput(f"{path} is not a file that `earmark backup` wrote.") from None
     if opening.earmark_backup > schema.FORMAT:
-        raise InvalidInput(
-            f"{path} is in format {opening.earmark_backup}, from a newer Earmark. "
-            f"This release reads formats up to {schema.FORMAT}: upgrade it.",
-            code="newer_format",
-        )
+        raise InvalidInput(newer_format(opening.earmark_backup, path), code="newer_format")
     return opening
 
 
-def rows_of(connection: Connection, table: Table) -> Iterator[Row[Any]]:
+def rows_of(connection: Connection, table: Table) -> Iterator[Any]:
     """In the order of their keys, a few at a time."""
     query = select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE)
     with connection.execute(query) as rows:

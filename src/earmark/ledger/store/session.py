@@ -16,7 +16,6 @@ from earmark.ledger.store.schema import head, history, log, receipts, records
 from earmark.ledger.store.upgrading import newer_format
 
 _READ_HEAD = select(head.c.revision, head.c.hash, head.c.format)
-_LOCK_HEAD = _READ_HEAD.with_for_update()
 _MOVE_HEAD = (
     update(head)
     .where(
@@ -98,7 +97,8 @@ class SqlSession:
         self._read_head = _READ_HEAD.add_columns(literal_column(backend.is_demoted).label("is_demoted"))
         self._lock_head = self._read_head.with_for_update()
         self._connection: Connection | None = None
-        self._unhurried = self._in_transaction = False
+        self._unhurried = False
+        self._in_transaction = False
         self._used_at = 0.0
 
     def begin(self, seconds: float = 0.0) -> None:
@@ -118,8 +118,8 @@ class SqlSession:
             return _head_of(row)
 
     def move_head(self, commit: Commit) -> bool:
-        (base, base_hash) = commit.base
-        (revision, digest) = commit.head
+        base, base_hash = commit.base
+        revision, digest = commit.head
         values = {"base": base, "base_hash": base_hash, "next": revision, "next_hash": digest}
         with self._connected() as connection:
             return self._backend.run(connection, _MOVE_HEAD, values).rowcount == 1
@@ -212,7 +212,7 @@ class SqlSession:
 
 
 def read_head(connection: Connection, *, lock: bool = False) -> Head:
-    return _head_of(connection.execute(_LOCK_HEAD if lock else _READ_HEAD).one())
+    return _head_of(connection.execute(_READ_HEAD.with_for_update() if lock else _READ_HEAD).one())
 
 
 def _head_of(row: Row[Any, Any, Any]) -> Head:

@@ -53,9 +53,9 @@ def _upgrade_once(backend: Backend) -> None:
             _migrate(connection)
 
 
-def newer_format(found: int) -> str:
+def newer_format(found: int, what: object = "The database") -> str:
     return (
-        f"The database is in format {found}, from a newer Earmark. "
+        f"{what} is in format {found}, from a newer Earmark. "
         f"This release reads formats up to {schema.FORMAT}: upgrade it."
     )
 
