@@ -121,7 +121,7 @@ class Forecast:
             if not ways:
                 return None
             loss, at, state = min(ways)
-            after = after - loss
+            after -= loss
             states[at] = state
         premium = _UNTOUCHED_HOST * len(states) if pieces and cards.whole == len(states) else 0
         _, several, most = self.sample[cards.kinds]
@@ -207,8 +207,8 @@ def _fills(sizes: tuple[tuple[int, float], ...], rare: float) -> list[float]:
         gain = fitting = 0.0
         for size, chance in sizes:
             if size <= hole:
-                gain = gain + chance * (size + filled[hole - size])
-                fitting = fitting + chance
+                gain += chance * (size + filled[hole - size])
+                fitting += chance
         filled.append(gain * (1 + rare) / (fitting + rare))
     return [amount / max(hole, 1) for hole, amount in enumerate(filled)]
 

@@ -179,11 +179,11 @@ class FreeRoom:
                 capacity = inventory.capacity
                 free = max(capacity - used.get(resource, 0), 0)
                 if resource in CPU_CLASSES:
-                    cpu = cpu + free
-                    all_cpu = all_cpu + capacity
+                    cpu += free
+                    all_cpu += capacity
                 elif resource == MEMORY_CLASS:
-                    memory = memory + free
-                    all_memory = all_memory + capacity
+                    memory += free
+                    all_memory += capacity
                 elif provider.parent is not None and resource not in NOT_SHARES and capacity:
                     states.append(_pool_state(resource, capacity, free))
         states.sort(key=_by_free)

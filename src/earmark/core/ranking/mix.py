@@ -51,7 +51,7 @@ class Mix:
         drift = max(_distance(self._counts, self.weights, view) for view in (_by_host, _by_pieces))
         if drift > (_DRIFT if self._seen > _NEW_FOR else _DRIFT_WHILE_NEW):
             self.weights = dict(self._counts)
-            self.version = self.version + 1
+            self.version += 1
         if wait == _ROUND:
             self._counts = {shape: n * _FADING for shape, n in self._counts.items() if n > _FORGOTTEN}
 

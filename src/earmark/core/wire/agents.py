@@ -1,6 +1,6 @@
 """What a host's agent and the server tell each other."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -8,7 +8,7 @@ from earmark import limits
 from earmark.core.model import Device, Evidence, HostState, Mode, Remnant, State
 from earmark.core.wire.catalogue import Start
 from earmark.core.wire.claims import ClaimList
-from earmark.core.wire.fields import Body, Name, Resources, Text, Uuid, View
+from earmark.core.wire.fields import Body, Name, Owner, Resources, Text, Uuid, View, Wait
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS_OR_HOST, Route
 
@@ -35,7 +35,7 @@ class Orders(View, kw_only=True):
     """
 
     version: str = ""
-    owner: Literal["native", "placement"] | None = None
+    owner: Owner | None = None
     state: HostState = "up"
     boot_id: str | None = None
     silent: bool = False
@@ -51,7 +51,7 @@ class OrdersQuery(Body, kw_only=True):
     """Wait up to `wait` seconds for a version other than `after`. `alive` makes the call a heartbeat."""
 
     after: Text | None = None
-    wait: Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)] = 0
+    wait: Wait = 0
     alive: bool = False
 
 

@@ -1,12 +1,9 @@
 """The stream of changes on the wire."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta
-
-from earmark import limits
 from earmark.core.wire.claims import EventView
-from earmark.core.wire.fields import Body, Text, View
+from earmark.core.wire.fields import Body, Text, View, Wait
 from earmark.core.wire.route import READERS, Route
 
 
@@ -17,7 +14,7 @@ class ChangeQuery(Body, kw_only=True):
     """
 
     after: Text | None = None
-    wait: Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)] = 0
+    wait: Wait = 0
 
 
 class ChangedView(View, kw_only=True):

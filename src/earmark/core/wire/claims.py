@@ -11,6 +11,7 @@ from earmark.core.wire.fields import (
     DeviceSpec,
     Labels,
     Name,
+    Owner,
     PageQuery,
     Resources,
     Text,
@@ -136,7 +137,7 @@ class ClaimView(View, kw_only=True):
 
     name: str
     uuid: str
-    owner: Literal["native", "placement"]
+    owner: Owner
     state: State
     host: str | None
     resources: dict[str, int]

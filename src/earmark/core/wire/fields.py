@@ -1,6 +1,6 @@
 """Field types that several bodies share. Their constraints are the API's validation and its schema."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -30,6 +30,7 @@ PATTERN_MEANINGS = {
     UUID_TEST_PATTERN: "UUID, !UUID or UUID|UUID, in lower case",
 }
 
+Owner = Literal["native", "placement"]
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=NAME_PATTERN)]
 Text = Annotated[str, Meta(max_length=1000, pattern=TEXT_PATTERN)]
 ResourceClass = Annotated[str, Meta(max_length=255, pattern=CLASS_PATTERN)]
@@ -39,6 +40,7 @@ Uuid = Annotated[str, Meta(pattern=UUID_PATTERN)]
 UuidTest = Annotated[str, Meta(max_length=4096, pattern=UUID_TEST_PATTERN)]
 Amount = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
 Count = Annotated[int, Meta(ge=1, le=limits.AMOUNT)]
+Wait = Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)]
 TraitTests = Annotated[list[TraitTest], Meta(max_length=256)]
 Labels = Annotated[dict[Name, Text], Meta(max_length=256)]
 Resources = Annotated[dict[ResourceClass, Amount], Meta(max_length=256)]

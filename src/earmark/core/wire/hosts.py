@@ -9,12 +9,14 @@ from earmark.core.model import HostState, Lock, Mode
 from earmark.core.model.cards import Attach
 from earmark.core.wire.cards import CardStatusView, OperatorState
 from earmark.core.wire.catalogue import LayoutSpec
+from earmark.core.wire.claims import DeviceView
 from earmark.core.wire.fields import (
     Amount,
     Body,
     Count,
     Labels,
     Name,
+    Owner,
     PageQuery,
     ResourceClass,
     Text,
@@ -125,12 +127,7 @@ class HostPatch(Body, kw_only=True):
     labels: Annotated[dict[Name, Text | None], Meta(max_length=256)] = {}
 
 
-class RemnantView(View, kw_only=True):
-    profile: str
-    card: str
-    uuid: str
-    address: str | None
-    start: int | None
+class RemnantView(DeviceView, kw_only=True):
     state: Literal["cleaning", "quarantined", "foreign"]
     claim: str | None
     reason: str
@@ -151,7 +148,7 @@ class HostView(View, kw_only=True):
 
     name: str
     uuid: str
-    owner: Literal["native", "placement"]
+    owner: Owner
     state: HostState
     resources: dict[str, int | InventorySpec]
     labels: dict[str, str]

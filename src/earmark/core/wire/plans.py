@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from earmark import limits
 from earmark.core.wire.claims import ClaimSpec
-from earmark.core.wire.fields import Body, Name, View
+from earmark.core.wire.fields import Body, Name, Owner, View
 from earmark.core.wire.route import READERS, Route
 from earmark.errors import Reason
 
@@ -42,7 +42,7 @@ class PlannedMove(View, kw_only=True):
     to: str
     step: int
     uuid: str
-    owner: Literal["native", "placement"]
+    owner: Owner
 
 
 class Stuck(View, kw_only=True):

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from earmark.tools.verify.model import Answer, RacedCall, Seat, State, after, changes_nothing, possible
+from earmark.tools.verify.model import READS, Answer, RacedCall, Seat, State, after, changes_nothing, possible
 
 _MOST_GUESSES = 200_000
 # In this order at one instant: an unknown call may explain the very answer that ends its time.
@@ -43,7 +43,7 @@ def first_fault(hosts: tuple[str, ...], history: Sequence[Step]) -> Fault | None
     steps = [
         _narrowed(step, history) if step.answer.code == "unknown" else step
         for step in history
-        if step.answer.code != "unknown" or step.call.kind not in ("read", "list")
+        if step.answer.code != "unknown" or step.call.kind not in READS
     ]
     moments = [(step.began, _BEGINS, at) for at, step in enumerate(steps)]
     for at, step in enumerate(steps):

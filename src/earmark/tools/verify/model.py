@@ -14,6 +14,8 @@ SIZES = {"earmark-verify-small": 1, "earmark-verify-large": 2}
 
 # `shift` is Placement's move: one write that replaces the source with the destination.
 Kind = Literal["claim", "release", "read", "list", "move", "confirm", "revert", "shift"]
+READS = ("read", "list")
+_NEED_ROOM = ("claim", "move", "shift")
 Rule = Literal["apart", "together"]
 # `contended` is Placement's concurrent_update, which changes nothing and says nothing.
 Code = Literal["ok", "no_fit", "absent", "move_in_progress", "no_move", "contended", "unknown"]
@@ -68,7 +70,7 @@ def vfs_of(card: str) -> list[str]:
 
 
 def changes_nothing(call: RacedCall, answer: Answer) -> bool:
-    return answer.code != "unknown" and (answer.code != "ok" or call.kind in ("read", "list"))
+    return answer.code != "unknown" and (answer.code != "ok" or call.kind in READS)
 
 
 def after(hosts: tuple[str, ...], state: State, call: RacedCall, answer: Answer) -> State | str:
@@ -86,7 +88,7 @@ def after(hosts: tuple[str, ...], state: State, call: RacedCall, answer: Answer)
             return f"lost claim: {call.name} was acknowledged, and never released"
         return f"wrong answer: {answer.code}, where {refusal or 'ok'} was due"
     if answer.code == "no_fit":
-        if call.kind not in ("claim", "move", "shift"):
+        if call.kind not in _NEED_ROOM:
             return "wrong answer: the call asked for no room"
         room = next(_rooms(hosts, state, call, held), None)
         return state if room is None else f"false refusal: {room.host} had room"
@@ -96,9 +98,9 @@ def after(hosts: tuple[str, ...], state: State, call: RacedCall, answer: Answer)
 def possible(hosts: tuple[str, ...], state: State, call: RacedCall, seen: Iterable[Seat]) -> Iterator[State]:
     """Each state that a write of unknown outcome could lead to. `seen` is where its claim ever showed."""
     held = _named(state, call.name)
-    if call.kind in ("read", "list") or _certain_refusal(call, held) is not None:
+    if call.kind in READS or _certain_refusal(call, held) is not None:
         return
-    if call.kind not in ("claim", "move", "shift"):
+    if call.kind not in _NEED_ROOM:
         yield _with(state, held, _changed(call, held, None))
         return
     fitting = (seat for seat in seen if _objection(hosts, state, call, held, seat) is None)
@@ -111,7 +113,7 @@ def _after_success(
 ) -> State | str:
     shown = next(iter(answer.claims), None)
     seat = None
-    if call.kind in ("claim", "move", "shift"):
+    if call.kind in _NEED_ROOM:
         seat = shown and (shown.target if call.kind == "move" else shown.seat)
         if seat is None:
             return "wrong answer: it names no host"

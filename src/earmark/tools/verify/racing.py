@@ -154,7 +154,8 @@ class Race:
         except (Unauthorized, Forbidden):
             raise
         except EarmarkError as error:
-            answer, why = Answer("unknown"), f"wrong answer: {error.code}: {error.detail.rstrip('.')}"
+            answer = Answer("unknown")
+            why = f"wrong answer: {error.code}: {error.detail.rstrip('.')}"
         step = Step(call, answer, began, time.monotonic())
         with self._lock:
             cell.record(step)

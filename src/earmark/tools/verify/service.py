@@ -10,12 +10,11 @@ from earmark.tools.verify.placement import PlacementTarget
 from earmark.tools.verify.racing import Target
 
 Api = Literal["auto", "native", "placement"]
+_WAIT_SECONDS = 30.0
 
 
 class Service:
-    def __init__(
-        self, urls: str, token: str, api: Api = "auto", ca_file: str | None = None, timeout: float = 30.0
-    ) -> None:
+    def __init__(self, urls: str, token: str, api: Api, ca_file: str | None) -> None:
         self._urls = [url.strip() for url in urls.split(",") if url.strip()]
         if not self._urls or not all(url.startswith(("http://", "https://")) for url in self._urls):
             raise InvalidInput(
@@ -23,7 +22,6 @@ class Service:
             )
         self._token = token
         self._ca_file = ca_file
-        self._timeout = timeout
         self.native = api == "native"
         if api == "auto":
             with closing(self._placement(self._urls, {})) as probe:
@@ -38,7 +36,7 @@ class Service:
             return [self._placement(own, names) for own in turned]
         return [
             NativeTarget(
-                connect(",".join(own), token=self._token, ca_file=self._ca_file, timeout=self._timeout)
+                connect(",".join(own), token=self._token, ca_file=self._ca_file, timeout=_WAIT_SECONDS)
             )
             for own in turned
         ]
@@ -49,4 +47,4 @@ class Service:
             target.forget_class()
 
     def _placement(self, urls: list[str], names: dict[str, str]) -> PlacementTarget:
-        return PlacementTarget(urls, self._token, self._ca_file, self._timeout, names)
+        return PlacementTarget(urls, self._token, self._ca_file, _WAIT_SECONDS, names)
