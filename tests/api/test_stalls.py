@@ -132,6 +132,18 @@ def test_a_page_of_a_huge_group_does_not_read_every_member(memory, fleet, monkey
     assert [claim.name for claim in fleet.claims(group="g")] == ["vm1", "vm3", "vm5", "vm7", "vm9"]
 
 
+def test_a_page_counts_the_companions_that_each_moving_claim_lists(memory, fleet, monkeypatch):
+    add_hosts(fleet, 2)
+    fleet.put_group("g", {"policy": "affinity"})
+    for n in range(10):
+        fleet.claim(f"vm{n}", vm(groups=["g"]))
+    fleet.move("vm0")
+    monkeypatch.setattr(limits, "PAGE_WORK", 20)
+    page = json.loads(memory.send(Request(LIST_CLAIMS, {}, {})).body)
+    assert [len(claim["move"]["companions"]) for claim in page["claims"]] == [9, 9]
+    assert len(list(fleet.claims())) == 10
+
+
 @pytest.mark.parametrize(("most", "in_turns"), [(2, 0), (4, 1), (6, 2)])
 def test_groups_past_a_turns_members_are_checked_on_a_copy(memory, fleet, monkeypatch, most, in_turns):
     add_hosts(fleet, 1)

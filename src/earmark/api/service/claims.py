@@ -59,7 +59,8 @@ def list_claims(turn: Turn, call: Call[None, ClaimQuery]) -> ClaimPage:
         return query.state in (None, claim.state) and (query.group is None or query.group in claim.groups)
 
     def size(claim: Claim) -> int:
-        return len(claim.holding.allocations) + len(claim.holding.devices)
+        companions = len(turn.fleet.moves[claim.move.id]) if claim.move else 0
+        return len(claim.holding.allocations) + len(claim.holding.devices) + companions
 
     claims = _in_order(turn, query)
     page, following = page_of(wire.LIST_CLAIMS, call, claims, lambda claim: claim.label, wanted, size)

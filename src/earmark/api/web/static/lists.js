@@ -39,6 +39,13 @@ export function deviceTable(devices) {
   return table(["Profile", "Card", "First slot", "Function", "UUID"], rows);
 }
 
+// The server ends a page early once it has passed over many claims, so an empty one may not be the last.
+async function claimPage(query) {
+  const page = await get("v1/claims", { ...query, limit: PAGE });
+  if (page.claims.length > 0 || !page.next) return page;
+  return claimPage({ ...query, after: new URLSearchParams(page.next.split("?")[1]).get("after") });
+}
+
 function pager(query, items, next) {
   const to = (after, text) => {
     const changed = new URLSearchParams(query);
@@ -53,7 +60,7 @@ export function claimsView(node, _, query, redraw) {
   const choice = select("state", states, query.get("state"));
   const list = el("div", {}, waiting("Loading…"));
   const update = async () => {
-    const page = await get("v1/claims", { limit: PAGE, after: query.get("after"), state: query.get("state") });
+    const page = await claimPage({ after: query.get("after"), state: query.get("state") });
     fill(list, claimTable(page.claims, "There are no such claims."), pager(query, page.claims, page.next));
   };
   choice.addEventListener("change", () => {
@@ -134,7 +141,7 @@ export function groupsView(node, _, query) {
 export function groupView(node, name, query) {
   return async () => {
     const [group, { claims, next }] = await Promise.all([
-      get(named("groups", name)), get("v1/claims", { group: name, limit: PAGE, after: query.get("after") }),
+      get(named("groups", name)), claimPage({ group: name, after: query.get("after") }),
     ]);
     const broken = brokenIn(name);
     fill(node,
