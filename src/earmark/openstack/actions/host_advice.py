@@ -24,10 +24,10 @@ def advise(turn: Turn, instance: str, group: Group | None, spec: InstanceSpec) -
 
     def keep(wanted: Callable[[Host], bool], cause: str, detail: str) -> None:
         nonlocal hosts
-        names = [host.name for host in hosts if not wanted(host)]
+        names = {host.name: None for host in hosts if not wanted(host)}
         if names:
-            reasons.append(Reason(cause, detail, len(names), tuple(names[:_HOSTS_NAMED])))
-            hosts = [host for host in hosts if wanted(host)]
+            reasons.append(Reason(cause, detail, len(names), tuple(names)[:_HOSTS_NAMED]))
+            hosts = [host for host in hosts if host.name not in names]
 
     if group is not None and group.hard:
         condition = condition_of(fleet, group, Claim(instance, NOWHERE))

@@ -110,7 +110,8 @@ def _rule(fleet: Fleet, spec: ServerGroupSpec, by_service: bool) -> Group:
 
 def _label(fleet: Fleet, services: Mapping[str, str]) -> None:
     for root, service in services.items():
-        if root in fleet.trees and not (host := fleet.host(root).record).native:
+        host = fleet.host(root).record if root in fleet.trees else None
+        if host is not None and not host.native and host.labels.get(SERVICE_LABEL) != service:
             fleet.put(replace(host, labels={**host.labels, SERVICE_LABEL: service}))
 
 
