@@ -19,6 +19,7 @@ NAME_LENGTH = 200
 # The largest integer that OpenStack Placement stores, so that any fleet can be exported to it.
 AMOUNT = 2**31 - 1
 BATCH_CLAIMS = 1000
+DEVICES_IN_BATCH = 10_000
 PARTS = 64
 DEVICES_IN_CLAIM = 128
 AMOUNTS_IN_CLAIM = 256

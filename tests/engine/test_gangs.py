@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from earmark import NoFit, SearchLimit
+from earmark import InvalidInput, NoFit, SearchLimit
 from earmark.core.fit.budget import out_of_steps
 from tests.engine.planted import faults_in, planted
 from tests.plan.executing import hosts_of
@@ -62,7 +62,7 @@ def test_vms_that_were_cut_from_some_hosts_fill_them_exactly(fleet):
 
 
 def test_a_rack_whose_nodes_only_seem_to_hold_the_gang_is_proven_not_to(fleet):
-    """Each host has the CPUs on one node and the card on the other, which no allowance shows."""
+    """Each host has most of its CPUs on one node, and its cards on the other."""
     nodes = {"n0": {"resources": {"VCPU": 64}}, "n1": {"resources": {"VCPU": 8}}}
     hosts = racks(30, children=nodes, cards=cards(2, provider="n1"))
     fleet.apply({"hosts": [each | {"resources": {}} for each in hosts], "groups": RULES})
@@ -92,6 +92,27 @@ def test_a_member_that_overrides_its_group_does_not_shut_out_one_that_keeps_it(f
         {"name": "b", **vm(4, groups=["apart"])},
     ]
     assert len(fleet.claim_all(batch)) == 2
+
+
+def test_racks_whose_cpus_and_cards_are_on_different_nodes_cost_no_search(fleet, monkeypatch):
+    nodes = {"n0": {"resources": {"VCPU": 64}}, "n1": {"resources": {"VCPU": 1}}}
+    hosts = [
+        each | {"resources": {}} for each in racks(*[4] * 20, children=nodes, cards=cards(1, provider="n1"))
+    ]
+    for each in hosts[-4:]:
+        each["cards"] = cards(1, provider="n0")
+    fleet.apply({"hosts": hosts, "groups": RULES})
+    monkeypatch.delattr("earmark.core.place.program.Program.solve")
+    part = {"resources": {"VCPU": 8}, "devices": [{"profile": "A100-40C"}]}
+    granted = fleet.claim_all(
+        {"name": f"w{n}", "parts": {"node": part}, "groups": ["rack"]} for n in range(4)
+    )
+    assert {claim.host for claim in granted} == {"h76", "h77", "h78", "h79"}
+
+
+def test_a_batch_with_too_many_devices_is_refused_before_any_search(fleet):
+    with pytest.raises(InvalidInput, match="at most 10000 devices"):
+        fleet.claim_all({"name": f"c{n}", **vm(gpu="A100-5C", count=101)} for n in range(100))
 
 
 def test_a_file_never_grants_a_part_of_a_gang_that_may_fit(fleet, undecided):

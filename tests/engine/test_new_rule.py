@@ -65,6 +65,8 @@ def test_plans_keep_it(fleet):
 
 def test_a_rule_that_only_judges_is_still_kept_and_explained(fleet, monkeypatch):
     monkeypatch.delattr(VmLimit, "conditions")
+    answer = fleet.capacity({"shape": vm()})
+    assert (answer.count, answer.exact) == (5, False)
     fleet.claim_all(batch(5))
     (reason,) = refusal_of(fleet.claim, "more", vm()).reasons
     assert (reason.cause, reason.hosts) == ("vm_limit", ("h1", "h2"))

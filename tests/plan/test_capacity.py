@@ -93,7 +93,7 @@ def test_a_count_that_depends_on_who_borrows_first_is_not_called_exact(fleet):
     pool = {"aggregates": ["00000000-0000-4000-8000-000000000001"]}
     fleet.put_host("pool", {"resources": {"DISK_GB": 4}, "traits": ["MISC_SHARES_VIA_AGGREGATE"], **pool})
     for n in range(4):
-        fleet.put_host(f"h{n}", host(labels={"rack": f"r{n}"}, **pool))
+        fleet.put_host(f"h{n}", host(1, labels={"rack": f"r{n}"}, **pool))
     fleet.put_group("racks", {"policy": "anti-affinity", "scope": "rack"})
     shape = {"resources": {"VCPU": 1, "DISK_GB": 1}}
     alone, spread = (fleet.capacity({"shape": shape | {"groups": groups}}) for groups in ([], ["racks"]))

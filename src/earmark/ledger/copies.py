@@ -12,6 +12,7 @@ from earmark.errors import Unavailable
 from earmark.ledger.surroundings import Surroundings
 
 T = TypeVar("T")
+_AT_ONCE = 2
 # Past this many changes, a copy that no one has used is dropped rather than kept up.
 _LONGEST_BACKLOG = 100_000
 # Up to this many providers and claims are copied in about 50 ms. More are indexed afresh, off the loop.
@@ -50,13 +51,19 @@ class _Copy:
 class Copies:
     """A copy is kept for a while after its use, so that the next costs only what has changed since."""
 
-    def __init__(self, around: Surroundings, original: Callable[[], HostIndex], most: int) -> None:
+    def __init__(
+        self, around: Surroundings, original: Callable[[], HostIndex], clock: Callable[[], float]
+    ) -> None:
+        self._clock = clock
+        self._is_closed = False
         self._around = around
         self._original = original
         self._copies: list[_Copy] = []
-        self._free = asyncio.Semaphore(most)
-        self._most_askers = most + limits.QUEUED_PLANS
+        self._free = asyncio.Semaphore(_AT_ONCE)
         self._askers = 0
+
+    def close(self) -> None:
+        self._is_closed = True
 
     def is_at_hand(self) -> bool:
         """Whether work could begin on a copy at once."""
@@ -80,9 +87,9 @@ class Copies:
     async def run(self, work: Callable[[HostIndex], T], seconds: float) -> T:
         """Run `work` on the fleet as it is committed now. Whatever it writes is undone.
 
-        The index's deadline passes after `seconds` of work, or as soon as the caller is cancelled.
+        The index's deadline passes after `seconds` on the clock, or as soon as the caller is cancelled.
         """
-        if self._askers >= self._most_askers:
+        if self._askers >= _AT_ONCE + limits.QUEUED_PLANS:
             raise Unavailable(f"{limits.QUEUED_PLANS} long searches are waiting already.", code="overloaded")
         self._askers += 1
         try:
@@ -101,8 +108,10 @@ class Copies:
         abandoned = threading.Event()
 
         def in_time(index: HostIndex) -> T:
-            ends = self._around.stopwatch() + seconds
-            with index.until(Deadline(lambda: 0 if abandoned.is_set() else ends - self._around.stopwatch())):
+            ends = self._clock() + seconds
+            with index.until(
+                Deadline(lambda: 0 if abandoned.is_set() or self._is_closed else ends - self._clock())
+            ):
                 return work(index)
 
         thread = asyncio.ensure_future(self._around.aside(lambda: copy.run(changes, in_time)))
@@ -111,7 +120,8 @@ class Copies:
         except asyncio.CancelledError:
             # The copy is the thread's until that has noticed.
             abandoned.set()
-            await asyncio.gather(thread, return_exceptions=True)
+            await asyncio.wait([thread])
+            thread.exception()  # No one is left to hear of it.
             raise
         finally:
             copy.is_busy = not thread.done()

@@ -31,7 +31,6 @@ T = TypeVar("T")
 _log = logging.getLogger("earmark.ledger")
 
 _BATCH_OPERATIONS = 500
-_COPIES = 2
 _RACES_RETRIED = 16
 # Only Galera, written to on several nodes, lets a replica lose more than once in a row.
 _LOSSES_ENDURED = 200
@@ -88,8 +87,9 @@ class Ledger:
         self.watch = Watch()
         self.gauges = Gauges()
         self.observers: list[Callable[[Committed], None]] = []
-        self.plans = Copies(self.around, lambda: self.index, _COPIES)
-        self.searches = Copies(self.around, lambda: self.index, _COPIES)
+        # A question is answered on time. A search gets its share of work, however busy the machine is.
+        self.plans = Copies(self.around, lambda: self.index, lambda: self.around.stopwatch())
+        self.searches = Copies(self.around, lambda: self.index, lambda: self.around.time_worked())
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
         self._queue: deque[Operation] = deque()
@@ -117,6 +117,8 @@ class Ledger:
         """Finish what is queued, and let go of the database."""
         self._closing = True
         self.watch.close()
+        self.plans.close()
+        self.searches.close()
         self._work.set()
         for chore in self._chores:
             chore.cancel()

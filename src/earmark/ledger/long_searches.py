@@ -68,17 +68,16 @@ class TimedOperation(Generic[T]):
                 before = self._reached()
                 with suppress(OutOfTime):
                     return await self._submit()
-                if self._reached() <= before:
+                # Each turn takes again the places found so far, so a copy is quicker where there is one.
+                if self._reached() <= before or (
+                    self._progress.places and self._ledger.searches.is_at_hand()
+                ):
                     break
         raise OutOfTime
 
     def _reached(self) -> tuple[int, ...]:
-        """Each turn takes again the places found so far, so a copy is the quicker way where there is one."""
         progress = self._progress
-        lessons = self._ledger.index.lessons
-        if self._ledger.searches.is_at_hand() and progress.places:
-            return ()
-        return len(progress.batch), progress.stage, len(progress.places), lessons
+        return len(progress.batch), progress.stage, len(progress.places), self._ledger.index.lessons
 
     async def _search_aside(self) -> None:
         """A refusal on the copy stands, as the copy is the fleet at a moment within the call."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from earmark import limits
 from earmark.core.actions.demands import demand_of
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
@@ -24,6 +25,8 @@ def grant(
 ) -> tuple[list[Claim], bool]:
     """Place the named claims together, or raise. Also says whether any is new: one asked for again is not."""
     requests = requests_of(turn, specs, preview=preview)
+    if len(requests) > 1 and sum(sum(r.demand.devices.values()) for r in requests) > limits.DEVICES_IN_BATCH:
+        raise InvalidInput(f"A batch asks for at most {limits.DEVICES_IN_BATCH} devices.", field="claims")
     new = [request for request in requests if request.claim.uuid not in turn.fleet.claims]
     if not preview:
         observe(turn, new)

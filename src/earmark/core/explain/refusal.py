@@ -46,7 +46,7 @@ def _batch_refusal(index: HostIndex, requests: Sequence[ClaimRequest], new_uuid:
         return False
 
     start = fleet.mark()
-    for request in {request.role: request for request in reversed(requests)}.values():
+    for request in {request.swap_key: request for request in reversed(requests)}.values():
         if not place(request):
             opening = f"No host can take {request.claim.label!r}, even alone"
             return _refusal(index, request, opening, new_uuid, placer.breaches)

@@ -5,7 +5,9 @@ from collections.abc import Hashable, Iterable
 from math import gcd
 
 from earmark.core.cards.states import card_states
+from earmark.core.index import HostIndex
 from earmark.core.model import Demand, Fleet, Host, Provider
+from earmark.core.rules import Condition
 
 
 class Signatures:
@@ -26,6 +28,10 @@ class Signatures:
                 for resource, amount in part.resources:
                     self._totals[resource] += count * amount
                     self._steps[resource] = gcd(amount, self._steps.get(resource, 0))
+
+    def under(self, conditions: Iterable[Condition], index: HostIndex, host: Host) -> Hashable:
+        """With all else that these conditions see of the host."""
+        return self.of(host), tuple([condition.sees(index, host) for condition in conditions])
 
     def of(self, host: Host) -> Hashable:
         fleet = self._fleet

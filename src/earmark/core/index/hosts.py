@@ -144,7 +144,7 @@ class HostIndex:
         return self.fleet.host(root)
 
     def column(self, measure: Measure, *arguments: Hashable) -> Floats:
-        """`measure(index, site, *arguments)` for every row. Do not write to it."""
+        """`measure(index, host, *arguments)` for every row. Do not write to it."""
         key = (measure, arguments)
         vector = self._vectors.get(key)
         if vector is not None and not self._touched and vector.at == vector.changes.clock:

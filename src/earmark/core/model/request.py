@@ -59,15 +59,15 @@ class ClaimRequest(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(holding, devices=kept)
 
     @property
-    def role(self) -> object:
+    def swap_key(self) -> object:
         """Equal for requests that can swap places."""
         if self.moves:
             return self.claim.uuid
         return self.demand, self.host, self.avoid, self.waived, self.claim.groups, self.claim.partitions
 
 
-def by_role(requests: Iterable[ClaimRequest]) -> list[list[ClaimRequest]]:
+def swappable(requests: Iterable[ClaimRequest]) -> list[list[ClaimRequest]]:
     roles: dict[object, list[ClaimRequest]] = {}
     for request in requests:
-        roles.setdefault(request.role, []).append(request)
+        roles.setdefault(request.swap_key, []).append(request)
     return list(roles.values())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from earmark.core.fit.signature import Signatures
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.greedy import domains_for
-from earmark.core.place.search import Search
+from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
 
@@ -47,7 +47,7 @@ class _Batch:
         self._requests = requests
         self._signatures = Signatures(search.fleet, (request.demand for request in requests))
         self._named = {root for request in requests for root in (request.host, request.credit.host)}
-        self._examples = list({request.role: request for request in requests}.values())
+        self._examples = list({request.swap_key: request for request in requests}.values())
         self._masks = list({id(mask): mask for mask in search.within.values()}.values())
         # For each request, the rows that led nowhere with the requests before it placed as they are.
         self._dead_ends: list[set[int]] = [set() for _ in requests]
@@ -56,10 +56,10 @@ class _Batch:
         search = self._search
         request = self._requests[at]
         # Where a request just like this one led nowhere, so would this one.
-        is_repeat = at > 0 and self._requests[at - 1].role == request.role
+        is_repeat = at > 0 and self._requests[at - 1].swap_key == request.swap_key
         dead_ends = self._dead_ends[at] = set(self._dead_ends[at - 1]) if is_repeat else set()
         tried: set[Hashable] = set()
-        for row in search.rows_for(request, domains_for(search, self._requests[at:])):
+        for row in search.rows_for(request, both(search.undecided, domains_for(search, self._requests[at:]))):
             if row in dead_ends:
                 continue
             if not (tried and self._signature(row) in tried):
@@ -77,5 +77,4 @@ class _Batch:
         if host.uuid in self._named:
             return host.uuid
         conditions = (each for one in self._examples for each in binding_conditions(index.fleet, one))
-        seen = tuple(condition.sees(index, host) for condition in conditions)
-        return self._signatures.of(host), seen, tuple(mask[row] for mask in self._masks)
+        return self._signatures.under(conditions, index, host), tuple(mask[row] for mask in self._masks)

@@ -77,7 +77,9 @@ def _the_rest(
         if group.expect.members > len(members):
             like = replace(founder, host=None)
             room = room_by_domain(index, Role(index, [[like]], {}), codes(index, group.scope))
-            mask &= room >= group.expect.members - sum(request.role != founder.role for request in members)
+            mask &= room >= group.expect.members - sum(
+                request.swap_key != founder.swap_key for request in members
+            )
             if group.hard:
                 coming = range(min(group.expect.members - len(members), _STAND_INS))
                 stand_ins += [

@@ -6,7 +6,7 @@ import numpy as np
 
 from earmark.core.index import Mask
 from earmark.core.index.domains import codes
-from earmark.core.model.request import ClaimRequest, by_role
+from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place.bounds import headroom, headroom_for, is_enough
 from earmark.core.place.roles import Role, gatherings_of
 from earmark.core.place.search import Search, both
@@ -32,7 +32,7 @@ def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
         size = sum(amount / most[name] for name, amount in amounts.items())
         return request.moves and request is not requests[0], len(request.waived), request.host is None, -size
 
-    return [request for alike in sorted(by_role(requests), key=ease) for request in alike]
+    return [request for alike in sorted(swappable(requests), key=ease) for request in alike]
 
 
 def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:

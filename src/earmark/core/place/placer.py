@@ -9,7 +9,7 @@ from earmark.core.index import HostIndex, Mask, OutOfTime
 from earmark.core.model import Claim
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.backtracking import try_everything
-from earmark.core.place.counting import by_counts, gang_by_gang
+from earmark.core.place.by_counts import by_counts, gang_by_gang
 from earmark.core.place.greedy import best_hosts, hardest_first, roomiest_domains
 from earmark.core.place.progress import Progress
 from earmark.core.place.search import STEPS_FOR_A_TRY, Search
@@ -39,7 +39,7 @@ class Placer:
         self._steps = steps
         self._progress = progress
         self._within: Mapping[str, Mask] = {}
-        self._stage = 0
+        self._stage = 0  # how many of the quick ways have failed
         self.breaches: Mapping[int, Breach] = {}
 
     def place(
@@ -98,9 +98,8 @@ class Placer:
         counted = self._search(len(requests))
         if by_counts(counted, in_order):
             return True
-        # Only the rows that counting could not rule out are left.
-        self._within = counted.within
         search = self._search(len(requests))
+        search.undecided = counted.undecided
         found = try_everything(search, in_order)
         if not found and search.gave_up:
             raise out_of_steps()
@@ -117,7 +116,8 @@ class Placer:
         if not rest or self._try(_QUICK[self._stage] if is_quick else by_counts, rest):
             return True
         self._fleet.undo(mark)
-        self._stage += is_quick
+        if is_quick:
+            self._stage += 1
         return False
 
     def _try(self, way: Callable[[Search, list[ClaimRequest]], bool], requests: list[ClaimRequest]) -> bool:

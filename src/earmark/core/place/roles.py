@@ -122,12 +122,12 @@ def gangs_of(
     fleet: Fleet, requests: Sequence[ClaimRequest], only_scope: str | None = None
 ) -> list[tuple[list[ClaimRequest], set[str]]]:
     """The sets of requests that gatherings tie together, each with the keys of those. Others are alone."""
-    examples = {request.role: request for request in requests}
+    examples = {request.swap_key: request for request in requests}
     keys = {
         role: {key for key, scope in gatherings_of(fleet, example).items() if only_scope in (None, scope)}
         for role, example in examples.items()
     }
-    ties = [keys[request.role] for request in requests]
+    ties = [keys[request.swap_key] for request in requests]
     return [([requests[at] for at in some], set().union(*(ties[at] for at in some))) for some in linked(ties)]
 
 

@@ -34,8 +34,9 @@ class Search:
         self.fleet = index.fleet
         self.new_uuid = new_uuid
         self.budget = Budget(steps)
-        self.within = dict(within)
+        self.within = within
         self.gave_up = False
+        self.undecided: Mask | None = None
         self.breaches: dict[int, Breach] = {}
 
     def rows_for(self, request: ClaimRequest, mask: Mask | None = None) -> Iterator[int]:

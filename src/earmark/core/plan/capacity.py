@@ -20,7 +20,7 @@ from earmark.core.place.roles import Role, times_over
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.what_if import suppose
 from earmark.core.rules.capacity import lent_classes
-from earmark.core.rules.contract import Allowance, Condition, binding_conditions
+from earmark.core.rules.contract import Allowance, Condition, Unknown, binding_conditions
 from earmark.core.wire.capacity import Capacity, CapacitySpec
 from earmark.core.wire.claims import ClaimSpec
 from earmark.errors import Reason, SearchLimit
@@ -72,13 +72,13 @@ class _HostCounter:
         self._signatures = Signatures(box.fleet, [demand] * _ALIKE_UP_TO)
         self._conditions = binding_conditions(box.fleet, self._request)
         self._known: dict[Hashable, int] = {}
-        self.is_exact = True
+        self.is_exact = not any(isinstance(condition, Unknown) for condition in self._conditions)
+        self._has_one_choice &= self.is_exact
 
     def count(self, host: Host, most: int) -> int:
         if self._borrows or most > _ALIKE_UP_TO:
             return self._count(host, most)
-        seen = tuple(condition.sees(self._box.index, host) for condition in self._conditions)
-        signature = self._signatures.of(host), seen, most
+        signature = self._signatures.under(self._conditions, self._box.index, host), most
         if signature not in self._known:
             self._known[signature] = self._count(host, most)
         return self._known[signature]

@@ -38,6 +38,6 @@ def _move_off(box: Sandbox, uuid: str) -> None:
     if any(box.move_to(uuid, root, anywhere) for root in box.destinations_or_home(uuid, anywhere)):
         return
     need = NeedForRoom(box, box.request(uuid), anywhere)
-    with box.allowance(_TRIES_TO_DISPLACE):
+    with box.at_most(_TRIES_TO_DISPLACE):
         if clear_for(need, anywhere, chains=False):
             need.meet()

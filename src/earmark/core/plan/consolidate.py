@@ -36,7 +36,7 @@ def consolidate(box: Sandbox, scope: Mask, most: int) -> bool:
             continue
         baseline = GroupBaseline(box.fleet, residents)
         emptied = None
-        with box.allowance(_TRIES_FOR_A_HOST):
+        with box.at_most(_TRIES_FOR_A_HOST):
             emptied = not evacuate(box, [host.uuid], in_use, "best-fit", thorough=len(index) < _SMALL_FLEET)
         hops = [hop for step in box.steps[mark.steps :] for hop in step]
         if emptied and baseline.holds() and all(hop.source == host.uuid for hop in hops):

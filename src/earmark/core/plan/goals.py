@@ -115,7 +115,7 @@ def _drain(box: Sandbox, roots: list[str], others: Mask) -> list[Stuck]:
             continue
         need = NeedForRoom(box, box.request(uuid), others)
         if (kind := (need.request.demand, need.request.claim.groups)) not in hopeless:
-            with box.allowance(allowed):
+            with box.at_most(allowed):
                 if not (need.meet() or (clear_for(need, others, chains=False) and need.meet())):
                     hopeless.add(kind)
     return why_stuck(box, residents_of(box, roots), others)

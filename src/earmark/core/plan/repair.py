@@ -90,7 +90,7 @@ class Repair:
             need = NeedForRoom(box, box.request(uuid), self._anywhere)
             mark = box.mark()
             baseline = GroupBaseline(self._fleet, [uuid])
-            with box.allowance(_TRIES_TO_CLEAR):
+            with box.at_most(_TRIES_TO_CLEAR):
                 cleared = clear_for(need, self._anywhere, chains=False) and need.meet()
                 if cleared and measure() < before and baseline.holds(soft=False):
                     return True

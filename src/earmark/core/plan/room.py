@@ -56,13 +56,13 @@ def _free_up(need: NeedForRoom, most: int) -> str | None:
     if need.evictions().min(initial=np.inf) == np.inf or need.exceeds_the_fleet():
         return "no_fit"
     best: Script | None = None
-    with box.allowance(_TRIES_TO_FIND), box.trial():
+    with box.at_most(_TRIES_TO_FIND), box.trial():
         if clear_for(need, outlets) and box.moves_since(start) <= most:
             best = box.script_since(start)
             most = box.moves_since(start) - 1
     search = Shortest(need, outlets, most)
     code = "search_limit"
-    with box.allowance(_TRIES_TO_SHORTEN if best else _TRIES_TO_FIND):
+    with box.at_most(_TRIES_TO_SHORTEN if best else _TRIES_TO_FIND):
         search.search()
         code = code if box.unsure else "move_limit" if search.was_cut_short else "no_fit"
     best = search.script or best

@@ -72,7 +72,7 @@ class Sandbox:
             self.undo(mark)
 
     @contextmanager
-    def allowance(self, tries: int) -> Iterator[None]:
+    def at_most(self, tries: int) -> Iterator[None]:
         """Give up on the work inside, and undo it, once it has used this many tries."""
         mark = self.mark()
         spared = max(self.tries_left - tries, 0)

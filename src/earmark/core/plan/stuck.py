@@ -41,7 +41,7 @@ def why_stuck(box: Sandbox, uuids: list[str], within: Mask) -> list[Stuck]:
             kind = request.demand, request.claim.groups, request.claim.partitions, request.avoid
             if kind not in explained and len(explained) < _EXPLAINED_KINDS:
                 box.tries_left += _TRIES_TO_EXPLAIN
-                with box.allowance(_TRIES_TO_EXPLAIN), box.trial():
+                with box.at_most(_TRIES_TO_EXPLAIN), box.trial():
                     entry = _explained(box, uuid, within, barred)
                 explained[kind] = entry
             elif kind in explained:

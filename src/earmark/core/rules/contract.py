@@ -188,6 +188,15 @@ class Condition:
         return None
 
 
+class Unknown(Condition):
+    """What a rule that gives no conditions means: any host may do, and only `take` can tell."""
+
+    cause = "unknown"
+
+    def allows(self, index: HostIndex, rows: Selection) -> Mask:
+        return np.ones(len(index), bool)[rows]
+
+
 class Rule:
     """Rules are asked, and blamed, by `order`: what a host is, then who is on it, then what it has left."""
 
@@ -203,7 +212,7 @@ class Rule:
 
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
         """None for a request or a fleet that does not use the rule."""
-        return ()
+        return (Unknown(),)
 
     def host_violations(self, fleet: Fleet, host: Host) -> Iterable[Violation]:
         return ()

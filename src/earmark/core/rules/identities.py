@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from earmark.core.cards.states import addresses_of, devices_on
-from earmark.core.model import Device, Host
-from earmark.core.rules.contract import Breach, Rule, Write, register
+from earmark.core.model import Device, Fleet, Host
+from earmark.core.model.request import ClaimRequest
+from earmark.core.rules.contract import Breach, Condition, Rule, Write, register
 
 
 def identity_breach(host: Host, present: Iterable[Device], added: Iterable[Device]) -> Breach | None:
@@ -29,6 +30,10 @@ def identity_breach(host: Host, present: Iterable[Device], added: Iterable[Devic
 class OneOwner(Rule):
     order = 75
     judges = ("grant", "fact")
+
+    def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
+        """The search gives each device a new identity, so no host is better than another."""
+        return ()
 
     def breach(self, write: Write) -> Breach | None:
         for host, added in write.gains.items():

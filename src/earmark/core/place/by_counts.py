@@ -19,7 +19,7 @@ from earmark.core.model import HOST_SCOPE
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.backtracking import fill_host
 from earmark.core.place.bounds import headroom, is_enough
-from earmark.core.place.counts import Counts, Load
+from earmark.core.place.count_model import Counts, Load
 from earmark.core.place.greedy import best_hosts, hardest_first
 from earmark.core.place.roles import Role, gangs_of, near_homes, roles_of
 from earmark.core.place.search import Search
@@ -31,10 +31,10 @@ _MOST_COUNTS = (1000, 4000)
 
 
 def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
-    """If it fails, `search.within` is left with only the domains that it could not rule out."""
+    """If it fails, `search.undecided` has the rows of the domains that it could not rule out."""
     index = search.index
     roles = roles_of(index, requests, search.within)
-    undecided = np.zeros(len(index), bool)
+    search.undecided = undecided = np.zeros(len(index), bool)
     if is_enough(headroom(index, roles, None)).any():
         spare = _spare_in_gatherings(index, roles)
         near = near_homes(index, roles)
@@ -44,9 +44,6 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
                 return True
             if fits is None or (region & near).any():
                 undecided |= region
-    for request in requests:
-        uuid = request.claim.uuid
-        search.within[uuid] = undecided & search.within[uuid] if uuid in search.within else undecided
     return False
 
 
@@ -202,6 +199,5 @@ class _Region:
         alike = defaultdict(list)
         for row in np.unique(np.concatenate(list(self._rows.values()))).tolist():
             index.deadline.check()
-            host = index.host(row)
-            alike[signatures.of(host), tuple(each.sees(index, host) for each in conditions)].append(row)
+            alike[signatures.under(conditions, index, index.host(row))].append(row)
         return {row: twins for twins in alike.values() for row in twins}

@@ -1,0 +1,72 @@
+"""All that a named part asks for comes from one provider. `core/fit` sees to that, and this counts it."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from earmark.core.cards.states import card_states
+from earmark.core.index import HostIndex, Mask, Selection
+from earmark.core.model import Demand, Fleet, Host, Part
+from earmark.core.model.request import ClaimRequest
+from earmark.core.rules.contract import Allowance, Condition, Rule, register
+
+
+@dataclass(frozen=True)
+class _OnOneProvider(Condition):
+    """It rules out no host, as one claim is tried sooner than every host is counted."""
+
+    cause = "layout"
+    is_local = True
+
+    part: Part
+
+    def allows(self, index: HostIndex, rows: Selection) -> Mask:
+        return np.ones(len(index), bool)[rows]
+
+    def allows_row(self, index: HostIndex, row: int) -> bool:
+        return True
+
+    def title(self) -> str:
+        return "The way in which room is divided among providers or cards"
+
+    def sees(self, index: HostIndex, host: Host) -> Hashable:
+        return None
+
+    def allowances(self, index: HostIndex) -> Iterator[Allowance]:
+        yield Allowance(self.part, [index.column(_room_for, self.part)])
+
+
+def _room_for(index: HostIndex, host: Host, part: Part) -> float:
+    fleet = index.fleet
+    room = 0
+    for provider in host.providers:
+        times = min([fleet.free(provider, resource) // amount for resource, amount in part.resources])
+        if not times or (part.traits and not part.traits.accepts(provider.traits)):
+            continue
+        # Only at the tree's ends, where the cards below a provider are those that hang on it.
+        if part.devices and host.bound is None and all(p.parent != provider.uuid for p in host.providers):
+            cards = zip(host.cards, card_states(fleet, host), strict=True)
+            states = [state for card, state in cards if (card.provider or host.uuid) == provider.uuid]
+            for profile, count in part.devices:
+                times = min(times, sum([state.room(profile) for state in states]) // count)
+        room += times
+    return room
+
+
+@lru_cache(maxsize=4096)
+def _conditions(demand: Demand) -> list[_OnOneProvider]:
+    named = (part for part in demand.parts if part.name and part.resources)
+    coupled = (part for part in named if part.devices or part.traits or len(part.resources) > 1)
+    return [_OnOneProvider(replace(part, name="")) for part in coupled]
+
+
+@register
+class WholeParts(Rule):
+    order = 90
+
+    def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
+        # A part may sit on a lender, which is in no host's tree.
+        return () if fleet.sharers else _conditions(request.demand)
