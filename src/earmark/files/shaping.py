@@ -18,7 +18,6 @@ from earmark.files.tables import column_name
 from earmark.files.text import Place
 
 T = TypeVar("T")
-_ANY_KEY = "[...]"
 
 _type_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
 plain_key = cache(column_name)
@@ -48,10 +47,10 @@ class Shaper:
         self._file = file
         data = self._data(node, _type_of(kind), "")
         try:
-            return Entry(convert(data, kind), file, node)
+            return Entry(convert(data, kind, naming_keys=True), file, node)
         except InvalidInput as error:
             detail = error.detail.removeprefix(f"{error.field}: ")
-            raise _place(file, node, _exact_field(data, kind, error)).error(detail) from None
+            raise _place(file, node, error.field or "").error(detail) from None
 
     def _data(self, node: Node, kind: inspect.Type, path: str) -> Any:
         self._values_left -= 1
@@ -148,26 +147,6 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("This has half of a surrogate pair, which is not text.")
     return text
-
-
-def _exact_field(data: Any, kind: type, error: InvalidInput) -> str:
-    """msgspec does not say which key of a mapping is at fault. The first that fails alone is."""
-    field = error.field or ""
-    head, unnamed, tail = field.partition(_ANY_KEY)
-    mapping = data
-    for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", head):
-        mapping = mapping[int(index)] if index else mapping.get(key, {})
-    if not isinstance(mapping, dict) or not (unnamed or error.detail.endswith("as the key.")):
-        return field
-    for key, value in list(mapping.items()):
-        mapping.clear()
-        mapping[key] = value
-        try:
-            convert(data, kind)
-        except InvalidInput as again:
-            if again.detail == error.detail:
-                return f"{head}.{key}{tail}"
-    return field
 
 
 def _place(file: str, node: Node, field: str) -> Place:

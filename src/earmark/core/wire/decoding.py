@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
@@ -32,20 +32,23 @@ def decode(body: bytes, kind: type[T], most_values: int | None = limits.BODY_VAL
         try:
             return msgspec.json.decode(text, type=kind)
         except msgspec.ValidationError as error:
-            raise _explained(error, _UNTYPED.decode(text), kind, strict=True) from None
+            raise _Walk().explained(error, _UNTYPED.decode(text), kind) from None
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}") from None
     except RecursionError:
         raise InvalidInput("The body is nested too deeply.") from None
 
 
-def convert(data: object, kind: type[T], *, from_text: bool = False) -> T:
-    """Plain data to a checked value. With `from_text`, numbers and booleans may be strings."""
+def convert(data: object, kind: type[T], *, from_text: bool = False, naming_keys: bool = False) -> T:
+    """Plain data to a checked value. With `from_text`, numbers and booleans may be strings.
+
+    With `naming_keys`, an error's field has the keys of mappings, where the API writes `[...]`.
+    """
     try:
         try:
             return msgspec.convert(data, kind, strict=not from_text)
         except msgspec.ValidationError as error:
-            raise _explained(error, data, kind, strict=not from_text) from None
+            raise _Walk(not from_text, naming_keys).explained(error, data, kind) from None
     except UnicodeError as error:
         raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}") from None
     except RecursionError:
@@ -69,53 +72,55 @@ def check_path(path: dict[str, str]) -> None:
             raise invalid_field(field, f"Expected {meaning}, of 1 to {limits.NAME_LENGTH} characters.")
 
 
-def _explained(error: Exception, data: object, kind: Any, *, strict: bool) -> InvalidInput:
+class _Walk(NamedTuple):
     """msgspec gives the place of a fault only in prose, so the data is walked to find it."""
-    steps, what = next(_faults(data, kind, (), strict), ((), str(error)))
-    field = "".join(steps).removeprefix(".")
-    return invalid_field(field, what) if field else InvalidInput(what)
 
+    strict: bool = True
+    naming_keys: bool = False
 
-def _faults(data: Any, kind: Any, steps: tuple[str, ...], strict: bool) -> Iterator[_Fault]:
-    if len(steps) < _TRIED_DEPTH and _complaint(data, kind, strict) is None:
-        return
-    for member, limit in _members(kind):
-        origin = get_origin(member)
-        inner = get_args(member)
-        if isinstance(data, dict) and isinstance(member, msgspec.StructMeta):
-            yield from _field_faults(data, member, steps, strict)
+    def explained(self, error: Exception, data: object, kind: Any) -> InvalidInput:
+        steps, what = next(self._faults(data, kind, ()), ((), str(error)))
+        field = "".join(steps).removeprefix(".")
+        return invalid_field(field, what) if field else InvalidInput(what)
+
+    def _faults(self, data: Any, kind: Any, steps: tuple[str, ...]) -> Iterator[_Fault]:
+        if len(steps) < _TRIED_DEPTH and _complaint(data, kind, self.strict) is None:
             return
-        if isinstance(data, dict) and origin is dict:
-            yield from _faults_of_size(data, limit, steps)
-            for key, value in data.items():
-                if what := _complaint(key, inner[0], strict):
-                    yield steps, f"{what} as the key."
-                yield from _faults(value, inner[1], (*steps, "[...]"), strict)
-            return
-        if isinstance(data, list) and (origin is list or inner[1:] == (...,)):
-            yield from _faults_of_size(data, limit, steps)
-            for at, item in enumerate(data):
-                yield from _faults(item, inner[0], (*steps, f"[{at}]"), strict)
-            return
-    if what := _complaint(data, kind, strict):
-        yield steps, f"{what}."
+        for member, limit in _members(kind):
+            origin = get_origin(member)
+            inner = get_args(member)
+            if isinstance(data, dict) and isinstance(member, msgspec.StructMeta):
+                yield from self._field_faults(data, member, steps)
+                return
+            if isinstance(data, dict) and origin is dict:
+                yield from _faults_of_size(data, limit, steps)
+                for key, value in data.items():
+                    within = (*steps, f".{key}" if self.naming_keys else "[...]")
+                    if what := _complaint(key, inner[0], self.strict):
+                        yield within if self.naming_keys else steps, f"{what} as the key."
+                    yield from self._faults(value, inner[1], within)
+                return
+            if isinstance(data, list) and (origin is list or inner[1:] == (...,)):
+                yield from _faults_of_size(data, limit, steps)
+                for at, item in enumerate(data):
+                    yield from self._faults(item, inner[0], (*steps, f"[{at}]"))
+                return
+        if what := _complaint(data, kind, self.strict):
+            yield steps, f"{what}."
 
-
-def _field_faults(
-    data: dict[Any, Any], struct: Any, steps: tuple[str, ...], strict: bool
-) -> Iterator[_Fault]:
-    fields = _fields_of(struct)
-    for key, value in data.items():
-        if key in fields:
-            yield from _faults(value, fields[key].type, (*steps, f".{key}"), strict)
-        elif struct.__struct_config__.forbid_unknown_fields:
-            shown = str(key)[:80]
-            yield (*steps, f".{shown}"), unknown_key(shown, fields)
-    for key, field in fields.items():
-        if field.required and key not in data:
-            yield (*steps, f".{key}"), "This key is required."
-    if hasattr(struct, "__post_init__") and (what := _complaint(data, struct, strict)):
-        yield steps, f"{what}."
+    def _field_faults(self, data: dict[Any, Any], struct: Any, steps: tuple[str, ...]) -> Iterator[_Fault]:
+        fields = _fields_of(struct)
+        for key, value in data.items():
+            if key in fields:
+                yield from self._faults(value, fields[key].type, (*steps, f".{key}"))
+            elif struct.__struct_config__.forbid_unknown_fields:
+                shown = str(key)[:80]
+                yield (*steps, f".{shown}"), unknown_key(shown, fields)
+        for key, field in fields.items():
+            if field.required and key not in data:
+                yield (*steps, f".{key}"), "This key is required."
+        if hasattr(struct, "__post_init__") and (what := _complaint(data, struct, self.strict)):
+            yield steps, f"{what}."
 
 
 def _faults_of_size(data: Any, limit: msgspec.Meta, steps: tuple[str, ...]) -> Iterator[_Fault]:
