@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections import Counter as Tally
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import version
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -116,7 +116,7 @@ class Metrics(Gauges):
             # When each series was made is of no use here, and would double their number.
             metric.samples = [sample for sample in metric.samples if not sample.name.endswith("_created")]
             yield metric
-        yield _gauge("build_info", "The release.", ["version"], {self._version: 1})
+        yield _gauge("build_info", "The release.", ["version"], Tally([self._version]), [self._version])
         yield _single("revision", "The last commit that this replica has.", self._ledger.head.revision)
         yield _single("database_up", "Whether the database confirmed the last batch.", self._is_up)
         lag = time.monotonic() - self._confirmed_at
@@ -137,23 +137,23 @@ class Metrics(Gauges):
 
 def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     totals = figures.totals
-    hosts = _among(totals.hosts, "up", "cordoned", "down", "silent", "reconciling")
-    yield _gauge("hosts", "Hosts, by why they take nothing new.", ["state"], hosts)
-    yield _single("agents_silent", "Hosts in service whose agent is not heard from.", hosts["silent"])
-    yield _gauge(
-        "claims", "Claims.", ["state"], _among(totals.claims, "held", "starting", "active", "moving")
-    )
+    states = ("up", "cordoned", "down", "silent", "reconciling")
+    yield _gauge("hosts", "Hosts, by why they take nothing new.", ["state"], totals.hosts, states)
+    yield _single("agents_silent", "Hosts in service whose agent is not heard from.", totals.hosts["silent"])
+    yield _gauge("claims", "Claims.", ["state"], totals.claims, ("held", "starting", "active", "moving"))
     yield _single("groups", "Groups.", figures.groups)
     classes = _first(name for name in totals.capacity if totals.capacity[name] or totals.used[name])
-    yield _gauge("resource_capacity", "Capacity.", ["resource"], _among(totals.capacity, *classes))
-    yield _gauge("resource_used", "What claims hold.", ["resource"], _among(totals.used, *classes))
-    cards = _among(totals.service, *get_args(ServiceState))
-    yield _gauge("cards", "Cards, by why they take nothing new.", ["state"], cards)
-    remnants = _among(totals.remnants, "cleaning", "quarantined", "foreign")
-    yield _gauge("devices_unclaimed", "Devices that take room, and that no claim holds.", ["state"], remnants)
+    yield _gauge("resource_capacity", "Capacity.", ["resource"], totals.capacity, classes)
+    yield _gauge("resource_used", "What claims hold.", ["resource"], totals.used, classes)
+    yield _gauge(
+        "cards", "Cards, by why they take nothing new.", ["state"], totals.service, get_args(ServiceState)
+    )
+    about = "Devices that take room, and that no claim holds."
+    yield _gauge(
+        "devices_unclaimed", about, ["state"], totals.remnants, ("cleaning", "quarantined", "foreign")
+    )
     kinds = [("capacity", "hard"), ("card", "hard"), ("group", "hard"), ("group", "soft")]
-    broken = {kind: figures.violations[kind] for kind in kinds}
-    yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], broken)
+    yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)
     yield from _device_gauges(totals)
 
 
@@ -175,11 +175,11 @@ def _device_gauges(totals: Totals) -> Iterator[Metric]:
                 stranded[profile, condition] += count * room
             stranded[profile, "geometry"] += count * max(min(card.free // cut.size, cut.most - own) - room, 0)
     profiles = _first(used)
-    yield _gauge("devices_used", "Devices on cards.", ["profile"], _among(used, *profiles))
-    yield _gauge("devices_available", "How many more would fit.", ["profile"], _among(available, *profiles))
+    yield _gauge("devices_used", "Devices on cards.", ["profile"], used, profiles)
+    yield _gauge("devices_available", "How many more would fit.", ["profile"], available, profiles)
     causes = [(p, cause) for p in profiles for cause in ("geometry", "host_full", "host_closed")]
     about = "Devices that free slots would make, and that cannot be had."
-    yield _gauge("devices_stranded", about, ["profile", "cause"], {key: stranded[key] for key in causes})
+    yield _gauge("devices_stranded", about, ["profile", "cause"], stranded, causes)
 
 
 def _first(names: Iterable[str]) -> list[str]:
@@ -187,18 +187,13 @@ def _first(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (name.startswith("CUSTOM_"), name))[: limits.METRIC_LABEL_VALUES]
 
 
-def _among(tally: Tally[str], *keys: str) -> dict[str, int]:
-    return {key: tally[key] for key in keys}
-
-
 def _single(name: str, about: str, value: float) -> Metric:
     return GaugeMetricFamily(f"earmark_{name}", about, value)
 
 
-def _gauge(
-    name: str, about: str, labels: list[str], values: Mapping[str, int] | Mapping[tuple[str, str], int]
-) -> Metric:
+def _gauge(name: str, about: str, labels: list[str], tally: Tally[Any], keys: Iterable[Any]) -> Metric:
+    """A series for each key, even where it counts nothing. A key has a value for each label."""
     family = GaugeMetricFamily(f"earmark_{name}", about, labels=labels)
-    for key, value in values.items():
-        family.add_metric([key] if isinstance(key, str) else key, value)
+    for key in keys:
+        family.add_metric([key] if isinstance(key, str) else key, tally[key])
     return family

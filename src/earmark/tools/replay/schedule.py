@@ -10,8 +10,6 @@ from earmark import limits
 from earmark.errors import InvalidInput, TooLarge
 from earmark.tools.replay.trace import Request
 
-DEFAULT_SEED = 42
-
 
 @dataclass(frozen=True)
 class Protocol:
@@ -25,7 +23,7 @@ class Protocol:
     inflate: float | None = None
     churn: float = 0.0
     departures: bool = False
-    seed: int = DEFAULT_SEED
+    seed: int = 42
 
     def __post_init__(self) -> None:
         if self.inflate is not None and not 0 < self.inflate < math.inf:

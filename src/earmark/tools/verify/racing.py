@@ -123,16 +123,16 @@ class Race:
     def _fill(self, targets: list[Target]) -> None:
         cell = Cell(f"{self._name}-{next(self._serials)}", random.Random(), native=self._native)
         first = targets[0]
-        unknowns = Counter[bool]()
+        answers = Counter[str]()
 
         def race(target: Target) -> None:
-            while len(cell.history) < _CALLS_IN_A_CELL and unknowns[True] < _UNKNOWNS_IN_A_CELL:
+            while len(cell.history) < _CALLS_IN_A_CELL and answers["unknown"] < _UNKNOWNS_IN_A_CELL:
                 with self._lock:
                     if self._is_over():
                         return
                     self._calls_left -= 1
                     call = cell.next_call()
-                unknowns[self._perform(target, cell, call).code == "unknown"] += 1
+                answers[self._perform(target, cell, call).code] += 1
 
         def look(call: RacedCall) -> None:
             if not self.verdict.faults and self._perform(first, cell, call).code == "unknown":
