@@ -27,3 +27,13 @@ def test_placement_neither_offers_nor_grants_a_cordoned_card(memory, fleet):
     assert fleet.violations() == []
     with pytest.raises(Conflict, match="divided by Nova"):
         fleet.update_card("h", "42:00.0", mode="mixed")
+
+
+def test_a_supposed_copy_of_the_host_has_its_cards_in_service(memory, fleet):
+    api = Face(memory)
+    api.add("h", VCPU=8)
+    api.add("h_41", "h", VGPU=4)
+    fleet.put_bound_cards("h", {"cards": [declared("41")]})
+    fleet.update_card("h", "41:00.0", state="cordoned")
+    question = {"shape": {"resources": {"VGPU": 1}}}
+    assert (fleet.capacity(question).count, fleet.capacity(question | {"add_like": {"h": 1}}).count) == (0, 4)

@@ -78,7 +78,9 @@ def _add_copy(box: Sandbox, host: Host, suffix: str) -> None:
     if host.bound is not None:
         bound = tuple(
             replace(
-                card, bindings=tuple(replace(b, provider=b.provider + suffix, made=0) for b in card.bindings)
+                card,
+                card=replace(card.card, status=NO_STATUS),
+                bindings=tuple(replace(b, provider=b.provider + suffix, made=0) for b in card.bindings),
             )
             for card in host.bound.cards
         )
