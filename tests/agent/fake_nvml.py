@@ -51,6 +51,10 @@ class FakeLibrary:
         self.parts_combine = True
         self.most_in_vm = 16
         self.exclusive = set()
+        self.exclusive_on_card = set()
+        self.mig_pending = None
+        self.handle_failure = OK
+        self.remapping_failure = OK
         monkeypatch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
         monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", self.function)
 
@@ -78,12 +82,13 @@ class FakeLibrary:
         if address.value.decode() in self.lost:
             return pynvml.NVML_ERROR_GPU_IS_LOST
         set_handle(target(out), list(self.sysfs.gpus).index(address.value.decode()) + 1)
-        return OK
+        return self.handle_failure
 
     def nvmlDeviceGetMigMode(self, handle, current, pending):
         if not any(each.instance for each in self.gpu(handle).board.types):
             return pynvml.NVML_ERROR_NOT_SUPPORTED
         target(current).value = self.gpu(handle).mode == "mig"
+        target(pending).value = target(current).value if self.mig_pending is None else self.mig_pending
         return OK
 
     def nvmlDeviceGetVgpuHeterogeneousMode(self, handle, out):
@@ -105,9 +110,18 @@ class FakeLibrary:
         return OK
 
     def nvmlVgpuTypeGetCapabilities(self, type_id, capability, out):
-        assert capability.value == pynvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE
-        target(out).value = type_id in self.exclusive
+        types = {
+            pynvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE: self.exclusive,
+            pynvml.NVML_VGPU_CAP_EXCLUSIVE_TYPE: self.exclusive_on_card,
+            pynvml.NVML_VGPU_CAP_EXCLUSIVE_SIZE: (),
+        }[capability.value]
+        target(out).value = type_id in types
         return OK
+
+    def nvmlVgpuTypeGetMaxInstancesPerGpuInstance(self, out):
+        wanted = self.type(target(out).vgpuTypeId)
+        target(out).maxInstancePerGI = wanted.shares
+        return OK if wanted.instance.endswith("+gfx") else pynvml.NVML_ERROR_NOT_SUPPORTED
 
     def nvmlVgpuTypeGetMaxInstancesPerVm(self, type_id, out):
         target(out).value = self.most_in_vm
@@ -123,8 +137,13 @@ class FakeLibrary:
             return pynvml.NVML_ERROR_NOT_SUPPORTED
         if gpu.vgpus or gpu.instances or gpu.mode == "mixed":
             return pynvml.NVML_ERROR_IN_USE
+        self.mig_pending = None
+        if bool(wanted) == (gpu.mode == "mig"):
+            return OK
         target(activation).value = self.mig_activation
-        if self.mig_activation == OK:
+        if self.mig_activation != OK:
+            self.mig_pending = wanted
+        else:
             gpu.mode = "mig" if wanted else "equal"
             self.sysfs.show(gpu)
         return OK
@@ -144,7 +163,7 @@ class FakeLibrary:
             return pynvml.NVML_ERROR_NOT_SUPPORTED
         target(pending).value = self.remap_pending
         target(failed).value = self.remap_failed
-        return OK
+        return self.remapping_failure
 
     def nvmlDeviceGetFieldValues(self, handle, count, fields):
         (field,) = target(fields)

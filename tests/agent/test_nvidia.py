@@ -3,7 +3,7 @@
 import pytest
 
 from earmark import NoFit
-from tests.agent.fake_sysfs import A100, RTX_PRO, Board, Type
+from tests.agent.fake_sysfs import A100, L40S, RTX_PRO, T4, Board, Type
 
 
 def test_ready_made_instances_are_used_or_cleared_away_and_never_counted_as_taken(with_card):
@@ -109,3 +109,25 @@ def test_the_limits_that_nvml_sets_for_one_vm_hold(new_host, limit, refused, gra
     with pytest.raises(NoFit, match="one VM"):
         claim(refused)
     assert len(claim(granted).devices) == 2
+
+
+def test_as_many_share_an_instance_as_nvml_says_and_not_as_its_memory_would_hold(with_card):
+    small = Type(1548, "NVIDIA RTX Pro 6000 Blackwell DC-1-2B", 2, 32, instance="1g.24gb+gfx", shares=8)
+    host = with_card(Board("0x2bb5", (small,)), "vendor", nvml=True, mode="mig", vfs=48)
+    assert host.view.available == {"DC-1-2B": 32}
+
+
+def test_a_type_that_stands_no_other_on_its_card_gets_none(new_host):
+    host = new_host(nvml=True)
+    host.library.exclusive_on_card = {319, 1153}
+    host.sysfs.add_gpu("41", T4)
+    host.sysfs.add_gpu("42", L40S, "vendor", mode="mixed")
+    host.settle().run("a", "T4-4C")
+    room = {profile for profile, count in host.settle().view.available.items() if count}
+    assert room == {"T4-4C", "L40S-4Q", "L40S-24Q", "L40S-48Q"}
+
+
+def test_a_mixed_size_card_that_lists_no_places_is_not_taken_for_an_equal_size_one(with_card):
+    host = with_card(A100, "vendor", nvml=True, mode="mixed")
+    [card] = host.view.out_of_service
+    assert (card.state, card.reason.startswith("Mixed-size mode is on")) == ("unavailable", True)

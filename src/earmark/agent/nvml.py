@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -27,6 +26,8 @@ _RECOVERY = {
     2: "a reboot",
     3: "its peers' traffic to be drained",
     4: "a drain and a reset",
+    6: "a reset of its bus",
+    7: "a reboot of the whole system",
 }
 
 
@@ -63,13 +64,22 @@ class Nvml:
             return None
 
     def faults(self, card: str) -> list[str]:
-        try:
-            with self._open(card) as gpu:
-                return list(self._faults(gpu))
-        except _Absent:
-            return []
-        except _Broken as error:
-            return [error.fault]
+        """A sick card may fail one question, which must not hide its answers to the others."""
+        found: list[str] = []
+        unanswered = None
+        for ask in (self._ecc_faults, self._remapping_faults, self._recovery_faults):
+            try:
+                with self._open(card) as gpu:
+                    found += ask(gpu)
+            except _Absent:
+                break
+            except _Broken as error:
+                return [*found, error.fault]
+            except DeviceError as error:
+                unanswered = error
+        if unanswered is not None and not found:
+            raise unanswered
+        return found
 
     def set_mode(self, card: str, mode: Mode) -> None:
         nvml = self._nvml
@@ -77,10 +87,12 @@ class Nvml:
             # The two modes exclude each other, so the one that goes is switched off first.
             if mode != "mixed" and self._mode(gpu) == "mixed":
                 nvml.nvmlDeviceSetVgpuHeterogeneousMode(gpu, nvml.NVML_FEATURE_DISABLED)
-            if mode != "mig" and self._mode(gpu) == "mig":
-                for instance in self._instances(gpu):
+            if mode != "mig" and any(self._mig(gpu)):
+                for instance in self._instances(gpu) if self._mode(gpu) == "mig" else ():
                     self._destroy(gpu, instance.id)
                 self._switch_mig(gpu, nvml.NVML_DEVICE_MIG_DISABLE)
+        # Switching MIG may reset the card, after which NVML must be asked for it again.
+        with self._open(card) as gpu:
             if mode == "mig":
                 self._switch_mig(gpu, nvml.NVML_DEVICE_MIG_ENABLE)
             if mode == "mixed":
@@ -131,6 +143,10 @@ class Nvml:
             raise _Broken("NVML has lost the card", OFF_THE_BUS) from None
         except nvml.NVMLError_ResetRequired:
             raise _Broken("NVML will not read it before a reset", _asks_for(_RESET)) from None
+        except nvml.NVMLError_InsufficientPower:
+            raise _Broken("it lacks power", "Its power cables are not properly attached.") from None
+        except nvml.NVMLError_IrqIssue:
+            raise _Broken("its interrupts fail", "Its driver found a fault with its interrupts.") from None
         except nvml.NVMLError as error:
             kind = _Absent if isinstance(error, absent) and not opened else DeviceError
             raise kind(f"NVML says {error}") from None
@@ -143,9 +159,13 @@ class Nvml:
         except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound, nvml.NVMLError_InvalidArgument):
             return None
 
+    def _mig(self, gpu: Any) -> tuple[bool, bool]:
+        """Whether MIG is on now, and whether it will be after a reset."""
+        current, pending = self._optional(self._nvml.nvmlDeviceGetMigMode, gpu) or (0, 0)
+        return bool(current), bool(pending)
+
     def _mode(self, gpu: Any) -> Mode:
-        current, _pending = self._optional(self._nvml.nvmlDeviceGetMigMode, gpu) or (0, 0)
-        if current:
+        if self._mig(gpu)[0]:
             return "mig"
         return "mixed" if self._optional(self._nvml.nvmlDeviceGetVgpuHeterogeneousMode, gpu) else "equal"
 
@@ -165,21 +185,26 @@ class Nvml:
         )
         parts_combine = self._can(gpu, nvml.NVML_DEVICE_VGPU_CAP_FRACTIONAL_MULTI_VGPU)
         types = {}
+        series_mix = self._can(gpu, nvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES)
         for type_id in self._optional(nvml.nvmlDeviceGetSupportedVgpus, gpu) or ():
             profile = nvml.nvmlVgpuTypeGetName(type_id).rpartition(" ")[2]
             name = NvidiaName.of(profile)
             if name is None or not name.gib or bool(name.slices) != (mode == "mig"):
                 continue
             if mode == "mig":
-                known = self._on_instance(type_id, name, shapes)
+                known = self._on_instance(type_id, shapes)
             else:
                 known = self._time_sliced(gpu, type_id, name, mode)
-            if known is not None:
-                types[profile] = self._with_vm_limits(type_id, known, parts_combine is not False)
-        if mode != "equal":
-            return Gpu(mode, types)
-        series_mix = self._can(gpu, nvml.NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES)
-        return Gpu(mode, types, None if series_mix else "profile")
+            if known is None:
+                continue
+            types[profile] = self._with_vm_limits(type_id, known, parts_combine is not False)
+            if known.most != 1 and self._type_is(type_id, nvml.NVML_VGPU_CAP_EXCLUSIVE_TYPE):
+                series_mix = False
+        current, pending = self._mig(gpu)
+        return Gpu(mode, types, "profile" if mode == "equal" and not series_mix else None, current != pending)
+
+    def _type_is(self, type_id: int, capability: int) -> bool:
+        return bool(self._optional(self._nvml.nvmlVgpuTypeGetCapabilities, type_id, capability))
 
     def _can(self, gpu: Any, capability: int) -> bool | None:
         answer = self._optional(self._nvml.nvmlDeviceGetVgpuCapabilities, gpu, capability)
@@ -189,6 +214,9 @@ class Nvml:
         most = self._nvml.nvmlVgpuTypeGetMaxInstances(gpu, type_id)
         if mode == "equal":
             return DeviceType(str(type_id), most, name.gib) if most else None
+        exclusive = (self._nvml.NVML_VGPU_CAP_EXCLUSIVE_TYPE, self._nvml.NVML_VGPU_CAP_EXCLUSIVE_SIZE)
+        if most > 1 and any(self._type_is(type_id, capability) for capability in exclusive):
+            return None
         # A type may take more slots than its name has GiB, and some have no place in this mode.
         places = self._optional(self._nvml.nvmlDeviceGetVgpuTypeSupportedPlacements, gpu, type_id)
         if places is None or not places.count:
@@ -197,15 +225,13 @@ class Nvml:
             str(type_id), most, places.placementSize, tuple(places.placementIds[: places.count])
         )
 
-    def _on_instance(
-        self, type_id: int, name: NvidiaName, shapes: dict[int, DeviceType]
-    ) -> DeviceType | None:
+    def _on_instance(self, type_id: int, shapes: dict[int, DeviceType]) -> DeviceType | None:
         """A card has several instance profiles of one size, and a type's name does not say which it needs."""
         shape = shapes.get(self._nvml.nvmlVgpuTypeGetGpuInstanceProfileId(type_id))
-        memory = re.search(r"([0-9]+)gb", shape.instance or "") if shape else None
-        if shape is None or memory is None:
+        if shape is None:
             return None
-        shares = max(int(memory[1]) // name.gib, 1)
+        # Fewer may fit than the instance has memory for. A driver that cannot say has one to an instance.
+        shares = self._optional(self._nvml.nvmlVgpuTypeGetMaxInstancesPerGpuInstance, type_id) or 1
         return replace(shape, id=str(type_id), most=(shape.most or 1) * shares, shares=shares)
 
     def _with_vm_limits(self, type_id: int, known: DeviceType, parts_combine: bool) -> DeviceType:
@@ -214,10 +240,8 @@ class Nvml:
         if is_part and not parts_combine:
             return replace(known, most_in_vm=1, alone=True)
         most = self._optional(nvml.nvmlVgpuTypeGetMaxInstancesPerVm, type_id)
-        alone = self._optional(
-            nvml.nvmlVgpuTypeGetCapabilities, type_id, nvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE
-        )
-        return replace(known, most_in_vm=most or None, alone=bool(alone))
+        alone = self._type_is(type_id, nvml.NVML_VGPU_CAP_MULTI_VGPU_EXCLUSIVE)
+        return replace(known, most_in_vm=most or None, alone=alone)
 
     def _profiles(self, gpu: Any) -> dict[str, Any]:
         """The card's GPU instance profiles, by names such as 3g.20gb."""
@@ -272,15 +296,20 @@ class Nvml:
             found += handles[: count.value]
         return found
 
-    def _faults(self, gpu: Any) -> Iterator[str]:
-        """Corrected errors and a remapping that is only pending harm no work, so they are none."""
+    def _ecc_faults(self, gpu: Any) -> Iterator[str]:
         nvml = self._nvml
         counter = (nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC)
         if errors := self._optional(nvml.nvmlDeviceGetTotalEccErrors, gpu, *counter):
             yield f"Uncorrectable ECC errors: {errors}."
-        *_, remapping_failed = self._optional(nvml.nvmlDeviceGetRemappedRows, gpu) or (0,)
+
+    def _remapping_faults(self, gpu: Any) -> Iterator[str]:
+        """A remapping that is only pending harms no work."""
+        *_, remapping_failed = self._optional(self._nvml.nvmlDeviceGetRemappedRows, gpu) or (0,)
         if remapping_failed:
             yield "A bad row of its memory could not be remapped."
+
+    def _recovery_faults(self, gpu: Any) -> Iterator[str]:
+        nvml = self._nvml
         fields = self._optional(
             nvml.nvmlDeviceGetFieldValues, gpu, [nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION]
         )

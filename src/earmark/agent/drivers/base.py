@@ -40,7 +40,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
     was idle is added. `creatable` lists the profiles that have room now, if the driver can tell.
     `unread` lists functions that are left out of `vfs` and may hold a device all the same.
     `unavailable` is why a card that is there cannot be used. The agent then leaves it alone.
-    A driver need not fill in `pci_id`.
+    `mode_pending` says that a reset would change its mode. A driver need not fill in `pci_id`.
     """
 
     address: str
@@ -55,6 +55,7 @@ class FoundCard(Value, frozen=True, kw_only=True):
     lock: Lock | None = None
     pci_id: str | None = None
     unavailable: str | None = None
+    mode_pending: bool = False
 
     def type_for(self, device: Device) -> DeviceType:
         if device.profile not in self.types:
@@ -125,6 +126,7 @@ class Gpu(Value, frozen=True):
     mode: Mode
     types: dict[str, DeviceType]
     lock: Lock | None = None
+    mode_pending: bool = False
 
 
 class Gpus(Protocol):

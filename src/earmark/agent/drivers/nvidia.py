@@ -21,12 +21,14 @@ def with_nvml(context: Context, card: FoundCard, id_prefix: str = "") -> FoundCa
     except DeviceError as error:
         # Sysfs does not show the card's mode, so what it lists is no safe stand-in.
         return replace(card, unavailable=str(error))
-    if gpu is not None and gpu.mode == "mig" and not gpu.types:
-        return replace(card, unavailable="MIG is on, and the driver has no vGPU type for it")
+    if gpu is not None and gpu.mode != "equal" and not gpu.types:
+        mode = "MIG" if gpu.mode == "mig" else "mixed-size mode"
+        return replace(card, unavailable=f"{mode} is on, and the driver has no vGPU type for it")
     if gpu is None or not gpu.types:
         return card
     types = {profile: replace(known, id=id_prefix + known.id) for profile, known in gpu.types.items()}
-    return replace(card, mode=gpu.mode, types=types, lock=gpu.lock, partial=False, creatable=None)
+    card = replace(card, mode=gpu.mode, mode_pending=gpu.mode_pending)
+    return replace(card, types=types, lock=gpu.lock, partial=False, creatable=None)
 
 
 def placement_of(sysfs: Sysfs, card: FoundCard, controls: str) -> int | None:
