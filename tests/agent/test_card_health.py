@@ -4,8 +4,10 @@ import pynvml
 import pytest
 
 from earmark import NoFit
+from earmark.agent.adopt import adopt
 from earmark.agent.discovery import discover
 from tests.agent.fake_sysfs import A100, L40S, T4
+from tests.agent.rig import definition
 
 CARD = "0000:41:00.0"
 
@@ -201,6 +203,7 @@ def test_a_change_that_fails_says_why_and_can_be_taken_back(with_card):
     assert "pending until the card is reset" in seen(host).reason
     order(host, mode="equal")
     assert (seen(host.settle()).state, room(host)["A100-20C"]) == ("up", 2)
+    assert host.library.mig_pending is None, "The next reboot would switch MIG on under the card's VMs."
 
 
 def test_an_order_taken_back_while_the_agent_carries_it_out_opens_the_card_in_neither_mode(with_card):
@@ -211,3 +214,69 @@ def test_an_order_taken_back_while_the_agent_carries_it_out_opens_the_card_in_ne
     host.line.before = None
     assert (host.gpu.mode, seen(host).state, room(host)) == ("mig", "changing", {})
     assert (seen(host.settle()).state, host.gpu.mode) == ("up", "equal")
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(pynvml.NVML_ERROR_INSUFFICIENT_POWER, "power cables"), (pynvml.NVML_ERROR_IRQ_ISSUE, "interrupts")],
+)
+def test_a_card_that_nvml_refuses_for_its_hardware_does_not_come_back_by_itself(with_card, error, words):
+    host = with_card(T4, nvml=True)
+    host.library.handle_failure = error
+    host.settle().library.handle_failure = pynvml.NVML_SUCCESS
+    assert (seen(host.settle()).state, words in seen(host).reason) == ("failed", True)
+
+
+def test_a_question_that_nvml_fails_hides_no_other_fault(with_card):
+    host = with_card(T4, nvml=True)
+    host.library.remapping_failure = pynvml.NVML_ERROR_UNKNOWN
+    assert (seen(host.settle()).state, "cannot be read" in host.warnings[0]) == ("up", True)
+    host.library.ecc_errors = 1
+    host.library.recovery = 1
+    assert seen(host.settle()).reason == "Uncorrectable ECC errors: 1. Its driver asks for a reset."
+
+
+def test_a_failed_card_shows_its_later_faults_too_and_each_once(with_card):
+    host = with_card(T4)
+    xid(host, 63)
+    host.settle()
+    aer(host, "fatal", 1)
+    host.settle().reboot()
+    assert seen(host.settle()).reason == "Xid 63, 5.000 s after boot. Fatal PCIe errors: 1."
+
+
+def without_functions(host):
+    """As after a reboot, before anything has switched the card's VFs on."""
+    host.reboot()
+    return host.settle()
+
+
+def test_a_card_whose_mode_was_once_ordered_can_be_forgotten(with_card):
+    host = with_card(L40S, "vendor", nvml=True)
+    order(host, mode="mixed")
+    assert seen(without_functions(host.settle())).state == "unavailable"
+    order(host, state="up")
+    assert host.settle().view.cards == []
+
+
+def test_an_order_ends_when_its_card_goes_over_to_passthrough(with_card):
+    host = with_card(L40S, "vendor", nvml=True)
+    order(host, mode="mixed")
+    without_functions(host.settle())
+    driver = host.sysfs.top / f"devices/pci/{CARD}/driver"
+    driver.unlink()
+    driver.symlink_to("../../../bus/pci/drivers/vfio-pci")
+    del host.sysfs.gpus[CARD]
+    assert (seen(host.settle()).state, seen(host).ordered_mode, room(host)) == ("up", None, {"L40S": 1})
+
+
+def test_the_mode_does_not_change_under_a_vm_that_was_adopted_after_the_order(with_card):
+    host = with_card(A100, "vendor", nvml=True)
+    host.sysfs.make(host.gpu, "A100-20C", host.gpu.vfs[0])
+    host.libvirt.define(definition("old", host.gpu.vfs[0]))
+    order(host, mode="mig")
+    assert len(adopt(host.settle().admin, host.hardware, {}, host.libvirt, names=[]).claims) == 1
+    host.reboot()
+    host.sysfs.enable(host.gpu)
+    assert (host.settle().gpu.mode, seen(host).state) == ("equal", "changing")
+    assert list(host.sysfs.devices().values()) == ["A100-20C"]

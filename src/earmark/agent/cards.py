@@ -8,7 +8,7 @@ import msgspec
 from earmark.agent.drivers import Context, DeviceType, FoundCard, Present
 from earmark.agent.hardware import Survey
 from earmark.core.cards.names import NvidiaName
-from earmark.core.catalogue import board_of, built_in_models
+from earmark.core.catalogue import board_of, boards, built_in_models
 from earmark.core.model import Lock
 from earmark.core.wire.catalogue import LayoutSpec, ProfileSpec
 from earmark.core.wire.decoding import convert
@@ -78,7 +78,8 @@ def _spec(context: Context, card: FoundCard, present: list[Present]) -> CardSpec
         offered = [name for name in offered if any(fnmatchcase(name, wanted) for wanted in rule.profiles)]
     if card.unavailable:
         offered = []
-    spec.profiles = None if offered == listed else offered
+    late = boards()[spec.model].late if model is not None and spec.layout is None else []
+    spec.profiles = None if offered == listed and set(late).isdisjoint(offered) else offered
     spec.caps = {name: cap for name, cap in (rule.caps or {}).items() if name in listed}
     spec.lock = rule.lock or spec.lock
     return spec

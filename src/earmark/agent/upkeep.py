@@ -40,9 +40,15 @@ def forget_stale(host: LockedHost, guests: list[Guest] | None, asked_at: float) 
 def change_modes(context: Context, host: LockedHost) -> dict[str, str]:
     """Put the cards that are empty into their ordered modes. Returns, by card, why any would not go."""
     failures = {}
-    for address, mode in host.state.orders.modes.items():
+    orders = host.state.orders
+    claimed = {device.card for claim in orders.claims for device in claim.devices}
+    booked = {card.address: card.mode for card in orders.cards}
+    for address, mode in orders.modes.items():
         card = host.survey.cards.get(address)
-        if card is None or card.mode == mode or host.survey.present[address]:
+        if card is None or card.mode in ("passthrough", "vf") or host.survey.present[address]:
+            continue
+        # A VM that was adopted after the order needs the old mode, even while its vGPU is not there.
+        if (card.mode == mode and not card.mode_pending) or (address in claimed and booked[address] != mode):
             continue
         try:
             context.gpus.set_mode(address, mode)

@@ -1,12 +1,13 @@
 """A card's life: what an operator orders for it, and what its agent finds wrong with it."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from earmark.core.actions.turn import Turn
 from earmark.core.cards.bound import claims_on_card
+from earmark.core.cards.states import layout_of
 from earmark.core.catalogue import boards, built_in_models
 from earmark.core.model import Card, Fleet, Host, HostRecord, Mode
 from earmark.core.model.cards import NO_STATUS, CardStatus
@@ -18,6 +19,8 @@ from earmark.errors import Conflict, InvalidInput, NotFound
 
 _NAMED = 5
 _GONE = "The agent no longer finds it."
+_LEFT_OUT = "The host was written without it, and its agent has not reported since."
+_LONGEST_FAILURE = 1000
 
 
 def card_at(host: Host, address: str) -> Card:
@@ -30,7 +33,11 @@ def card_at(host: Host, address: str) -> Card:
 
 
 def patch_card(turn: Turn, host: Host, card: Card, patch: CardPatch) -> None:
-    card = replace(card, status=_as_operator_says(card.status, patch, "reason"))
+    status = _as_operator_says(card.status, patch, "reason")
+    if patch.state == "up" and status.unavailable == _GONE:
+        # Nothing is left to keep it listed for, so the next report forgets it.
+        status = CardStatus(unavailable=_GONE, faults=status.faults)
+    card = _with(card, status)
     if patch.mode is not None and (patch.mode != card.mode or card.status.ordered not in (None, card.mode)):
         card = _ordered_into(turn.fleet, host, card, patch.mode)
     put_card(turn.fleet, host.uuid, card)
@@ -46,6 +53,27 @@ def as_written(before: Sequence[Card], cards: Sequence[Card], specs: Sequence[Ca
     return tuple(written)
 
 
+def as_written_over_an_agents(
+    before: Sequence[Card], cards: Sequence[Card], specs: Sequence[CardSpec], providers: Collection[str]
+) -> tuple[Card, ...]:
+    """The agent's next report replaces these cards, so what must outlast it goes into their status.
+
+    A limit that is written back as it was read may be the agent's own, and is not taken for the operator's.
+    """
+    left_out = {card.address: card for card in before}
+    written = []
+    for card in as_written(before, cards, specs):
+        old = left_out.pop(card.address, None)
+        status = card.status
+        if old is None or card.profiles != old.profiles:
+            status = replace(status, profiles=card.profiles)
+        if old is None or card.caps != old.caps:
+            status = replace(status, caps=card.caps)
+        written.append(_with(card, status))
+    kept = (card for card in left_out.values() if _has_status_to_lose(card))
+    return (*written, *_as_absent(kept, providers, _LEFT_OUT))
+
+
 def as_reported(
     fleet: Fleet, host: HostRecord, cards: Sequence[Card], unread: Collection[str], providers: Collection[str]
 ) -> tuple[Card, ...]:
@@ -56,18 +84,14 @@ def as_reported(
     for card in cards:
         old = before.pop(card.address, None)
         if old is None:
-            after.append(card)
+            after.append(_without_late_types(fleet, card))
         elif card.address in unread or (card.address in in_use and _only_renamed(old, card)):
             after.append(replace(old, provider=card.provider))
         else:
-            after.append(_with(card, old.status))
-    for old in before.values():
-        status = old.status
-        if old.address in unread or status.cordoned is not None or status.failed or status.ordered:
-            provider = old.provider if old.provider in providers else None
-            status = replace(status, unavailable=status.unavailable or _GONE)
-            after.append(replace(old, provider=provider, status=status))
-    return tuple(after)
+            found = _with(_without_late_types(fleet, card), _still_standing(old, card))
+            after.append(_within_operators_limits(fleet, found))
+    kept = (card for card in before.values() if card.address in unread or _has_status_to_lose(card))
+    return (*after, *_as_absent(kept, providers, _GONE))
 
 
 def confirm_modes(fleet: Fleet, host: Host, *, outdated: bool) -> None:
@@ -99,8 +123,63 @@ def note_health(turn: Turn, root: str, report: Report) -> None:
             status = replace(status, failed=" ".join(new))
             for claim in claims_on_card(fleet, host, card.address):
                 turn.note(claim, "card_failed", f"Card {card.address} of {host.name}: {status.failed}")
+        elif status.failed is not None and len(status.failed) < _LONGEST_FAILURE:
+            # An operator dismisses all the faults at once, and so must be shown the later ones too.
+            later = [fault for fault in new if fault not in status.failed]
+            status = replace(status, failed=" ".join([status.failed, *later]))
         if status != card.status:
             put_card(fleet, root, _with(card, status))
+
+
+def _has_status_to_lose(card: Card) -> bool:
+    return replace(card.status, unavailable=None, faults=()) != NO_STATUS
+
+
+def _as_absent(cards: Iterable[Card], providers: Collection[str], why: str) -> Iterator[Card]:
+    for card in cards:
+        provider = card.provider if card.provider in providers else None
+        status = replace(card.status, unavailable=card.status.unavailable or why)
+        yield replace(card, provider=provider, status=status)
+
+
+def _still_standing(old: Card, new: Card) -> CardStatus:
+    """A card that has gone over to another driver has no mode to order."""
+    if new.mode in ("passthrough", "vf"):
+        return replace(old.status, ordered=None, changing=False)
+    return old.status
+
+
+def _within_operators_limits(fleet: Fleet, card: Card) -> Card:
+    """A limit on profiles that the card does not have in its present mode says nothing of those it has."""
+    status = card.status
+    if status.profiles is None and not status.caps:
+        return card
+    names = _profile_names(fleet, card)
+    caps = dict(card.caps)
+    for name, cap in status.caps:
+        if name in names:
+            caps[name] = min(cap, caps.get(name, cap))
+    profiles = card.profiles
+    allowed = tuple(name for name in status.profiles or () if name in names)
+    if allowed or status.profiles == ():
+        profiles = tuple(name for name in allowed if card.profiles is None or name in card.profiles)
+    return replace(card, profiles=profiles, caps=tuple(sorted(caps.items())))
+
+
+def _without_late_types(fleet: Fleet, card: Card) -> Card:
+    """An agent that lists no profiles vouches for all that it knows of, and an older one knows fewer."""
+    board = boards().get(card.model)
+    if board is None or not board.late or card.profiles is not None or card.layout is not None:
+        return card
+    names = _profile_names(fleet, card)
+    if set(names).isdisjoint(board.late) or not fleet.models[card.model].built_in:
+        return card
+    return replace(card, profiles=tuple(sorted(set(names) - set(board.late))))
+
+
+def _profile_names(fleet: Fleet, card: Card) -> list[str]:
+    layout = layout_of(card, fleet.models)
+    return [profile.name for profile in layout.profiles] if layout else []
 
 
 def _as_operator_says(status: CardStatus, said: CardPatch | CardSpec, field: str) -> CardStatus:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from msgspec.structs import asdict, replace
 
 from earmark import limits
-from earmark.core.actions.cards import as_reported, as_written
+from earmark.core.actions.cards import as_reported, as_written, as_written_over_an_agents
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
@@ -35,8 +35,11 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     host = old or HostRecord(root, native=True)
     cards = _cards(turn, spec, providers)
     groups = iommu_groups_from(spec.iommu_groups, cards)
+    uuids = {provider.uuid for provider in providers.values()}
     if unread is not None or turn.actor.role == "host":
-        cards = as_reported(fleet, host, cards, unread or (), {p.uuid for p in providers.values()})
+        cards = as_reported(fleet, host, cards, unread or (), uuids)
+    elif root in fleet.agents:
+        cards = as_written_over_an_agents(host.cards, cards, spec.cards, uuids)
     else:
         cards = as_written(host.cards, cards, spec.cards)
     host = replace(host, cards=cards, iommu_groups=groups)

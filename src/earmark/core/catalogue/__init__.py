@@ -31,6 +31,7 @@ class Board(msgspec.Struct, forbid_unknown_fields=True):
     like: str | None = None
     pci: list[str] = []
     also: list[str] = []
+    late: list[str] = []
 
 
 @cache

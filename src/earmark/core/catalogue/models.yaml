@@ -10,6 +10,7 @@
 # like       the model whose figures it has, and under whose name it is passed through
 # pci        its PCI device ids
 # also       its other names, as nvidia-smi and people spell them
+# late       types that older drivers and agents lack. An agent's card offers one only if the agent names it.
 T4:
   pci: [1eb8]
   memory: 16
@@ -114,6 +115,7 @@ L40S:
   memory: 48
   sizes: *sizes_48
   series: {Q: 1, A: 1, B: [1, 2, 3], C: 4}
+  late: [L40S-3B]
   mixed: true
   mixed_1g: &starts_1g_ada [0, 5, 6, 11, 12, 17, 18, 23, 24, 29, 30, 35, 36, 41, 42, 47]
 L40:

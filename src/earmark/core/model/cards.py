@@ -62,6 +62,7 @@ class CardStatus(Value, frozen=True):
     `cordoned` is an operator's reason, `failed` a fault that only an operator can dismiss, and `unavailable`
     why the agent cannot use the card at present. `ordered` is the mode that an operator asked for, and the
     card is `changing` until the agent confirms it. `faults` are those that the agent has told of already.
+    `profiles` and `caps` are the limits that an operator wrote for a card that an agent describes.
     """
 
     cordoned: str | None = None
@@ -70,6 +71,8 @@ class CardStatus(Value, frozen=True):
     ordered: Mode | None = None
     changing: bool = False
     faults: tuple[str, ...] = ()
+    profiles: tuple[str, ...] | None = None
+    caps: tuple[tuple[str, int], ...] = ()
 
     @property
     def state(self) -> ServiceState:
