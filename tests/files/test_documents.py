@@ -146,3 +146,17 @@ def test_a_host_needs_no_resources_of_its_own_if_its_children_have_them(read, re
     with pytest.raises(InvalidInput, match="A host needs resources"):
         fleet.put_host("h", {"labels": {"a": "b"}})
     assert fleet.put_host("bare", {"resources": {}}).capacity == {}
+
+
+def test_a_fault_within_two_mappings_is_named_by_both_keys_and_its_own_line(refusal):
+    text = """\
+claims:
+- name: a
+  parts:
+    near: {resources: {VCPU: 1}}
+    far:
+      resources:
+        VCPU: 1
+        DISK_GB: 99999999999
+"""
+    assert refusal("f.yaml", text).startswith("f.yaml, line 8, parts.far.resources.DISK_GB: Expected int")
