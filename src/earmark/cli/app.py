@@ -64,26 +64,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(claims.app)
-app.add_typer(lifecycle.app)
-app.add_typer(domains.app)
-app.add_typer(apply.app)
-app.add_typer(hosts.app)
-app.add_typer(cards.app)
-app.add_typer(groups.app)
-app.add_typer(models.app)
-app.add_typer(tokens.app)
-app.add_typer(bound.app)
-app.add_typer(replay.app)
-app.add_typer(watch.app)
-app.add_typer(plans.app)
-app.add_typer(capacity.app)
-app.add_typer(transfer.app)
-app.add_typer(stand_ins.app)
-app.add_typer(serve.app)
-app.add_typer(verify.app)
-app.add_typer(database.app)
-app.add_typer(heal.app)
+for module in (
+    claims,
+    lifecycle,
+    domains,
+    apply,
+    hosts,
+    cards,
+    groups,
+    models,
+    tokens,
+    bound,
+    replay,
+    watch,
+    plans,
+    capacity,
+    transfer,
+    stand_ins,
+    serve,
+    verify,
+    database,
+    heal,
+):
+    app.add_typer(module.app)
 app.add_typer(nova.app, name="nova")
 app.add_typer(agent.app, name="agent")
 
