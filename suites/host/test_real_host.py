@@ -258,6 +258,8 @@ def test_systemd_stops_the_agent_cleanly_and_starts_it_again_after_a_crash(machi
     machine.client.confirm("revived")
     machine.wait_for(lambda: claim.devices[0].uuid in machine.mdevs())
     assert shown("NRestarts") == "1"
+    machine.client.release("revived")
+    machine.wait_for(lambda: claim.devices[0].uuid not in machine.mdevs())
 
 
 @pytest.mark.full
