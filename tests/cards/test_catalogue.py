@@ -127,6 +127,14 @@ def test_nor_does_the_suggestion_for_a_profile(fleet):
         fleet.put_host("h1", host(cards=[card("L4", caps={"L40-4Q": 1})]))
 
 
+@pytest.mark.parametrize(("written", "asked"), [("NVIDIA L40S", "L40S"), ("L40S", "NVIDIA L40S")])
+def test_a_claim_for_a_whole_card_is_told_the_spelling_that_is_on_offer(fleet, written, asked):
+    fleet.put_host("h1", host(cards=[card("L40S"), card(written, 0x42, mode="passthrough")]))
+    with pytest.raises(NoFit) as refusal:
+        fleet.claim("vm", vm(gpu=asked))
+    assert f"Did you mean {written!r}?" in refusal.value.hint + refusal.value.detail
+
+
 def test_a_stored_model_keeps_its_geometry_until_it_is_removed(memory, fleet):
     today = built_in_models()["L40S"]
     equal = today.layouts["equal"]

@@ -93,6 +93,7 @@ def test_a_drain_of_one_card_uses_other_hosts_then_its_own_and_leaves_the_other_
     assert fleet.plan(spec).moves == foreseen.moves
     assert carry_out(fleet, spec) == ([("a", "h1", "h2"), ("b", "h1", "h2"), ("c", "h1", "h1")], ["d"])
     assert [seen.claims for seen in fleet.cards(host="h1")] == [["d"], ["c", "e", "f", "g"]]
+    assert fleet.plan(spec).stuck[0].detail.endswith("Nor can it go to another card of h1.")
 
 
 def test_cards_to_drain_must_be_of_one_host(fleet):

@@ -29,7 +29,11 @@ def drain_cards(box: Sandbox, root: str, addresses: list[str]) -> list[Stuck]:
         for uuid in sorted(left(), key=box.size, reverse=True):
             if uuid in left() and not box.pinned_by(uuid):
                 _move_off(box, uuid)
-        return why_stuck(box, left(), box.every_row())
+        stuck = why_stuck(box, left(), box.every_row())
+        for entry in stuck:
+            if entry.code == "no_fit":
+                entry.detail += f" Nor can it go to another card of {entry.host}."
+        return stuck
     return [stuck_as(box, uuid, box.pinned_by(uuid) or "search_limit") for uuid in left()]
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from earmark.core.cards.bound import BoundHost, available_on, claims_on_card
 from earmark.core.cards.geometry import CardState
-from earmark.core.cards.names import did_you_mean_card
+from earmark.core.cards.names import did_you_mean_card, spelling_of
 from earmark.core.cards.states import card_states, devices_on, geometries, states_with
 from earmark.core.index import Floats, HostIndex, Mask, measures
 from earmark.core.model import Claim, Demand, Device, Fleet, Holding, Host
@@ -76,6 +76,13 @@ class _HasDevices(HasEnough):
         models = index.fleet.models
         layouts = (layout for model in models.values() for layout in model.layouts.values())
         known = {profile.name for layout in layouts for profile in layout.profiles} | set(models)
+        # A whole card goes by the name that it was given, which may be another spelling of a model.
+        whole = {
+            card.model for host in index.fleet.hosts() for card in host.cards if card.mode == "passthrough"
+        }
+        if alike := sorted(name for name in whole if spelling_of(name) == spelling_of(self.name)):
+            return "" if self.name in alike else f" Did you mean {alike[0]!r}?"
+        known |= whole
         return "" if self.name in known else did_you_mean_card(self.name, sorted(known))
 
     def distance(self, index: HostIndex) -> Floats:
