@@ -215,8 +215,10 @@ def test_a_domain_with_any_part_of_a_group_has_it_all(two_cards):
     assert host.settle().view.available == {"L4": 1}
 
 
-def test_a_claim_from_before_groups_were_read_keeps_its_neighbour_from_being_offered(two_cards):
-    host = two_cards(groups=(1, 1))
+def test_a_claim_from_before_groups_were_read_keeps_its_neighbour_from_being_offered(new_host):
+    host = new_host()
+    add_card(host, 21, 1)
+    add_card(host, 22, 1)
     host.admin.put_host("h1", host_spec(cards=[{"address": GPU2, "model": "L4", "mode": "passthrough"}]))
     host.claim("early", "L4")
     host.admin.confirm("early")

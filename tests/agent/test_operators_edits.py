@@ -2,9 +2,11 @@
 
 import pytest
 
+from earmark import Conflict, NoFit
 from earmark.core.wire.agents import Report
 from earmark.core.wire.decoding import convert
 from tests.agent.fake_sysfs import A100, T4, Board, Type
+from tests.agent.test_iommu_groups import GPU, GPU2, add_card
 from tests.support.fleets import card
 from tests.support.fleets import host as declared
 
@@ -78,3 +80,44 @@ def test_an_agent_that_finds_every_type_offers_the_late_ones_too(with_card, flee
         Type(at, f"NVIDIA {name}", size.size, size.max) for at, (name, size) in enumerate(names.items(), 1)
     )
     assert room(with_card(Board("0x26b9", tuple(types)), "vendor", vfs=2))["L40S-3B"] == 2
+
+
+def test_nothing_is_granted_in_a_mode_that_was_only_written(with_card):
+    host = with_card(A100, "vendor", nvml=True)
+    write(host, "A100-40GB", mode="mig")
+    with pytest.raises(NoFit, match="out of service"):
+        host.claim("a", "3g.20gb")
+    assert room(host)["A100-20C"] == 2
+
+
+@pytest.fixture
+def one_group(new_host):
+    host = new_host()
+    add_card(host, 21, 1)
+    add_card(host, 22, 1)
+    return host.settle()
+
+
+def test_writing_the_host_without_its_groups_does_not_part_them(one_group):
+    groups = one_group.view.iommu_groups
+    both = [card("L4", bus, mode="passthrough") for bus in (0x21, 0x22)]
+    written = one_group.admin.put_host("h1", declared(cards=both))
+    assert (written.available, written.iommu_groups) == ({"L4": 1}, groups)
+    assert (room(one_group), one_group.view.out_of_service) == ({"L4": 1}, [])
+
+
+def test_a_card_that_goes_with_another_is_cordoned_through_that(one_group):
+    with pytest.raises(Conflict, match=f"goes to the VM that gets {GPU}"):
+        one_group.admin.update_card("h1", GPU2, state="cordoned")
+    one_group.admin.update_card("h1", GPU, state="cordoned")
+    assert one_group.admin.update_card("h1", GPU2, state="cordoned").state == "cordoned"
+
+
+def test_a_fault_of_a_card_that_goes_with_another_takes_that_out(one_group):
+    one_group.run("a", "L4")
+    one_group.sysfs.put(f"devices/pci/{GPU2}/aer_dev_fatal", "TOTAL_ERR_FATAL 1")
+    offered = one_group.settle().admin.get_card("h1", GPU)
+    assert (offered.state, offered.claims) == ("failed", ["a"])
+    assert offered.reason == f"On {GPU2}, which goes with it: Fatal PCIe errors: 1."
+    assert one_group.admin.update_card("h1", GPU, state="up").state == "up"
+    assert one_group.settle().admin.get_card("h1", GPU).state == "up"

@@ -11,6 +11,7 @@ from earmark.core.cards.states import layout_of
 from earmark.core.catalogue import boards, built_in_models
 from earmark.core.model import Card, Fleet, Host, HostRecord, Mode
 from earmark.core.model.cards import NO_STATUS, CardStatus
+from earmark.core.model.iommu import attached_with
 from earmark.core.wire.agents import Report
 from earmark.core.wire.cards import CardPatch
 from earmark.core.wire.geometry import as_sysfs_spells
@@ -20,6 +21,7 @@ from earmark.errors import Conflict, InvalidInput, NotFound
 _NAMED = 5
 _GONE = "The agent no longer finds it."
 _LEFT_OUT = "The host was written without it, and its agent has not reported since."
+_DISPUTED = "It was written otherwise than its agent found it, and the agent has not reported since."
 _LONGEST_FAILURE = 1000
 
 
@@ -33,6 +35,8 @@ def card_at(host: Host, address: str) -> Card:
 
 
 def patch_card(turn: Turn, host: Host, card: Card, patch: CardPatch) -> None:
+    if patch.state == "cordoned":
+        _check_goes_by_itself(host, card)
     status = _as_operator_says(card.status, patch, "reason")
     if patch.state == "up" and status.unavailable == _GONE:
         # Nothing is left to keep it listed for, so the next report forgets it.
@@ -69,6 +73,8 @@ def as_written_over_an_agents(
             status = replace(status, profiles=card.profiles)
         if old is None or card.caps != old.caps:
             status = replace(status, caps=card.caps)
+        if old is not None and _overrules_the_agent(old, card):
+            status = replace(status, unavailable=status.unavailable or _DISPUTED)
         written.append(_with(card, status))
     kept = (card for card in left_out.values() if _has_status_to_lose(card))
     return (*written, *_as_absent(kept, providers, _LEFT_OUT))
@@ -114,7 +120,7 @@ def note_health(turn: Turn, root: str, report: Report) -> None:
             status = replace(status, unavailable=report.unavailable[card.address])
         elif found is not None:
             status = replace(status, unavailable=None if card.address in found else _GONE)
-        faults = {_digest(report.boot_id, fault): fault for fault in report.faults.get(card.address, ())}
+        faults = {_digest(report.boot_id, fault): fault for fault in _faults_of(host, card, report)}
         new = [fault for digest, fault in faults.items() if digest not in status.faults]
         # A card that cannot be read shows none of its faults, which are not new when it shows them again.
         if new or status.unavailable is None:
@@ -129,6 +135,29 @@ def note_health(turn: Turn, root: str, report: Report) -> None:
             status = replace(status, failed=" ".join([status.failed, *later]))
         if status != card.status:
             put_card(fleet, root, _with(card, status))
+
+
+def _faults_of(host: Host, card: Card, report: Report) -> Iterator[str]:
+    """A claim on the card gets the other cards of its IOMMU group too, and so their faults."""
+    yield from report.faults.get(card.address, ())
+    for other in attached_with(host.record.iommu_groups, card.address) if card.profiles != () else ():
+        yield from (f"On {other}, which goes with it: {fault}" for fault in report.faults.get(other, ()))
+
+
+def _check_goes_by_itself(host: Host, card: Card) -> None:
+    group = attached_with(host.record.iommu_groups, card.address)
+    for other in host.cards:
+        if other.address in group and other.profiles != () and other.status.cordoned is None:
+            raise Conflict(
+                f"Card {card.address} of {host.name} goes to the VM that gets {other.address}, as they share "
+                "an IOMMU group. Cordon that card.",
+                code="card_in_group",
+            )
+
+
+def _overrules_the_agent(old: Card, written: Card) -> bool:
+    was_withheld = old.profiles == () and old.status.profiles != ()
+    return written.mode != old.mode or (was_withheld and written.profiles != ())
 
 
 def _has_status_to_lose(card: Card) -> bool:

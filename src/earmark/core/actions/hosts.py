@@ -40,6 +40,7 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
         cards = as_reported(fleet, host, cards, unread or (), uuids)
     elif root in fleet.agents:
         cards = as_written_over_an_agents(host.cards, cards, spec.cards, uuids)
+        groups = groups or host.iommu_groups
     else:
         cards = as_written(host.cards, cards, spec.cards)
     host = replace(host, cards=cards, iommu_groups=groups)
