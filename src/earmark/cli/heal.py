@@ -10,19 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from earmark.cli.common import (
-    DEFAULT_DATABASE,
-    AsJson,
-    CaFile,
-    Db,
-    Exit,
-    TokenFile,
-    Url,
-    Where,
-    err,
-    out,
-    print_json,
-)
+from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, Where, connected, err, out, print_json
 from earmark.cli.printing import say
 from earmark.errors import EarmarkError, InvalidInput
 from earmark.openstack.heal import exits
@@ -64,7 +52,9 @@ class _WithNovasExits(TyperCommand):
 
 
 @app.command(cls=_WithNovasExits, rich_help_panel=_PANEL)
+@connected
 def audit(
+    where: Where,
     delete: Annotated[bool, typer.Option("--delete", help="Free the allocations that nothing uses.")] = False,
     resource_provider: Annotated[
         str | None,
@@ -81,10 +71,6 @@ def audit(
     os_cloud: OsCloud = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
-    db: Db = None,
-    url: Url = None,
-    token_file: TokenFile = None,
-    ca_file: CaFile = None,
 ) -> None:
     """Compare the allocations with what is running, in an OpenStack cloud or (--url, --db) a native fleet.
 
@@ -94,7 +80,7 @@ def audit(
     from earmark.openstack.heal.session import Session
 
     with _ending(exits.AUDIT_FAILED):
-        if not _is_native(db, url, os_cloud):
+        if not _is_native(where, os_cloud):
             session = Session(
                 out, err, print_json if as_json else None, os_cloud, evidence or (), journal, verbose=verbose
             )
@@ -109,7 +95,7 @@ def audit(
                 "In a native fleet the agents give the evidence, and each finding names its repair."
             )
         else:
-            code = _audit_fleet(db, url, token_file, ca_file, as_json)
+            code = _audit_fleet(where, as_json)
     raise typer.Exit(code)
 
 
@@ -202,9 +188,9 @@ def _ending(failure: int) -> Iterator[None]:
         raise typer.Exit(failure) from None
 
 
-def _is_native(db: str | None, url: str | None, os_cloud: str | None) -> bool:
+def _is_native(where: Where, os_cloud: str | None) -> bool:
     """Flags decide, then OpenStack's variables, then Earmark's, then a database in this directory."""
-    if db is not None or url is not None:
+    if where.db is not None or where.url is not None:
         return True
     if os_cloud is not None or any(
         os.environ.get(name) for name in ("OS_CLOUD", "OS_AUTH_URL", "OS_AUTH_TYPE")
@@ -215,12 +201,10 @@ def _is_native(db: str | None, url: str | None, os_cloud: str | None) -> bool:
     )
 
 
-def _audit_fleet(
-    db: str | None, url: str | None, token_file: Path | None, ca_file: str | None, as_json: bool
-) -> int:
+def _audit_fleet(where: Where, as_json: bool) -> int:
     from earmark.openstack.heal.show import show_findings
 
-    with Where(db, url, token_file, ca_file).open() as client:
+    with where.open() as client:
         audit = client.audit()
     if as_json:
         print_json(audit)

@@ -1,6 +1,5 @@
 """`earmark serve`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,12 +10,6 @@ from earmark.cli.common import DEFAULT_DATABASE
 app = typer.Typer()
 
 _DEFAULT_ADDRESS = "127.0.0.1:8778"
-
-
-class AuthChoice(StrEnum):
-    token = "token"
-    keystone = "keystone"
-    noauth2 = "noauth2"
 
 
 @app.command()
@@ -30,7 +23,7 @@ def serve(
         str | None, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", show_default=DEFAULT_DATABASE)
     ] = None,
     auth: Annotated[
-        AuthChoice | None,
+        Literal["token", "keystone", "noauth2"] | None,
         typer.Option(help="How callers are identified: token, unless the configuration says otherwise."),
     ] = None,
     config_file: Annotated[
@@ -89,7 +82,7 @@ def serve(
         database=db if db is not None else in_file.database or DEFAULT_DATABASE,
         listen=listen if listen is not None else in_file.listen or _DEFAULT_ADDRESS,
         native_listen=native_listen or in_file.native_listen,
-        auth=auth.value if auth else conf.auth_strategy or "token",
+        auth=auth or conf.auth_strategy or "token",
         token_file=token_file or in_file.token_file,
         tls_cert=tls_cert or in_file.tls_cert,
         tls_key=tls_key or in_file.tls_key,
