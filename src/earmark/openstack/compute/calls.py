@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from earmark.errors import InvalidInput, NotFound, did_you_mean
-from earmark.openstack.heal.api import CloudCall, checked, read
+from earmark.errors import NotFound, did_you_mean
+from earmark.openstack.heal.api import CloudCall, checked, connect, read
 from earmark.openstack.heal.nova import Nova
 from earmark.openstack.reconcile.cloud import Flavor
 
@@ -32,11 +32,7 @@ class Aggregate(NamedTuple):
 class Compute(Nova):
     @classmethod
     def connect(cls, cloud: str | None) -> "Compute":
-        try:
-            from earmark.openstack.heal.sdk import SdkApi
-        except ModuleNotFoundError as error:
-            raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
-        return cls(SdkApi(cloud))
+        return cls(connect(cloud))
 
     def compute_nodes(self) -> list[Node]:
         """Those of a cell that is down are left out."""

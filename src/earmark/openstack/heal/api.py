@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from earmark.errors import Unavailable
+from earmark.errors import InvalidInput, Unavailable
 
 T = TypeVar("T")
 Service = Literal["compute", "placement", "network", "accelerator", "image", "block_storage"]
@@ -63,6 +63,14 @@ class Api(Protocol):
 
     def roles(self) -> frozenset[str] | None:
         """Those of the token, if the way of logging in shows them."""
+
+
+def connect(cloud: str | None) -> Api:
+    try:
+        from earmark.openstack.heal.sdk import SdkApi
+    except ModuleNotFoundError as error:
+        raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
+    return SdkApi(cloud)
 
 
 def checked(call: CloudCall, reply: Reply) -> Reply:

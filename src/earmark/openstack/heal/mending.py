@@ -155,7 +155,7 @@ def _entangled(verdicts: list[Verdict]) -> Iterator[list[str]]:
         for linked in [each for each in sets if each[1] & needs or each[2] & leaves]:
             sets.remove(linked)
             uuids = linked[0] + uuids
-            leaves = linked[1] | leaves
-            needs = linked[2] | needs
+            leaves |= linked[1]
+            needs |= linked[2]
         sets.append((uuids, leaves, needs))
     return (uuids for uuids, _, _ in sets if len(uuids) > 1)

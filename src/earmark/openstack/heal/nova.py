@@ -133,21 +133,19 @@ class Nova:
         query = {"instance_uuid": server, "source_compute": source}
         call = self._call("/os-migrations", {key: value for key, value in query.items() if value})
         rows = self._every_row(call, "migrations", "uuid")
-        dated = [
-            (
-                (row.get("created_at") or "", row.get("id", 0)),
-                Migration(
-                    row["uuid"],
-                    row["instance_uuid"],
-                    row.get("migration_type") or "migration",
-                    row["status"],
-                    row.get("source_node"),
-                    row.get("dest_node"),
-                ),
+        return [
+            Migration(
+                row["uuid"],
+                row["instance_uuid"],
+                row.get("migration_type") or "migration",
+                row["status"],
+                row.get("source_node"),
+                row.get("dest_node"),
             )
-            for row in rows
+            for row in sorted(
+                rows, key=lambda row: (row.get("created_at") or "", row.get("id", 0)), reverse=True
+            )
         ]
-        return [migration for _, migration in sorted(dated, key=lambda pair: pair[0], reverse=True)]
 
     def nodes(self) -> dict[str, str]:
         """A hypervisor's id is the uuid of its root provider."""

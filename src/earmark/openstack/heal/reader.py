@@ -280,11 +280,8 @@ class Reader:
         return [self.providers[provider.uuid] for provider in providers]
 
     def _root_named(self, node: str | None) -> str | None:
-        return (
-            next((provider.uuid for provider in self.placement.providers({"name": node})), None)
-            if node
-            else None
-        )
+        found = self.placement.providers({"name": node}) if node else []
+        return found[0].uuid if found else None
 
     def _each(self, stage: str, read: Callable[[T], R], items: list[T]) -> Iterator[tuple[T, R | CloudError]]:
         def attempt(item: T) -> R | CloudError:

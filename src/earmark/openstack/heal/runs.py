@@ -123,15 +123,11 @@ def _report(cloud: Cloud) -> Report:
     return Report(len(cloud.servers), list(map(as_found, found.verdicts)), found.general, found.warnings)
 
 
-def _uuid(text: str, what: str) -> str:
-    try:
-        return str(UUID(text))
-    except ValueError:
-        raise InvalidInput(f"{text!r} is not the UUID of a {what}.") from None
-
-
 def _around_server(reader: Reader, instance: str) -> Cloud:
-    uuid = _uuid(instance, "server")
+    try:
+        uuid = str(UUID(instance))
+    except ValueError:
+        raise InvalidInput(f"{instance!r} is not the UUID of a server.") from None
     cloud = reader.look([uuid])
     if uuid not in cloud.servers:
         raise InvalidInput(f"Nova has no server {uuid}.")

@@ -10,9 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
-from earmark.errors import InvalidInput
 from earmark.openstack.heal import journal
-from earmark.openstack.heal.api import Api
+from earmark.openstack.heal.api import connect
 from earmark.openstack.heal.evidence import read_evidence
 from earmark.openstack.heal.reader import Progress, Reader
 from earmark.openstack.heal.runs import Report
@@ -42,7 +41,7 @@ class Session:
         try:
             with _progress(self.err) as progress:
                 reader = Reader(
-                    self._connect(),
+                    connect(self.cloud),
                     evidence,
                     preferred=self.preferred,
                     skip_ports=self.skip_ports,
@@ -54,13 +53,6 @@ class Session:
             if record.used:  # Also after an interrupt, when it is needed most.
                 self.err.print(plain(f"To reverse this run: earmark heal --undo {record.path}"))
         return report.code
-
-    def _connect(self) -> Api:
-        try:
-            from earmark.openstack.heal.sdk import SdkApi
-        except ModuleNotFoundError as error:
-            raise InvalidInput(f'{error}. In a clone, run: pip install ".[openstack]"') from None
-        return SdkApi(self.cloud)
 
     def _print(self, reader: Reader, report: Report, record: journal.Journal) -> None:
         display = Display(report, reader.providers, dry_run=self.dry_run)

@@ -3,37 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
+from earmark.core.findings.finding import Finding
 from earmark.core.model import Allocations, Provider
+from earmark.core.wire.findings import FindingView
 from earmark.openstack.heal.mending import RepairResult
 from earmark.openstack.heal.runs import Report
 from earmark.openstack.reconcile.amounts import amount_in
-from earmark.openstack.reconcile.findings import Write
+from earmark.openstack.reconcile.findings import Repair, Write
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _STYLES = {"repaired": "green", "failed": "red", "doubt": "yellow", "found": "yellow"}
 
-
-class AnyFinding(Protocol):
-    """The reconciler's, or the API's."""
-
-    @property
-    def kind(self) -> str: ...
-    @property
-    def detail(self) -> str: ...
-    @property
-    def host(self) -> str | None: ...
-    @property
-    def claim(self) -> str | None: ...
-    @property
-    def proof(self) -> str: ...
-    @property
-    def repair(self) -> str: ...
+# The reconciler's, or the API's.
+AnyFinding = Finding | FindingView
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -81,7 +69,7 @@ class Display:
 
     def _outcome_data(self, outcome: RepairResult) -> dict[str, Any]:
         verdict = outcome.verdict
-        repair = outcome.verdict.repair
+        repair = verdict.repair or Repair(())
 
         def named(allocations: Allocations) -> Allocations:
             return {self._name(provider): amounts for provider, amounts in allocations.items()}
@@ -98,18 +86,18 @@ class Display:
                     "before": named(w.before.allocations),
                     "after": named(w.after.allocations),
                 }
-                for w in (repair.writes if repair else ())
+                for w in repair.writes
             ],
             "ports": [
                 {"port": rebind.port.uuid, "before": rebind.port.binding, "after": rebind.after}
-                for rebind in (repair.rebinds if repair else ())
+                for rebind in repair.rebinds
             ],
             "kept": named(verdict.kept or {}),
         }
 
     def _tree(self, outcome: RepairResult, verbose: bool) -> Tree:
         verdict = outcome.verdict
-        repair = outcome.verdict.repair
+        repair = verdict.repair or Repair(())
         title = plain(f"{verdict.name} ({verdict.uuid})" if verdict.name else verdict.uuid, "bold")
         title += plain(f" on {verdict.host}: " if verdict.host else ": ")
         tree = Tree(
@@ -117,10 +105,10 @@ class Display:
         )
         found = outcome.status == "found"
         _add_findings(tree, verdict.findings, with_proof=verbose or found, with_repair=found)
-        for write in repair.writes if repair else ():
+        for write in repair.writes:
             whose = "allocation" if write.after.uuid == verdict.uuid else f"allocation of {write.after.uuid}"
             self._add_change(tree.add(plain(f"{whose}, before -> after")), write, verdict.kept or {})
-        for rebind in repair.rebinds if repair else ():
+        for rebind in repair.rebinds:
             bound = rebind.after.values() if isinstance(rebind.after, dict) else filter(None, [rebind.after])
             tree.add(
                 plain(f"port {rebind.port.uuid} -> {', '.join(map(self._name, bound)) or 'no provider'}")

@@ -10,8 +10,9 @@ import httpx
 from msgspec.structs import replace
 
 from earmark.api.connections import Connections
-from earmark.core.model import Claim, Holding, Inventory, Provider
+from earmark.core.model import Claim, Holding, Provider
 from earmark.errors import EarmarkError, Forbidden, InvalidInput, Unauthorized, Unavailable
+from earmark.openstack.placement.inventories import inventory_from
 from earmark.openstack.placement.usages import UNTYPED
 from earmark.openstack.transfer.snapshot import Snapshot
 
@@ -143,10 +144,7 @@ class Service:
             if error.answered == httpx.codes.NOT_FOUND:
                 return None
             raise
-        inventories = {
-            name: Inventory(**{key: fields[key] for key in Inventory.__struct_fields__})
-            for name, fields in got["inventories"].items()
-        }
+        inventories = {name: inventory_from(fields) for name, fields in got["inventories"].items()}
         provider = Provider(
             uuid,
             listed["name"],

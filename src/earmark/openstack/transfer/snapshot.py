@@ -1,5 +1,6 @@
 """All that a Placement service knows, in Earmark's records, and how two such sets differ."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,12 +39,11 @@ class Snapshot:
         """From the parents, as old databases have rows with no root or a wrong one."""
         self.providers = {uuid: replace(p, root=self.lineage(uuid)[-1]) for uuid, p in self.providers.items()}
 
-    def usage(self) -> dict[str, dict[str, int]]:
-        used: dict[str, dict[str, int]] = {}
+    def usage(self) -> Mapping[str, Mapping[str, int]]:
+        used: dict[str, Counter[str]] = {}
         for consumer in self.consumers.values():
             for uuid, amounts in consumer.holding.allocations.items():
-                totals = used.setdefault(uuid, {})
-                totals.update({name: totals.get(name, 0) + amount for name, amount in amounts.items()})
+                used.setdefault(uuid, Counter()).update(amounts)
         return used
 
     def over_capacity(self) -> list[str]:

@@ -64,7 +64,14 @@ def count_providers(database: str) -> int:
 
 def _read_tables(database: str, *, needs_primary: bool) -> _Rows:
     with _connected(database, needs_primary=needs_primary) as connection:
-        return _rows(connection, str(address_of(_without_foreign_options(database))))
+        present = set(inspect(connection).get_table_names())
+        if missing := [table for table in _TABLES if table not in present]:
+            address = address_of(_without_foreign_options(database))
+            raise InvalidInput(
+                f"{address} is not a database of OpenStack Placement: it has no table {missing[0]}."
+            )
+        tables = [*_TABLES, *present & {"consumer_types"}]
+        return {table: connection.execute(text(f"SELECT * FROM {table}")).all() for table in tables}
 
 
 @contextmanager
@@ -86,16 +93,6 @@ def _without_foreign_options(database: str) -> str:
         # Earmark takes no options for SQLite, and would read them as part of the path.
         return database.partition("?")[0]
     return _PLUGIN.sub("", database)
-
-
-def _rows(connection: Connection, address: str) -> _Rows:
-    present = set(inspect(connection).get_table_names())
-    if missing := [table for table in _TABLES if table not in present]:
-        raise InvalidInput(
-            f"{address} is not a database of OpenStack Placement: it has no table {missing[0]}."
-        )
-    tables = [*_TABLES, *present & {"consumer_types"}]
-    return {table: connection.execute(text(f"SELECT * FROM {table}")).all() for table in tables}
 
 
 def _names(rows: Sequence[Row[Any]], column: str = "name") -> dict[int, str]:
