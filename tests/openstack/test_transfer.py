@@ -71,7 +71,7 @@ def test_a_second_import_needs_replace_and_keeps_what_only_earmark_knows(command
         copy.call("POST", "/resource_providers", {"name": "stray", "parent_provider_uuid": GPU})
         status, output = command("import-placement", source, *db)
         assert (status, "--replace" in output) == (4, True)
-        assert command("import-placement", source, *db, "--replace")[0] == 0
+        assert command("import-placement", source, *db, "--replace", "--force")[0] == 0
         assert (client.get_host("compute1").labels, client.get_claim("mine").host) == (
             {"rack": "r1"},
             "native",
@@ -107,6 +107,30 @@ def test_an_import_after_the_switch_loses_nothing_unless_forced(command, source,
     assert copy.everything() == Placement(source).everything()
 
 
+@pytest.mark.parametrize("resized", [False, True])
+def test_an_import_after_the_switch_brings_no_deleted_server_back(command, source, server, resized):
+    assert command("import-placement", source)[0] == 0
+    copy = Placement(server.url)
+    if resized:
+        resize(copy, VM)
+    copy.call("DELETE", f"/allocations/{VM}")
+    live = copy.everything()
+    for flags in (["--replace"], ["--replace", "--dry-run"]):
+        status, output = command("import-placement", source, *flags)
+        assert (status, f"bring back the allocations of {VM}" in output) == (4, True)
+    assert copy.everything() == live
+
+
+def test_an_import_after_the_switch_removes_no_new_provider(command, source, server):
+    assert command("import-placement", source)[0] == 0
+    copy = Placement(server.url)
+    copy.call("PUT", f"/allocations/{VM}", copy.call("GET", f"/allocations/{VM}"))
+    copy.call("POST", "/resource_providers", {"name": "new"})
+    live = copy.everything()
+    status, output = command("import-placement", source, "--replace")
+    assert (status, "undo later changes" in output, copy.everything()) == (4, True, live)
+
+
 def test_before_the_switch_an_import_follows_the_source(command, tmp_path):
     assert command("import-placement", old_database(tmp_path / "a.db"), "--dry-run")[0] == 0
     assert not (tmp_path / "earmark.db").exists()
@@ -118,6 +142,8 @@ def test_before_the_switch_an_import_follows_the_source(command, tmp_path):
     later = old_database(tmp_path / "c.db", "DELETE FROM allocations")
     status, output = command("import-placement", later, "--replace")
     assert (status, "1 removed" in output) == (0, True)
+    status, output = command("import-placement", tmp_path / "a.db", "--replace")
+    assert (status, "1 added" in output) == (0, True)
 
 
 def test_a_second_import_drops_the_names_that_the_source_has_not(command, source, server):

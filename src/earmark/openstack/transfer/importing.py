@@ -14,7 +14,7 @@ from earmark.ledger.store import Store
 from earmark.openstack.actions.consumer_groups import rewritten
 from earmark.openstack.actions.consumers import IMPORTED
 from earmark.openstack.actions.provider_terms import declare
-from earmark.openstack.transfer.import_checks import Changes, check_import
+from earmark.openstack.transfer.import_checks import BY_AN_IMPORT, Changes, check_import
 from earmark.openstack.transfer.snapshot import Snapshot, names_in_use, snapshot_of
 
 
@@ -29,13 +29,15 @@ def import_snapshot(database: str, snapshot: Snapshot, *, replacing: bool, force
     with suppress(KeyError, OSError):
         user = f"local:{getpass.getuser()}"
 
+    store = Store.open(database)
+
     def action(turn: Turn) -> Changes:
-        changes = check_import(turn.fleet, snapshot, replacing=replacing, force=force)
+        changes = check_import(turn.fleet, snapshot, store.archive.history, replacing=replacing, force=force)
         adopt(turn, snapshot, replacing=replacing)
         return changes
 
     async def commit() -> Changes:
-        ledger = Ledger(Store.open(database))
+        ledger = Ledger(store)
         try:
             await ledger.start()
             return await ledger.submit(action, Principal(user, "admin"))
@@ -47,8 +49,11 @@ def import_snapshot(database: str, snapshot: Snapshot, *, replacing: bool, force
 
 def rehearse_import(database: str, snapshot: Snapshot, *, replacing: bool, force: bool) -> Changes:
     """What `import_snapshot` would change or raise. No database is made."""
-    fleet = load_fleet(database) if Store.exists(database) else Fleet()
-    return check_import(fleet, snapshot, replacing=replacing, force=force)
+    if not Store.exists(database):
+        return check_import(Fleet(), snapshot, lambda _: [], replacing=replacing, force=force)
+    with closing(Store.open(database, create=False)) as store:
+        fleet = Fleet.of(store.load()[1])
+        return check_import(fleet, snapshot, store.archive.history, replacing=replacing, force=force)
 
 
 def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
@@ -59,7 +64,7 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
     fleet = turn.fleet
     present = snapshot_of(turn.fleet, "placement")
     for uuid in present.consumers.keys() - snapshot.consumers.keys():
-        turn.note(fleet.claims[uuid], "released", "by an import")
+        turn.note(fleet.claims[uuid], "released", BY_AN_IMPORT)
         fleet.remove(fleet.claims[uuid])
     for uuid in present.providers.keys() - snapshot.providers.keys():
         for record in filter(
