@@ -99,6 +99,15 @@ def test_a_log_file_that_cannot_be_opened_stops_nothing(tmp_path):
         assert "absent/api.log" in server.log
 
 
+def test_invalid_logging_values_draw_warnings_and_stop_nothing(tmp_path):
+    values = {"debug": "true # x", "use_stderr": "maybe", "log_dir": "$state_path", "max_logfile_count": "x"}
+    conf = tmp_path / "placement.conf"
+    lines = "".join(f"{name} = {value}\n" for name, value in values.items())
+    conf.write_text(f"[DEFAULT]\n{lines}")
+    with Server(tmp_path / "own.db", "--config-file", conf) as server:
+        assert set(re.findall(r"Ignoring \[DEFAULT\] (\w+)", server.log)) == set(values)
+
+
 def test_a_mistyped_option_is_not_passed_over(command, conf):
     conf.write_text(conf.read_text().replace("\ndatabase =", "\ndatabse ="))
     status, output = command("serve", "--config-file", conf)

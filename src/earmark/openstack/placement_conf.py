@@ -34,6 +34,7 @@ class PlacementConf:
     """What Earmark takes from the file. `oslo` is for the libraries that read their own sections.
 
     `database` is stock Placement's. `oslo_logs` says that the file sets where or how the log is written.
+    `warnings` are about values that were ignored.
     """
 
     oslo: "cfg.ConfigOpts | None" = None
@@ -45,6 +46,7 @@ class PlacementConf:
     earmark: EarmarkSection = EarmarkSection()
     debug: bool = False
     oslo_logs: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 _OWN_OPTIONS = [field.name for field in dataclasses.fields(EarmarkSection)]
@@ -59,12 +61,17 @@ def read_conf(files: Sequence[Path]) -> PlacementConf:
         return PlacementConf()
     try:
         from oslo_config import cfg
+        from oslo_log import _options as log_options
         from oslo_log import log
         from oslo_policy import opts as policy_options
     except ImportError:
         raise InvalidInput('--config-file needs the `openstack` extra: pip install ".[openstack]"') from None
     conf = cfg.ConfigOpts()
     log.register_options(conf)
+    # Some were registered as flags, and oslo.config ends the process if a flag's value is invalid.
+    logging_options = [option for _, options in log_options.list_opts() for option in options]
+    conf.unregister_opts(logging_options)
+    conf.register_opts(logging_options)
     for group, options in _options().items():
         conf.register_opts(options, group=group)
     for group, options in policy_options.list_opts():
@@ -78,7 +85,7 @@ def read_conf(files: Sequence[Path]) -> PlacementConf:
         try:
             conf([], "placement", default_config_files=list(map(str, copies)), default_config_dirs=[])
             _anchor_policy(conf, [file.absolute().parent for file in reversed(files)])
-            return _summary(conf)
+            return _summary(conf, _reset_invalid(conf, logging_options))
         except cfg.Error as error:
             detail = str(error)
             for path, copy in zip(paths, copies, strict=True):
@@ -113,7 +120,21 @@ def _options() -> dict[str, list[Any]]:
     }
 
 
-def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
+def _reset_invalid(conf: "cfg.ConfigOpts", options: "list[cfg.Opt]") -> tuple[str, ...]:
+    """Give each option whose value is invalid its default, and return a warning for each."""
+    from oslo_config import cfg
+
+    warnings = []
+    for option in options:
+        try:
+            conf[option.dest]
+        except cfg.Error as error:
+            warnings.append(f"Ignoring [DEFAULT] {option.dest}: {error.__context__ or error}")
+            conf.set_override(option.dest, option.default)
+    return tuple(warnings)
+
+
+def _summary(conf: "cfg.ConfigOpts", warnings: tuple[str, ...]) -> PlacementConf:
     # To Placement, -1 candidates means no cap. Here the built-in one then stands.
     settings = {name: value for name, value in conf.placement.items() if value not in (None, "", -1, 0)}
     cors: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in conf.cors.items()}
@@ -129,6 +150,7 @@ def _summary(conf: "cfg.ConfigOpts") -> PlacementConf:
         _earmark_section(conf),
         conf.debug,
         any(conf[name] for name in _LOG_DESTINATIONS) or any(_is_set(conf, name) for name in _LOG_FORMATS),
+        warnings,
     )
 
 

@@ -97,6 +97,8 @@ def serve(options: Options) -> None:
     """Run until SIGINT or SIGTERM."""
     options.check()
     start_logging(options)
+    for warning in options.conf.warnings:
+        _log.warning("%s", warning)
     sys.setswitchinterval(_SWITCH_SECONDS)
     with ExitStack() as stack:
         listeners = [stack.enter_context(_listener(*address)) for address in options.addresses]
