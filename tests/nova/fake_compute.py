@@ -15,7 +15,7 @@ TASK = "OS-EXT-STS:task_state"
 
 
 class FakeCompute:
-    """`outcomes` says how a server's migration goes wrong: with an HTTP status, `error` or `hangs`."""
+    """`outcomes` says how a server's migration goes wrong: an HTTP status, `error`, `hangs` or `breaks`."""
 
     def __init__(self, nova):
         self.nova = nova
@@ -113,6 +113,8 @@ class FakeCompute:
                 row["status"] = "finished"
                 if row["migration_type"] == "live-migration":
                     self._finish(row, "completed")
+                if outcome == "breaks":
+                    server[STATE] = "error"
 
     def _finish(self, row, status):
         self.nova.delete(row["uuid"])

@@ -231,6 +231,21 @@ def test_a_drain_stops_at_the_first_failure_and_is_resumed(cloud, command, how, 
     assert "h1" not in cloud.hosts().values()
 
 
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_a_server_that_arrives_in_error_fails_the_drain(cloud, command, names):
+    for name in names:
+        cloud.boot(name, "h1")
+        cloud.outcomes[name] = "breaks"
+    (migration,) = command("drain h1 --migrate --json", 1)["migrations"]
+    assert (migration["outcome"], "is in error" in migration["detail"]) == ("failed", True)
+
+
+def test_a_paused_server_moves_live_even_in_a_cold_drain(cloud, command):
+    cloud.boot("vm", "h1", state="paused")
+    command("drain h1 --migrate --cold --json")
+    assert list(cloud.writes[-1]) == ["os-migrateLive"]
+
+
 def test_an_interrupt_lets_the_migration_end_and_starts_no_other(cloud, command):
     for name in "ab":
         cloud.boot(name, "h1")

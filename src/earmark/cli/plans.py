@@ -129,7 +129,8 @@ def drain(
             done, left, signal = drain_with_nova(
                 client, hosts, keep or [], os_cloud, cold=cold, timeout=timeout
             )
-        _end_drain(hosts, done, left, signal, as_json)
+        # A server whose migration failed late has left its host all the same.
+        _end_drain(hosts, done, left, signal, as_json, failures=("failed", "unknown"))
     elif command is not None:
         _drain_by_command(where, hosts, command, keep or [], as_json)
     else:
@@ -180,8 +181,9 @@ def _end_drain(
     left: Plan,
     signal: int | None,
     as_json: bool,
+    failures: Sequence[str] = ("unknown",),
 ) -> None:
-    unfinished = bool(left.moves or left.stuck) or any(each.outcome == "unknown" for each in migrations)
+    unfinished = bool(left.moves or left.stuck) or any(each.outcome in failures for each in migrations)
     if as_json:
         print_json({"migrations": migrations, "moves": left.moves, "stuck": left.stuck, "notes": left.notes})
     elif unfinished:
@@ -200,11 +202,6 @@ def _spec(goal: str, hosts: Texts, keep: Texts, most: int) -> dict[str, Any]:
 def _show(where: Where, spec: dict[str, Any], nova: bool, os_cloud: str | None, as_json: bool) -> None:
     with where.open(timeout=_WAIT_SECONDS) as client:
         plan = plan_with_nova(client, spec, os_cloud) if nova or os_cloud else client.plan(spec)
-    if not (nova or os_cloud) and any(move.owner == "placement" for move in plan.moves):
-        plan.notes.append(
-            "The names, flavors, zones and states of Nova's servers are not known, so each keeps to hosts "
-            "with its own host's aggregates and custom traits. Add --nova to ask Nova for them."
-        )
     if as_json:
         print_json(plan)
     else:

@@ -14,7 +14,7 @@ from earmark.core.wire.nova_plans import NovaCloud
 from earmark.core.wire.plans import Plan, PlannedMove
 from earmark.errors import InvalidInput
 from earmark.openstack.compute.calls import Compute, Node
-from earmark.openstack.compute.survey import MIGRATES_LIVE, Survey
+from earmark.openstack.compute.survey import Survey
 from earmark.openstack.heal.api import CloudError
 from earmark.openstack.reconcile.cloud import Migration, Server
 
@@ -109,7 +109,8 @@ class NovaDrain:
             self.say(f"{move.claim} has left {move.source} by itself.")
             return
         server = found.server
-        live = server.state in MIGRATES_LIVE and not self.cold
+        # Nova moves no paused server cold.
+        live = server.state == "paused" or (server.state == "active" and not self.cold)
         earlier = {migration.uuid for migration in self.nova.migrations(server.uuid)}
         self.say(f"{count} {move.claim}: {move.source} -> {move.to}, {'live' if live else 'cold'}")
         try:
@@ -123,14 +124,18 @@ class NovaDrain:
     def _see_through(self, server: Server, source: str, others: set[str], planned: str) -> None:
         try:
             migration = self._wait(server.uuid, others)
+            after = self.nova.server(server.uuid)
         except (CloudError, TimeoutError) as error:
             self._record(server, source, planned, "unknown", f"{error} Drain again to carry on.")
             return
-        if migration is not None and migration.status in _ARRIVED:
+        # Nova may call a live migration completed though its last step failed at the destination.
+        is_broken = after is not None and after.server.state == "error"
+        if migration is not None and migration.status in _ARRIVED and not is_broken:
             self._wait_for_release(migration.uuid)
             self._record(server, source, migration.destination or planned, "moved")
             return
         ending = f"ended as {migration.status}" if migration else "did not begin"
+        ending += ", and the server is in error" if is_broken else ""
         advice = f"`openstack server event list {server.uuid}` and Nova's logs say why."
         self._record(server, source, planned, "failed", f"Nova's migration {ending}. {advice}")
 

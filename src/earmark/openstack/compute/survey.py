@@ -19,8 +19,7 @@ from earmark.openstack.reconcile.cloud import Flavor, Server
 from earmark.openstack.reconcile.findings import Doubt
 from earmark.openstack.reconcile.flavors import flavor_demand
 
-MIGRATES_LIVE = ("active", "paused")
-_MIGRATES = (*MIGRATES_LIVE, "stopped")
+_MIGRATES = ("active", "paused", "stopped")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # Extra specs that Nova judges by facts which neither its API nor Placement shows.
 _UNSEEN = {
