@@ -110,6 +110,28 @@ def test_a_trait_narrows_declared_cards_too(add, fleet):
         2,
         1,
     ]
+    for trait, most in (("CUSTOM_FAST", 1), ("!CUSTOM_FAST", 2)):
+        for more in ({}, {"resources": {"VCPU": 1}}):
+            claim = shape | more | {"traits": [trait]}
+            assert [len(room(fleet, claim, count).room_on) for count in (most, most + 1)] == [most, 0]
+
+
+def room(fleet, claim, count=1):
+    return fleet.plan({"goal": "make-room", "claim": claim, "count": count})
+
+
+@pytest.mark.parametrize("traits", [["CUSTOM_T4"], ["CUSTOM_T4", X86], ["!CUSTOM_A10", X86]])
+def test_room_is_made_on_the_child_that_has_the_trait(nova, add, fleet, traits):
+    add("h1", traits=(X86,))
+    add("h2", traits=(X86,))
+    add("a10", "h1", ("CUSTOM_A10",), VGPU=4)
+    for name in ("h1", "h2"):
+        add(f"{name}-t4", name, ("CUSTOM_T4",), VGPU=2)
+        nova.write(**{f"on-{name}": {uuid_of(name): {"VCPU": 1}, uuid_of(f"{name}-t4"): {"VGPU": 1}}})
+    claim = {"resources": {"VCPU": 1, "VGPU": 2}, "traits": traits}
+    plan = room(fleet, claim)
+    assert (len(plan.moves), [move.source for move in plan.moves]) == (1, plan.room_on)
+    assert [entry.code for entry in room(fleet, claim, 2).stuck] == ["no_fit"]
 
 
 def test_a_host_that_is_supposed_joins_novas(nova, fleet):
@@ -117,6 +139,11 @@ def test_a_host_that_is_supposed_joins_novas(nova, fleet):
     assert fleet.capacity({"shape": {"resources": {"VCPU": 8}}, "add": [added]}).count == 4
 
 
-def test_a_plan_says_that_it_does_not_know_novas_side(nova, command):
+def test_a_plan_says_that_it_does_not_know_novas_side(nova, fleet, command):
     nova.claim("vm", "h1")
+    for keep in ([], [uuid_of("vm")]):
+        (note,) = fleet.plan({"goal": "drain", "hosts": ["h1"], "keep": keep}).notes
+        assert "/v1/nova" in note
+    assert fleet.resilience().notes == [note]
+    assert fleet.plan({"goal": "drain", "hosts": ["h2"]}).notes == []
     assert "--nova" in command("drain h1 --json")["notes"][0]

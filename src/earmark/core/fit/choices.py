@@ -86,10 +86,10 @@ def choices_of(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> list
             choices.append(_named_choice(demand, part, choices[-1].options, choices[-1].uuids))
             continue
         suitable = _for_named(part, providers) if part.name else _for_unnamed(host, part, providers)
-        if not (
-            part.name or part.resources or (host.root in suitable and part.traits.accepts(host.root.traits))
-        ):
-            return None
+        if not (part.name or part.resources):
+            draws_devices = part.devices and host.bound is not None
+            if host.root not in suitable or not (draws_devices or part.traits.accepts(host.root.traits)):
+                return None
         for amounts in [part.resources] if part.name else [(amount,) for amount in part.resources]:
             options = supply.covering(suitable, amounts)
             if not options:
@@ -106,13 +106,16 @@ def choices_of(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> list
 def _bound_devices(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> Iterator[Choice]:
     """Where Nova divides the cards, a device is one unit from a provider that is bound to its profile."""
     bindings = BoundHost(fleet, host).bindings
+    # The unnamed part's traits are those of all its providers, these too.
+    part = next((part for part in demand.parts if not part.name and part.devices and part.traits), Part())
     for profile, count in demand.devices.items():
         keys = [key for key, (_, binding) in bindings.items() if binding.profile == profile]
         resource = keys[0][1] if keys else ""
         amounts = ((resource, 1),)
-        options = supply.covering([fleet.providers[uuid] for uuid, each in keys if each == resource], amounts)
+        offering = (fleet.providers[uuid] for uuid, each in keys if each == resource)
+        options = supply.covering([p for p in offering if not part.traits.bars(p.traits)], amounts)
         uuids = frozenset([provider.uuid for provider in options])
-        yield from [Choice(Part(), amounts, options, uuids, profile)] * count
+        yield from [Choice(part, amounts, options, uuids, profile)] * count
 
 
 def _asks_the_same(part: Part, other: Part) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from earmark.core.model import Demand, Fleet, Host, Provider
+from earmark.core.model import Demand, Filter, Fleet, Host, Provider
 
 
 def apply_child_traits(fleet: Fleet, demand: Demand) -> None:
@@ -20,6 +20,25 @@ def apply_child_traits(fleet: Fleet, demand: Demand) -> None:
         for any_of in demand.traits.required:
             if set(any_of).isdisjoint(host.root.traits):
                 _require_of_children(fleet, host, any_of, asked)
+
+
+def with_child_traits(fleet: Fleet, demand: Demand) -> Demand:
+    """The demand with the traits that some child has asked of the providers that give its classes.
+
+    This is for a plan, whose other claims must still find the fleet as it is.
+    """
+    on_children = {trait for p in fleet.providers.values() if p.parent is not None for trait in p.traits}
+    required = tuple(any_of for any_of in demand.traits.required if not on_children.isdisjoint(any_of))
+    forbidden = tuple(trait for trait in demand.traits.forbidden if trait in on_children)
+    if not (required or forbidden):
+        return demand
+    unnamed, *named = demand.parts
+    of_the_root = tuple(any_of for any_of in demand.traits.required if any_of not in required)
+    return replace(
+        demand,
+        parts=(replace(unnamed, traits=Filter(required, forbidden)), *named),
+        traits=replace(demand.traits, required=of_the_root),
+    )
 
 
 def _classes_asked(host: Host, demand: Demand) -> set[str]:

@@ -5,6 +5,10 @@ from msgspec.structs import replace
 from earmark.core.actions.demands import amounts_of
 from earmark.core.model import Claim, Demand, Filter, Fleet, Holding, Host, Part
 
+NOVA_NOT_ASKED = (
+    "The names, flavors, zones and states of Nova's servers are not known, so each keeps to hosts "
+    "with its own host's aggregates and custom traits. To ask Nova, add --nova or use the routes in /v1/nova."
+)
 _ARCHITECTURE = "HW_ARCH_"
 _CUSTOM = "CUSTOM_"
 _MIGRATION = "MIGRATION"

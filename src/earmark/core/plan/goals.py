@@ -8,6 +8,7 @@ from earmark.core.index.hosts import Mask
 from earmark.core.plan.balance import balance
 from earmark.core.plan.card_drain import drain_cards
 from earmark.core.plan.consolidate import consolidate
+from earmark.core.plan.consumers import NOVA_NOT_ASKED
 from earmark.core.plan.displacing import clear_for
 from earmark.core.plan.evacuation import evacuate, residents_of
 from earmark.core.plan.need_for_room import NeedForRoom
@@ -67,6 +68,9 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
                 )
             )
     result.complete &= not any(entry.code in _LIMITS for entry in result.stuck)
+    stuck = (box.fleet.claim_named(entry.claim) for entry in result.stuck if entry.claim)
+    if any(move.owner == "placement" for move in result.moves) or any(c and not c.native for c in stuck):
+        result.notes = [NOVA_NOT_ASKED]
     return result
 
 

@@ -12,6 +12,7 @@ from earmark.core.model import HOST_SCOPE, domain_of
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.ranked import scores
 from earmark.core.plan import sizes
+from earmark.core.plan.consumers import NOVA_NOT_ASKED
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import stuck_as, why_stuck
 from earmark.core.plan.what_if import lose, suppose
@@ -58,6 +59,7 @@ def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     fails = bool(failures) or any(entry.code != "search_limit" for entry in displaced)
     return Resilience(
         survives=False if fails else True if checked == len(domains) and not displaced else None,
+        notes=[] if all(claim.native for claim in box.fleet.claims.values()) else [NOVA_NOT_ASKED],
         domains=len(domains),
         checked=checked,
         failures=sorted(failures, key=lambda failure: (-failure.count, failure.domain)),

@@ -1,11 +1,13 @@
 """The goal `make-room`."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from earmark.core.actions.claims import requests_of
 from earmark.core.explain import explain
 from earmark.core.index import NO_DEADLINE
 from earmark.core.index.hosts import Mask
+from earmark.core.plan.child_traits import with_child_traits
 from earmark.core.plan.displacing import clear_for
 from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.sandbox import Sandbox, Script
@@ -27,7 +29,11 @@ def make_room(box: Sandbox, spec: ClaimSpec, count: int, within: Mask, most: int
     """The hosts on which there is now room, one for each of `count`. If not for all, nothing is moved."""
     start = box.mark()
     name = box.unused_name("the request")
-    need = NeedForRoom(box, requests_of(box.turn, [(name, spec)], preview=True)[0], within)
+    (request,) = requests_of(box.turn, [(name, spec)], preview=True)
+    if not request.native:
+        demand = with_child_traits(box.fleet, request.demand)
+        request = replace(request, demand=demand, claim=replace(request.claim, demand=demand))
+    need = NeedForRoom(box, request, within)
     hosts = []
     for number in range(count):
         code = None if need.would_fit() else _free_up(need, most - box.moves_since(start))
