@@ -44,7 +44,12 @@ def undecided(monkeypatch):
 def test_a_planted_gang_is_granted(fleet, seed):
     gang = planted(seed)
     assert fleet.apply(gang.fleet).refused == []
-    granted = fleet.claim_all(gang.claims) if seed % 4 else fleet.apply({"claims": gang.claims}).claims
+    # In a file, only claims that a group links are placed together.
+    is_linked = set.intersection(*(set(claim["groups"]) for claim in gang.claims))
+    if is_linked and seed % 4 == 0:
+        granted = fleet.apply({"claims": gang.claims}).claims
+    else:
+        granted = fleet.claim_all(gang.claims)
     assert len(granted) == len(gang.claims)
     assert faults_in(gang, granted) == []
     assert fleet.violations() == []

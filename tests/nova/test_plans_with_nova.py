@@ -186,6 +186,7 @@ def test_native_hosts_beside_novas_do_not_count_for_a_flavor(cloud, command, fle
     fleet.claim("mine", {"resources": {"VCPU": 1}})
     cloud.flavor("plain", {}, vcpus=2)
     assert command("capacity --json --flavor plain")["count"] == 12
+    assert "--nova" in command("capacity --json --vcpu 1")["notes"][0]
     assert command("capacity --json --survive host --nova")["survives"]
 
 

@@ -59,7 +59,8 @@ def broken(fleet, hard):
 def test_every_plan_can_be_carried_out_move_by_move(goal, monkeypatch):
     monkeypatch.setattr("earmark.limits.PLAN_TRIES", 200)
     moved = 0
-    for seed in range(30 * ROUNDS):
+    # In 433, mending a hard rule breaks a soft one that was kept.
+    for seed in {*range(30 * ROUNDS), 433}:
         dice = random.Random(f"{goal} {seed}")
         fleet, names = random_fleet(dice)
         spec = {"goal": goal}

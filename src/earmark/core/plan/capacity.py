@@ -26,6 +26,10 @@ from earmark.core.wire.claims import ClaimSpec
 from earmark.errors import Reason, SearchLimit
 
 _LAYOUT = "The way in which room is divided among providers or cards"
+_NOVA_NOT_ASKED = (
+    "Nova's zones, and which of its computes are down, are not known. "
+    "To ask Nova, add --nova or use the routes in /v1/nova."
+)
 # Signatures tell hosts apart as far as this many claims could. A host that might take more is like no other.
 _ALIKE_UP_TO = 1024
 
@@ -56,6 +60,7 @@ def capacity(box: Sandbox, spec: CapacitySpec) -> Capacity:
         hosts=int(np.count_nonzero(counts)),
         limits=_limits(index, request, counts),
         displaced=displaced,
+        notes=[] if request.native else [_NOVA_NOT_ASKED],
     )
 
 

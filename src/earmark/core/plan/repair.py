@@ -35,15 +35,16 @@ class Repair:
         """Returns the claims that would have to move for the rest to be mended."""
         fleet = self._fleet
         roots = [host.uuid for host in fleet.hosts() if host_violations(fleet, host)]
-        groups = [group for group in fleet.groups.values() if group_violations(fleet, group)]
-        groups.sort(key=lambda group: (not group.hard, group.name))
-        faults: list[tuple[Measure, Callable[[], list[str]], bool]] = [
-            (partial(host_breakage, fleet, root), partial(self._box.residents, root), True) for root in roots
-        ]
-        faults += [(partial(group_breakage, fleet, g), partial(self._members, g), g.hard) for g in groups]
-        # Mending one rule may make the room that an earlier one lacked.
         steps = -1
+        # Mending one rule may make the room that an earlier one lacked, or break a soft one.
         while steps < (steps := len(self._box.steps)):
+            groups = [group for group in fleet.groups.values() if group_violations(fleet, group)]
+            groups.sort(key=lambda group: (not group.hard, group.name))
+            faults: list[tuple[Measure, Callable[[], list[str]], bool]] = [
+                (partial(host_breakage, fleet, root), partial(self._box.residents, root), True)
+                for root in roots
+            ]
+            faults += [(partial(group_breakage, fleet, g), partial(self._members, g), g.hard) for g in groups]
             for group in groups:
                 if policy_of(group).keeps_together and group_breakage(fleet, group):
                     self._gather(group)
