@@ -179,6 +179,7 @@ def test_capacity_for_a_flavor_follows_its_extra_specs_and_the_zones(cloud, comm
     }
     assert {asked: command(f"capacity --json --flavor {asked}")["count"] for asked in questions} == questions
     assert "Did you mean 'plain'" in command("capacity --json --flavor plane", 3)["detail"]
+    assert "--nova" in command("capacity --json --vcpu 1")["notes"][0]
 
 
 def test_native_hosts_beside_novas_do_not_count_for_a_flavor(cloud, command, fleet):
@@ -186,7 +187,6 @@ def test_native_hosts_beside_novas_do_not_count_for_a_flavor(cloud, command, fle
     fleet.claim("mine", {"resources": {"VCPU": 1}})
     cloud.flavor("plain", {}, vcpus=2)
     assert command("capacity --json --flavor plain")["count"] == 12
-    assert "--nova" in command("capacity --json --vcpu 1")["notes"][0]
     assert command("capacity --json --survive host --nova")["survives"]
 
 
