@@ -16,6 +16,11 @@ SLOW_BYTES = 256 * 1024 * 1024
 STALLED_SECONDS = 60
 TREE_DEPTH = 8
 NAME_LENGTH = 200
+PROJECT_DEPTH = 16
+QUOTA_KEYS = 64
+QUOTA_AMOUNT = 10**15
+PROJECTS_OF_HOST = 64
+PRIORITY = 10**9
 # The largest integer that OpenStack Placement stores, so that any fleet can be exported to it.
 AMOUNT = 2**31 - 1
 BATCH_CLAIMS = 1000

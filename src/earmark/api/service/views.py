@@ -47,6 +47,8 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         project=claim.project,
         created_at=claim.created_at,
         expires_at=claim.expires_at,
+        preemptible=claim.preemptible,
+        priority=claim.priority,
     )
 
 

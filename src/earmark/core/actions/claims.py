@@ -68,7 +68,7 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
     demand = demand_of(spec)
     groups = tuple(dict.fromkeys(spec.groups))
     partitions = tuple(sorted(spec.partitions.items()))
-    asked = (
+    asked: tuple[object, ...] = (
         demand,
         sorted(groups),
         partitions,
@@ -79,6 +79,9 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         spec.project,
         spec.user,
     )
+    # Later fields are added only when set, so that a claim of an earlier release keeps its fingerprint.
+    if spec.preemptible or spec.priority:
+        asked += ({"preemptible": spec.preemptible, "priority": spec.priority},)
     fingerprint = shared_text(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
     if (existing := fleet.claim_named(name)) is not None:
         if existing.fingerprint != fingerprint:
@@ -108,6 +111,8 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         override=override,
         project=spec.project,
         user=spec.user,
+        preemptible=spec.preemptible,
+        priority=spec.priority,
         created_at=turn.now,
         updated_at=turn.now,
         fingerprint=fingerprint,

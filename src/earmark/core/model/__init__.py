@@ -35,6 +35,7 @@ from earmark.core.model.host import Host
 from earmark.core.model.host_records import Agent, HostRecord, HostState, Remnant
 from earmark.core.model.kinds import KINDS
 from earmark.core.model.memberships import Membership, Suggestion
+from earmark.core.model.projects import Project
 from earmark.core.model.providers import SHARING_TRAIT, Inventory, Provider, Term
 from earmark.core.model.record import Record, Value
 from earmark.core.model.tables import Change
@@ -81,6 +82,7 @@ __all__ = [
     "Policy",
     "Principal",
     "Profile",
+    "Project",
     "Provider",
     "Record",
     "Remnant",

@@ -66,6 +66,7 @@ class Claim(Record, frozen=True):
     `partitions` gives its set in each partition group. `fingerprint` identifies the request that made it.
     `stands_for` is the claim that groups take it for: Nova holds a migration's source under another uuid.
     `left` lists roots where it still has allocations but no longer lives, as after Nova's evacuation.
+    A `preemptible` claim may borrow what is guaranteed to other projects. All others are firm.
     """
 
     kind: ClassVar[str] = "claim"
@@ -89,6 +90,8 @@ class Claim(Record, frozen=True):
     fingerprint: str = ""
     stands_for: str | None = None
     left: tuple[str, ...] = ()
+    preemptible: bool = False
+    priority: int = 0
 
     @property
     def key(self) -> str:

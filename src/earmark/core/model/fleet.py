@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from earmark.core.model.access import Token
 from earmark.core.model.cards import BoundCards, CardModel, Device
@@ -15,6 +15,7 @@ from earmark.core.model.host import Host
 from earmark.core.model.host_records import Agent, HostRecord
 from earmark.core.model.memberships import Membership, Suggestion
 from earmark.core.model.names import Names
+from earmark.core.model.projects import Project
 from earmark.core.model.providers import Provider, Term
 from earmark.core.model.record import Record
 from earmark.core.model.tables import Tables
@@ -23,6 +24,23 @@ from earmark.core.model.tables import Tables
 Index = dict[str, dict[str, None]]
 _NOTHING: Mapping[str, Any] = {}
 _STALE_EXPIRIES = 256
+_COPIED_INDEXES = (
+    "trees",
+    "holders",
+    "members",
+    "enrolled",
+    "project_claims",
+    "subprojects",
+    "dedicated",
+    "moves",
+    "used",
+    "devices",
+)
+
+
+class Follower(Protocol):
+    def changed(self, kind: str, old: Any, new: Any) -> None:
+        """Hear of a write or an undo. The other records may be in mid-change."""
 
 
 class Fleet(Tables):
@@ -42,15 +60,19 @@ class Fleet(Tables):
         self.suggestions = self.table(Suggestion)
         self.terms = self.table(Term)
         self.tokens = self.table(Token)
+        self.projects = self.table(Project)
 
         self.provider_names = Names()
         self.claim_names = Names()
+        self.project_names = Names()
         self.trees: Index = {}  # root -> its providers, itself included
         self.sharers: dict[str, None] = {}  # the sharing providers
         self.holders: Index = {}  # provider -> claims that draw on it, or name it as their host
         self.members: Index = {}  # group -> claims
         self.enrolled: Index = {}  # group -> Nova instances, placed or not
-        self.projects: Index = {}  # project -> claims
+        self.project_claims: Index = {}  # project -> its own claims
+        self.subprojects: Index = {}  # project -> its children
+        self.dedicated: Index = {}  # project -> the roots that are kept for it
         self.moves: Index = {}  # move id -> claims
         self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
         self.devices: dict[str, dict[str, tuple[Device, ...]]] = {}  # root -> card -> what claims hold
@@ -58,6 +80,8 @@ class Fleet(Tables):
 
         # Roots whose usage changed, or (True) their records. The search's host index takes and clears them.
         self.touched: dict[str, bool] = {}
+        # The use of quotas, once anyone has asked for it.
+        self.follower: Follower | None = None
         self._hosts: dict[str, Host] = {}
         self._censuses: dict[str, Census] = {}
 
@@ -134,10 +158,11 @@ class Fleet(Tables):
         twin = Fleet()
         for kind, table in self._tables.items():
             twin._tables[kind].update(table)
-        for name in ("trees", "holders", "members", "enrolled", "projects", "moves", "used", "devices"):
+        for name in _COPIED_INDEXES:
             setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
         twin.provider_names.uuids = self.provider_names.uuids.copy()
         twin.claim_names.uuids = self.claim_names.uuids.copy()
+        twin.project_names.uuids = self.project_names.uuids.copy()
         twin.sharers = self.sharers.copy()
         twin.expiries = self.expiries.copy()
         return twin
@@ -146,6 +171,8 @@ class Fleet(Tables):
         reindex = _REINDEX.get(kind)
         if reindex is not None:
             reindex(self, old, new)
+        if self.follower is not None:
+            self.follower.changed(kind, old, new)
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         if old is not None:
@@ -191,7 +218,7 @@ class Fleet(Tables):
         for group in claim.groups:
             link(self.members, group, uuid)
         if claim.project is not None:
-            link(self.projects, claim.project, uuid)
+            link(self.project_claims, claim.project, uuid)
         if claim.move is not None:
             link(self.moves, claim.move.id, uuid)
 
@@ -230,6 +257,20 @@ class Fleet(Tables):
         if host is not None:
             self._forget_host(host.uuid)
             self._forget_censuses(self.providers.get(host.uuid))
+        for record, link in ((old, _unlink), (new, _link)):
+            if record is not None:
+                for project in record.projects:
+                    link(self.dedicated, project, record.uuid)
+
+    def _project_changed(self, old: Project | None, new: Project | None) -> None:
+        if old is not None:
+            self.project_names.discard(old.name, old.name)
+            if old.parent is not None:
+                _unlink(self.subprojects, old.parent, old.name)
+        if new is not None:
+            self.project_names.add(new.name, new.name)
+            if new.parent is not None:
+                _link(self.subprojects, new.parent, new.name)
 
     def _agent_changed(self, old: Agent | None, new: Agent | None) -> None:
         for agent in filter(None, (old, new)):
@@ -278,6 +319,7 @@ _REINDEX: dict[str, Callable[[Fleet, Any, Any], None]] = {
     Group.kind: Fleet._group_changed,
     Membership.kind: Fleet._membership_changed,
     CardModel.kind: Fleet._model_changed,
+    Project.kind: Fleet._project_changed,
 }
 
 

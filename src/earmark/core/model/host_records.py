@@ -16,6 +16,7 @@ class HostRecord(Record, frozen=True):
 
     A root with no such record, or with one that is not `native`, belongs to the Placement API.
     Each of `iommu_groups` lists PCI functions that go to a VM together, of which at most one is offered.
+    A host with `projects` is kept for them, and for those below them.
     """
 
     kind: ClassVar[str] = "host"
@@ -26,6 +27,7 @@ class HostRecord(Record, frozen=True):
     labels: dict[str, str] = {}
     cards: tuple[Card, ...] = ()
     iommu_groups: tuple[tuple[str, ...], ...] = ()
+    projects: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

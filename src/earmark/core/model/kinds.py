@@ -7,6 +7,7 @@ from earmark.core.model.evidence import Evidence
 from earmark.core.model.groups import Group
 from earmark.core.model.host_records import Agent, HostRecord
 from earmark.core.model.memberships import Membership, Suggestion
+from earmark.core.model.projects import Project
 from earmark.core.model.providers import Provider, Term
 from earmark.core.model.record import Record
 
@@ -19,6 +20,7 @@ _RECORDS: tuple[type[Record], ...] = (
     Group,
     HostRecord,
     Membership,
+    Project,
     Provider,
     Suggestion,
     Term,

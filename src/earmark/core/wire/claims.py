@@ -24,6 +24,7 @@ from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS, READERS_OR_HO
 Ranking = Literal["pack", "spread", "best-fit"]
 Devices = Annotated[list[DeviceSpec], Meta(max_length=limits.DEVICES_IN_CLAIM)]
 GroupNames = Annotated[list[Name], Meta(max_length=limits.GROUPS_IN_CLAIM)]
+Priority = Annotated[int, Meta(ge=-limits.PRIORITY, le=limits.PRIORITY)]
 Aggregates = Annotated[list[UuidTest], Meta(max_length=256)]
 
 
@@ -76,6 +77,8 @@ class ClaimSpec(ShapeSpec, kw_only=True):
     override: OverrideSpec | None = None
     project: Name | None = None
     user: Name | None = None
+    preemptible: bool = False
+    priority: Priority = 0
 
 
 class NamedClaimSpec(ClaimSpec, kw_only=True):
@@ -150,6 +153,8 @@ class ClaimView(View, kw_only=True):
     project: str | None
     created_at: float
     expires_at: float | None
+    preemptible: bool = False
+    priority: int = 0
 
 
 class ClaimList(View, kw_only=True):

@@ -33,7 +33,7 @@ def provider_usages(turn: Turn, call: PlacementCall) -> Response:
 def project_usages(turn: Turn, call: PlacementCall) -> Step:
     fleet = turn.fleet
     given = Query(call.query_string, _query(call.version)).last
-    claims = [fleet.claims[uuid] for uuid in fleet.projects.get(given["project_id"], ())]
+    claims = [fleet.claims[uuid] for uuid in fleet.project_claims.get(given["project_id"], ())]
     wanted = given.get("consumer_type") if call.version >= versions.CONSUMER_TYPES else _EVERY_TYPE
 
     def add_up(start: int, earlier: dict[str, Counter[str]], turn: Turn, call: PlacementCall) -> Step:

@@ -1,0 +1,173 @@
+"""The tallies of a fleet, which follow its records."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from earmark.core.model import BoundCards, CardModel, Claim, Demand, Fleet, HostRecord, Project, Provider
+from earmark.core.quota.amounts import UNIT, Amount, ByKey, add_to, claim_amounts, largest
+from earmark.core.quota.supply import Supply
+from earmark.core.quota.tallies import Charge, Overrun, Tallies, Tally
+
+_BETWEEN_PAUSES = 64
+
+
+def usage_of(fleet: Fleet, pause: Callable[[], None] | None = None) -> "Usage":
+    """The fleet's usage as it stands. Ask again after each write.
+
+    The first call counts every claim, so a fleet that declares no project is not asked. `pause` is called
+    now and then, and may raise: what has been counted by then is kept.
+    """
+    usage = fleet.follower
+    if not isinstance(usage, Usage):
+        usage = fleet.follower = Usage(fleet)
+    if usage.is_behind:
+        usage.catch_up(pause)
+    return usage
+
+
+class Usage:
+    """Writes only leave a note here, as records come from the log in any order. Reading does the work."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.is_behind = True
+        self.tallies = Tallies()
+        self.supply = Supply()
+        self._fleet = fleet
+        self._counted: dict[str, Charge] = {}
+        # Nova holds the source of a migration under another uuid, and the two count as one.
+        self._stand_ins: dict[str, dict[str, None]] = {}
+        self._stale_projects = dict.fromkeys(fleet.projects)
+        self._stale_hosts = dict.fromkeys(fleet.trees)
+        self._stale_claims = dict.fromkeys(fleet.claims)
+
+    def of(self, project: str | None) -> Tally:
+        """A project's quota and use. None gives the whole fleet's use."""
+        return self.tallies.of(project)
+
+    @property
+    def capacity(self) -> ByKey:
+        return self.supply.capacity
+
+    def charge_of(self, claim: Claim) -> Charge:
+        return Charge(claim.project, not claim.preemptible, claim_amounts(self._fleet, claim))
+
+    def least_amounts(self, demand: Demand) -> ByKey:
+        """What a demand counts for at the least, wherever it lands. One profile may be on several models."""
+        amounts: dict[str, Amount] = {name: amount * UNIT for name, amount in demand.resources.items()}
+        for profile, count in demand.devices.items():
+            if shares := self.supply.offers.get(profile):
+                least = min(share.amount for share in shares)
+                keys = [key for key in next(iter(shares)).keys if all(key in share.keys for share in shares)]
+                add_to(amounts, dict.fromkeys(keys, least), count)
+        return amounts
+
+    def overrun(self, added: Sequence[Charge], removed: Sequence[Charge] = ()) -> Overrun | None:
+        """Why quotas forbid this change, if they do."""
+        return self.tallies.overrun(added, removed, self.supply.capacity)
+
+    def claims_counted_as(self, member: str) -> list[Claim]:
+        """A claim, and any that stand for it."""
+        claims = map(self._fleet.claims.get, (member, *self._stand_ins.get(member, ())))
+        return [claim for claim in claims if claim is not None and claim.member == member]
+
+    def joint_charge(self, claims: Sequence[Claim]) -> Charge:
+        """Of claims that count as one."""
+        charge = self.charge_of(claims[0])
+        if len(claims) == 1:
+            return charge
+        return charge._replace(amounts=largest(claim_amounts(self._fleet, claim) for claim in claims))
+
+    def changed(self, kind: str, old: Any, new: Any) -> None:
+        if kind == Claim.kind:
+            self._claim_changed(old, new)
+        elif kind == Project.kind and (old or new):
+            self._stale_projects[(old or new).name] = None
+        elif roots := self._hosts_changed(kind, old, new):
+            self._stale_hosts.update(dict.fromkeys(roots))
+        else:
+            return
+        self.is_behind = True
+
+    def catch_up(self, pause: Callable[[], None] | None) -> None:
+        if self._stale_projects:
+            self.tallies.declare({name: self._fleet.projects.get(name) for name in self._stale_projects})
+            self._stale_projects = {}
+        if self._stale_hosts:
+            _work_off(self._stale_hosts, self._recount_host, pause)
+        _work_off(self._stale_claims, self._recount_claim, pause)
+        self.is_behind = False
+
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        for claim in (old, new):
+            if claim is None:
+                continue
+            self._stale_claims[claim.uuid] = None
+            if claim.stands_for is not None:
+                self._stale_claims[claim.stands_for] = None
+            if self.supply.impaired:
+                roots = {*claim.hosts, *self._roots_of(claim.charges)}
+                self._stale_hosts.update(dict.fromkeys(roots & self.supply.impaired))
+
+    def _roots_of(self, providers: Iterable[str]) -> list[str]:
+        known = self._fleet.providers
+        return [known[uuid].root for uuid in providers if uuid in known]
+
+    def _hosts_changed(self, kind: str, old: Any, new: Any) -> list[str]:
+        """The roots whose capacity, or the share of whose devices, this change may alter."""
+        records = [record for record in (old, new) if record is not None]
+        if kind == Provider.kind:
+            is_same = (
+                old and new and (old.inventories, old.root, old.name) == (new.inventories, new.root, new.name)
+            )
+            return [] if is_same else [provider.root for provider in records]
+        if kind == HostRecord.kind:
+            return [record.uuid for record in records]
+        if kind == BoundCards.kind:
+            uuids = self._fleet.provider_names.uuids
+            return self._roots_of(uuids.get(record.host, "") for record in records)
+        if kind == CardModel.kind and old is not None and old != new:
+            return list(self._fleet.trees)
+        return []
+
+    def _recount_host(self, root: str) -> None:
+        self.supply.recount(self._fleet, root)
+        if self._counted:
+            self._stale_claims.update({claim.uuid: None for claim in self._fleet.claims_on(root)})
+
+    def _recount_claim(self, uuid: str) -> None:
+        claim = self._fleet.claims.get(uuid)
+        if claim is not None and claim.stands_for is not None:
+            self._stand_ins.setdefault(claim.stands_for, {})[uuid] = None
+            self._stale_claims[claim.stands_for] = None
+            claim = None
+        if uuid in self._stand_ins:
+            claims = self.claims_counted_as(uuid)
+            self._stand_ins[uuid] = {each.uuid: None for each in claims if each.stands_for}
+            if not self._stand_ins[uuid]:
+                del self._stand_ins[uuid]
+            self._count(uuid, self.joint_charge(claims) if claims else None)
+        else:
+            self._count(uuid, None if claim is None else self.charge_of(claim))
+
+    def _count(self, uuid: str, new: Charge | None) -> None:
+        old = self._counted.pop(uuid, None)
+        if new is not None:
+            self._counted[uuid] = new
+        if old == new:
+            return
+        projects = self._fleet.projects
+        if old is not None:
+            self.tallies.count(old, -1, is_declared=old.project in projects)
+        if new is not None:
+            self.tallies.count(new, 1, is_declared=new.project in projects)
+
+
+def _work_off(
+    stale: dict[str, None], recount: Callable[[str], None], pause: Callable[[], None] | None
+) -> None:
+    done = 0
+    while stale:
+        recount(stale.popitem()[0])
+        done += 1
+        if pause is not None and not done % _BETWEEN_PAUSES:
+            pause()
