@@ -103,15 +103,15 @@ def run_load(
     seconds: float,
     rounds: float = math.inf,
 ) -> Load:
-    """Each client repeats `work(connection, serial)` until the time is up, or about `rounds` are done.
+    """Each client repeats `work(connection, serial)` until the time is up, or `rounds` are done.
 
     No serial is used twice.
     """
-    load = Load()
+    load, begun = Load(), itertools.count()
 
     async def client(url: str, deadline: float) -> None:
         connection = Connection(url, headers)
-        while (started := time.perf_counter()) < deadline and len(load.latencies) < rounds:
+        while (started := time.perf_counter()) < deadline and next(begun) < rounds:
             outcome = await work(connection, next(_serials))
             load.outcomes[outcome] += 1
             load.latencies.append(time.perf_counter() - started)

@@ -241,7 +241,7 @@ def test_hosts_in_one_state_are_solved_once(fleet, memory, monkeypatch):
     add_hosts(fleet, 300, gpu_host(2))
     solved, solve = [], Pack._scores
     monkeypatch.setattr(Pack, "_scores", lambda *given: solved.append(len(given[2])) or solve(*given))
-    fleet.claim("first", share(500))
+    ranks(memory.index, ClaimRequest(Claim("", Holding(None, {})), Demand((Part("", ((SHARE, 500),)),))))
     assert solved == [1]
 
 

@@ -217,6 +217,9 @@ class HostIndex:
             vector.at = vector.changes.clock
         return vector.values
 
+    def keeps(self, key: Hashable) -> bool:
+        return key in self._vectors
+
     def companion(self, kind: Callable[["HostIndex"], T]) -> T:
         """The one instance of `kind` for this index, for what must last as long as the index does.
 

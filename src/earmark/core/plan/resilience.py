@@ -10,7 +10,7 @@ from earmark.core.fit.tree import fits
 from earmark.core.index import OutOfTime
 from earmark.core.model import HOST_SCOPE, domain_of
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place.ranked import scores
+from earmark.core.place.ranked import passing
 from earmark.core.plan import sizes
 from earmark.core.plan.consumers import NOVA_NOT_ASKED
 from earmark.core.plan.sandbox import Sandbox
@@ -121,7 +121,7 @@ class _Witnesses:
 
     def _fitting(self, request: ClaimRequest, scope: str) -> Iterator[str]:
         index = self._box.index
-        for row in np.flatnonzero(scores(index, request, conditions_of(index.fleet, request)) < np.inf):
+        for row in np.flatnonzero(passing(index, request, conditions_of(index.fleet, request))):
             host = index.host(int(row))
             with suppress(SearchLimit):
                 domain = domain_of(host, scope)

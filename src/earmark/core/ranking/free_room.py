@@ -11,15 +11,17 @@ import numpy as np
 
 from earmark.core.cards.geometry import CardState, Geometry
 from earmark.core.cards.states import card_states
-from earmark.core.index.hosts import Floats, HostIndex, Rows
+from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import Demand, Host
 
 CPU_CLASSES = ("VCPU", "PCPU")
 MEMORY_CLASS = "MEMORY_MB"
 # Any other class on a child provider is taken for a share of a device, such as a GPU or a NIC.
 NOT_SHARES = frozenset({*CPU_CLASSES, MEMORY_CLASS, "DISK_GB"})
-# The columns of `FreeRoom.table`. UNUSED is 1 where no CPU or memory is taken.
-CPU, MEMORY, CARDS, UNUSED = range(4)
+# The columns of `FreeRoom.table`. CARDS is the serial of a HostCards, and UNUSED is 1 where no CPU or memory
+# is taken.
+CPU, MEMORY, CARDS, FREE_CARDS, UNUSED = range(5)
+_COLUMNS = 5
 
 _CACHED = 1 << 15
 
@@ -124,7 +126,10 @@ class FreeRoom:
     def __init__(self, index: HostIndex) -> None:
         self._index = index
         self._at = 0
-        self.table: Floats = np.zeros((0, 4))
+        self.table: Floats = np.zeros((0, _COLUMNS))
+        # The same as two of its columns, in a form that is quick to read whole.
+        self.is_used: Mask = np.zeros(0, bool)
+        self.has_no_free_card: Mask = np.zeros(0, bool)
         self.cards_by_row: list[HostCards] = []
         self.largest = Largest(1, 1, 1)
         self._sizes: dict[int, _Size] = {}
@@ -135,7 +140,9 @@ class FreeRoom:
         if self._at == index.clock:
             return
         if more := len(index) - len(self.cards_by_row):
-            self.table = np.concatenate([self.table, np.zeros((more, 4))])
+            self.table = np.concatenate([self.table, np.zeros((more, _COLUMNS))])
+            self.is_used = np.concatenate([self.is_used, np.zeros(more, bool)])
+            self.has_no_free_card = np.concatenate([self.has_no_free_card, np.zeros(more, bool)])
             self.cards_by_row += [_NO_CARDS] * more
         for row in index.changed_since(self._at):
             size = (1, 1, 1) if index.roots[row] is None else self._count(row, index.host(row))
@@ -147,6 +154,8 @@ class FreeRoom:
         twin = copy(self)
         twin._index = index
         twin.table = self.table.copy()
+        twin.is_used = self.is_used.copy()
+        twin.has_no_free_card = self.has_no_free_card.copy()
         twin.cards_by_row = self.cards_by_row.copy()
         twin._sizes = self._sizes.copy()
         twin._hosts_of_size = self._hosts_of_size.copy()
@@ -188,7 +197,10 @@ class FreeRoom:
                     states.append(_pool_state(resource, capacity, free))
         states.sort(key=_by_free)
         cards = self.cards_by_row[row] = _shared_cards(tuple(states)) if states else _NO_CARDS
-        self.table[row] = cpu, memory, cards.serial, cpu == all_cpu and memory == all_memory
+        is_unused = cpu == all_cpu and memory == all_memory
+        self.table[row] = cpu, memory, cards.serial, cards.free, is_unused
+        self.is_used[row] = not is_unused or cards.whole < len(states)
+        self.has_no_free_card[row] = not cards.free
         return all_cpu, all_memory, len(states)
 
 

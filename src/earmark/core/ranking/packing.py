@@ -1,15 +1,16 @@
 """The default policy: place a request where it spoils the least for those to come."""
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from earmark.core.cards.states import card_states
 from earmark.core.fit.devices import Slice
 from earmark.core.fit.tree import Fit
-from earmark.core.index.hosts import Floats, HostIndex, Rows
+from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import Demand, Host
 from earmark.core.ranking.forecast import SAMPLES, Forecast
 from earmark.core.ranking.free_room import (
@@ -28,7 +29,8 @@ from earmark.core.ranking.free_room import (
 )
 from earmark.core.ranking.memo import Bounded, Memo
 from earmark.core.ranking.mix import Mix
-from earmark.core.ranking.simple import BestFit, once_each
+from earmark.core.ranking.shortlist import shortlist
+from earmark.core.ranking.simple import BestFit
 from earmark.errors import SearchLimit
 
 # A host in an earlier tier always comes first. The last is for those whose cards seem to have no room.
@@ -45,6 +47,10 @@ _ENDLESS = 1e18
 _ROUNDING = 1e-6
 _EARLIER_CLAIMS = 1024
 _FITS_COMPARED = 32
+# To score more hosts than this at once, as each new mix asks, would keep other callers waiting.
+_MOST_HOSTS_SCORED = 16_384
+# With fewer rows than this, finding those that are alike costs more than it saves.
+_MANY_ROWS = 160
 
 
 # All that a host's cards add to its score, for one list of pieces. The needs of its sample follow.
@@ -70,14 +76,21 @@ class Pack(BestFit):
         return self._version
 
     def observe(self, demand: Demand, ahead: int = 0) -> None:
+        super().observe(demand, ahead)
         self._mix.observe(shape_of(demand), len(self.index.rows), len(self.index.fleet.claims) + ahead)
+
+    def keeps_scores_for(self, demand: Demand) -> bool:
+        return super().keeps_scores_for(demand) and len(self.index) <= _MOST_HOSTS_SCORED
+
+    def shortlist(self, demand: Demand, hosts: Mask) -> Rows:
+        return shortlist(self.room, shape_of(demand), hosts, len(self.index.fleet.claims))
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         if not len(rows):
             return np.zeros(0)
         shape = shape_of(demand)
-        table = self.room.table[rows]
-        return once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
+        table = self.room.table.take(rows, axis=0)
+        return _once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
 
     def score(self, demand: Demand, row: int) -> float:
         """In a run of like requests one host changes at a time, through the states that the last one did."""
@@ -102,28 +115,36 @@ class Pack(BestFit):
             self._alone.clear()
 
     def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
-        known = self._terms
-        cards_at = self.room.cards_at
-        pieces = shape.pieces
-        terms = once_each(table[:, CARDS, None], lambda at: [known[b, pieces] for b in cards_at(rows[at])])
-        has_no_cards, fit_weight, extra, tier = terms.T[_HAS_NO_CARDS:_NEEDS]
-        needs = terms[:, _NEEDS:].reshape(-1, 3, SAMPLES)
+        columns = table.T
+        terms = self._terms_at(shape.pieces, rows, columns[CARDS]).T
+        has_no_cards, fit_weight, extra, tier = terms[_HAS_NO_CARDS:_NEEDS]
+        by_cpu, by_memory, size = terms[_NEEDS:].reshape(3, SAMPLES, 1, -1)
         largest = self.room.largest
 
-        # The axes are the host, before or after, and the request that stands for the mix. A request can ask
-        # for more than is left, as another provider may lend it.
-        left = np.maximum(table[:, None, : MEMORY + 1] - [[0, 0], [shape.cpu, shape.memory]], _ROUNDING)
-        fed = np.minimum(left[..., :1] * needs[:, :1], left[..., 1:] * needs[:, 1:2])
+        # A request can ask for more than is left, as another provider may lend it.
+        asked = np.array([0, shape.cpu, 0, shape.memory], np.float64).reshape(2, 2, 1)
+        cpu_left, memory_left = np.maximum(columns[: MEMORY + 1, None] - asked, _ROUNDING, order="C")
+        # The axes are the request that stands for the mix, before or after, and the host.
+        fed = np.minimum(cpu_left * by_cpu, memory_left * by_memory)
         # Less than one request needs is worth less than its share, as only a smaller one can use it.
-        fed *= np.minimum(fed, 1)
-        usable = np.minimum(fed * needs[:, 2:], terms[:, : _AFTER + 1, None]).sum(axis=2)
-        loss = (usable[:, 0] - usable[:, 1]) / (np.maximum(has_no_cards * shape.cpu, 1) * SAMPLES)
+        fed *= np.minimum(fed, 1.0)
+        fed *= size
+        before, after = np.add.reduce(np.minimum(fed, terms[: _AFTER + 1], out=fed))
+        loss = (before - after) / (np.maximum(has_no_cards * shape.cpu, 1.0) * SAMPLES)
 
-        cpu = table[:, CPU] / largest.cpu
-        cost = loss + extra + (cpu + table[:, MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
-        tier = tier + has_no_cards * table[:, UNUSED] * (cpu == 1) * _LARGEST_UNUSED
-        scores: Floats = (tier + 0.5 + cost / (2 + 2 * np.abs(cost))) / _TIERS
+        cpu = columns[CPU] / largest.cpu
+        cost = loss + extra + (cpu + columns[MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
+        tier = tier + 0.5 + (cpu == 1.0) * columns[UNUSED] * (has_no_cards * _LARGEST_UNUSED)
+        scores: Floats = (tier + cost / (2.0 + 2.0 * np.abs(cost))) / _TIERS
         return scores
+
+    def _terms_at(self, pieces: tuple[Piece, ...], rows: Rows, serials: Floats) -> Floats:
+        """A line for each row, or one line for all where their cards are alike."""
+        known = self._terms
+        room = self.room
+        if not np.count_nonzero(serials != serials[0]):
+            return known[room.cards_by_row[rows[0]], pieces][None]
+        return _once_each(serials[:, None], lambda at: [known[c, pieces] for c in room.cards_at(rows[at])])
 
     def _work_out_terms(self, key: tuple[HostCards, tuple[Piece, ...]]) -> Floats:
         cards = key[0]
@@ -177,3 +198,15 @@ class Pack(BestFit):
                     left = fleet.free(provider, resource)
                     loss += worth[PoolState(pool, left)] - worth[PoolState(pool, left - amounts[resource])]
         return loss
+
+
+def _once_each(keys: Floats, solve: Callable[[Rows | slice], Floats | list[Any]]) -> Floats:
+    """A value for each row of `keys`. `solve` is given the positions of rows that differ from each other."""
+    if len(keys) < _MANY_ROWS:
+        return np.asarray(solve(slice(None)))
+    order = np.lexsort(keys.T)
+    in_order = keys[order]
+    is_first = np.concatenate([[True], (in_order[1:] != in_order[:-1]).any(axis=1)])
+    places = np.empty(len(keys), np.intp)
+    places[order] = is_first.cumsum() - 1
+    return np.asarray(solve(order[is_first]))[places]

@@ -1,18 +1,19 @@
 """Which of the hosts that fit is best."""
 
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from earmark.core.fit.tree import Fit
 from earmark.core.index import measures
-from earmark.core.index.hosts import Floats, HostIndex, Rows
+from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import Demand, Host
-from earmark.core.ranking.free_room import CARDS, CPU, MEMORY, FreeRoom, shape_of
+from earmark.core.ranking.free_room import CPU, FREE_CARDS, MEMORY, FreeRoom, shape_of
 
-# With fewer rows than this, finding those that are alike costs more than it saves.
-_MANY_ROWS = 96
+# A demand is common if it makes this many of the latest requests.
+_COMMON = 8
+_LATEST = 256
 
 
 class Ranking:
@@ -23,6 +24,8 @@ class Ranking:
 
     def __init__(self, index: HostIndex) -> None:
         self.index = index
+        self._latest: deque[Demand] = deque()
+        self._times_asked: Counter[Demand] = Counter()
 
     @property
     def version(self) -> Hashable:
@@ -37,6 +40,21 @@ class Ranking:
 
         `ahead` is how many come before it in that batch.
         """
+        self._latest.append(demand)
+        self._times_asked[demand] += 1
+        if len(self._latest) > _LATEST:
+            oldest = self._latest.popleft()
+            self._times_asked[oldest] -= 1
+            if not self._times_asked[oldest]:
+                del self._times_asked[oldest]
+
+    def keeps_scores_for(self, demand: Demand) -> bool:
+        """Whether to score every host for a demand once, and then only the hosts that change."""
+        return self._times_asked.get(demand, 0) >= _COMMON
+
+    def shortlist(self, demand: Demand, hosts: Mask) -> Rows:
+        """Which of these hosts to score for a demand whose scores are not kept. It is never none of them."""
+        return hosts.nonzero()[0]
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         """From 0, the best, to 1, for hosts with enough free in total. Ties go to the first row."""
@@ -87,20 +105,6 @@ class BestFit(Ranking):
 
     def scores(self, demand: Demand, rows: Rows) -> Floats:
         room = self.room
-        table = self.room.table[rows]
-        cards = once_each(table[:, CARDS, None], lambda at: [each.free for each in room.cards_at(rows[at])])
         # As in the published baseline, memory does not count. It stands in only where no CPU is asked for.
         column, most = (CPU, room.largest.cpu) if shape_of(demand).cpu else (MEMORY, room.largest.memory)
-        return (table[:, column] / most + cards / room.largest.cards) / 2
-
-
-def once_each(keys: Floats, solve: Callable[[Rows | slice], Floats | list[Any]]) -> Floats:
-    """A value for each row of `keys`. `solve` is given the positions of rows that differ from each other."""
-    if len(keys) < _MANY_ROWS:
-        return np.asarray(solve(slice(None)))
-    order = np.lexsort(keys.T)
-    in_order = keys[order]
-    is_first = np.concatenate([[True], (in_order[1:] != in_order[:-1]).any(axis=1)])
-    places = np.empty(len(keys), np.intp)
-    places[order] = is_first.cumsum() - 1
-    return np.asarray(solve(order[is_first]))[places]
+        return (room.table[rows, column] / most + room.table[rows, FREE_CARDS] / room.largest.cards) / 2
