@@ -1,8 +1,11 @@
 """From a file's bytes to its text, and errors that say where in it."""
 
+import gzip
+import io
 import logging
 import re
 import sys
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +21,7 @@ _ADVICE = "save it as UTF-8, or give `apply` or `replay` its --encoding, such as
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 _FOREIGN_WORD = re.compile(r"\b\w{0,20}[^\0-\x7f]\w{0,20}|[^\0-\x7f]")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP = b"\x1f\x8b"
 _FAULTS_SHOWN = 50
 
 _log = logging.getLogger(__name__)
@@ -103,7 +107,7 @@ def decode_text(
 def read_text(
     path: Path, encoding: str | None = None, errors: Literal["strict", "replace"] = "strict"
 ) -> str:
-    """The text, with \\n for every line end. The path `-` is standard input."""
+    """The text, with \\n for every line end. The path `-` is standard input. It may be gzipped."""
     place = Place(name_of(path))
     try:
         if str(path) == STANDARD_INPUT:
@@ -113,6 +117,8 @@ def read_text(
                 data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
         raise place.error(f"Cannot be read: {error.strerror}.") from None
+    if data.startswith(_GZIP) and len(data) <= limits.FILE_BYTES:
+        data = _unpacked(data, place)
     if len(data) > limits.FILE_BYTES:
         raise TooLarge(f"{place}: The file is over the limit of {limits.FILE_BYTES} bytes.")
     if data.startswith(_WORKBOOKS):
@@ -124,3 +130,11 @@ def read_text(
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Text that was copied from a page or a chat may still have its fences.
     return _FENCE.sub("", text) if "```" in text else text
+
+
+def _unpacked(data: bytes, place: Place) -> bytes:
+    """At most one byte more than the limit, however much it would unpack to."""
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise place.error(f"This gzip file is damaged or cut short: {error}.") from None

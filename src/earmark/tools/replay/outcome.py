@@ -123,8 +123,8 @@ class ReplayResult:
         writer.writeheader()
         writer.writerows(
             {
-                "request": _as_text(self.trace.requests[step.request].name),
-                "host": _as_text(placement.host),
+                "request": as_text(self.trace.requests[step.request].name),
+                "host": as_text(placement.host),
                 "gpus": "|".join(map(str, placement.gpus)),
                 "numa": "|".join(map(str, placement.numa)),
                 "arrived": arrived[step.claim],
@@ -135,5 +135,5 @@ class ReplayResult:
         return text.getvalue()
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
