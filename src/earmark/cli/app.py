@@ -22,6 +22,7 @@ from earmark.cli import (
     lifecycle,
     models,
     nova,
+    parking,
     plans,
     replay,
     serve,
@@ -38,7 +39,7 @@ from earmark.errors import EarmarkError, NoFit
 
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
-    "Claims": "claim move start confirm abort release claims show history domain xml",
+    "Claims": "claim move start confirm abort park resume release claims show history domain xml",
     "The fleet": "apply host card group model violations watch",
     "Plans": "plan drain capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
@@ -67,6 +68,7 @@ app = typer.Typer(
 for module in (
     claims,
     lifecycle,
+    parking,
     domains,
     apply,
     hosts,

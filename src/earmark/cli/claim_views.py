@@ -34,7 +34,7 @@ def print_claim_table(claims: Sequence[ClaimView], empty: str = "") -> None:
         (
             (
                 claim.name,
-                claim.state,
+                _state_text(claim),
                 claim.host,
                 *(amount_text(c, claim.resources[c]) if c in claim.resources else "" for c in _USUAL),
                 counts_text(device.profile for device in claim.devices),
@@ -54,7 +54,7 @@ def _print_claim(claim: ClaimView) -> None:
     override = claim.override
     fields = {
         "Claim": claim.name,
-        "State": claim.state,
+        "State": _state_text(claim),
         "Host": claim.host,
         "Resources": amounts_text(claim.resources),
         **_providers(claim.host, claim.allocations),
@@ -76,6 +76,10 @@ def _print_claim(claim: ClaimView) -> None:
     print_fields(fields)
     if move is not None and err.is_terminal:
         say(f"Finish with: earmark move {shlex.quote(claim.name)} --confirm (or --revert)", "dim", err)
+
+
+def _state_text(claim: ClaimView) -> str:
+    return claim.state if claim.parked_at is None else "parked"
 
 
 def _groups_text(claim: ClaimView) -> str:

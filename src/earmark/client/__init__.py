@@ -8,10 +8,11 @@ from earmark.client.changes import ChangeCalls
 from earmark.client.claims import ClaimCalls
 from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
+from earmark.client.parking import ParkingCalls
 from earmark.client.plans import PlanCalls
 
 
-class Client(AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, PlanCalls):
+class Client(AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, ParkingCalls, PlanCalls):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 
     def close(self) -> None:

@@ -47,6 +47,7 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         project=claim.project,
         created_at=claim.created_at,
         expires_at=claim.expires_at,
+        parked_at=claim.parked.at if claim.parked else None,
         preemptible=claim.preemptible,
         priority=claim.priority,
     )

@@ -18,6 +18,8 @@ def advance(turn: Turn, claim: Claim, step: Step) -> Claim | None:
     """Take one step of the lifecycle. None if it released the claim."""
     if (claim.state, step) not in LIFECYCLE:
         raise Conflict(f"Claim {claim.label!r} is {claim.state}, and cannot {step}.", code="wrong_state")
+    if step == "start":
+        check_not_parked(claim)
     state = LIFECYCLE[claim.state, step]
     if state is None:
         release(turn, claim, _PAST[step])
@@ -27,6 +29,11 @@ def advance(turn: Turn, claim: Claim, step: Step) -> Claim | None:
         turn.fleet.put(claim)
         turn.note(claim, _PAST[step])
     return claim
+
+
+def check_not_parked(claim: Claim) -> None:
+    if claim.parked is not None:
+        raise Conflict(f"Claim {claim.label!r} is parked. Resume it first.", code="parked")
 
 
 def revised(turn: Turn, claim: Claim, **fields: Any) -> Claim:

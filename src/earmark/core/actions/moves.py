@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from earmark.core.actions.card_moves import card_move_refusal, try_card_move, unfit_cards
 from earmark.core.actions.claims import describe, describe_override, override_of, owned_by_placement
 from earmark.core.actions.demands import resized
-from earmark.core.actions.lifecycle import revised, vacate
+from earmark.core.actions.lifecycle import check_not_parked, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.index import Mask
@@ -24,7 +24,10 @@ PINNED_RANKING = "best-fit"
 def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     """Hold a destination for a native claim, and for the companions that must go with it."""
     assert claim.demand is not None
-    demand = resized(claim.demand, spec)
+    demand = claim.demand
+    if replace(spec, host=None, policy=None, override=None) != MoveSpec():
+        check_not_parked(claim)
+        demand = resized(demand, spec)
     source = _source(turn.fleet, claim)
     target = None if spec.host is None else turn.host(spec.host, field="host")
     if claim.move is not None:

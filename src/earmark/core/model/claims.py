@@ -60,6 +60,13 @@ class Move(Value, frozen=True):
     override: Override | None = None
 
 
+class Parking(Value, frozen=True):
+    """Since `at`, a claim holds only its disk. `demand` is all that it needs to run again."""
+
+    demand: Demand
+    at: float
+
+
 class Claim(Record, frozen=True):
     """A Placement consumer with devices, groups and a state. Only a native claim has a name and a demand.
 
@@ -90,6 +97,7 @@ class Claim(Record, frozen=True):
     fingerprint: str = ""
     stands_for: str | None = None
     left: tuple[str, ...] = ()
+    parked: Parking | None = None
     preemptible: bool = False
     priority: int = 0
 

@@ -153,6 +153,7 @@ class ClaimView(View, kw_only=True):
     project: str | None
     created_at: float
     expires_at: float | None
+    parked_at: float | None = None
     preemptible: bool = False
     priority: int = 0
 
