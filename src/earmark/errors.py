@@ -100,6 +100,13 @@ class SearchLimit(EarmarkError):
     code = "search_limit"
 
 
+class TooManyCalls(EarmarkError):
+    """A member's project has asked for more than its share of the server. Try again later."""
+
+    status = 429
+    code = "too_many_calls"
+
+
 class Unavailable(EarmarkError):
     """Try again. With the code `outcome_unknown` a write may have landed: retry under the same key."""
 
@@ -109,7 +116,16 @@ class Unavailable(EarmarkError):
 
 _BY_STATUS: dict[int, type[EarmarkError]] = {
     kind.status: kind
-    for kind in (InvalidInput, Unauthorized, Forbidden, NotFound, Conflict, TooLarge, Unavailable)
+    for kind in (
+        InvalidInput,
+        Unauthorized,
+        Forbidden,
+        NotFound,
+        Conflict,
+        TooLarge,
+        TooManyCalls,
+        Unavailable,
+    )
 }
 
 

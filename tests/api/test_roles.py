@@ -8,6 +8,7 @@ import pytest
 
 import earmark.openstack.handlers  # noqa: F401
 from earmark.api.service import HANDLERS
+from earmark.api.service.dispatch import roles_of
 from earmark.core.model import Role
 from tests.support.fleets import add_hosts, host, vm
 from tests.support.servers import Server
@@ -18,6 +19,7 @@ BODIES = {
     "PUT /v1/hosts/{name}": host(),
     "POST /v1/hosts/{name}/report": {"boot_id": "b", "sequence": 1, "version": ""},
 }
+ACTS_FOR = {"host": {"host": "h1"}, "member": {"project": "none"}}
 PLUG_IN = re.compile(r"/v1/nova/.*|/v1/hosts/\{name\}/bound-cards")
 
 
@@ -34,7 +36,7 @@ def secrets(server):
         client.claim("on-h2", vm(host="h2"))
         client.move("on-h2", {"host": "h3"})
         made = {
-            role: client.create_token(f"a-{role}", role, host="h1" if role == "host" else None).secret
+            role: client.create_token(f"a-{role}", role, **ACTS_FOR.get(role, {})).secret
             for role in get_args(Role)
         }
         made["revoked"] = client.create_token("revoked", "admin").secret
@@ -66,7 +68,7 @@ def cursor(server):
 def test_a_role_is_let_in_exactly_where_it_is_listed(server, secrets, role):
     found = statuses(server, secrets[role], ROUTES, host="h1" if role == "host" else "none", claim="none")
     assert {name for name, status in found.items() if status == 403} == {
-        name for name, route in ROUTES.items() if role not in route.roles
+        name for name, route in ROUTES.items() if role not in roles_of(route)
     }
     assert not {401, 405, 500} & set(found.values())
 
@@ -89,6 +91,7 @@ def test_a_host_token_reaches_no_other_host_or_its_claims(server, secrets):
 def test_the_lists_give_no_role_more_than_its_job():
     for name, route in ROUTES.items():
         assert "admin" in route.roles, name
+        assert "member" not in route.roles, f"{name} would show a member everything. Open it in `members`."
         if route.path.startswith("/v1/tokens"):
             assert route.roles == {"admin"}, name
         if route.writes:

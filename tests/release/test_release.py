@@ -74,7 +74,8 @@ def test_every_name_signature_route_command_and_flag_of_the_release_remains(serv
     assert sorted(set(then["offers"]) - now["offers"]) == []
     assert added(then["requires"], now["requires"]) == {}
     # A released client refuses an answer with a value that it does not know.
-    assert added(then["choices"], now["choices"]) == {}
+    # It is told of a member's token only if it asks for one, which takes a key that it cannot send.
+    assert added(then["choices"], now["choices"]) == {"POST /v1/tokens -> 201 $.role": {"member"}}
 
 
 def added(then, now):

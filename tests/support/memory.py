@@ -15,6 +15,7 @@ from earmark.core.index import HostIndex
 from earmark.core.model import Fleet
 from earmark.ledger import Settings, Timers
 from earmark.ledger.batch import Operation
+from earmark.ledger.fair_turns import FairTurns
 
 
 class MemoryLedger:
@@ -31,6 +32,7 @@ class MemoryLedger:
         self.around = self
         self.settings = Settings(timers=Timers(first_search=math.inf))
         self.plans = self.searches = SimpleNamespace(run=self.on_a_copy, is_at_hand=lambda: False)
+        self.fair = FairTurns(lambda: self.now)
         self.further_turns = asyncio.Lock()
 
     def new_uuid(self):

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from earmark.api.http import Headers
 from earmark.core.actions import SYSTEM
-from earmark.core.actions.tokens import digest_of
+from earmark.core.actions.tokens import digest_of, live
 from earmark.core.model import Principal, Role
 from earmark.errors import Unauthorized
 from earmark.ledger import Ledger
@@ -41,7 +41,15 @@ def secret_in(headers: Headers) -> str:
 
 def native_role(roles: tuple[str, ...]) -> Role | None:
     """Every project member is a `reader` in OpenStack, so that role does not open the fleet to view."""
-    return "admin" if "admin" in roles else "service" if "service" in roles else None
+    known: tuple[Role, ...] = ("admin", "service", "member")
+    return next((role for role in known if role in roles), None)
+
+
+def vouched_for(name: str, role: Role | None, project: str | None) -> Principal | None:
+    """A caller that OpenStack vouches for. It is a member only of the project that its token is scoped to."""
+    if role == "member":
+        return Principal(name, role, project=project) if project else None
+    return Principal(name, role) if role else None
 
 
 class TokenAuthenticator:
@@ -56,9 +64,9 @@ class TokenAuthenticator:
         if token is None:
             # Another replica may have just made it.
             token = await self._ledger.submit(lambda turn: turn.fleet.tokens.get(digest), SYSTEM)
-        if token is None:
-            raise Unauthorized("The token is not known, or has been revoked.")
-        return Identity(Principal(token.name, token.role, token.host, digest), token.name, (token.role,))
+        token = live(token, self._ledger.around.now())
+        principal = Principal(token.name, token.role, token.host, digest, token.project)
+        return Identity(principal, token.name, (token.role,))
 
 
 class TrustingAuthenticator:
@@ -73,4 +81,4 @@ class TrustingAuthenticator:
         role = native_role(roles)
         system = headers.get(b"openstack-system-scope", b"").decode("latin-1") or None
         scope = headers.get(b"x-project-id", b"").decode("latin-1") or (None if system else project or user)
-        return Identity(Principal(user, role) if role else None, user, roles, scope, system)
+        return Identity(vouched_for(user, role, scope), user, roles, scope, system)

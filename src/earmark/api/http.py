@@ -116,7 +116,8 @@ def explained(error: Exception) -> EarmarkError:
 def error_fields(error: EarmarkError) -> list[tuple[bytes, bytes]]:
     if error.status == HTTPStatus.UNAUTHORIZED:
         return [(b"www-authenticate", b'Bearer realm="earmark"')]
-    return [(b"retry-after", b"1")] if error.status == HTTPStatus.SERVICE_UNAVAILABLE else []
+    passes = error.status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS)
+    return [(b"retry-after", b"1")] if passes else []
 
 
 async def respond_problem(send: Send, error: Exception, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:

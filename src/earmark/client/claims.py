@@ -1,6 +1,6 @@
 """Client methods for claims. Wherever a claim already exists, `name` may also be its uuid."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from earmark.client.calling import Calls, Data
 from earmark.core.model import State
@@ -21,10 +21,23 @@ class ClaimCalls(Calls):
         return self._call(wire.GET_CLAIM, name=name)
 
     def claims(
-        self, *, host: str | None = None, group: str | None = None, state: State | None = None
+        self,
+        *,
+        host: str | None = None,
+        group: str | None = None,
+        state: State | None = None,
+        project: str | None = None,
+        user: str | None = None,
+        tag: str | None = None,
     ) -> Iterator[ClaimView]:
-        for page in self._pages(wire.LIST_CLAIMS, {"host": host, "group": group, "state": state}):
+        """`tag` is KEY=VALUE, or KEY for any value."""
+        query = {"host": host, "group": group, "state": state, "project": project, "user": user, "tag": tag}
+        for page in self._pages(wire.LIST_CLAIMS, query):
             yield from page.claims
+
+    def tag(self, name: str, tags: Mapping[str, str | None]) -> ClaimView:
+        """Set these tags, and remove those given as None. The claim's other tags stay."""
+        return self._call(wire.TAG_CLAIM, {"tags": tags}, name=name)
 
     def start(self, name: str) -> ClaimView:
         """Call this before starting the VM. From then on the claim cannot expire."""

@@ -35,7 +35,7 @@ from earmark.core.wire.hosts import (
     HostSpec,
     HostView,
 )
-from earmark.core.wire.tokens import CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN, NewToken, TokenView
+from earmark.core.wire.tokens import CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN, NewToken, TokenSpec, TokenView
 
 
 class FleetCalls(Calls):
@@ -99,11 +99,21 @@ class FleetCalls(Calls):
         """Write models, hosts and groups, then place claims in order, all in one commit."""
         return self._call(APPLY, spec, dry_run=dry_run)
 
-    def create_token(self, name: str, role: Role, *, host: str | None = None) -> NewToken:
-        return self._call(CREATE_TOKEN, {"name": name, "role": role, "host": host})
+    def create_token(
+        self,
+        name: str,
+        role: Role,
+        *,
+        host: str | None = None,
+        project: str | None = None,
+        ttl: float | None = None,
+    ) -> NewToken:
+        """A member's token needs a `project`, and lasts 90 days unless `ttl` gives other seconds."""
+        return self._call(CREATE_TOKEN, TokenSpec(name=name, role=role, host=host, project=project, ttl=ttl))
 
     def tokens(self) -> list[TokenView]:
-        return self._call(LIST_TOKENS).tokens
+        listed = self._call(LIST_TOKENS)
+        return sorted([*listed.tokens, *listed.members], key=lambda token: token.name)
 
     def revoke_token(self, name: str) -> None:
         self._call(REVOKE_TOKEN, name=name)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from earmark.core.actions import Turn
+from earmark.core.actions.tokens import live
 from earmark.core.model import Event, Principal
 from earmark.core.wire.route import Answer
 from earmark.errors import EarmarkError, InvalidInput, Problem, Unauthorized, Unavailable, error_from
@@ -73,8 +74,8 @@ class Operation:
         self.error = None
         turn.learns = not self.dry_run
         try:
-            if self.actor.digest is not None and self.actor.digest not in fleet.tokens:
-                raise Unauthorized("The token has been revoked.")
+            if self.actor.digest is not None:
+                live(fleet.tokens.get(self.actor.digest), turn.now)
             self.result = self.action(turn)
         except Exception as error:
             self.error = error

@@ -21,6 +21,7 @@ from earmark.core.place import warm_up
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
 from earmark.ledger.copies import Copies
+from earmark.ledger.fair_turns import FairTurns
 from earmark.ledger.gauges import Gauges
 from earmark.ledger.store import Commit, Confirmation, Head, Store, StoreError
 from earmark.ledger.store.archive import Retention
@@ -90,6 +91,7 @@ class Ledger:
         # A question is answered on time. A search gets its share of work, however busy the machine is.
         self.plans = Copies(self.around, lambda: self.index, lambda: self.around.stopwatch())
         self.searches = Copies(self.around, lambda: self.index, lambda: self.around.time_worked())
+        self.fair = FairTurns(lambda: self.around.stopwatch())
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
         self._queue: deque[Operation] = deque()
@@ -138,6 +140,14 @@ class Ledger:
 
         A caller that goes away does not cancel it.
         """
+        if actor.project is None:
+            return await self._enqueue(action, actor, retry, dry_run)
+        async with self.fair.turns.passed(actor.project):
+            return await self._enqueue(action, actor, retry, dry_run)
+
+    def _enqueue(
+        self, action: Callable[[Turn], T], actor: Principal, retry: Retry | None, dry_run: bool
+    ) -> asyncio.Future[T]:
         if self._closing:
             raise Unavailable("Earmark is shutting down.")
         if len(self._queue) >= limits.QUEUED_OPERATIONS:
@@ -145,7 +155,7 @@ class Ledger:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.append(Operation(action, actor, future, retry, dry_run, self.around.stopwatch()))
         self._work.set()
-        return await future
+        return future
 
     def every(self, seconds: float, chore: Callable[[], Awaitable[Any]]) -> None:
         """Repeat a chore until the ledger closes. A failure skips one round."""

@@ -49,6 +49,10 @@ class TimedOperation(Generic[T]):
             return await self._submit()
         except OutOfTime:
             self._seconds = self._ledger.settings.timers.further_search
+        async with self._ledger.fair.searches.passed(self._actor.project):
+            return await self._go_on()
+
+    async def _go_on(self) -> T:
         for searches in range(_SEARCHES_ASIDE + 1):
             with suppress(OutOfTime):
                 return await self._further_turns()
@@ -89,8 +93,11 @@ class TimedOperation(Generic[T]):
             self._action(turn)
 
         self._progress.keeps_result = True
+        project = self._actor.project
+        seconds = limits.SEARCH_SECONDS if project is None else limits.MEMBER_SEARCH_SECONDS
         try:
-            await self._ledger.searches.run(search, limits.SEARCH_SECONDS)
+            async with self._ledger.fair.copies.passed(project):
+                await self._ledger.searches.run(search, seconds)
         except OutOfTime:
             self._error = out_of_steps()
         except EarmarkError as error:

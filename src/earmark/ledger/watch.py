@@ -18,6 +18,10 @@ class Watch:
         self._waiters: dict[str, dict[asyncio.Future[None], None]] = {}  # in order, so that a seed replays
         self._closed = False
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     async def wait(self, after: int, seconds: float, *, host: str = _ANY) -> None:
         """Return at the first commit past `after`, or the first that concerns the root `host`, or in time."""
         if self._closed or max(self._floor, self._changed.get(host, 0)) > after:

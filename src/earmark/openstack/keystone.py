@@ -14,11 +14,11 @@ from keystonemiddleware import auth_token
 from oslo_config import cfg
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from earmark.api.auth import Identity, TokenAuthenticator, secret_in
+from earmark.api.auth import Identity, TokenAuthenticator, secret_in, vouched_for
 from earmark.api.http import Headers
 from earmark.api.service.tokens import SECRET_PREFIX
 from earmark.core.actions.tokens import digest_of
-from earmark.core.model import Principal, Role
+from earmark.core.model import Role
 from earmark.errors import InvalidInput, Unauthorized, Unavailable
 from earmark.ledger import Ledger
 
@@ -85,7 +85,7 @@ class KeystoneAuthenticator:
         if verdict is None or verdict.until <= time.time():
             verdict = await self._ask(question)
         role = self._role_of(verdict.identity)
-        return verdict.identity._replace(principal=Principal(verdict.name, role) if role else None)
+        return verdict.identity._replace(principal=vouched_for(verdict.name, role, verdict.identity.project))
 
     def around(self, app: ASGIApp) -> ASGIApp:
         """Tell `identify` the method and path, for access rules, and tell refused clients where to log in."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from earmark.api.service.dispatch import roles_of
 from earmark.core.wire.fields import Name
 from earmark.core.wire.route import AnyRoute
 from earmark.errors import Problem
@@ -92,7 +93,7 @@ def _operation(route: AnyRoute, schemas: dict[Any, Json], components: Json) -> J
     operation = {
         "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path)[1:]]),
         "summary": route.summary,
-        "description": f"Roles: {', '.join(sorted(route.roles))}.",
+        "description": f"Roles: {', '.join(sorted(roles_of(route)))}.",
         "tags": [route.path.split("/")[2]],
         "parameters": parameters,
         "responses": responses,

@@ -9,6 +9,7 @@ from earmark.api.service import (  # noqa: F401
     findings,
     groups,
     hosts,
+    members,
     parking,
     plans,
     tokens,

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from weakref import WeakValueDictionary
 
 import msgspec
-from msgspec.structs import asdict
 
 from earmark.api.service.dispatch import Call, Reply, handles
+from earmark.api.service.views import event_view
 from earmark.core.model import Agent, CardModel, Change, Claim, Group, HostRecord, Provider
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
-from earmark.core.wire.claims import EventView
 from earmark.errors import Conflict, InvalidInput
 from earmark.ledger import Ledger
 from earmark.ledger.store import Head
@@ -40,12 +39,12 @@ _pages: WeakValueDictionary[tuple[Ledger, Head], _SharedPage] = WeakValueDiction
 async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangePage | Reply[ChangePage]:
     query = call.query
     head = await ledger.submit(lambda turn: ledger.head, call.actor)
-    after = head if query.after is None else _head_of(query.after)
+    after = head if query.after is None else head_of(query.after)
     if after == head and query.after is not None and query.wait:
         await ledger.watch.wait(head.revision, query.wait)
         head = await ledger.submit(lambda turn: ledger.head, call.actor)
     if after == head:
-        return ChangePage(commits=[], cursor=_cursor(head))
+        return ChangePage(commits=[], cursor=cursor_of(head))
     page = _pages.setdefault((ledger, after), _SharedPage())
     # The lock also lets followers go one at a time, with other calls between them.
     async with page.lock:
@@ -55,6 +54,15 @@ async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangeP
 
 
 async def _read(ledger: Ledger, after: Head, head: Head) -> ChangePage:
+    logged = await logged_between(ledger, after, head)
+    providers = ledger.fleet.providers
+    commits = await ledger.around.aside(
+        lambda: [commit_view(commit, decode_entry(commit.entry), providers.get) for commit in logged]
+    )
+    return ChangePage(commits=commits, cursor=commits[-1].cursor)
+
+
+async def logged_between(ledger: Ledger, after: Head, head: Head) -> list[Logged]:
     # No further than this replica has got, so that it knows the hosts that the commits name.
     most = max(min(_COMMITS, head.revision - after.revision), 0)
     logged = await ledger.around.aside(lambda: ledger.store.archive.commits_after(after.revision, most))
@@ -64,24 +72,21 @@ async def _read(ledger: Ledger, after: Head, head: Head) -> ChangePage:
             "Take a new cursor, then read the fleet afresh.",
             code="cursor_expired",
         )
-    providers = ledger.fleet.providers
-    commits = await ledger.around.aside(lambda: [_commit_view(commit, providers.get) for commit in logged])
-    return ChangePage(commits=commits, cursor=commits[-1].cursor)
+    return logged
 
 
-def _cursor(head: Head) -> str:
+def cursor_of(head: Head) -> str:
     return f"{head.revision}-{head.hash}"
 
 
-def _head_of(cursor: str) -> Head:
+def head_of(cursor: str) -> Head:
     found = _CURSOR.fullmatch(cursor)
     if found is None:
         raise InvalidInput("after: Expected the cursor of an earlier answer.", field="after")
     return Head(int(found[1]), found[2])
 
 
-def _commit_view(commit: Logged, standing: _LookUp) -> CommitView:
-    changes = decode_entry(commit.entry)
+def commit_view(commit: Logged, changes: list[Change], standing: _LookUp) -> CommitView:
     written = {change.key: change.record for change in changes if isinstance(change.record, Provider)}
     names = {event.claim: event.name for event in commit.events}
 
@@ -91,10 +96,10 @@ def _commit_view(commit: Logged, standing: _LookUp) -> CommitView:
     changed = [*_hosts(changes, provider), *_others(changes, provider, names)]
     return CommitView(
         revision=commit.head.revision,
-        cursor=_cursor(commit.head),
+        cursor=cursor_of(commit.head),
         at=commit.at,
         changed=changed,
-        events=[EventView(**asdict(event)) for event in commit.events],
+        events=[event_view(event) for event in commit.events],
     )
 
 

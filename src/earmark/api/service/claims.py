@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import asdict
-
 from earmark import limits
 from earmark.api.service.access import confine_to_host, confined
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.paging import page_of
-from earmark.api.service.views import claim_view
+from earmark.api.service.views import claim_view, event_view
 from earmark.core.actions import Turn, groups
 from earmark.core.actions.claims import grant, native_claim
-from earmark.core.actions.lifecycle import advance, release
+from earmark.core.actions.lifecycle import advance, release, retag
 from earmark.core.actions.moves import begin_move, end_move
-from earmark.core.model import Claim, Step
+from earmark.core.model import Claim, Fleet, Step
 from earmark.core.wire import claims as wire
 from earmark.core.wire.claims import (
     BatchSpec,
@@ -22,10 +20,10 @@ from earmark.core.wire.claims import (
     ClaimQuery,
     ClaimSpec,
     ClaimView,
-    EventView,
     History,
     JoinSpec,
     MoveSpec,
+    TagSpec,
 )
 from earmark.errors import NotFound
 from earmark.ledger import Ledger
@@ -56,15 +54,30 @@ def list_claims(turn: Turn, call: Call[None, ClaimQuery]) -> ClaimPage:
     confine_to_host(turn, query.host)
 
     def wanted(claim: Claim) -> bool:
-        return query.state in (None, claim.state) and (query.group is None or query.group in claim.groups)
+        return matches(claim, query, query.group)
 
     def size(claim: Claim) -> int:
-        companions = len(turn.fleet.moves[claim.move.id]) if claim.move else 0
-        return len(claim.holding.allocations) + len(claim.holding.devices) + companions
+        return claim_size(turn.fleet, claim)
 
     claims = _in_order(turn, query)
     page, following = page_of(wire.LIST_CLAIMS, call, claims, lambda claim: claim.label, wanted, size)
     return ClaimPage(claims=[claim_view(turn.fleet, claim) for claim in page], next=following)
+
+
+def matches(claim: Claim, query: ClaimQuery, group: str | None) -> bool:
+    """By all of the query but its host. `group` is the full name of its group."""
+    return (
+        query.state in (None, claim.state)
+        and query.project in (None, claim.project)
+        and query.user in (None, claim.user)
+        and (group is None or group in claim.groups)
+        and (query.tag is None or any(query.tag in (key, f"{key}={value}") for key, value in claim.tags))
+    )
+
+
+def claim_size(fleet: Fleet, claim: Claim) -> int:
+    companions = len(fleet.moves.get(claim.move.id, ())) if claim.move else 0
+    return len(claim.holding.allocations) + len(claim.holding.devices) + companions
 
 
 def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
@@ -73,6 +86,8 @@ def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
         claims = fleet.claims_on(turn.host(query.host).uuid)
     elif query.group is not None and len(fleet.members.get(query.group, ())) <= limits.PAGE_WORK:
         claims = [fleet.claims[uuid] for uuid in fleet.members.get(turn.group(query.group).name, ())]
+    elif query.project is not None and len(fleet.project_claims.get(query.project, ())) <= limits.PAGE_WORK:
+        claims = [fleet.claims[uuid] for uuid in fleet.project_claims.get(query.project, ())]
     else:
         return (fleet.claims[uuid] for uuid in fleet.claim_names.after(query.after))
     return sorted(
@@ -110,6 +125,11 @@ def release_claim(turn: Turn, call: Call) -> None:
     release(turn, _own_claim(turn, call))
 
 
+@handles(wire.TAG_CLAIM)
+def tag_claim(turn: Turn, call: Call[TagSpec]) -> ClaimView:
+    return claim_view(turn.fleet, retag(turn, _own_claim(turn, call), call.body.tags))
+
+
 @handles(wire.MOVE_CLAIM)
 def move_claim(turn: Turn, call: Call[MoveSpec]) -> ClaimView:
     return claim_view(turn.fleet, begin_move(turn, _own_claim(turn, call), call.body))
@@ -143,4 +163,4 @@ async def claim_history(ledger: Ledger, call: Call) -> History:
     events = await ledger.around.aside(lambda: ledger.store.archive.history(call.name))
     if not events and not exists:
         raise NotFound(f"No claim is known to have been called {call.name!r}.")
-    return History(events=[EventView(**asdict(event)) for event in events])
+    return History(events=[event_view(event) for event in events])

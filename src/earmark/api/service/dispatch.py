@@ -2,16 +2,18 @@
 
 import hashlib
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
+from earmark import limits
 from earmark.core.actions import Turn
-from earmark.core.model import Principal
+from earmark.core.model import Principal, Role
+from earmark.core.wire.changes import LIST_CHANGES
 from earmark.core.wire.decoding import check_path, convert, decode
 from earmark.core.wire.route import Answer, AnyRoute, BodyT, QueryT, Request, Route
-from earmark.errors import Forbidden, InvalidInput
+from earmark.errors import Forbidden, InvalidInput, TooLarge, TooManyCalls
 from earmark.ledger import Ledger, Retry
 from earmark.ledger.long_searches import TimedOperation
 
@@ -20,6 +22,9 @@ CallT = TypeVar("CallT")
 _KEY_LENGTH = 255
 # Finding the fault in a body of more than this takes long enough to be done off the loop.
 _LARGE_BODY_BYTES = 32 * 1024
+# What a write leaves in the history and the log, beside its own text.
+_WRITE_BYTES = 512
+_REFUSAL_BYTES = 4096
 _DRY_RUN = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -55,9 +60,13 @@ class _Handling(NamedTuple):
 
 
 HANDLERS: dict[AnyRoute, _Handling] = {}
+# The routes that members may call, whatever their `roles`. The package `members` fills it.
+MEMBER_HANDLERS: dict[AnyRoute, _Handling] = {}
 
 
-def handles(route: Route[T, BodyT, QueryT]) -> Callable[[Handler[Call[BodyT, QueryT], T]], None]:
+def handles(
+    route: Route[T, BodyT, QueryT], table: dict[AnyRoute, _Handling] = HANDLERS
+) -> Callable[[Handler[Call[BodyT, QueryT], T]], None]:
     """Register a route's handler, which returns its view or a Reply.
 
     A plain function takes (turn, call) and runs at its turn, with dry runs and retries seen to.
@@ -65,20 +74,57 @@ def handles(route: Route[T, BodyT, QueryT]) -> Callable[[Handler[Call[BodyT, Que
     """
 
     def register(handler: Callable[..., Any]) -> None:
-        HANDLERS[route] = _Handling(handler, inspect.iscoroutinefunction(handler))
+        table[route] = _Handling(handler, inspect.iscoroutinefunction(handler))
 
     return register
 
 
-async def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Answer:
+def roles_of(route: AnyRoute) -> frozenset[Role]:
+    return route.roles | {"member"} if route in MEMBER_HANDLERS else route.roles
+
+
+def dispatch(ledger: Ledger, actor: Principal, request: Request) -> Coroutine[Any, Any, Answer]:
+    if actor.role == "member" and request.route in MEMBER_HANDLERS:
+        return _serve_member(ledger, actor, request)
+    return _serve(ledger, actor, request)
+
+
+async def _serve_member(ledger: Ledger, actor: Principal, request: Request) -> Answer:
+    """Within its project's share of the replica."""
+    assert actor.project is not None
     route = request.route
-    if actor.role not in route.roles:
+    fair = ledger.fair
+    if len(request.body) > limits.MEMBER_BODY_BYTES:
+        raise TooLarge(f"A member's body has at most {limits.MEMBER_BODY_BYTES} bytes.")
+    writes = route.writes and not _DRY_RUN.get(request.query.get("dry_run", "").lower())
+    async with (fair.followers if route is LIST_CHANGES else fair.calls).passed(actor.project):
+        if writes and fair.writes.is_spent(actor.project):
+            if route.method != "DELETE":
+                raise TooManyCalls(f"Project {actor.project!r} has written too much of late. Wait a little.")
+            # It may always give things up, but no answer is then kept for a retry.
+            return await _serve(ledger, actor, request._replace(key=None), MEMBER_HANDLERS[route])
+        # A refusal is stored only for a repeat.
+        stored = _REFUSAL_BYTES if request.repeat else 0
+        try:
+            answer = await _serve(ledger, actor, request, MEMBER_HANDLERS[route])
+            stored = _WRITE_BYTES + len(request.body) + len(answer.body)
+            return answer
+        finally:
+            if writes:
+                fair.writes.spend(actor.project, stored)
+
+
+async def _serve(
+    ledger: Ledger, actor: Principal, request: Request, for_members: _Handling | None = None
+) -> Answer:
+    route = request.route
+    if actor.role not in route.roles and for_members is None:
         raise Forbidden(f"The role {actor.role} may not call {route.method} {route.path}.")
     if len(request.body) > _LARGE_BODY_BYTES:
         call = await ledger.around.aside(lambda: _checked(actor, request))
     else:
         call = _checked(actor, request)
-    handler, drives_ledger = HANDLERS[route]
+    handler, drives_ledger = for_members or HANDLERS[route]
     if drives_ledger:
         return _answer(route, call, await handler(ledger, call))
     retry = _retry(actor, request) if route.writes and not call.dry_run else None
@@ -110,7 +156,9 @@ def _retry(actor: Principal, request: Request) -> Retry | None:
     if not 0 < len(request.key) <= _KEY_LENGTH:
         raise InvalidInput(f"An Idempotency-Key has 1 to {_KEY_LENGTH} characters.")
     what = (request.route.method, request.route.path, sorted(request.path.items()))
-    return Retry(_digest((actor.name, request.key)), _digest(what, request.body), request.repeat)
+    # One user of OpenStack may be a member of several projects.
+    key = (actor.name, request.key) if actor.project is None else (actor.name, request.key, actor.project)
+    return Retry(_digest(key), _digest(what, request.body), request.repeat)
 
 
 def _digest(value: object, tail: bytes = b"") -> str:

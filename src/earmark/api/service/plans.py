@@ -23,12 +23,17 @@ from earmark.ledger import Ledger
 T = TypeVar("T")
 
 
-async def on_a_copy(ledger: Ledger, call: Call[BodyT], answer: Callable[[plan.Sandbox, BodyT], T]) -> T:
+async def on_a_copy(
+    ledger: Ledger,
+    call: Call[BodyT],
+    answer: Callable[[plan.Sandbox, BodyT], T],
+    seconds: float | None = None,
+) -> T:
     """At its deadline, or when its caller leaves, the answer is the best so far."""
     now = await ledger.submit(lambda turn: turn.now, call.actor)
     try:
         return await ledger.plans.run(
-            lambda index: answer(plan.Sandbox(index, now), call.body), limits.PLAN_SECONDS
+            lambda index: answer(plan.Sandbox(index, now), call.body), seconds or limits.PLAN_SECONDS
         )
     except OutOfTime:
         raise out_of_steps() from None

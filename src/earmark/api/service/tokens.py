@@ -2,10 +2,13 @@
 
 import secrets
 
+from msgspec.structs import asdict
+
 from earmark.api.service.dispatch import Call, handles
 from earmark.core.actions import Turn, tokens
+from earmark.core.model import Token
 from earmark.core.wire import tokens as wire
-from earmark.core.wire.tokens import NewToken, TokenList, TokenSpec, TokenView
+from earmark.core.wire.tokens import NewToken, OperatorToken, TokenList, TokenSpec, TokenView
 from earmark.ledger import Ledger
 
 SECRET_PREFIX = "emk_"
@@ -15,21 +18,31 @@ def new_secret() -> str:
     return SECRET_PREFIX + secrets.token_urlsafe(32)
 
 
+def _view(token: Token) -> TokenView:
+    return TokenView(
+        name=token.name,
+        role=token.role,
+        host=token.host,
+        created_at=token.created_at,
+        project=token.project,
+        expires_at=token.expires_at,
+    )
+
+
 @handles(wire.CREATE_TOKEN)
 async def create_token(ledger: Ledger, call: Call[TokenSpec]) -> NewToken:
     """It leaves no receipt, which would store the secret. A retry is told that the name is taken."""
     secret = new_secret()
     token = await ledger.submit(lambda turn: tokens.add_token(turn, call.body, secret), call.actor)
-    return NewToken(
-        name=token.name, role=token.role, host=token.host, created_at=token.created_at, secret=secret
-    )
+    return NewToken(**asdict(_view(token)), secret=secret)
 
 
 @handles(wire.LIST_TOKENS)
 def list_tokens(turn: Turn, call: Call) -> TokenList:
     known = sorted(turn.fleet.tokens.values(), key=lambda token: token.name)
     return TokenList(
-        tokens=[TokenView(name=t.name, role=t.role, host=t.host, created_at=t.created_at) for t in known]
+        tokens=[OperatorToken(**asdict(_view(token))) for token in known if token.role != "member"],
+        members=[_view(token) for token in known if token.role == "member"],
     )
 
 

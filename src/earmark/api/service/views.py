@@ -11,6 +11,7 @@ from earmark.core.model import (
     CardModel,
     Claim,
     Device,
+    Event,
     Fleet,
     Group,
     Host,
@@ -21,7 +22,7 @@ from earmark.core.model import (
 from earmark.core.model.demand import summed
 from earmark.core.wire.cards import CardStatusView
 from earmark.core.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
-from earmark.core.wire.claims import ClaimView, DeviceView, MoveView, OverrideSpec
+from earmark.core.wire.claims import ClaimView, DeviceView, EventView, MoveView, OverrideSpec
 from earmark.core.wire.fields import DeviceSpec
 from earmark.core.wire.groups import ExpectSpec, GroupView
 from earmark.core.wire.hosts import AgentView, CardView, ChildSpec, HostView, InventorySpec, RemnantView
@@ -47,9 +48,22 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         project=claim.project,
         created_at=claim.created_at,
         expires_at=claim.expires_at,
+        user=claim.user,
+        tags=dict(claim.tags),
         parked_at=claim.parked.at if claim.parked else None,
         preemptible=claim.preemptible,
         priority=claim.priority,
+    )
+
+
+def event_view(event: Event) -> EventView:
+    return EventView(
+        claim=event.claim,
+        name=event.name,
+        at=event.at,
+        actor=event.actor,
+        action=event.action,
+        detail=event.detail,
     )
 
 
@@ -195,4 +209,5 @@ def group_view(fleet: Fleet, group: Group) -> GroupView:
         traits=tests_of(group.traits),
         expect=expect,
         size=len(fleet.members.get(group.name, ())),
+        project=group.project,
     )

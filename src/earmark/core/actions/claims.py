@@ -82,6 +82,9 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
     # Later fields are added only when set, so that a claim of an earlier release keeps its fingerprint.
     if spec.preemptible or spec.priority:
         asked += ({"preemptible": spec.preemptible, "priority": spec.priority},)
+    tags = tuple(sorted(spec.tags.items())) if spec.tags else ()
+    if tags:
+        asked += ({"tags": tags},)
     fingerprint = shared_text(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
     if (existing := fleet.claim_named(name)) is not None:
         if existing.fingerprint != fingerprint:
@@ -111,6 +114,7 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         override=override,
         project=spec.project,
         user=spec.user,
+        tags=tags,
         preemptible=spec.preemptible,
         priority=spec.priority,
         created_at=turn.now,

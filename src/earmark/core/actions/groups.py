@@ -1,5 +1,7 @@
 """Groups, and joining and leaving them."""
 
+from msgspec.structs import replace
+
 from earmark.core.actions.demands import amounts_of, counts_of, filter_of
 from earmark.core.actions.lifecycle import revised
 from earmark.core.actions.turn import Turn
@@ -22,6 +24,7 @@ def put_group(turn: Turn, name: str, spec: GroupSpec) -> Group:
     traits = filter_of(spec.traits)
     group = Group(name, spec.policy, spec.hard, spec.scope, spec.max_per_domain, labels, traits, expect)
     policy_of(group).check_group(group)
+    group = replace(group, project=spec.project or turn.fleet.groups.get(name, group).project)
     turn.fleet.put(group)
     return group
 

@@ -1,14 +1,15 @@
 """A claim from its grant to its release."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from earmark import limits
 from earmark.core.actions.turn import Turn
 from earmark.core.model import LIFECYCLE, Claim, Device, Fleet, Holding, Remnant, Step
-from earmark.errors import Conflict
+from earmark.errors import Conflict, invalid_field
 
 _PAST = {"start": "starting", "confirm": "confirmed", "abort": "aborted", "expire": "expired"}
 _EXPIRIES_IN_A_TURN = 1000
@@ -38,6 +39,18 @@ def check_not_parked(claim: Claim) -> None:
 
 def revised(turn: Turn, claim: Claim, **fields: Any) -> Claim:
     return replace(claim, generation=claim.generation + 1, updated_at=turn.now, **fields)
+
+
+def retag(turn: Turn, claim: Claim, changes: Mapping[str, str | None]) -> Claim:
+    """A tag whose value is None is removed."""
+    merged = {**dict(claim.tags), **changes}
+    tags = tuple(sorted((key, value) for key, value in merged.items() if value is not None))
+    if len(tags) > limits.TAGS:
+        raise invalid_field("tags", f"A claim has at most {limits.TAGS} tags.")
+    if tags != claim.tags:
+        claim = revised(turn, claim, tags=tags)
+        turn.fleet.put(claim)
+    return claim
 
 
 def release(turn: Turn, claim: Claim, action: str = "released", detail: str = "") -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from earmark.core.index import HostIndex
 from earmark.core.model import Claim, Event, Group, Host, Principal
+from earmark.core.model.projects import is_within
 from earmark.core.place import Placer, Progress
 from earmark.errors import NoFit, NotFound, SearchLimit, did_you_mean
 
@@ -50,7 +51,13 @@ class Turn:
 
     def note(self, claim: Claim, action: str, detail: str = "") -> None:
         """Add a line to a claim's history."""
-        self.events.append(Event(claim.uuid, claim.label, self.now, self.actor.name, action, detail))
+        actor = self.actor
+        # What a member's call brings about in another project is not that member's doing.
+        if actor.project is not None and not is_within(self.fleet.projects, claim.project, actor.project):
+            actor = SYSTEM
+        self.events.append(
+            Event(claim.uuid, claim.label, self.now, actor.name, action, detail, claim.project)
+        )
 
     def refused(self, error: Exception) -> None:
         """Count a request that was not placed, under the cause that ruled out the most hosts."""

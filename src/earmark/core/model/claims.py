@@ -97,6 +97,7 @@ class Claim(Record, frozen=True):
     fingerprint: str = ""
     stands_for: str | None = None
     left: tuple[str, ...] = ()
+    tags: tuple[tuple[str, str], ...] = ()
     parked: Parking | None = None
     preemptible: bool = False
     priority: int = 0
@@ -163,3 +164,4 @@ class Event(Value, frozen=True):
     actor: str
     action: str
     detail: str = ""
+    project: str | None = None

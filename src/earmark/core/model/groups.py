@@ -23,6 +23,7 @@ class Group(Record, frozen=True):
     affinity: members share one domain. anti-affinity: at most `max_per_domain` in each.
     partition: members of different sets never share one.
     host-affinity, host-anti-affinity: members stay on, or off, hosts with these `labels` and `traits`.
+    The members of its `project`, and of those above, may use and change it.
     """
 
     kind: ClassVar[str] = "group"
@@ -35,6 +36,7 @@ class Group(Record, frozen=True):
     labels: tuple[tuple[str, str], ...] = ()
     traits: Filter = ANYTHING
     expect: Expectation | None = None
+    project: str | None = None
 
     @property
     def key(self) -> str:

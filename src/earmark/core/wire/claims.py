@@ -14,6 +14,8 @@ from earmark.core.wire.fields import (
     Owner,
     PageQuery,
     Resources,
+    TagKey,
+    TagValue,
     Text,
     TraitTests,
     UuidTest,
@@ -77,6 +79,7 @@ class ClaimSpec(ShapeSpec, kw_only=True):
     override: OverrideSpec | None = None
     project: Name | None = None
     user: Name | None = None
+    tags: Annotated[dict[TagKey, TagValue], Meta(max_length=limits.TAGS)] = {}
     preemptible: bool = False
     priority: Priority = 0
 
@@ -105,6 +108,12 @@ class MoveSpec(Body, kw_only=True):
     same_subtree: Subtrees | None = None
     policy: Ranking | None = None
     override: OverrideSpec | None = None
+
+
+class TagSpec(Body, kw_only=True):
+    """Tags are labels of the owner's choosing, which bind nothing. Null removes one, and others are kept."""
+
+    tags: Annotated[dict[TagKey, TagValue | None], Meta(max_length=2 * limits.TAGS)]
 
 
 class JoinSpec(Body, kw_only=True):
@@ -153,6 +162,8 @@ class ClaimView(View, kw_only=True):
     project: str | None
     created_at: float
     expires_at: float | None
+    user: str | None = None
+    tags: dict[str, str] = {}
     parked_at: float | None = None
     preemptible: bool = False
     priority: int = 0
@@ -167,11 +178,14 @@ class ClaimPage(ClaimList, kw_only=True):
 
 
 class ClaimQuery(PageQuery, kw_only=True):
-    """`host` matches either end of a move."""
+    """`host` matches either end of a move. `tag` is KEY=VALUE, or KEY for any value."""
 
     host: Name | None = None
     group: Name | None = None
     state: State | None = None
+    project: Name | None = None
+    user: Name | None = None
+    tag: Text | None = None
 
 
 class EventView(View, kw_only=True):
@@ -207,6 +221,7 @@ PUT_CLAIM = Route(
     "PUT", _CLAIM, "Place a claim", ADMIN, ClaimView, body=ClaimSpec, statuses=(201, 200), previewable=True
 )
 GET_CLAIM = Route("GET", _CLAIM, "Show a claim", READERS_OR_HOST, ClaimView)
+TAG_CLAIM = Route("PATCH", _CLAIM, "Change a claim's tags", ADMIN, ClaimView, body=TagSpec)
 RELEASE_CLAIM = Route(
     "DELETE",
     _CLAIM,

@@ -18,11 +18,13 @@ TRAIT_TEST_PATTERN = rf"^(?:![A-Za-z0-9_.:-]+|[A-Za-z0-9_.:-]+(?:\|[A-Za-z0-9_.:
 _UUID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 UUID_PATTERN = rf"^{_UUID}{_END}"
 UUID_TEST_PATTERN = rf"^(?:!{_UUID}|{_UUID}(?:\|{_UUID})*){_END}"
+TAG_PATTERN = rf"^[^\s={_CONTROL}]+{_END}"
 
 # What each pattern asks for, to say in place of the pattern.
 PATTERN_MEANINGS = {
     NAME_PATTERN: "a name with no '/', no control character and no space at either end, and not '.' or '..'",
     TEXT_PATTERN: "text with no control character",
+    TAG_PATTERN: "a word with no '='",
     CLASS_PATTERN: "a resource class in capitals, such as VCPU, MEMORY_MB or CUSTOM_LICENCE",
     TRAIT_PATTERN: "a trait of letters, digits and _.:-",
     TRAIT_TEST_PATTERN: "TRAIT, !TRAIT or ONE|OTHER",
@@ -43,6 +45,8 @@ Count = Annotated[int, Meta(ge=1, le=limits.AMOUNT)]
 Wait = Annotated[float, Meta(ge=0, le=limits.POLL_SECONDS)]
 TraitTests = Annotated[list[TraitTest], Meta(max_length=256)]
 Labels = Annotated[dict[Name, Text], Meta(max_length=256)]
+TagKey = Annotated[str, Meta(max_length=64, pattern=TAG_PATTERN)]
+TagValue = Annotated[str, Meta(max_length=200, pattern=TEXT_PATTERN)]
 Resources = Annotated[dict[ResourceClass, Amount], Meta(max_length=256)]
 
 

@@ -24,7 +24,10 @@ class ExpectSpec(Body, kw_only=True):
 
 
 class GroupSpec(Body, kw_only=True):
-    """`scope` is `host` or a label. `labels` and `traits` choose the hosts of the two host- policies."""
+    """`scope` is `host` or a label. `labels` and `traits` choose the hosts of the two host- policies.
+
+    `project` is whose group it is. A group keeps its project when it is written again without one.
+    """
 
     policy: Policy
     hard: bool = True
@@ -33,6 +36,7 @@ class GroupSpec(Body, kw_only=True):
     labels: Labels = {}
     traits: TraitTests = []
     expect: ExpectSpec | None = None
+    project: Name | None = None
 
 
 class GroupView(View, kw_only=True):
@@ -47,6 +51,7 @@ class GroupView(View, kw_only=True):
     traits: list[str]
     expect: ExpectSpec | None
     size: int
+    project: str | None = None
 
 
 class GroupPage(View, kw_only=True):

@@ -1,16 +1,28 @@
 """Access tokens on the wire."""
 
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from earmark import limits
 from earmark.core.model import Role
 from earmark.core.wire.fields import Body, Name, View
 from earmark.core.wire.route import ADMIN, Route
 
 
 class TokenSpec(Body, kw_only=True):
-    """The role `host` needs `host`, the name of the one host that the token acts for."""
+    """The role `host` needs `host`, the name of the one host that the token acts for.
+
+    The role `member` needs `project`. A token ends after `ttl` seconds, or at `expires_at` in seconds since
+    1970. With neither, a member's lasts 90 days, and any other until it is revoked.
+    """
 
     name: Name
     role: Role
     host: Name | None = None
+    project: Name | None = None
+    ttl: Annotated[float, Meta(gt=0, le=limits.TOKEN_SECONDS)] | None = None
+    expires_at: float | None = None
 
 
 class TokenView(View, kw_only=True):
@@ -18,6 +30,8 @@ class TokenView(View, kw_only=True):
     role: Role
     host: str | None
     created_at: float
+    project: str | None = None
+    expires_at: float | None = None
 
 
 class NewToken(TokenView, kw_only=True):
@@ -26,8 +40,15 @@ class NewToken(TokenView, kw_only=True):
     secret: str
 
 
+class OperatorToken(TokenView, kw_only=True):
+    role: Literal["admin", "reader", "host", "service"]
+
+
 class TokenList(View, kw_only=True):
-    tokens: list[TokenView]
+    """Members' tokens are listed apart, as clients that do not know that role refuse a list that has it."""
+
+    tokens: list[OperatorToken]
+    members: list[TokenView] = []
 
 
 LIST_TOKENS = Route("GET", "/v1/tokens", "List tokens", ADMIN, TokenList)

@@ -43,7 +43,7 @@ def own_role(identity: Identity) -> str | None:
 
 
 class DefaultPolicy:
-    """Placement's defaults. Of Earmark's own tokens, a reader may read and a host may do nothing."""
+    """Placement's defaults. Of Earmark's own tokens, a reader may read, a host or member nothing."""
 
     def allows(self, rule: str, identity: Identity, target: Target | None = None) -> bool:
         if rule not in RULES:

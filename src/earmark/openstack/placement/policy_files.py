@@ -41,6 +41,7 @@ def _defaults() -> Iterator[oslo.RuleDefault]:
     yield oslo.RuleDefault("earmark:admin", "rule:admin_api", scope_types=["project", "system"])
     yield oslo.RuleDefault("earmark:service", "role:service", scope_types=["project", "system"])
     yield oslo.RuleDefault("earmark:reader", "role:reader", scope_types=["system"])
+    yield oslo.RuleDefault("earmark:member", "role:member", scope_types=["project"])
 
 
 class FilePolicy:
@@ -58,7 +59,7 @@ class FilePolicy:
             raise KeyError(rule)
         self._refresh()
         own = own_role(identity)
-        if own == "host":
+        if own in ("host", "member"):
             return False
         if own == "reader" and rule not in self._enforcer.file_rules:
             return rule in READING_RULES
@@ -69,7 +70,7 @@ class FilePolicy:
     def native_role(self, identity: Identity) -> Role | None:
         """The role in Earmark's own API of a caller that Keystone vouches for."""
         self._refresh()
-        roles: tuple[Role, ...] = ("admin", "service", "reader")
+        roles: tuple[Role, ...] = ("admin", "service", "reader", "member")
         return next((role for role in roles if self._decide(f"earmark:{role}", identity, None)), None)
 
     def _decide(self, rule: str, identity: Identity, target: Target | None) -> bool:

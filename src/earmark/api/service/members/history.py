@@ -1,0 +1,133 @@
+"""A member's part of the history, and of the stream of changes."""
+
+import asyncio
+from functools import partial
+
+from msgspec.structs import replace
+
+from earmark.api.service import changes
+from earmark.api.service.dispatch import MEMBER_HANDLERS, Call, handles
+from earmark.api.service.members.member import Member
+from earmark.api.service.members.opening import off_the_loop
+from earmark.api.service.views import event_view
+from earmark.core.model import CardModel, Change, Claim, Event, Group
+from earmark.core.model.full_names import project_in
+from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
+from earmark.core.wire.claims import CLAIM_HISTORY, EventView, History
+from earmark.errors import NotFound
+from earmark.ledger import Ledger
+from earmark.ledger.store.archive import Logged
+from earmark.ledger.store.entries import decode_entry
+
+# The detail of these says where the claim is. That of any other action may name others, and is left out.
+_PLACINGS = frozenset({"claimed", "moving", "moved", "reverted"})
+_JOININGS = frozenset({"joined", "left"})
+# How long a follower rests after commits that were not its own, so that it reads the next few together.
+_REST_SECONDS = 0.1
+
+
+async def _member(ledger: Ledger, call: Call[None, object]) -> Member:
+    return await ledger.submit(lambda turn: Member(turn.fleet, call.actor), call.actor)
+
+
+def _is_own(member: Member, event: Event) -> bool:
+    """Events from before projects were recorded are known by their claim, for as long as that stands."""
+    claim = member.fleet.claims.get(event.claim)
+    return member.owns(claim.project if claim else event.project)
+
+
+def _event_shown(member: Member, event: EventView) -> EventView:
+    detail = ""
+    if event.action in _PLACINGS:
+        detail = member.text(event.detail.partition(", overriding ")[0])
+    elif event.action in _JOININGS:
+        detail = member.group_name(event.detail.partition(", by force: ")[0]) or ""
+    return replace(event, name=_claim_name(member, event.claim, event.name), detail=detail)
+
+
+def _claim_name(member: Member, uuid: str, full_name: str) -> str:
+    claim = member.fleet.claims.get(uuid)
+    return member.claim_name(claim) if claim else member.short(full_name)
+
+
+@handles(CLAIM_HISTORY, MEMBER_HANDLERS)
+async def claim_history(ledger: Ledger, call: Call) -> History:
+    def names(member: Member) -> list[str]:
+        claim = member.claim_if_any(call.name)
+        return [claim.label] if claim else member.full_names(call.name)
+
+    member = await _member(ledger, call)
+
+    def read() -> list[EventView]:
+        for name in names(member):
+            if events := [event for event in ledger.store.archive.history(name) if _is_own(member, event)]:
+                events = [event for event in events if event.claim == call.name] or events
+                return [_event_shown(member, event_view(event)) for event in events]
+        return []
+
+    events = await off_the_loop(ledger, call, read)
+    if not events and member.claim_if_any(call.name) is None:
+        raise NotFound(f"No claim is known to have been called {call.name!r}.")
+    return History(events=events)
+
+
+@handles(LIST_CHANGES, MEMBER_HANDLERS)
+async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangePage:
+    """The cursor passes the commits of others too, so an answer may have none and yet move on."""
+    query = call.query
+    ends = ledger.around.stopwatch() + query.wait
+    after = None if query.after is None else changes.head_of(query.after)
+    while True:
+        member, head = await ledger.submit(
+            lambda turn: (Member(turn.fleet, call.actor), ledger.head), call.actor
+        )
+        if after is None:
+            return ChangePage(commits=[], cursor=changes.cursor_of(head))
+        if after != head:
+            async with ledger.fair.threads.passed(member.project):
+                logged = await changes.logged_between(ledger, after, head)
+                commits = await ledger.around.aside(partial(_own_commits, member, logged))
+            after = logged[-1].head
+            if commits:
+                return ChangePage(commits=commits, cursor=changes.cursor_of(after))
+            if after != head:
+                continue
+        left = ends - ledger.around.stopwatch()
+        if left <= 0 or ledger.watch.is_closed:
+            return ChangePage(commits=[], cursor=changes.cursor_of(after))
+        await asyncio.sleep(min(left, _REST_SECONDS))
+        await ledger.watch.wait(head.revision, max(left - _REST_SECONDS, 0))
+
+
+def _own_commits(member: Member, logged: list[Logged]) -> list[CommitView]:
+    views = []
+    for commit in logged:
+        events = [event for event in commit.events if _is_own(member, event)]
+        released = {event.claim for event in events}
+        own = [change for change in decode_entry(commit.entry) if _concerns(member, change, released)]
+        if own or events:
+            view = changes.commit_view(commit._replace(events=events), own, member.fleet.providers.get)
+            view.changed = [_changed_shown(member, changed) for changed in view.changed]
+            view.events = [_event_shown(member, event) for event in view.events]
+            views.append(view)
+    return views
+
+
+def _concerns(member: Member, change: Change, released: set[str]) -> bool:
+    """The log keeps only the key of what was removed."""
+    if isinstance(change.record, Claim | Group):
+        return member.owns(change.record.project)
+    if change.kind == Claim.kind:
+        return change.key in released
+    if change.kind == Group.kind:
+        return member.owns(project_in(change.key))
+    return change.kind == CardModel.kind
+
+
+def _changed_shown(member: Member, view: ChangedView) -> ChangedView:
+    if view.kind == "claim":
+        return replace(view, name=view.name and _claim_name(member, view.id, view.name))
+    if view.kind == "group":
+        name = member.name_of(member.fleet.groups.get, view.id)
+        return replace(view, id=name, name=name)
+    return view

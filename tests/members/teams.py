@@ -1,0 +1,45 @@
+"""Members of several projects, on a fleet in memory."""
+
+from earmark import Client
+from earmark.api.service import dispatch
+from earmark.core.model import Principal
+from earmark.core.model.projects import Project
+
+
+class _AsMember:
+    def __init__(self, ledger, actor):
+        self._ledger = ledger
+        self._actor = actor
+
+    def send(self, request):
+        try:
+            dispatch(self._ledger, self._actor, request).send(None)
+        except StopIteration as done:
+            return done.value
+        raise AssertionError("This route needs a real ledger")
+
+
+class Teams:
+    """`vision` and `speech` are children of `org`, and `lab` is a child of `vision`."""
+
+    def __init__(self, ledger):
+        self.ledger = ledger
+        self.admin = ledger.client
+        self.declare("org")
+        self.declare("vision", parent="org")
+        self.declare("speech", parent="org")
+        self.declare("lab", parent="vision")
+        self.vision = self.member("vision")
+        self.speech = self.member("speech")
+        self.lab = self.member("lab")
+
+    def declare(self, name, **fields):
+        self.ledger.run(lambda turn: turn.fleet.put(Project(name, **fields)))
+
+    def member(self, project, user=None):
+        actor = Principal(user or f"{project}-token", "member", project=project)
+        return Client(_AsMember(self.ledger, actor))
+
+
+def names(things):
+    return [thing.name for thing in things]
