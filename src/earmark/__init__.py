@@ -25,6 +25,7 @@ from earmark.core.wire.findings import FindingView
 from earmark.core.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
 from earmark.core.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
+from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
 from earmark.errors import (
     Conflict,
     EarmarkError,
@@ -42,6 +43,7 @@ from earmark.errors import (
 __all__ = [
     "Applied",
     "ApplySpec",
+    "BlockedHost",
     "Capacity",
     "CapacitySpec",
     "CardSpec",
@@ -87,10 +89,14 @@ __all__ = [
     "Resilience",
     "ResilienceSpec",
     "SearchLimit",
+    "StepSpec",
     "Stuck",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
     "ViolationView",
+    "Wave",
+    "Waves",
+    "WavesSpec",
     "connect",
 ]

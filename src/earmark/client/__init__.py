@@ -10,9 +10,12 @@ from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
 from earmark.client.parking import ParkingCalls
 from earmark.client.plans import PlanCalls
+from earmark.client.rollouts import RolloutCalls
 
 
-class Client(AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, ParkingCalls, PlanCalls):
+class Client(
+    AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, ParkingCalls, PlanCalls, RolloutCalls
+):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 
     def close(self) -> None:

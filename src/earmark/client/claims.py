@@ -57,8 +57,9 @@ class ClaimCalls(Calls):
         """Hold a destination as well as the source, until `confirm_move` or `revert_move`."""
         return self._call(wire.MOVE_CLAIM, spec or {}, name=name, dry_run=dry_run)
 
-    def confirm_move(self, name: str) -> ClaimView:
-        return self._call(wire.CONFIRM_MOVE, name=name)
+    def confirm_move(self, name: str, *, still_held: int = 0) -> ClaimView:
+        """With `still_held`, it raises Conflict unless that many claims of the move are still held."""
+        return self._call(wire.CONFIRM_MOVE, query={"still_held": still_held or None}, name=name)
 
     def revert_move(self, name: str) -> ClaimView:
         return self._call(wire.REVERT_MOVE, name=name)

@@ -46,9 +46,17 @@ class FleetCalls(Calls):
     def get_host(self, name: str) -> HostView:
         return self._call(GET_HOST, name=name)
 
-    def hosts(self, *, state: HostState | None = None, label: str | None = None) -> Iterator[HostView]:
-        """Every host, by name. `label` is KEY or KEY=VALUE."""
-        for page in self._pages(LIST_HOSTS, {"state": state, "label": label}):
+    def hosts(
+        self,
+        *,
+        state: HostState | None = None,
+        label: str | None = None,
+        selector: str | None = None,
+        rollout: str | None = None,
+    ) -> Iterator[HostView]:
+        """Every host, by name. `label` is KEY or KEY=VALUE, and `selector` such as `rack=r1,!retired`."""
+        query = {"state": state, "label": label, "selector": selector, "rollout": rollout}
+        for page in self._pages(LIST_HOSTS, query):
             yield from page.hosts
 
     def update_host(
@@ -56,13 +64,15 @@ class FleetCalls(Calls):
         name: str,
         *,
         state: HostState | None = None,
+        reason: str | None = None,
         labels: Mapping[str, str | None] | None = None,
         dry_run: bool = False,
     ) -> HostView:
-        """Set a state, or some labels. A label set to None is removed."""
-        return self._call(
-            PATCH_HOST, {"state": state, "labels": dict(labels or {})}, name=name, dry_run=dry_run
-        )
+        """Set a state with its reason, or some labels. A label set to None is removed."""
+        patch: dict[str, object] = {"state": state, "labels": dict(labels or {})}
+        if reason is not None:
+            patch["reason"] = reason
+        return self._call(PATCH_HOST, patch, name=name, dry_run=dry_run)
 
     def delete_host(self, name: str) -> None:
         self._call(DELETE_HOST, name=name)

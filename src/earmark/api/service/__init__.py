@@ -12,6 +12,7 @@ from earmark.api.service import (  # noqa: F401
     members,
     parking,
     plans,
+    rollouts,
     tokens,
 )
 from earmark.api.service.dispatch import HANDLERS, dispatch

@@ -10,7 +10,7 @@ from earmark.api.service.views import claim_view, event_view
 from earmark.core.actions import Turn, groups
 from earmark.core.actions.claims import grant, native_claim
 from earmark.core.actions.lifecycle import advance, release, retag
-from earmark.core.actions.moves import begin_move, end_move
+from earmark.core.actions.moves import begin_move, check_still_held, end_move
 from earmark.core.model import Claim, Fleet, Step
 from earmark.core.wire import claims as wire
 from earmark.core.wire.claims import (
@@ -136,8 +136,10 @@ def move_claim(turn: Turn, call: Call[MoveSpec]) -> ClaimView:
 
 
 @handles(wire.CONFIRM_MOVE)
-def confirm_move(turn: Turn, call: Call) -> ClaimView:
-    return claim_view(turn.fleet, end_move(turn, _own_claim(turn, call), confirm=True))
+def confirm_move(turn: Turn, call: Call[None, wire.ConfirmQuery]) -> ClaimView:
+    claim = _own_claim(turn, call)
+    check_still_held(turn, claim, call.query.still_held)
+    return claim_view(turn.fleet, end_move(turn, claim, confirm=True))
 
 
 @handles(wire.REVERT_MOVE)

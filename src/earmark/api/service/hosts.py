@@ -6,6 +6,7 @@ from earmark.api.service.paging import page_of
 from earmark.api.service.views import host_view, model_view
 from earmark.core.actions import Turn, catalogue, hosts
 from earmark.core.model import Host
+from earmark.core.model.selectors import selector_from
 from earmark.core.wire import catalogue as models
 from earmark.core.wire import hosts as wire
 from earmark.core.wire.catalogue import ModelList, ModelSpec, ModelView
@@ -29,6 +30,8 @@ def get_host(turn: Turn, call: Call) -> HostView:
 def list_hosts(turn: Turn, call: Call[None, HostQuery]) -> HostPage:
     fleet = turn.fleet
     query = call.query
+    if query.selector is not None:
+        selector_from(query.selector)  # So that a bad one is refused in an empty fleet too.
     hosts = (fleet.host(uuid) for uuid in fleet.provider_names.after(query.after) if uuid in fleet.trees)
     page, following = page_of(
         wire.LIST_HOSTS, call, hosts, lambda host: host.name, lambda host: _matches(host, query), _size
@@ -45,6 +48,10 @@ def _size(host: Host) -> int:
 
 def _matches(host: Host, query: HostQuery) -> bool:
     if query.state not in (None, host.record.state):
+        return False
+    if query.rollout is not None and query.rollout not in host.record.rollouts:
+        return False
+    if query.selector is not None and not selector_from(query.selector).accepts(host.labels):
         return False
     key, equals, value = (query.label or "").partition("=")
     return not query.label or (key in host.labels and (not equals or host.labels[key] == value))

@@ -20,12 +20,21 @@ from earmark.core.model import (
     Provider,
 )
 from earmark.core.model.demand import summed
-from earmark.core.wire.cards import CardStatusView
+from earmark.core.model.maintenance import Cordon
+from earmark.core.wire.cards import CardStatusView, CordonView
 from earmark.core.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
 from earmark.core.wire.claims import ClaimView, DeviceView, EventView, MoveView, OverrideSpec
 from earmark.core.wire.fields import DeviceSpec
 from earmark.core.wire.groups import ExpectSpec, GroupView
-from earmark.core.wire.hosts import AgentView, CardView, ChildSpec, HostView, InventorySpec, RemnantView
+from earmark.core.wire.hosts import (
+    AgentView,
+    CardView,
+    ChildSpec,
+    HostView,
+    InventorySpec,
+    RemnantView,
+    RolloutEntryView,
+)
 
 
 def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
@@ -117,6 +126,11 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         agent=_agent_view(host.agent) if host.agent else None,
         iommu_groups=[list(group) for group in host.record.iommu_groups],
         out_of_service=[card_status_view(fleet, host, card) for card in host.cards if card.closed],
+        cordon=_cordon_view(host.record.cordon),
+        rollouts={
+            name: RolloutEntryView(step=entry.step, at=entry.at, failure=entry.failure)
+            for name, entry in host.record.rollouts.items()
+        },
     )
 
 
@@ -130,7 +144,12 @@ def card_status_view(fleet: Fleet, host: Host, card: Card) -> CardStatusView:
         reason=card.status.reason,
         ordered_mode=card.status.ordered,
         claims=sorted(claim.label for claim in claims_on_card(fleet, host, card.address)),
+        cordon=_cordon_view(card.status.cordon),
     )
+
+
+def _cordon_view(cordon: Cordon | None) -> CordonView | None:
+    return None if cordon is None else CordonView(**asdict(cordon))
 
 
 def _short_name(host: Host, provider: Provider) -> str:

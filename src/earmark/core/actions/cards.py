@@ -12,6 +12,7 @@ from earmark.core.catalogue import boards, built_in_models
 from earmark.core.model import Card, Fleet, Host, HostRecord, Mode
 from earmark.core.model.cards import NO_STATUS, CardStatus
 from earmark.core.model.iommu import attached_with
+from earmark.core.model.maintenance import Cordon
 from earmark.core.wire.agents import Report
 from earmark.core.wire.cards import CardPatch
 from earmark.core.wire.geometry import as_sysfs_spells
@@ -37,7 +38,7 @@ def card_at(host: Host, address: str) -> Card:
 def patch_card(turn: Turn, host: Host, card: Card, patch: CardPatch) -> None:
     if patch.state == "cordoned":
         _check_goes_by_itself(host, card)
-    status = _as_operator_says(card.status, patch, "reason")
+    status = _as_operator_says(turn, card.status, patch, "reason")
     if patch.state == "up" and status.unavailable == _GONE:
         # Nothing is left to keep it listed for, so the next report forgets it.
         status = CardStatus(unavailable=_GONE, faults=status.faults)
@@ -47,18 +48,24 @@ def patch_card(turn: Turn, host: Host, card: Card, patch: CardPatch) -> None:
     put_card(turn.fleet, host.uuid, card)
 
 
-def as_written(before: Sequence[Card], cards: Sequence[Card], specs: Sequence[CardSpec]) -> tuple[Card, ...]:
+def as_written(
+    turn: Turn, before: Sequence[Card], cards: Sequence[Card], specs: Sequence[CardSpec]
+) -> tuple[Card, ...]:
     """The cards that an operator wrote. Each keeps its status, but for what its spec says."""
     statuses = {card.address: card.status for card in before}
     written = []
     for at, (card, spec) in enumerate(zip(cards, specs, strict=True)):
-        status = _as_operator_says(statuses.get(card.address, NO_STATUS), spec, f"cards[{at}].reason")
+        status = _as_operator_says(turn, statuses.get(card.address, NO_STATUS), spec, f"cards[{at}].reason")
         written.append(_with(card, status))
     return tuple(written)
 
 
 def as_written_over_an_agents(
-    before: Sequence[Card], cards: Sequence[Card], specs: Sequence[CardSpec], providers: Collection[str]
+    turn: Turn,
+    before: Sequence[Card],
+    cards: Sequence[Card],
+    specs: Sequence[CardSpec],
+    providers: Collection[str],
 ) -> tuple[Card, ...]:
     """The agent's next report replaces these cards, so what must outlast it goes into their status.
 
@@ -66,7 +73,7 @@ def as_written_over_an_agents(
     """
     left_out = {card.address: card for card in before}
     written = []
-    for card in as_written(before, cards, specs):
+    for card in as_written(turn, before, cards, specs):
         old = left_out.pop(card.address, None)
         status = card.status
         if old is None or card.profiles != old.profiles:
@@ -211,14 +218,17 @@ def _profile_names(fleet: Fleet, card: Card) -> list[str]:
     return [profile.name for profile in layout.profiles] if layout else []
 
 
-def _as_operator_says(status: CardStatus, said: CardPatch | CardSpec, field: str) -> CardStatus:
+def _as_operator_says(turn: Turn, status: CardStatus, said: CardPatch | CardSpec, field: str) -> CardStatus:
     if said.state == "up":
-        return replace(status, cordoned=None, failed=None)
+        return replace(status, cordoned=None, cordon=None, failed=None)
     if said.state is None and status.cordoned is None:
         if said.reason:
             raise InvalidInput(f"{field}: A reason goes with the state cordoned.", field=field)
         return status
-    return replace(status, cordoned=(status.cordoned or "") if said.reason is None else said.reason)
+    reason = (status.cordoned or "") if said.reason is None else said.reason
+    if reason == status.cordoned:
+        return status
+    return replace(status, cordoned=reason, cordon=Cordon(turn.actor.name, turn.now, reason))
 
 
 def _ordered_into(fleet: Fleet, host: Host, card: Card, mode: Mode) -> Card:

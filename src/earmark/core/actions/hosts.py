@@ -8,10 +8,11 @@ from earmark import limits
 from earmark.core.actions.cards import as_reported, as_written, as_written_over_an_agents
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
+from earmark.core.actions.cordons import put_in_state
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
 from earmark.core.actions.moves import end_move
 from earmark.core.actions.turn import Turn
-from earmark.core.model import Card, Host, HostRecord, HostState, Inventory, Provider, Term
+from earmark.core.model import Card, Host, HostRecord, Inventory, Provider, Term
 from earmark.core.wire.geometry import as_sysfs_spells
 from earmark.core.wire.hosts import ChildSpec, HostPatch, HostSpec, InventorySpec
 from earmark.errors import Conflict, InvalidInput, did_you_mean
@@ -39,10 +40,10 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     if unread is not None or turn.actor.role == "host":
         cards = as_reported(fleet, host, cards, unread or (), uuids)
     elif root in fleet.agents:
-        cards = as_written_over_an_agents(host.cards, cards, spec.cards, uuids)
+        cards = as_written_over_an_agents(turn, host.cards, cards, spec.cards, uuids)
         groups = groups or host.iommu_groups
     else:
-        cards = as_written(host.cards, cards, spec.cards)
+        cards = as_written(turn, host.cards, cards, spec.cards)
     host = replace(host, cards=cards, iommu_groups=groups)
     # An agent reports such a card as foreign instead.
     if host.iommu_groups and turn.actor.role != "host" and root not in fleet.agents:
@@ -51,7 +52,10 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     # An agent never changes what an operator set.
     if spec.labels is not None and (old is None or turn.actor.role != "host"):
         host = replace(host, labels=dict(sorted(spec.labels.items())))
-    _put_in_state(turn, host, spec.state if old is None or turn.actor.role != "host" else None)
+    if old is None or turn.actor.role != "host":
+        put_in_state(turn, host, spec.state, spec.reason)
+    else:
+        fleet.put(host)
     return fleet.host(root)
 
 
@@ -61,7 +65,7 @@ def patch_host(turn: Turn, host: Host, patch: HostPatch) -> Host:
     labels = {key: value for key, value in sorted(merged.items()) if value is not None}
     if len(labels) > limits.LABELS:
         raise InvalidInput(f"labels: A host has at most {limits.LABELS} labels.", field="labels")
-    _put_in_state(turn, replace(host.record, labels=labels), patch.state)
+    put_in_state(turn, replace(host.record, labels=labels), patch.state, patch.reason)
     return turn.fleet.host(host.uuid)
 
 
@@ -97,14 +101,6 @@ def _check_size(spec: HostSpec) -> None:
         raise InvalidInput(
             f"A host has at most {limits.NAMES_IN_HOST} traits, aggregates, classes, VFs and profiles in all."
         )
-
-
-def _put_in_state(turn: Turn, host: HostRecord, state: HostState | None) -> None:
-    turn.fleet.put(replace(host, state=state or host.state))
-    agent = turn.fleet.agents.get(host.uuid)
-    if state == "down" and agent is not None:
-        # What is freed on a host that is down may still exist there when it returns.
-        turn.fleet.put(replace(agent, reconciling=True))
 
 
 def _provider(provider: Provider, spec: HostSpec | ChildSpec, field: str) -> Provider:

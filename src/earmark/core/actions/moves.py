@@ -1,6 +1,6 @@
 """Moves, resizes and evacuations. A claim holds both ends until the move is confirmed or reverted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -11,11 +11,11 @@ from earmark.core.actions.lifecycle import check_not_parked, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.index import Mask
-from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Override
+from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Move, Override
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
 from earmark.core.rules.groups import ties_of
 from earmark.core.wire.claims import MoveSpec
-from earmark.errors import Conflict, NoFit
+from earmark.errors import Conflict, NoFit, invalid_field
 
 # It learns nothing, so a move to a named host takes the very slots and companions' hosts that a plan foresaw.
 PINNED_RANKING = "best-fit"
@@ -24,8 +24,10 @@ PINNED_RANKING = "best-fit"
 def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     """Hold a destination for a native claim, and for the companions that must go with it."""
     assert claim.demand is not None
+    if spec.relax_labels and spec.labels is not None:
+        raise invalid_field("relax_labels", "Give this or `labels`, and not both.")
     demand = claim.demand
-    if replace(spec, host=None, policy=None, override=None) != MoveSpec():
+    if replace(spec, host=None, policy=None, override=None, relax_labels=[]) != MoveSpec():
         check_not_parked(claim)
         demand = resized(demand, spec)
     source = _source(turn.fleet, claim)
@@ -50,8 +52,8 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
         override.groups if override else (),
         ranking=ranking,
     )
-    if not try_move(turn, leader, override):
-        raise _refusal(turn, leader)
+    if not try_move(turn, leader, override, relaxed=spec.relax_labels):
+        raise _refusal(turn, leader, spec.relax_labels)
     return turn.fleet.claims[claim.uuid]
 
 
@@ -63,9 +65,9 @@ def _to_other_cards(turn: Turn, claim: Claim, host: Host) -> Claim:
     raise Conflict(f"Claim {claim.label!r} is on {host.name} already.", code="already_there")
 
 
-def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
+def _refusal(turn: Turn, leader: ClaimRequest, relaxed: Collection[str]) -> NoFit:
     fleet = turn.fleet
-    attempts = list(_attempts(turn, leader))
+    attempts = [_without_labels(each, relaxed) for each in _attempts(turn, leader)]
     refusal = explain(turn.index, attempts[min(1, len(attempts) - 1) if leader.avoid else 0], turn.new_uuid)
     if any(reason.cause == "group" for reason in refusal.reasons):
         ties = ties_of(fleet, (name for name in leader.claim.groups if name not in leader.waived))
@@ -78,14 +80,19 @@ def _refusal(turn: Turn, leader: ClaimRequest) -> NoFit:
 
 
 def try_move(
-    turn: Turn, leader: ClaimRequest, override: Override | None = None, within: Mask | None = None
+    turn: Turn,
+    leader: ClaimRequest,
+    override: Override | None = None,
+    within: Mask | None = None,
+    relaxed: Collection[str] = (),
 ) -> list[Claim]:
     """Begin the smallest move that takes `leader` where it wants to go. Returns the claims that move.
 
     Each of them lands on a row `within`, if that is given.
+    The labels with the keys `relaxed` do not bind this move, but the claims go on asking for them.
     """
     fleet = turn.fleet
-    attempts = list(_attempts(turn, leader))
+    attempts = [_without_labels(each, relaxed) for each in _attempts(turn, leader)]
     for requests in attempts:
         is_last = requests is attempts[-1]
         # An earlier turn has found that fewer will not do.
@@ -101,15 +108,38 @@ def try_move(
             if request is not requests[0] and claim.move.holding.host == claim.holding.host:
                 fleet.put(request.claim)
                 continue
-            claim = revised(turn, claim, move=replace(claim.move, override=override))
+            move = replace(claim.move, override=override)
+            if relaxed:
+                move = _asking_again(move, request.claim, relaxed)
+            claim = revised(turn, claim, move=move)
             fleet.put(claim)
             moving.append(claim)
-            assert claim.move is not None
-            turn.note(
-                claim, "moving", f"to {describe(fleet, claim.move.holding)}{describe_override(override)}"
-            )
+            remarks = describe_override(override) + (_describe_relaxed(fleet, move) if relaxed else "")
+            turn.note(claim, "moving", f"to {describe(fleet, move.holding)}{remarks}")
         return moving
     return []
+
+
+def _without_labels(requests: list[ClaimRequest], keys: Collection[str]) -> list[ClaimRequest]:
+    return [replace(each, demand=each.demand.without_labels(keys)) for each in requests] if keys else requests
+
+
+def _asking_again(move: Move, claim: Claim, keys: Collection[str]) -> Move:
+    assert claim.demand is not None
+    labels = dict(move.demand.labels) | {key: value for key, value in claim.demand.labels if key in keys}
+    return replace(move, demand=replace(move.demand, labels=tuple(sorted(labels.items()))))
+
+
+def _describe_relaxed(fleet: Fleet, move: Move) -> str:
+    lacking = move.demand.labels_lacking_from(fleet.host(move.holding.host or "").labels)
+    return f", relaxing the label {', '.join(lacking)}" if lacking else ""
+
+
+def check_still_held(turn: Turn, claim: Claim, expected: int) -> None:
+    """No claim ever becomes held again, so a count shows whether any has been started."""
+    uuids = turn.fleet.moves[claim.move.id] if claim.move else ()
+    if uuids and sum(turn.fleet.claims[uuid].state == "held" for uuid in uuids) < expected:
+        raise Conflict(f"A claim in the move of {claim.label!r} has been started.", code="wrong_state")
 
 
 def end_move(turn: Turn, claim: Claim, *, confirm: bool) -> Claim:

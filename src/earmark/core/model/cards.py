@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
+from earmark.core.model.maintenance import Cordon
 from earmark.core.model.record import Record, Value
 
 Mode = Literal["equal", "mixed", "mig", "passthrough", "vf"]
@@ -63,6 +64,7 @@ class CardStatus(Value, frozen=True):
     why the agent cannot use the card at present. `ordered` is the mode that an operator asked for, and the
     card is `changing` until the agent confirms it. `faults` are those that the agent has told of already.
     `profiles` and `caps` are the limits that an operator wrote for a card that an agent describes.
+    `cordon` says who cordoned it, and when.
     """
 
     cordoned: str | None = None
@@ -73,6 +75,7 @@ class CardStatus(Value, frozen=True):
     faults: tuple[str, ...] = ()
     profiles: tuple[str, ...] | None = None
     caps: tuple[tuple[str, int], ...] = ()
+    cordon: Cordon | None = None
 
     @property
     def state(self) -> ServiceState:

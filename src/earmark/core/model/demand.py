@@ -1,6 +1,6 @@
 """What a request asks of one host. A demand is hashable, so work is cached by its shape."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -84,6 +84,13 @@ class Demand(Value, frozen=True, cache_hash=True):
 
         parts = (replace(p, resources=capped(p.resources), devices=capped(p.devices)) for p in self.parts)
         return replace(self, parts=tuple(parts))
+
+    def without_labels(self, keys: Collection[str]) -> "Demand":
+        return replace(self, labels=tuple(pair for pair in self.labels if pair[0] not in keys))
+
+    def labels_lacking_from(self, labels: Mapping[str, str]) -> list[str]:
+        """The keys of those that it asks for, and that a host with `labels` does not have."""
+        return [key for key, value in self.labels if labels.get(key) != value]
 
     def accepts(self, traits: tuple[str, ...], labels: Mapping[str, str]) -> bool:
         """Whether a host with these passes its tests."""

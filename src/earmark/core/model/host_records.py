@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from earmark.core.model.cards import Card, Device
+from earmark.core.model.maintenance import Cordon, RolloutEntry
 from earmark.core.model.record import Record, Value
 
 HostState = Literal["up", "cordoned", "down"]
@@ -28,6 +29,8 @@ class HostRecord(Record, frozen=True):
     cards: tuple[Card, ...] = ()
     iommu_groups: tuple[tuple[str, ...], ...] = ()
     projects: tuple[str, ...] = ()
+    cordon: Cordon | None = None
+    rollouts: dict[str, RolloutEntry] = {}
 
     @property
     def key(self) -> str:

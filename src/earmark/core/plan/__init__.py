@@ -4,5 +4,6 @@ from earmark.core.plan.capacity import capacity
 from earmark.core.plan.goals import plan
 from earmark.core.plan.resilience import resilience
 from earmark.core.plan.sandbox import Sandbox
+from earmark.core.plan.waves import waves
 
-__all__ = ["Sandbox", "capacity", "plan", "resilience"]
+__all__ = ["Sandbox", "capacity", "plan", "resilience", "waves"]

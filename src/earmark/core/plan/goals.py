@@ -1,8 +1,5 @@
 """From a goal to its plan."""
 
-import re
-from collections.abc import Iterator
-
 from earmark.core.index import OutOfTime
 from earmark.core.index.hosts import Mask
 from earmark.core.plan.balance import balance
@@ -11,24 +8,26 @@ from earmark.core.plan.consolidate import consolidate
 from earmark.core.plan.consumers import NOVA_NOT_ASKED
 from earmark.core.plan.displacing import clear_for
 from earmark.core.plan.evacuation import evacuate, residents_of
+from earmark.core.plan.naming import kept_claims, moves_of, roots_of
 from earmark.core.plan.need_for_room import NeedForRoom
 from earmark.core.plan.repair import Repair
 from earmark.core.plan.room import make_room
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import stuck_as, why_stuck
-from earmark.core.wire.fields import UUID_PATTERN
-from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
-from earmark.errors import InvalidInput, NotFound
+from earmark.core.wire.plans import Plan, PlanSpec, Stuck
+from earmark.errors import InvalidInput
 
 _TRIES_TO_DISPLACE = 4000
 _LIMITS = ("search_limit", "move_limit")
 
 
 def check(spec: PlanSpec) -> None:
-    if spec.goal == "drain" and not spec.hosts:
+    if spec.goal == "drain" and not spec.hosts and spec.selector is None:
         raise InvalidInput("hosts: Name the hosts to drain.", field="hosts")
     if spec.cards and (spec.goal != "drain" or len(spec.hosts) != 1):
         raise InvalidInput("cards: This goes with the goal drain, and with one host.", field="cards")
+    if spec.relax_labels and (spec.goal != "drain" or spec.cards):
+        raise InvalidInput("relax_labels: This goes with a drain of hosts.", field="relax_labels")
     if spec.goal == "make-room" and spec.claim is None:
         raise InvalidInput("claim: Give the request to make room for, as a claim's body.", field="claim")
     if spec.goal != "make-room" and (spec.claim is not None or spec.count != 1):
@@ -38,8 +37,8 @@ def check(spec: PlanSpec) -> None:
 
 def plan(box: Sandbox, spec: PlanSpec) -> Plan:
     check(spec)
-    roots = list(dict.fromkeys(box.turn.host(name, field="hosts").uuid for name in spec.hosts))
-    box.kept.update(_kept(box, spec.keep))
+    roots = roots_of(box, spec.hosts, spec.selector)
+    box.kept.update(kept_claims(box, spec.keep))
     scope = box.rows_of(roots) if roots else box.every_row()
     result = Plan(moves=[], stuck=[], complete=True)
     try:
@@ -55,18 +54,7 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
                 result.stuck.append(stuck_as(box, hop.claim.uuid, "move_limit"))
                 result.stuck[-1].host = box.fleet.providers[hop.source].name
             break
-        for claim, source, target in step:
-            names = box.fleet.providers[source].name, box.fleet.providers[target].name
-            result.moves.append(
-                PlannedMove(
-                    claim=claim.label,
-                    source=names[0],
-                    to=names[1],
-                    step=number,
-                    uuid=claim.uuid,
-                    owner="native" if claim.native else "placement",
-                )
-            )
+        result.moves += moves_of(box, step, number)
     result.complete &= not any(entry.code in _LIMITS for entry in result.stuck)
     stuck = (box.fleet.claim_named(entry.claim) for entry in result.stuck if entry.claim)
     if any(move.owner == "placement" for move in result.moves) or any(c and not c.native for c in stuck):
@@ -74,20 +62,11 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
     return result
 
 
-def _kept(box: Sandbox, names: list[str]) -> Iterator[str]:
-    """A mistyped name would let its claim be moved. A uuid may be that of a claim that has been released."""
-    for name in names:
-        if claim := box.fleet.claim_named(name):
-            yield claim.uuid
-        elif not re.match(UUID_PATTERN, name):
-            raise NotFound(f"There is no claim {name!r} to keep.", field="keep")
-
-
 def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result: Plan) -> None:
     if spec.cards:
         result.stuck = drain_cards(box, roots[0], spec.cards)
     elif spec.goal == "drain":
-        result.stuck = _drain(box, roots, ~scope)
+        result.stuck = _drain(box, roots, ~scope, spec.relax_labels)
     elif spec.goal == "repair":
         result.stuck = why_stuck(box, Repair(box, scope).run(), box.every_row())
     elif spec.goal == "consolidate":
@@ -103,8 +82,8 @@ def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result:
             result.room_on = outcome
 
 
-def _drain(box: Sandbox, roots: list[str], others: Mask) -> list[Stuck]:
-    """Where a claim fits nowhere, claims on other hosts are moved to make room for it."""
+def _drain(box: Sandbox, roots: list[str], others: Mask, relax_labels: list[str]) -> list[Stuck]:
+    """Where a claim fits nowhere, others are moved to make room for it. Its labels give way last."""
     try:
         stranded = evacuate(box, roots, others)
     except OutOfTime:
@@ -122,4 +101,8 @@ def _drain(box: Sandbox, roots: list[str], others: Mask) -> list[Stuck]:
             with box.at_most(allowed):
                 if not (need.meet() or (clear_for(need, others, chains=False) and need.meet())):
                     hopeless.add(kind)
-    return why_stuck(box, residents_of(box, roots), others)
+    with box.relaxing(relax_labels):
+        if relax_labels:
+            with box.at_most(box.tries_left):
+                evacuate(box, roots, others)
+        return why_stuck(box, residents_of(box, roots), others)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.tree import fits
 from earmark.core.index import OutOfTime
@@ -18,7 +19,7 @@ from earmark.core.plan.stuck import stuck_as, why_stuck
 from earmark.core.plan.what_if import lose, suppose
 from earmark.core.rules.contract import binding_conditions, conditions_of
 from earmark.core.wire.capacity import Failure, Resilience, ResilienceSpec
-from earmark.errors import InvalidInput, SearchLimit, did_you_mean
+from earmark.errors import SearchLimit, did_you_mean, invalid_field
 
 _LISTED_CLAIMS = 10
 _EXPLAINED_FAILURES = 20
@@ -67,14 +68,29 @@ def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     )
 
 
-def _domains(box: Sandbox, scope: str) -> dict[str, list[str]]:
+def losses(box: Sandbox, scope: str, *, field: str) -> Iterator[tuple[str, int]]:
+    """Each domain whose loss would leave claims with no host, and how many."""
+    domains = _domains(box, scope, field)
+    witnesses = _Witnesses(box)
+    doubtful = []
+    for name, roots in domains.items():
+        box.index.deadline.check()
+        if not witnesses.vouch_for(roots):
+            doubtful.append(name)
+    for name in doubtful:
+        box.tries_left = limits.PLAN_TRIES
+        with box.trial():
+            left = lose(box, domains[name])
+        if left:
+            yield name, len(left)
+
+
+def _domains(box: Sandbox, scope: str, field: str = "scope") -> dict[str, list[str]]:
     """A host that lacks the label fails by itself."""
     hosts = [s for s in box.fleet.hosts() if s.record.state != "down" and not s.root.shares]
     keys = {key for host in hosts for key in host.labels}
     if scope != HOST_SCOPE and scope not in keys:
-        raise InvalidInput(
-            f"scope: No host has the label {scope!r}.{did_you_mean(scope, keys)}", field="scope"
-        )
+        raise invalid_field(field, f"No host has the label {scope!r}.{did_you_mean(scope, keys)}")
     domains: dict[str, list[str]] = {}
     for host in hosts:
         alone = host.name if scope == HOST_SCOPE else f"{host.name} (no {scope})"

@@ -1,7 +1,7 @@
 """A copy of the fleet, on which moves are made exactly as `POST .../move` with a host would make them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -54,6 +54,7 @@ class Sandbox:
         # The claims for which some search gave up, so that it is not known where they fit.
         self.unsure: set[str] = set()
         self.tries_left = limits.PLAN_TRIES
+        self._relaxed: Collection[str] = ()
 
     def mark(self) -> Mark:
         return Mark(self.fleet.mark(), len(self.steps))
@@ -83,6 +84,15 @@ class Sandbox:
             self.undo(mark)
         finally:
             self.tries_left += spared
+
+    @contextmanager
+    def relaxing(self, keys: Collection[str]) -> Iterator[None]:
+        """Inside, claims move as if they did not ask for the labels with these keys."""
+        self._relaxed = keys
+        try:
+            yield
+        finally:
+            self._relaxed = ()
 
     def spend(self) -> None:
         if self.tries_left <= 0:
@@ -167,8 +177,9 @@ class Sandbox:
         claim = self.fleet.claims[uuid]
         assert claim.demand is not None
         joint = joint or JointMove(self.tied_to(uuid), "probe")
+        demand = claim.demand.without_labels(self._relaxed) if self._relaxed else claim.demand
         return ClaimRequest(
-            claim, claim.demand, None, frozenset({host.uuid}), (), joint, ranking, host.record.native
+            claim, demand, None, frozenset({host.uuid}), (), joint, ranking, host.record.native
         )
 
     def destinations(self, uuid: str, within: Mask, ranking: str = DEFAULT_RANKING) -> Iterator[str]:
@@ -214,7 +225,7 @@ class Sandbox:
             if leader.host is not None and leader.host == leader.claim.holding.host:
                 moving = try_card_move(self.turn, leader.claim, PINNED_RANKING)
                 return [moving] if moving else []
-            return try_move(self.turn, leader, within=within)
+            return try_move(self.turn, leader, within=within, relaxed=self._relaxed)
         except SearchLimit:
             self.unsure.add(leader.claim.uuid)
             return []

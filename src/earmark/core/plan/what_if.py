@@ -12,17 +12,22 @@ from earmark.core.model import Host
 from earmark.core.model.cards import NO_STATUS
 from earmark.core.plan.child_traits import apply_child_traits
 from earmark.core.plan.evacuation import evacuate, residents_of
+from earmark.core.plan.naming import roots_of
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
 from earmark.core.wire.capacity import CapacitySpec, WhatIf
 from earmark.core.wire.plans import Stuck
 from earmark.errors import InvalidInput
 
+_REMOVE = ("remove", "remove_selector")
+
 
 def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     """Returns the claims of removed hosts that fit nowhere else. They are gone from the copy."""
     if len(spec.add) + sum(spec.add_like.values()) > limits.ADDED_HOSTS:
         raise InvalidInput(f"At most {limits.ADDED_HOSTS} hosts can be added.", field="add_like")
+    # A selector is not to match the hosts that are added, which may be copies of those that it means.
+    roots = [] if spec.remove_selector is None else roots_of(box, spec.remove, spec.remove_selector, _REMOVE)
     all_are_novas = bool(spec.add and box.fleet.trees) and not any(
         host.record.native for host in box.fleet.hosts()
     )
@@ -36,7 +41,8 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
         host = box.turn.host(name, field="add_like")
         for number in range(1, count + 1):
             _add_copy(box, host, f" (copy {number})")
-    roots = list(dict.fromkeys(box.turn.host(name, field="remove").uuid for name in spec.remove))
+    if spec.remove_selector is None:
+        roots = roots_of(box, spec.remove, None, _REMOVE)
     try:
         left = lose(box, roots)
     except OutOfTime:

@@ -7,7 +7,7 @@ from msgspec import Meta
 from earmark import limits
 from earmark.core.wire.apply import NamedHostSpec
 from earmark.core.wire.claims import ShapeSpec
-from earmark.core.wire.fields import Body, Name, View
+from earmark.core.wire.fields import Body, Name, Text, View
 from earmark.core.wire.plans import Names, Stuck
 from earmark.core.wire.route import READERS, Route
 from earmark.errors import Reason
@@ -16,12 +16,13 @@ from earmark.errors import Reason
 class WhatIf(Body, kw_only=True):
     """Answer as if the hosts of `add` were there, and for each host in `add_like` that many empty copies.
 
-    The claims on the hosts in `remove` are first placed elsewhere.
+    The claims on the hosts in `remove`, or on those that match `remove_selector`, are first placed elsewhere.
     """
 
     add: Annotated[list[NamedHostSpec], Meta(max_length=limits.ADDED_HOSTS)] = []
     add_like: dict[Name, Annotated[int, Meta(ge=1, le=limits.ADDED_HOSTS)]] = {}
     remove: Names = []
+    remove_selector: Text | None = None
 
 
 class CapacitySpec(WhatIf, kw_only=True):

@@ -23,6 +23,15 @@ class CardPatch(Body, kw_only=True):
     mode: CatalogueMode | None = None
 
 
+class CordonView(View, kw_only=True):
+    """Who took it out of service, when and why. `rollout` names the one that will bring it back."""
+
+    reason: str
+    author: str
+    at: float
+    rollout: str | None
+
+
 class CardStatusView(View, kw_only=True):
     """Only a card that is `up` takes new devices. `claims` names those that have a device on it."""
 
@@ -34,6 +43,7 @@ class CardStatusView(View, kw_only=True):
     reason: str
     ordered_mode: Mode | None
     claims: list[str]
+    cordon: CordonView | None = None
 
 
 class CardQuery(PageQuery, kw_only=True):

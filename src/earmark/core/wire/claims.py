@@ -9,6 +9,7 @@ from earmark.core.model import State
 from earmark.core.wire.fields import (
     Body,
     DeviceSpec,
+    LabelKeys,
     Labels,
     Name,
     Owner,
@@ -96,6 +97,7 @@ class MoveSpec(Body, kw_only=True):
     """Each field that is given replaces the claim's own, and makes the move a resize.
 
     A resize with no `host` stays where it is if it can. Any other move with no `host` leaves.
+    The labels with the keys `relax_labels` do not bind this one move. The claim goes on asking for them.
     """
 
     host: Name | None = None
@@ -108,6 +110,13 @@ class MoveSpec(Body, kw_only=True):
     same_subtree: Subtrees | None = None
     policy: Ranking | None = None
     override: OverrideSpec | None = None
+    relax_labels: LabelKeys = []
+
+
+class ConfirmQuery(Body, kw_only=True):
+    """The move is confirmed only if at least `still_held` of its claims are held, and so have no VM yet."""
+
+    still_held: Annotated[int, Meta(ge=0)] = 0
 
 
 class TagSpec(Body, kw_only=True):
@@ -249,7 +258,9 @@ MOVE_CLAIM = Route(
     body=MoveSpec,
     previewable=True,
 )
-CONFIRM_MOVE = Route("POST", f"{_CLAIM}/move/confirm", "Free a move's source", ADMIN_OR_HOST, ClaimView)
+CONFIRM_MOVE = Route(
+    "POST", f"{_CLAIM}/move/confirm", "Free a move's source", ADMIN_OR_HOST, ClaimView, query=ConfirmQuery
+)
 REVERT_MOVE = Route("POST", f"{_CLAIM}/move/revert", "Free a move's destination", ADMIN_OR_HOST, ClaimView)
 JOIN_GROUP = Route(
     "PUT",

@@ -47,6 +47,7 @@ TraitTests = Annotated[list[TraitTest], Meta(max_length=256)]
 Labels = Annotated[dict[Name, Text], Meta(max_length=256)]
 TagKey = Annotated[str, Meta(max_length=64, pattern=TAG_PATTERN)]
 TagValue = Annotated[str, Meta(max_length=200, pattern=TEXT_PATTERN)]
+LabelKeys = Annotated[list[Name], Meta(max_length=256)]
 Resources = Annotated[dict[ResourceClass, Amount], Meta(max_length=256)]
 
 

@@ -7,7 +7,8 @@ from msgspec import UNSET, Meta
 from earmark import limits
 from earmark.core.model import HostState, Lock, Mode
 from earmark.core.model.cards import Attach
-from earmark.core.wire.cards import CardStatusView, OperatorState
+from earmark.core.model.maintenance import RolloutStep
+from earmark.core.wire.cards import CardStatusView, CordonView, OperatorState
 from earmark.core.wire.catalogue import LayoutSpec
 from earmark.core.wire.claims import DeviceView
 from earmark.core.wire.fields import (
@@ -92,6 +93,7 @@ class HostSpec(Body, kw_only=True):
     `resources` may be left out if the host's `children` hold them all.
     Each of `iommu_groups` lists PCI functions that can only go to a VM together. One of them is a whole
     card or a VF of `cards`, and a claim of that gets them all.
+    `reason` says why it is cordoned or down.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
@@ -103,6 +105,7 @@ class HostSpec(Body, kw_only=True):
     iommu_groups: Annotated[list[IommuGroup], Meta(max_length=limits.IOMMU_GROUPS_IN_HOST)] = []
     children: dict[Name, ChildSpec] = {}
     state: HostState | None = None
+    reason: Text | None = None
     name: Name | None = None
     uuid: Any = None
     owner: Any = None
@@ -111,6 +114,8 @@ class HostSpec(Body, kw_only=True):
     available: Any = None
     agent: Any = None
     out_of_service: Any = None
+    cordon: Any = None
+    rollouts: Any = None
 
     def __post_init__(self) -> None:
         if self.resources is UNSET:  # type: ignore[comparison-overlap]
@@ -121,9 +126,10 @@ class HostSpec(Body, kw_only=True):
 
 
 class HostPatch(Body, kw_only=True):
-    """A label set to null is removed. Other labels stay."""
+    """A label set to null is removed. Other labels stay. `reason` says why it is cordoned or down."""
 
     state: HostState | None = None
+    reason: Text | None = None
     labels: Annotated[dict[Name, Text | None], Meta(max_length=256)] = {}
 
 
@@ -141,6 +147,14 @@ class AgentView(View, kw_only=True):
     reconciling: bool
     waiting: str
     remnants: list[RemnantView]
+
+
+class RolloutEntryView(View, kw_only=True):
+    """The step that a host has come to in a rollout, and when. `failure` is why it stopped there."""
+
+    step: RolloutStep
+    at: float
+    failure: str
 
 
 class HostView(View, kw_only=True):
@@ -162,13 +176,17 @@ class HostView(View, kw_only=True):
     agent: AgentView | None
     iommu_groups: list[list[str]] = []
     out_of_service: list[CardStatusView] = []
+    cordon: CordonView | None = None
+    rollouts: dict[str, RolloutEntryView] = {}
 
 
 class HostQuery(PageQuery, kw_only=True):
-    """`label` is KEY or KEY=VALUE."""
+    """`label` is KEY or KEY=VALUE, and `selector` several tests, such as `rack in (r1,r2),!retired`."""
 
     state: HostState | None = None
     label: Text | None = None
+    selector: Text | None = None
+    rollout: Name | None = None
 
 
 class HostPage(View, kw_only=True):

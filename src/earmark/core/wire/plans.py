@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from earmark import limits
 from earmark.core.wire.claims import ClaimSpec
-from earmark.core.wire.fields import Body, Name, Owner, View
+from earmark.core.wire.fields import Body, LabelKeys, Name, Owner, Text, View
 from earmark.core.wire.route import READERS, Route
 from earmark.errors import Reason
 
@@ -19,14 +19,18 @@ class PlanSpec(Body, kw_only=True):
 
     With `cards`, a drain empties only those cards of its one host. Cordon them before the moves are made.
     For the other goals, `hosts` confines the plan to those. The claims in `keep` stay where they are.
+    `selector` chooses the hosts by their labels, in place of `hosts`. In a drain, a claim that would be stuck
+    may go to a host that lacks the labels which it asks for under the keys `relax_labels`.
     """
 
     goal: Goal
     hosts: Names = []
+    selector: Text | None = None
     cards: Annotated[list[Name], Meta(max_length=limits.CARDS_IN_HOST)] = []
     claim: ClaimSpec | None = None
     count: Annotated[int, Meta(ge=1, le=limits.BATCH_CLAIMS)] = 1
     keep: Names = []
+    relax_labels: LabelKeys = []
     max_moves: Annotated[int, Meta(ge=0, le=limits.PLAN_MOVES)] = 1000
 
 
@@ -35,6 +39,7 @@ class PlannedMove(View, kw_only=True):
 
     Where `owner` is `placement`, only Nova can make the move.
     Where `from` and `to` are the same, the claim moves to another card of its host.
+    `relax_labels` must be passed on to the move.
     """
 
     claim: str
@@ -43,6 +48,7 @@ class PlannedMove(View, kw_only=True):
     step: int
     uuid: str
     owner: Owner
+    relax_labels: list[str] = []
 
 
 class Stuck(View, kw_only=True):

@@ -8,6 +8,7 @@ from earmark.core import plan
 from earmark.core.actions.demands import demand_of
 from earmark.core.model import Claim, Demand, Filter, Fleet, Part
 from earmark.core.plan import consumers
+from earmark.core.plan.naming import roots_of
 from earmark.core.rules.groups import ties_of
 from earmark.core.wire.capacity import Capacity, Resilience
 from earmark.core.wire.nova_plans import (
@@ -35,7 +36,7 @@ def plan_for_nova(box: plan.Sandbox, spec: NovaPlanSpec) -> Plan:
             move.claim = overlay.servers[move.uuid].name or move.uuid
     overlay.explain(result.stuck)
     if spec.goal == "drain":
-        result.stuck += overlay.unallocated_on({box.turn.host(name).uuid for name in spec.hosts})
+        result.stuck += overlay.unallocated_on(set(roots_of(box, spec.hosts, spec.selector)))
     result.notes = overlay.notes()
     return result
 
