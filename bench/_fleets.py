@@ -1,7 +1,7 @@
-"""Large fleets and the churn that they live under.
+"""Large fleets of hosts that all differ, and the churn that they live under.
 
 A block of hosts is filled through the real search and then copied under new names, which takes a fraction of
-the time that a million claims would.
+the time that a million claims would. Each copy of a host gets an amount of memory of its own.
 """
 
 import random
@@ -11,15 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from bench import _varied
 from earmark import NoFit
-from earmark.core.model import KINDS, CardModel, Change, Claim, Event, Record
+from earmark.core.model import KINDS, CardModel, Change, Claim, Event, Provider, Record
 from earmark.ledger.store import Commit, Head, Store
 from earmark.ledger.store.archive import Retention
 from tests.support.fleets import cards, host, vm
 from tests.support.memory import MemoryLedger
 
-BLOCK_HOSTS, CLAIMS_ON_A_HOST = 200, 10
+BLOCK_HOSTS, CLAIMS_ON_A_HOST = 1000, 10
 GROUPS = [
     {"policy": "anti-affinity"},
     {"policy": "anti-affinity"},
@@ -27,15 +29,16 @@ GROUPS = [
     {"policy": "anti-affinity", "scope": "rack", "max_per_domain": 2},
     {"policy": "affinity", "scope": "rack", "hard": False},
 ]
-_BLOCK_GROUPS, _BATCH = 100, 32
-_CPU_SHAPES = [vm(vcpu, vcpu * ratio * 1024) for vcpu in (2, 4, 8, 16) for ratio in (2, 4, 8)]
-_GPU_SHAPES = [
-    *(vm(size // 2, size * 2048, f"A100-{size}C") for size in (5, 10, 20, 40)),
-    *(vm(size // 2, size * 2048, f"L40S-{size}Q") for size in (4, 8, 12, 24)),
-    vm(8, 32768, "3g.20gb"),
-    vm(4, 16384, "1g.5gb"),
-    vm(16, 65536, "A100-20C", 2),
+_BLOCK_GROUPS, _BATCH = 500, 32
+_SIZES = _varied.request_sizes(random.Random(1))
+_GPUS = [
+    *((f"A100-{size}C", 1) for size in (5, 10, 20, 40)),
+    *((f"L40S-{size}Q", 1) for size in (4, 8, 12, 24)),
+    ("3g.20gb", 1),
+    ("1g.5gb", 1),
+    ("A100-20C", 2),
 ]
+_MEMORY_ADDED = 4096
 _CARDS = [
     cards(8, vfs=16),
     cards(8, "L40S", vfs=16, mode="mixed"),
@@ -46,8 +49,8 @@ _UUID = re.compile(rb"[0-9a-f]{8}(?=-0000-4000-8000-)")
 
 
 def request(chance: random.Random, blocks: int) -> dict:
-    """One of 23 shapes. A quarter have GPUs, and three in ten are in a group."""
-    spec = chance.choice(_GPU_SHAPES if chance.random() < 0.25 else _CPU_SHAPES)
+    """One of 1,000 sizes. A quarter have GPUs of one of 11 sorts, and three in ten are in a group."""
+    spec = vm(*chance.choice(_SIZES), *(chance.choice(_GPUS) if chance.random() < 0.25 else ()))
     if chance.random() < 0.3:
         return spec | {"groups": [f"g{chance.randrange(_BLOCK_GROUPS)}@{chance.randrange(blocks)}@"]}
     return spec
@@ -65,8 +68,8 @@ def build(database: Path, hosts: int, *, full: bool = False) -> None:
     """Ten claims to a host, with history, and 8 GPUs on every fourth. A `full` one has few CPUs to spare."""
     store, block = Store.open(str(database)), _block(full)
     head, _ = store.load()
-    for first in range(0, hosts // BLOCK_HOSTS, 10):
-        numbers = range(first, min(first + 10, hosts // BLOCK_HOSTS))
+    for first in range(0, hosts // BLOCK_HOSTS, 2):
+        numbers = range(first, min(first + 2, hosts // BLOCK_HOSTS))
         records = [record for number in numbers for record in _copy(block, number)]
         events = [_claimed(record) for record in records if isinstance(record, Claim)]
         head = _commit(store, head, [Change(r.kind, r.key, r) for r in records], events)
@@ -92,9 +95,11 @@ def _block(full: bool) -> list[Record]:
     memory, chance = MemoryLedger(), random.Random(1)
     client = memory.client
     specs = {
-        f"h{n}@0@": host(112, 1 << 19, labels={"rack": f"r{n // 20}@0@"})
-        if n % 4
-        else host(128, 1 << 20, labels={"rack": f"r{n // 20}@0@"}, cards=_CARDS[n // 4 % len(_CARDS)])
+        f"h{n}@0@": host(
+            *_varied.host_size(chance),
+            labels={"rack": f"r{n // 20}@0@"},
+            cards=[] if n % 4 else _CARDS[n // 4 % len(_CARDS)],
+        )
         for n in range(BLOCK_HOSTS)
     }
     for name, spec in specs.items():
@@ -115,7 +120,12 @@ def _block(full: bool) -> list[Record]:
 
 
 def _copy(block: list[Record], number: int) -> Iterator[Record]:
+    chance = random.Random(number)
     for record in block:
+        if isinstance(record, Provider):
+            memory = record.inventories["MEMORY_MB"]
+            memory = replace(memory, total=memory.total + chance.randrange(_MEMORY_ADDED))
+            record = replace(record, inventories=record.inventories | {"MEMORY_MB": memory})
         if number == 0 or not isinstance(record, CardModel):
             text = msgspec.json.encode(record).replace(b"@0@", b"@%d@" % number)
             yield msgspec.json.decode(_UUID.sub(b"%08x" % number, text), type=KINDS[record.kind])
