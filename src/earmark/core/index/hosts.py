@@ -28,12 +28,19 @@ _REMEMBERED_CHANGES = 8192
 _CELLS = 32_000_000
 _VECTORS = 2048
 _FIXED: set[Measure] = set()
+# For some measures, a quicker way to the values of many rows. It takes (index, rows) and the same arguments.
+IN_BULK: dict[Measure, Callable[..., Floats]] = {}
+_BULK_ROWS = 32
 
 
 def fixed(measure: M) -> M:
     """Marks a measure that no claim can change, so that claims do not cost its column a repair."""
     _FIXED.add(measure)
     return measure
+
+
+def as_array(rows: Sequence[int]) -> Rows:
+    return np.arange(len(rows)) if isinstance(rows, range) else np.array(rows, np.intp)
 
 
 class _ChangedRows:
@@ -151,14 +158,20 @@ class HostIndex:
             self._vectors.move_to_end(key)
             return vector.values
 
-        def compute(rows: Sequence[int]) -> list[float]:
-            host = self.fleet.host
-            roots = self.roots
-            return [
-                0.0 if (root := roots[row]) is None else measure(self, host(root), *arguments) for row in rows
-            ]
+        def compute(rows: Sequence[int]) -> Floats | list[float]:
+            if len(rows) > _BULK_ROWS and measure in IN_BULK:
+                return IN_BULK[measure](self, as_array(rows), *arguments)
+            return self.measured(rows, measure, arguments)
 
         return self.vector(key, compute, is_fixed=measure in _FIXED, is_column=True)
+
+    def measured(self, rows: Sequence[int], measure: Measure, arguments: Sequence[Hashable]) -> list[float]:
+        """Host by host, and not kept."""
+        host = self.fleet.host
+        roots = self._roots
+        return [
+            0.0 if (root := roots[row]) is None else measure(self, host(root), *arguments) for row in rows
+        ]
 
     def label_codes(self, key: str) -> Rows:
         """For every row, a small number for its value of a label, or 0 if it has none."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 from earmark.core.cards import states
 from earmark.core.cards.bound import available_on
 from earmark.core.cards.geometry import Geometry
+from earmark.core.index.card_kinds import by_kind_of_cards, only_where_offered
 from earmark.core.index.hosts import Floats, HostIndex, fixed
 from earmark.core.model import Host
 
@@ -63,13 +64,14 @@ def free(index: HostIndex, host: Host, resource: str) -> float:
     return total
 
 
+@only_where_offered
 def room(index: HostIndex, host: Host, profile: str) -> float:
     if host.bound is not None:
         return available_on(index.fleet, host).get(profile, 0)
     return states.room(states.card_states(index.fleet, host), profile)
 
 
-@fixed
+@by_kind_of_cards
 def least_share(index: HostIndex, host: Host, profile: str) -> float:
     """The least share of a card that a device of this profile takes, or 0 if no card offers it."""
     return _least_share(states.geometries(index.fleet, host), profile)
@@ -81,6 +83,7 @@ def _least_share(geometries: tuple[Geometry, ...], profile: str) -> float:
     return min([cut.size / slots for cut, slots in cuts if cut is not None and cut.most], default=0)
 
 
+@only_where_offered
 def room_once_clean(index: HostIndex, host: Host, profile: str) -> float:
     """The room that there will be when the agent has removed the released devices."""
     if host.agent is None or not host.agent.remnants:
@@ -90,13 +93,14 @@ def room_once_clean(index: HostIndex, host: Host, profile: str) -> float:
     return sum(state.room(profile) for state in cards)
 
 
+@only_where_offered
 def slots_for(index: HostIndex, host: Host, profile: str) -> float:
     """How many of a profile the free slots would make, if they were all in one row."""
     cards = states.card_states(index.fleet, host)
     return sum(s.free / s.geometry.cuts[profile].size for s in cards if profile in s.geometry.cuts)
 
 
-@fixed
+@by_kind_of_cards
 def card_count(index: HostIndex, host: Host) -> float:
     return len(host.cards)
 

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
+from earmark.core.index.hosts import as_array
 from earmark.core.model.request import ClaimRequest
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules import Condition, conditions_of
@@ -157,7 +158,7 @@ def _kept_scores(index: HostIndex, request: ClaimRequest, conditions: Sequence[C
                     return [np.inf]
             is_owned = measures.is_owned_by(index, index.host(row), request.native)
             return [ranking.score(demand, row) if is_owned else np.inf]
-        rows = np.arange(len(changed)) if isinstance(changed, range) else np.array(changed, np.intp)
+        rows = as_array(changed)
         allowed = passing(index, request, conditions, rows)
         values = np.full(len(rows), np.inf)
         values[allowed] = ranking.scores(demand, rows[allowed])

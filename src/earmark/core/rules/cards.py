@@ -12,6 +12,7 @@ from earmark.core.cards.geometry import CardState
 from earmark.core.cards.names import did_you_mean_card, spelling_of
 from earmark.core.cards.states import card_states, devices_on, geometries, states_with
 from earmark.core.index import Floats, HostIndex, Mask, measures
+from earmark.core.index.card_kinds import only_where_offered
 from earmark.core.model import Claim, Demand, Device, Fleet, Holding, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.amounts import HasEnough, fewest_to_cover
@@ -124,6 +125,7 @@ class _HasDevices(HasEnough):
         return max(others, key=lambda other: other[:2])[2] if others else None
 
 
+@only_where_offered
 def _room_in_service(index: HostIndex, host: Host, profile: str) -> float:
     """The room that there would be with its closed cards, or 0 if it has none."""
     if not any(card.closed for card in host.cards):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from earmark.core.cards.one_vm import VgpuKind, clash
 from earmark.core.cards.states import geometries
 from earmark.core.index import HostIndex, Mask, Selection
-from earmark.core.index.hosts import fixed
+from earmark.core.index.card_kinds import by_kind_of_cards
 from earmark.core.model import Amounts, Device, Fleet, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Blame, Breach, Condition, Relaxation, Rule, Write, register
@@ -41,7 +41,7 @@ def _kindest(kinds: list[VgpuKind], model: str) -> VgpuKind:
     return roomiest._replace(alone=all(kind.alone for kind in alike))
 
 
-@fixed
+@by_kind_of_cards
 def _can_combine(index: HostIndex, host: Host, devices: Amounts) -> float:
     return host.bound is not None or _clash_on(index.fleet, host, devices) is None
 
