@@ -39,7 +39,7 @@ from earmark.errors import EarmarkError, NoFit
 
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
-    "Claims": "claim move start confirm abort park resume release claims show history domain xml",
+    "Claims": "claim move start confirm abort park resume release claims show tag history domain xml",
     "The fleet": "apply host card group model violations watch",
     "Plans": "plan drain capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "

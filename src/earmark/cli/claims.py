@@ -50,6 +50,7 @@ def claim(
     ttl: Annotated[str | None, option("--ttl", "TIME", "Expire unless started by then: 90, 10m.")] = None,
     project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,
     user: Annotated[str | None, option("--user", "NAME", "The user that it counts for.")] = None,
+    tag: Annotated[Texts, option("--tag", "KEY=VALUE", "A label of your own, to find it by.")] = None,
     as_xml: AsXml = False,
     into: Into = None,
     dry_run: DryRun = False,
@@ -70,6 +71,7 @@ def claim(
         ttl=None if ttl is None else flags.read("--ttl", ttl, amounts.seconds),
         project=project,
         user=user,
+        tags=flags.pairs_from("--tag", tag),
     )
     as_xml = wants_xml(as_xml, into, as_json)
     definition = read_definition(into)

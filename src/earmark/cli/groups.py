@@ -59,6 +59,9 @@ def add(
     expect: Annotated[int | None, option("--expect", "N", "For affinity: how many members to come.")] = None,
     label: Annotated[Texts, option("--label", "KEY=VALUE", "The hosts of a host- policy.")] = None,
     trait: Annotated[Texts, option("--trait", "TRAIT", "The hosts of a host- policy.")] = None,
+    project: Annotated[
+        str | None, option("--project", "NAME", "The project whose members may use it.")
+    ] = None,
     spec: flags.BodyFile = None,
     replace: Annotated[bool, typer.Option("--replace", help="Change the rule of a known group.")] = False,
     dry_run: DryRun = False,
@@ -75,6 +78,7 @@ def add(
         expect=None if expect is None else {"members": expect},
         labels=flags.pairs_from("--label", label),
         traits=trait,
+        project=project,
     )
     if "policy" not in body:
         raise InvalidInput(f"Give the group's policy: {', '.join(get_args(Policy))}.")

@@ -8,7 +8,7 @@ import typer
 from earmark.cli import completing
 from earmark.cli.claim_views import print_claim_table, print_claims
 from earmark.cli.common import AsJson, DryRun, print_json, with_client
-from earmark.cli.flags import ClaimName, ClaimNames, option
+from earmark.cli.flags import ClaimName, ClaimNames, Texts, argument, option, pairs_from
 from earmark.cli.printing import fetched, note_dry_run, print_table, say, time_text
 from earmark.client import Client
 from earmark.core.model import State
@@ -67,14 +67,32 @@ def list_claims(
     host: Annotated[str | None, option("--host", "HOST", "Only those here.", None, completing.hosts)] = None,
     group: Annotated[str | None, option("--group", "GROUP", "Only members.", None, completing.groups)] = None,
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
+    project: Annotated[str | None, option("--project", "NAME", "Only this project's.")] = None,
+    user: Annotated[str | None, option("--user", "NAME", "Only this user's.")] = None,
+    tag: Annotated[str | None, option("--tag", "KEY[=VALUE]", "Only those with this tag.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List claims."""
-    claims = fetched(client.claims(host=host, group=group, state=state), "claim")
+    found = client.claims(host=host, group=group, state=state, project=project, user=user, tag=tag)
+    claims = fetched(found, "claim")
     if as_json:
         print_json({"claims": claims})
     else:
-        print_claim_table(claims, "There are no such claims." if host or group or state else "No claims yet.")
+        is_filtered = any((host, group, state, project, user, tag))
+        print_claim_table(claims, "There are no such claims." if is_filtered else "No claims yet.")
+
+
+@app.command("tag", epilog="Example: earmark tag db-1 env=prod --remove trial")
+@with_client
+def tag_claim(
+    client: Client,
+    name: ClaimName,
+    tags: Annotated[Texts, argument("KEY=VALUE", "The tags to set.")] = None,
+    remove: Annotated[Texts, option("--remove", "KEY", "A tag to remove.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set or remove a claim's tags, which are labels of your own."""
+    print_claims([client.tag(name, {**dict.fromkeys(remove or ()), **pairs_from("tags", tags)})], as_json)
 
 
 @app.command()

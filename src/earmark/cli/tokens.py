@@ -6,10 +6,11 @@ import typer
 
 from earmark.cli import completing
 from earmark.cli.common import AsJson, Where, connected, err, print_json, with_client
-from earmark.cli.flags import argument, option
+from earmark.cli.flags import argument, option, read
 from earmark.cli.printing import print_table, say, time_text
 from earmark.client import Client
 from earmark.core.model import Role
+from earmark.files import amounts
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
 
@@ -22,8 +23,11 @@ def list_tokens(client: Client, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"tokens": tokens})
     else:
-        rows = ((token.name, token.role, token.host, time_text(token.created_at)) for token in tokens)
-        print_table(("token", "role", "host", "created"), rows, empty="No tokens yet.")
+        rows = (
+            (t.name, t.role, t.host, t.project, time_text(t.created_at), time_text(t.expires_at))
+            for t in tokens
+        )
+        print_table(("token", "role", "host", "project", "created", "expires"), rows, empty="No tokens yet.")
 
 
 @app.command(epilog="Example: earmark token create gpu-1 --host gpu-1 > gpu-1.token")
@@ -31,20 +35,29 @@ def list_tokens(client: Client, as_json: AsJson = False) -> None:
 def create(
     where: Where,
     name: Annotated[str, argument("NAME", "What histories and logs will call its holder.")],
-    role: Annotated[Role | None, typer.Option(help="The default is reader, or host with --host.")] = None,
+    role: Annotated[
+        Role | None, typer.Option(help="The default is reader, host with --host, or member with --project.")
+    ] = None,
     host: Annotated[
         str | None, option("--host", "HOST", "The one host that it acts for.", None, completing.hosts)
+    ] = None,
+    project: Annotated[str | None, option("--project", "NAME", "The project that a member acts for.")] = None,
+    ttl: Annotated[
+        str | None, option("--ttl", "TIME", "How long it lasts: 12h, 30d. A member's default is 90d.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a token, and print its secret."""
+    role = role or ("host" if host else "member" if project else "reader")
+    seconds = None if ttl is None else read("--ttl", ttl, amounts.seconds)
     with where.open(create=True) as client:
-        token = client.create_token(name, role or ("host" if host else "reader"), host=host)
+        token = client.create_token(name, role, host=host, project=project, ttl=seconds)
     if as_json:
         print_json(token)
     else:
         say(token.secret)
-        say(f"That is the {token.role} token {token.name}. It will not be shown again.", "dim", err)
+        until = f", good until {time_text(token.expires_at)}" if token.expires_at else ""
+        say(f"That is the {token.role} token {token.name}{until}. It will not be shown again.", "dim", err)
 
 
 @app.command()

@@ -28,7 +28,7 @@ from earmark.ledger.long_searches import TimedOperation
 
 _TILES_AT_ONCE = 500
 _NAMES_AT_ONCE = 10_000
-_MATCHES = 8
+MATCHES = 8
 _VIOLATIONS = 500
 _NAMES_IN_VIOLATION = 50
 
@@ -200,9 +200,9 @@ async def search(ledger: Ledger, actor: Principal, query: SearchQuery) -> bytes:
     # History is indexed by the start of a name as it was written, so the usual spellings are tried.
     starts = {text, text.lower(), text.upper(), text.capitalize()}
     recorded = await ledger.around.aside(lambda: ledger.store.archive.names_in_history(starts))
-    released = sorted(recorded - await ledger.submit(live, actor), key=_nearness)
-    more += len(released[_MATCHES:])
-    found = {"claims": claims, "groups": groups, "released": released[:_MATCHES], "more": more}
+    released = sorted(recorded - await ledger.submit(live, actor), key=nearness)
+    more += len(released[MATCHES:])
+    found = {"claims": claims, "groups": groups, "released": released[:MATCHES], "more": more}
     return msgspec.json.encode(found)
 
 
@@ -214,12 +214,12 @@ async def _nearest(names: list[str], text: str) -> tuple[list[str], int]:
     for at in range(0, len(names), _NAMES_AT_ONCE):
         matching = [name for name in names[at : at + _NAMES_AT_ONCE] if folded in name.casefold()]
         count += len(matching)
-        nearest = heapq.nsmallest(_MATCHES, nearest + matching, key=_nearness)
+        nearest = heapq.nsmallest(MATCHES, nearest + matching, key=nearness)
         await asyncio.sleep(0)
     return nearest, count
 
 
-def _nearness(name: str) -> tuple[int, str]:
+def nearness(name: str) -> tuple[int, str]:
     return len(name), name
 
 

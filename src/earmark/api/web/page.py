@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from earmark.api.auth import Authenticator
 from earmark.api.http import JSON, headers_of, respond, respond_problem, unless_caller_leaves
-from earmark.api.web import data
+from earmark.api.web import data, member_data
 from earmark.api.web.readers import ALLOW, check_method, reader
 from earmark.core.model import Principal
 from earmark.core.wire.decoding import convert
@@ -45,6 +45,12 @@ _READS: dict[str, tuple[type, Callable[[Ledger, Principal, Any], Awaitable[bytes
     "/ui/data/host": (data.NameQuery, data.host),
     "/ui/data/search": (data.SearchQuery, data.search),
     "/ui/data/fit": (data.FitQuery, data.fit),
+}
+# A member is refused any that is not here.
+_MEMBERS_READS: dict[str, Callable[[Ledger, Principal, Any], Awaitable[bytes]]] = {
+    "/ui/data/fleet": member_data.fleet,
+    "/ui/data/search": member_data.search,
+    "/ui/data/fit": member_data.fit,
 }
 
 
@@ -76,8 +82,10 @@ class Page:
                 await self._send_file(scope, send, self._files[path])
             elif path in _READS:
                 scope["route"] = path
-                actor = await reader(self._authenticator, scope)
+                actor = await reader(self._authenticator, scope, or_member=path in _MEMBERS_READS)
                 (kind, read) = _READS[path]
+                if actor.role == "member":
+                    read = _MEMBERS_READS[path]
                 query = dict(parse_qsl(scope["query_string"].decode("utf-8", "replace")))
                 reading = read(self._ledger, actor, convert(query, kind, from_text=True))
                 body = await unless_caller_leaves(receive, reading)
@@ -92,7 +100,7 @@ class Page:
         status = 200
         headers = _PRIVATE
         try:
-            await reader(self._authenticator, scope)
+            await reader(self._authenticator, scope, or_member=True)
         except (Unauthorized, Forbidden) as error:
             status = error.status
             headers = [*headers, (b"www-authenticate", b'Bearer realm="earmark"')]

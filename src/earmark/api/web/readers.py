@@ -1,4 +1,4 @@
-"""Who may look: whoever may read the whole fleet through the native API."""
+"""Who may look: whoever may read the whole fleet through the native API, and at its own part a member."""
 
 from starlette.types import Scope
 
@@ -16,9 +16,10 @@ def check_method(scope: Scope) -> None:
         raise WrongMethod("This path takes GET.")
 
 
-async def reader(authenticator: Authenticator, scope: Scope) -> Principal:
+async def reader(authenticator: Authenticator, scope: Scope, *, or_member: bool = False) -> Principal:
     identity = await authenticator.identify(headers_of(scope))
     scope["caller"] = identity.user
-    if identity.principal is None or identity.principal.role not in READERS:
+    roles = READERS | {"member"} if or_member else READERS
+    if identity.principal is None or identity.principal.role not in roles:
         raise Forbidden(f"{identity.user} may not read the whole fleet.")
     return identity.principal

@@ -16,6 +16,7 @@ from earmark.core.wire.claims import (
     MoveSpec,
     OverrideSpec,
 )
+from earmark.core.wire.parking import PARK_CLAIM, RESUME_CLAIM, ParkSpec
 from earmark.errors import Forbidden
 
 
@@ -95,6 +96,12 @@ def _joining(member: Member, call: Call[JoinSpec]) -> Call[JoinSpec]:
     return _own_claim_and_group(member, call)
 
 
+def _parking(member: Member, call: Call[ParkSpec]) -> Call[ParkSpec]:
+    if call.body.force:
+        raise operators_only("park a VM that its host saw running", "force")
+    return own_claim(member, call)
+
+
 open_to_members(wire.PUT_CLAIM, _new_claim, claim_shown)
 open_to_members(wire.CLAIM_BATCH, _new_claims, claims_shown)
 open_to_members(wire.GET_CLAIM, own_claim, claim_shown)
@@ -108,3 +115,5 @@ open_to_members(wire.CONFIRM_MOVE, _own_move, claim_shown)
 open_to_members(wire.REVERT_MOVE, _own_move, claim_shown)
 open_to_members(wire.JOIN_GROUP, _joining, claim_shown)
 open_to_members(wire.LEAVE_GROUP, _own_claim_and_group, claim_shown)
+open_to_members(PARK_CLAIM, _parking, claim_shown)
+open_to_members(RESUME_CLAIM, own_claim, claim_shown)

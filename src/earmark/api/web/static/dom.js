@@ -18,7 +18,10 @@ const present = (children) => children.flat(Infinity).filter((child) => child !=
 export const fill = (node, ...children) => patch(node, el("div", {}, children));
 
 export const address = (kind, name) => `#/${kind}/${encodeURIComponent(name)}`;
-export const link = (kind, name) => name && el("a", { href: address(kind, name) }, name);
+export const isMember = () => "project" in document.body.dataset;
+// A member has no page for a host.
+export const link = (kind, name) =>
+  name && (kind === "host" && isMember() ? name : el("a", { href: address(kind, name) }, name));
 export const links = (kind, names) => names.map((name, at) => [at > 0 && ", ", link(kind, name)]);
 export const badge = (word) => el("span", { class: "badge", "data-word": word }, word);
 export const note = (...text) => el("p", { class: "note" }, text);

@@ -1,7 +1,7 @@
 // "Would it fit?": a dry run of a claim, with the explanation if it would not.
 
 import { get } from "./api.js";
-import { amounts, bar, el, field, fill, link, links, naturally, note, plain, plural, trouble, waiting } from "./dom.js";
+import { amounts, bar, el, field, fill, isMember, link, links, naturally, note, plain, plural, trouble, waiting } from "./dom.js";
 import { deviceTable } from "./lists.js";
 import { fleet } from "./store.js";
 
@@ -75,7 +75,7 @@ export function fitView(node, _, query) {
 async function offerProfiles(list) {
   const present = new Set([...fleet.hosts.values()].flatMap((host) => host.models));
   const { models } = await get("v1/models").catch(() => ({ models: [] }));
-  const layouts = models.filter((model) => present.has(model.name)).flatMap((model) => Object.values(model.modes));
+  const layouts = models.filter((model) => isMember() || present.has(model.name)).flatMap((model) => Object.values(model.modes));
   const names = new Set(layouts.flatMap((layout) => Object.keys(layout.profiles)));
   list.append(...[...names].sort(naturally).map((value) => el("option", { value })));
 }

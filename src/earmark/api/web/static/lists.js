@@ -2,13 +2,18 @@
 
 import { get, named } from "./api.js";
 import {
-  amounts, badge, counted, el, facts, field, fill, link, links, note, number, plain, select, table, time, trouble, waiting,
+  amounts, badge, counted, el, facts, field, fill, isMember, link, links, note, number, plain, select, table, time,
+  trouble, waiting,
 } from "./dom.js";
 import { fleet } from "./store.js";
 
 const PAGE = 100;
 const AUDIT_SECONDS = 120;
 const FINDINGS_SHOWN = 500;
+// Each one's name in the query, its label and its placeholder.
+const FILTERS = [["project", "Project", "Any"], ["user", "User", "Any"], ["tag", "Tag", "KEY or KEY=VALUE"]];
+
+const tagsOf = (claim) => Object.entries(claim.tags).map((pair) => pair.join("=")).join(", ");
 
 export function claimTable(claims, empty) {
   const rows = claims.map((claim) => [
@@ -18,8 +23,11 @@ export function claimTable(claims, empty) {
     amounts(claim.resources),
     counted(claim.devices.map((device) => device.profile)),
     links("group", claim.groups),
+    claim.project,
+    claim.user,
+    tagsOf(claim),
   ]);
-  return table(["Claim", "State", "Host", "Resources", "Devices", "Groups"], rows, empty);
+  return table(["Claim", "State", "Host", "Resources", "Devices", "Groups", "Project", "User", "Tags"], rows, empty);
 }
 
 export function violationTable(violations) {
@@ -58,19 +66,25 @@ function pager(query, items, next) {
 export function claimsView(node, _, query, redraw) {
   const states = [["", "Any"], ...["held", "starting", "active"].map((state) => [state, state])];
   const choice = select("state", states, query.get("state"));
+  const texts = FILTERS.map(([name, label, placeholder]) =>
+    field(label, el("input", { name, placeholder, value: query.get(name), autocomplete: "off", spellcheck: "false" })));
+  const form = el("form", { class: "controls", onsubmit: (event) => event.preventDefault() }, field("State", choice), texts);
   const list = el("div", {}, waiting("Loading…"));
   const update = async () => {
-    const page = await claimPage({ after: query.get("after"), state: query.get("state") });
+    const asked = ["after", "state", ...FILTERS.map(([name]) => name)].map((name) => [name, query.get(name)]);
+    const page = await claimPage(Object.fromEntries(asked));
     fill(list, claimTable(page.claims, "There are no such claims."), pager(query, page.claims, page.next));
   };
-  choice.addEventListener("change", () => {
-    query = new URLSearchParams({ state: choice.value });
+  form.addEventListener("change", () => {
+    query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
     history.replaceState(null, "", `#/claims?${query}`);
     fill(list, waiting("Loading…"));
     redraw();
   });
-  const released = note("To see the history of a claim that was released, search for its name.");
-  node.append(el("h1", {}, "Claims"), released, el("div", { class: "controls" }, field("State", choice)), list);
+  const about = isMember()
+    ? note(`Those of the project ${fleet.summary.project}, and of any below it.`)
+    : note("To see the history of a claim that was released, search for its name.");
+  node.append(el("h1", {}, "Claims"), about, form, list);
   return update;
 }
 
@@ -103,6 +117,8 @@ function claimFacts(claim) {
     ["Groups", links("group", claim.groups)],
     ["Override", override && `${override.groups.join(", ")}: ${override.reason}`],
     ["Project", claim.project],
+    ["User", claim.user],
+    ["Tags", tagsOf(claim)],
     ["Owner", claim.owner === "placement" && "The Placement API"],
     ["Expires", time(claim.expires_at)],
     ["UUID", el("code", {}, claim.uuid)],

@@ -3,7 +3,7 @@
 // An update that fails is reported here, so a view that needs one calls `redraw`.
 
 import { endSession, keepToken, Refused, token, whenAnotherTabSignsOut } from "./api.js";
-import { el, field, fill, note, number, time, trouble, waiting } from "./dom.js";
+import { el, field, fill, isMember, note, number, time, trouble, waiting } from "./dom.js";
 import { fitView } from "./fit.js";
 import { fleetView } from "./fleet.js";
 import { hostView } from "./host.js";
@@ -23,6 +23,8 @@ const VIEWS = new Map([
   ["audit", [auditView, "Audit", "audit"]],
   ["fit", [fitView, "Would it fit?", "fit"]],
 ]);
+// A member has only these, and begins at the first.
+const MEMBERS_PAGES = ["claims", "claim", "groups", "group", "fit"];
 const RETRY_MS = 3000;
 const THEME = "earmark.theme";
 const main = document.querySelector("main");
@@ -40,10 +42,14 @@ function readAddress() {
 }
 
 function show() {
-  const [page, name, query] = readAddress();
+  const [asked, name, query] = readAddress();
+  const page = isMember() && !MEMBERS_PAGES.includes(asked) ? MEMBERS_PAGES[0] : asked;
   const [view, title, section] = VIEWS.get(page) ?? VIEWS.get("");
   document.title = `${name || title} · Earmark`;
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.dataset.page === section ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.ariaCurrent = tab.dataset.page === section ? "page" : null;
+    tab.hidden = isMember() && !MEMBERS_PAGES.includes(tab.dataset.page);
+  }
   byId("tip").hidden = true;
   // Each view has its own node, so a late answer for the last one draws where no one sees it.
   const node = el("div");
@@ -96,6 +102,7 @@ function signOut(message) {
   byId("sign-out").title = "";
   document.title = "Sign in · Earmark";
   delete document.body.dataset.signedIn;
+  delete document.body.dataset.project;
   updateView = () => {};
   askForToken(message);
 }
@@ -139,6 +146,8 @@ async function start() {
     }
   }
   document.body.dataset.signedIn = "";
+  if (fleet.summary.project) document.body.dataset.project = fleet.summary.project;
+  byId("search").placeholder = byId("search").ariaLabel = `Find a ${isMember() ? "" : "host, "}claim or group`;
   showStatus();
   show();
   follow((changed) => (showStatus(), changed && updateView()), lost);
