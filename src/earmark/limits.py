@@ -85,6 +85,15 @@ ROLLOUTS_IN_HOST = 16
 ADDED_HOSTS = 10_000
 TOKEN_SECONDS = 3660 * 24 * 3600
 TAGS = 32
+DURATION_SECONDS = 3660 * 24 * 3600
+# The year 2200, so that a time in milliseconds is not taken for one in seconds.
+LAST_MOMENT = 7_258_118_400
+# How long a claim has to leave after a notice, unless it asks for another `grace`.
+GRACE_SECONDS = 120
+LONGEST_GRACE_SECONDS = 3600
+ENDED_REQUEST_SECONDS = 24 * 3600
+PENDING_REQUESTS = 250_000
+BOOKINGS_ON_HOST = 500
 # What the members of one project may ask. The counts of calls and of bytes written are for each replica.
 MEMBER_TOKEN_SECONDS = 90 * 24 * 3600
 MEMBER_CLAIMS = 10_000

@@ -1,12 +1,21 @@
 """A copy of the fleet, as plans use."""
 
+from earmark.core.model.line import Line
 from earmark.core.model.names import Names
 from tests.support.fleets import add_hosts, card, host, vm
+
+NOTES_OF_THE_QUEUE = ("stirred", "changed", "emptied", "timelines")
 
 
 def contents(fleet):
     public = {name: value for name, value in vars(fleet).items() if name[0] != "_" and name != "touched"}
-    return {name: value.uuids if isinstance(value, Names) else value for name, value in public.items()}
+    return {name: plain(value) for name, value in public.items() if name not in NOTES_OF_THE_QUEUE}
+
+
+def plain(value):
+    if isinstance(value, Line):
+        return contents(value)
+    return value.uuids if isinstance(value, Names) else value
 
 
 def test_a_copy_has_every_index_and_shares_none(memory, fleet):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from earmark.api.service.evictions import eviction_view
 from earmark.core.actions.demands import tests_of
 from earmark.core.cards.bound import available_on, claims_on_card
 from earmark.core.model import (
@@ -62,6 +63,9 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         parked_at=claim.parked.at if claim.parked else None,
         preemptible=claim.preemptible,
         priority=claim.priority,
+        ends_at=claim.ends_at,
+        request=claim.request,
+        eviction=claim.eviction and eviction_view(claim),
     )
 
 

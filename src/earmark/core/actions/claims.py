@@ -28,12 +28,21 @@ def grant(
     if len(requests) > 1 and sum(sum(r.demand.devices.values()) for r in requests) > limits.DEVICES_IN_BATCH:
         raise InvalidInput(f"A batch asks for at most {limits.DEVICES_IN_BATCH} devices.", field="claims")
     new = [request for request in requests if request.claim.uuid not in turn.fleet.claims]
+    if turn.fleet.line.promised:
+        check_not_promised(turn.fleet, [request.claim.label for request in new])
     if not preview:
         observe(turn, new)
     placer = turn.placer()
     if new and not try_grant(turn, new, placer):
         raise explain(turn.index, new, turn.new_uuid, placer.breaches)
     return [turn.fleet.claims[request.claim.uuid] for request in requests], bool(new)
+
+
+def check_not_promised(fleet: Fleet, names: Sequence[str]) -> None:
+    for name in names:
+        if name in fleet.line.promised:
+            detail = f"The name {name!r} is kept for a claim of the request {fleet.line.promised[name]!r}."
+            raise Conflict(f"{detail} Cancel that, or choose another name.", code="claim_exists")
 
 
 def observe(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
@@ -85,6 +94,8 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
     tags = tuple(sorted(spec.tags.items())) if spec.tags else ()
     if tags:
         asked += ({"tags": tags},)
+    if spec.duration or spec.grace is not None:
+        asked += ({"duration": spec.duration, "grace": spec.grace},)
     fingerprint = shared_text(hashlib.blake2b(msgspec.json.encode(asked), digest_size=8).hexdigest())
     if (existing := fleet.claim_named(name)) is not None:
         if existing.fingerprint != fingerprint:
@@ -117,6 +128,8 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         tags=tags,
         preemptible=spec.preemptible,
         priority=spec.priority,
+        ends_at=None if spec.duration is None else turn.now + spec.duration,
+        grace=spec.grace,
         created_at=turn.now,
         updated_at=turn.now,
         fingerprint=fingerprint,

@@ -1,5 +1,6 @@
 """Claims, and the one table of their lifecycle."""
 
+import math
 from typing import ClassVar, Literal
 
 from earmark.core.model.cards import Device
@@ -67,6 +68,30 @@ class Parking(Value, frozen=True):
     at: float
 
 
+EvictionCause = Literal["priority", "guarantee", "booking", "duration"]
+_WHY: dict[EvictionCause, str] = {
+    "priority": "A request of a higher priority needs its room.",
+    "guarantee": "It borrows room that another project is guaranteed, and now needs.",
+    "booking": "It borrows room that is booked.",
+    "duration": "Its duration has ended.",
+}
+
+
+class Eviction(Value, frozen=True):
+    """A notice to leave by `deadline`, for the sake of a `request` of a `project`. It frees nothing."""
+
+    cause: EvictionCause
+    at: float
+    deadline: float
+    request: str | None = None
+    project: str | None = None
+    overdue: bool = False
+
+    @property
+    def why(self) -> str:
+        return _WHY[self.cause]
+
+
 class Claim(Record, frozen=True):
     """A Placement consumer with devices, groups and a state. Only a native claim has a name and a demand.
 
@@ -74,6 +99,8 @@ class Claim(Record, frozen=True):
     `stands_for` is the claim that groups take it for: Nova holds a migration's source under another uuid.
     `left` lists roots where it still has allocations but no longer lives, as after Nova's evacuation.
     A `preemptible` claim may borrow what is guaranteed to other projects. All others are firm.
+    Its duration `ends_at` some time, if it has one. `grace` is the notice that it wants, in seconds.
+    `request` names the request that made it.
     """
 
     kind: ClassVar[str] = "claim"
@@ -101,6 +128,10 @@ class Claim(Record, frozen=True):
     parked: Parking | None = None
     preemptible: bool = False
     priority: int = 0
+    ends_at: float | None = None
+    grace: float | None = None
+    request: str | None = None
+    eviction: Eviction | None = None
 
     @property
     def key(self) -> str:
@@ -119,6 +150,14 @@ class Claim(Record, frozen=True):
     def member(self) -> str:
         """Its identity within groups."""
         return self.stands_for or self.uuid
+
+    @property
+    def leaves_at(self) -> float:
+        """When it should be gone. That is not known of one that has overstayed."""
+        ends_at = math.inf if self.ends_at is None else self.ends_at
+        if self.eviction is None:
+            return ends_at
+        return math.inf if self.eviction.overdue else min(ends_at, self.eviction.deadline)
 
     @property
     def ends(self) -> tuple[Holding, ...]:

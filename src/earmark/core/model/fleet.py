@@ -13,10 +13,12 @@ from earmark.core.model.evidence import Evidence
 from earmark.core.model.groups import Group
 from earmark.core.model.host import Host
 from earmark.core.model.host_records import Agent, HostRecord
+from earmark.core.model.line import Line
 from earmark.core.model.memberships import Membership, Suggestion
 from earmark.core.model.names import Names
 from earmark.core.model.projects import Project
 from earmark.core.model.providers import Provider, Term
+from earmark.core.model.queue import Hold, QueuedRequest, RunTimes
 from earmark.core.model.record import Record
 from earmark.core.model.tables import Tables
 
@@ -61,6 +63,9 @@ class Fleet(Tables):
         self.terms = self.table(Term)
         self.tokens = self.table(Token)
         self.projects = self.table(Project)
+        self.requests = self.table(QueuedRequest)
+        self.holds = self.table(Hold)
+        self.run_times = self.table(RunTimes)
 
         self.provider_names = Names()
         self.claim_names = Names()
@@ -77,6 +82,7 @@ class Fleet(Tables):
         self.used: dict[str, dict[str, int]] = {}  # provider -> class -> amount
         self.devices: dict[str, dict[str, tuple[Device, ...]]] = {}  # root -> card -> what claims hold
         self.expiries: list[tuple[float, str]] = []  # a heap, which may hold stale entries
+        self.line = Line()
 
         # Roots whose usage changed, or (True) their records. The search's host index takes and clears them.
         self.touched: dict[str, bool] = {}
@@ -164,6 +170,7 @@ class Fleet(Tables):
         twin.claim_names.uuids = self.claim_names.uuids.copy()
         twin.project_names.uuids = self.project_names.uuids.copy()
         twin.sharers = self.sharers.copy()
+        twin.line = self.line.copy()
         twin.expiries = self.expiries.copy()
         return twin
 
@@ -189,6 +196,17 @@ class Fleet(Tables):
                     self._censuses[group].add(new, self.hosts_of(new))
             if new.expires_at is not None:
                 self._expect_expiry(new.expires_at, new.uuid)
+        if self.line.follows_claims or (new is not None and (new.preemptible or new.ends_at or new.request)):
+            self.line.claim_changed(old, new)
+
+    def _request_changed(self, old: QueuedRequest | None, new: QueuedRequest | None) -> None:
+        self.line.request_changed(old, new)
+
+    def _hold_changed(self, old: Hold | None, new: Hold | None) -> None:
+        self.line.hold_changed(old, new)
+        for hold in filter(None, (old, new)):
+            for root in hold.roots:
+                self.touched.setdefault(root, False)
 
     def _expect_expiry(self, due: float, uuid: str) -> None:
         heapq.heappush(self.expiries, (due, uuid))
@@ -263,6 +281,7 @@ class Fleet(Tables):
                     link(self.dedicated, project, record.uuid)
 
     def _project_changed(self, old: Project | None, new: Project | None) -> None:
+        self.line.stirred = True
         if old is not None:
             self.project_names.discard(old.name, old.name)
             if old.parent is not None:
@@ -282,6 +301,7 @@ class Fleet(Tables):
                 self._forget_host(self.provider_names.uuids[bound.host])
 
     def _group_changed(self, old: Group | None, new: Group | None) -> None:
+        self.line.stirred = True
         for group in filter(None, (old, new)):
             self._censuses.pop(group.name, None)
 
@@ -299,6 +319,7 @@ class Fleet(Tables):
     def _forget_host(self, root: str) -> None:
         self._hosts.pop(root, None)
         self.touched[root] = True
+        self.line.stirred = True
 
     def _forget_censuses(self, provider: Provider | None) -> None:
         """Have the groups with a member on this provider, or in its tree, counted afresh."""
@@ -319,6 +340,8 @@ _REINDEX: dict[str, Callable[[Fleet, Any, Any], None]] = {
     Group.kind: Fleet._group_changed,
     Membership.kind: Fleet._membership_changed,
     CardModel.kind: Fleet._model_changed,
+    QueuedRequest.kind: Fleet._request_changed,
+    Hold.kind: Fleet._hold_changed,
     Project.kind: Fleet._project_changed,
 }
 

@@ -9,6 +9,7 @@ from earmark.core.model.host_records import Agent, HostRecord
 from earmark.core.model.memberships import Membership, Suggestion
 from earmark.core.model.projects import Project
 from earmark.core.model.providers import Provider, Term
+from earmark.core.model.queue import Hold, QueuedRequest, RunTimes
 from earmark.core.model.record import Record
 
 _RECORDS: tuple[type[Record], ...] = (
@@ -18,10 +19,13 @@ _RECORDS: tuple[type[Record], ...] = (
     Claim,
     Evidence,
     Group,
+    Hold,
     HostRecord,
     Membership,
     Project,
     Provider,
+    QueuedRequest,
+    RunTimes,
     Suggestion,
     Term,
     Token,

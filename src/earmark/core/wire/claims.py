@@ -28,6 +28,7 @@ Ranking = Literal["pack", "spread", "best-fit"]
 Devices = Annotated[list[DeviceSpec], Meta(max_length=limits.DEVICES_IN_CLAIM)]
 GroupNames = Annotated[list[Name], Meta(max_length=limits.GROUPS_IN_CLAIM)]
 Priority = Annotated[int, Meta(ge=-limits.PRIORITY, le=limits.PRIORITY)]
+Duration = Annotated[float, Meta(gt=0, le=limits.DURATION_SECONDS)]
 Aggregates = Annotated[list[UuidTest], Meta(max_length=256)]
 
 
@@ -72,7 +73,10 @@ class ShapeSpec(Body, kw_only=True):
 
 
 class ClaimSpec(ShapeSpec, kw_only=True):
-    """`host` pins the claim to one host. With `ttl`, it expires after that many seconds unless started."""
+    """`host` pins the claim to one host. With `ttl`, it expires after that many seconds unless started.
+
+    After `duration` seconds it is given notice. It has `grace` seconds to leave after any notice.
+    """
 
     host: Name | None = None
     ttl: Annotated[float, Meta(gt=0, le=limits.TTL_SECONDS)] | None = None
@@ -83,6 +87,8 @@ class ClaimSpec(ShapeSpec, kw_only=True):
     tags: Annotated[dict[TagKey, TagValue], Meta(max_length=limits.TAGS)] = {}
     preemptible: bool = False
     priority: Priority = 0
+    duration: Duration | None = None
+    grace: Annotated[float, Meta(ge=0, le=limits.LONGEST_GRACE_SECONDS)] | None = None
 
 
 class NamedClaimSpec(ClaimSpec, kw_only=True):
@@ -153,6 +159,21 @@ class MoveView(View, kw_only=True):
     companions: list[str]
 
 
+class EvictionView(View, kw_only=True):
+    """A notice to leave by `deadline`. `cause` is `priority`, `guarantee`, `booking` or `duration`.
+
+    `by` is the request that needs the room, and `project` is that request's.
+    """
+
+    by: str | None
+    project: str | None
+    cause: str
+    why: str
+    at: float
+    deadline: float
+    overdue: bool
+
+
 class ClaimView(View, kw_only=True):
     """`allocations` gives the amounts by provider name. Times are seconds since 1970."""
 
@@ -176,6 +197,9 @@ class ClaimView(View, kw_only=True):
     parked_at: float | None = None
     preemptible: bool = False
     priority: int = 0
+    ends_at: float | None = None
+    request: str | None = None
+    eviction: EvictionView | None = None
 
 
 class ClaimList(View, kw_only=True):

@@ -1,0 +1,165 @@
+"""The indexes over requests, held room, and the claims that will end or can be evicted."""
+
+from collections import Counter
+from typing import Literal, NamedTuple, TypeVar
+
+from sortedcontainers import SortedList
+
+from earmark import limits
+from earmark.core.model.claims import Claim
+from earmark.core.model.names import Names
+from earmark.core.model.queue import Hold, QueuedRequest
+
+Key = TypeVar("Key")
+# The claims that one request may evict are those of some of these: a project, and a priority.
+Rank = tuple[str | None, int]
+
+
+class Alarm(NamedTuple):
+    """At this time, the claim with the uuid `key` needs attention, or the request with that name."""
+
+    at: float
+    kind: Literal["claim", "request"]
+    key: str
+
+
+class Line:
+    """All of it follows from the records, through writes and undoing alike.
+
+    `stirred` says that something has changed which could let a request in, or break a hold. `changed` and
+    `emptied` name the requests that were written, and those that lost their last claim. The queue
+    clears them.
+    """
+
+    def __init__(self) -> None:
+        # Until the fleet has had a request, or a claim that can end or be evicted, claims cost nothing here.
+        self.follows_claims = False
+        self.names = Names()
+        self.states: Counter[str] = Counter()
+        self.promised: dict[str, str] = {}  # a claim's name -> the pending request that will make it
+        self.granted: dict[str, dict[str, None]] = {}  # request -> its claims
+        self.victims: dict[str, dict[str, None]] = {}  # request -> the claims under notice for it
+        self.noticed: dict[str, None] = {}  # all claims under notice
+        self.preemptible: dict[Rank, dict[str, None]] = {}  # those not under notice
+        self.holds_on: dict[str, dict[str, None]] = {}  # root -> requests
+        self.holds_in: dict[str, dict[str, None]] = {}  # group -> requests
+        self.holds_for: dict[str, dict[str, None]] = {}  # purpose -> requests
+        self.troubled: dict[str, None] = {}  # bookings that have no room
+        self.alarms: SortedList[Alarm] = SortedList()
+        self.last_serial = 0
+        # For the rule on held room to keep what it works out for a root, until anything there changes.
+        self.timelines: dict[str, object] = {}
+        self.stirred = False
+        self.changed: dict[str, None] = {}
+        self.emptied: dict[str, None] = {}
+
+    def copy(self) -> "Line":
+        twin = Line()
+        twin.names.uuids = self.names.uuids.copy()
+        for name in ("states", "promised", "noticed", "troubled", "alarms"):
+            setattr(twin, name, getattr(self, name).copy())
+        for name in ("granted", "victims", "preemptible", "holds_on", "holds_in", "holds_for"):
+            setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
+        twin.follows_claims = self.follows_claims
+        twin.last_serial = self.last_serial
+        return twin
+
+    def claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        self.follows_claims = True
+        if old is not None:
+            self._index_claim(old, False)
+        if new is not None:
+            self._index_claim(new, True)
+        if old is not None and old.request is not None and old.request not in self.granted:
+            self.emptied[old.request] = None
+        # A firm claim that arrives makes room for no one.
+        if old is not None or (new is not None and new.preemptible):
+            self.stirred = True
+
+    def request_changed(self, old: QueuedRequest | None, new: QueuedRequest | None) -> None:
+        self.follows_claims = True
+        if old is not None:
+            self._index_request(old, False)
+        if new is not None:
+            self._index_request(new, True)
+            self.last_serial = max(self.last_serial, new.serial)
+            if new.state == "granted" and new.name not in self.granted:
+                self.emptied[new.name] = None
+
+    def hold_changed(self, old: Hold | None, new: Hold | None) -> None:
+        for hold, is_in in ((old, False), (new, True)):
+            if hold is None:
+                continue
+            _set(self.holds_for, hold.purpose, hold.request, is_in)
+            for root in hold.roots:
+                _set(self.holds_on, root, hold.request, is_in)
+                self.timelines.pop(root, None)
+            for place in hold.places:
+                for group in place.groups:
+                    _set(self.holds_in, group, hold.request, is_in)
+        self.stirred = True
+
+    def _index_claim(self, claim: Claim, is_in: bool) -> None:
+        uuid = claim.uuid
+        eviction = claim.eviction
+        if self.timelines:
+            for root in (*claim.hosts, *claim.charges):
+                self.timelines.pop(root, None)
+        if claim.request is not None:
+            _set(self.granted, claim.request, uuid, is_in)
+        if eviction is None:
+            if claim.preemptible:
+                _set(self.preemptible, (claim.project, claim.priority), uuid, is_in)
+            if claim.ends_at is not None:
+                self._set_alarm(Alarm(claim.ends_at, "claim", uuid), is_in)
+            return
+        _flag(self.noticed, uuid, is_in)
+        if eviction.request is not None:
+            _set(self.victims, eviction.request, uuid, is_in)
+        if not eviction.overdue:
+            self._set_alarm(Alarm(eviction.deadline, "claim", uuid), is_in)
+
+    def _index_request(self, request: QueuedRequest, is_in: bool) -> None:
+        name = request.name
+        self.changed[name] = None
+        self.states[request.state] += 1 if is_in else -1
+        (self.names.add if is_in else self.names.discard)(name, name)
+        if request.is_pending:
+            for member in request.members:
+                if is_in:
+                    self.promised[member.name] = name
+                elif self.promised.get(member.name) == name:
+                    del self.promised[member.name]
+            if request.trouble:
+                _flag(self.troubled, name, is_in)
+        if (at := _next_alarm(request)) is not None:
+            self._set_alarm(Alarm(at, "request", name), is_in)
+
+    def _set_alarm(self, alarm: Alarm, is_in: bool) -> None:
+        (self.alarms.add if is_in else self.alarms.discard)(alarm)
+
+
+def _next_alarm(request: QueuedRequest) -> float | None:
+    if request.ended_at is not None:
+        return request.ended_at + limits.ENDED_REQUEST_SECONDS
+    if not request.is_pending:
+        return None
+    if request.start is None or request.duration is None:
+        return request.deadline
+    if request.state == "booked":
+        return request.start if request.is_near else request.start - limits.GRACE_SECONDS
+    return request.start + request.duration
+
+
+def _flag(members: dict[str, None], member: str, is_in: bool) -> None:
+    if is_in:
+        members[member] = None
+    else:
+        members.pop(member, None)
+
+
+def _set(index: dict[Key, dict[str, None]], key: Key, member: str, is_in: bool) -> None:
+    members = index.setdefault(key, {})
+    _flag(members, member, is_in)
+    if not members:
+        del index[key]
