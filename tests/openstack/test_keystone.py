@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.openstack.fake_keystone import CONF, FakeKeystone
-from tests.support.fleets import host
+from tests.support.fleets import host, vm
 from tests.support.servers import Server
 
 
@@ -46,6 +46,19 @@ def test_keystones_roles_in_the_native_api(keystone, get, role, scope, reads, wr
     token = keystone.issue(role, scope=scope)
     assert get(token).status_code == reads
     assert get(token, f"/v1/hosts/{role}-{scope}", "PUT", host()).status_code == writes
+
+
+def test_a_projects_member_serves_itself_in_that_project(keystone, get):
+    admin = keystone.issue("admin")
+    member = keystone.issue("member", "reader")
+    get(admin, "/v1/hosts/for-members", "PUT", host())
+    get(admin, "/v1/claims/other", "PUT", vm(project="p2"))
+    claim = get(member, "/v1/claims/own", "PUT", vm()).json()
+    assert (claim["name"], claim["project"], claim["user"]) == ("own", "p1", "ada@Default")
+    assert get(member, "/v1/claims").json()["claims"] == [claim]
+    assert get(member, "/resource_providers").status_code == 403
+    for scope in ("domain", "system"):
+        assert get(keystone.issue("member", scope=scope), "/v1/claims").status_code == 403
 
 
 def test_the_placement_api_obeys_the_policy_file(keystone, get):

@@ -44,6 +44,7 @@ _OWN: dict[Kind, dict[str, str]] = {
         "policy": "",
         "project": "",
         "user": "",
+        "tags": "tag",
     },
 }
 _FIELDS = {

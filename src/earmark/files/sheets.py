@@ -51,6 +51,7 @@ class _Line:
             fields["devices"] = self._node("gpu", self._devices())
             fields["groups"] = self._list("groups")
             fields["partitions"] = self._node("partitions", self._pairs("partitions"))
+            fields["tags"] = self._node("tags", self._pairs("tags"))
             if self._text("ttl"):
                 fields["ttl"] = self._node("ttl", repr(self._row.read("ttl", amounts.seconds)))
         for field in filter(self._text, ("state", "host", "policy", "project", "user")):
