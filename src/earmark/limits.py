@@ -34,6 +34,9 @@ LABELS = 256
 CARDS_IN_HOST = 256
 IOMMU_GROUPS_IN_HOST = 256
 FUNCTIONS_IN_IOMMU_GROUP = 64
+NODES_IN_HOST = 64
+CPUS_IN_HOST = 8192
+THREADS_IN_CORE = 8
 PROVIDERS_IN_HOST = 1024
 # Traits, aggregates, classes, VFs and profiles, on all of its providers and cards.
 NAMES_IN_HOST = 20_000

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from earmark.core.model.cards import Device
 from earmark.core.model.demand import Demand
 from earmark.core.model.record import Record, Value
+from earmark.core.model.topology import Cell
 
 NATIVE_TYPE = "EARMARK"
 
@@ -37,6 +38,7 @@ class Holding(Value, frozen=True):
     host: str | None
     allocations: Allocations
     devices: tuple[Device, ...] = ()
+    cells: tuple[Cell, ...] = ()
 
 
 NOWHERE = Holding(None, {})

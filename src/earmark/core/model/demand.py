@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from earmark.core.model.record import Value
+from earmark.core.model.topology import Locality
 
 Amounts = tuple[tuple[str, int], ...]
 _SHAPES = 8192
@@ -57,6 +58,7 @@ class Demand(Value, frozen=True, cache_hash=True):
     labels: tuple[tuple[str, str], ...] = ()
     isolate: bool = False
     same_subtree: tuple[tuple[str, ...], ...] = ()
+    locality: Locality | None = None
 
     @property
     def resources(self) -> dict[str, int]:

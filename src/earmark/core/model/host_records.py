@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from earmark.core.model.cards import Card, Device
 from earmark.core.model.maintenance import Cordon, RolloutEntry
 from earmark.core.model.record import Record, Value
+from earmark.core.model.topology import Topology
 
 HostState = Literal["up", "cordoned", "down"]
 
@@ -28,6 +29,7 @@ class HostRecord(Record, frozen=True):
     labels: dict[str, str] = {}
     cards: tuple[Card, ...] = ()
     iommu_groups: tuple[tuple[str, ...], ...] = ()
+    topology: Topology | None = None
     projects: tuple[str, ...] = ()
     cordon: Cordon | None = None
     rollouts: dict[str, RolloutEntry] = {}

@@ -11,6 +11,7 @@ from earmark.core.model.demand import Amounts, shared
 from earmark.core.model.host_records import HostRecord
 from earmark.core.model.providers import Inventory, Provider
 from earmark.core.model.record import Record
+from earmark.core.model.topology import shared_topology
 
 _KEPT = 8192
 
@@ -26,6 +27,8 @@ def share_parts(record: Record | None) -> None:
     elif type(record) is HostRecord:
         force_setattr(record, "uuid", intern(record.uuid))
         force_setattr(record, "cards", _cards(record.cards))
+        if record.topology is not None:
+            force_setattr(record, "topology", shared_topology(record.topology))
 
 
 @lru_cache(maxsize=_KEPT)
