@@ -1,9 +1,17 @@
-"""Filling the index with what nearly every request reads, so that the first request need not."""
+"""Filling the index with what requests are likely to read, so that the first of them need not."""
+
+from collections.abc import Hashable
+from itertools import islice
 
 from earmark.core.index import HostIndex, measures
-from earmark.core.model.request import DEFAULT_RANKING
+from earmark.core.model import Fleet
+from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
+from earmark.core.place.ranked import ranked
 from earmark.core.ranking.free_room import CPU_CLASSES, MEMORY_CLASS
 from earmark.core.ranking.named import ranking_named
+
+_CLAIMS_READ = 4096
+_EXAMPLES = 64
 
 
 def warm_up(index: HostIndex) -> None:
@@ -12,4 +20,19 @@ def warm_up(index: HostIndex) -> None:
     index.column(measures.is_owned_by, True)
     for resource in (CPU_CLASSES[0], MEMORY_CLASS):
         measures.free_by_provider(index, resource)
+        index.column(measures.capacity, resource)
     index.column(measures.free_cards)
+    for request in _examples(index.fleet):
+        next(ranked(index, request), None)
+
+
+def _examples(fleet: Fleet) -> list[ClaimRequest]:
+    """Requests like the claims that the fleet holds, each of which reads something that the others do not."""
+    examples: dict[Hashable, ClaimRequest] = {}
+    for claim in islice(reversed(fleet.claims.values()), _CLAIMS_READ):
+        if (demand := claim.demand) is not None:
+            scopes = [fleet.groups[name].scope for name in claim.groups if name in fleet.groups]
+            several = [(profile, count > 1) for profile, count in demand.devices.items()]
+            for read in (*demand.resources, *several, *scopes, *demand.labels, demand.traits):
+                examples.setdefault(read, ClaimRequest(claim, demand))
+    return list(islice(examples.values(), _EXAMPLES))
