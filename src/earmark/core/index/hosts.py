@@ -165,6 +165,15 @@ class HostIndex:
 
         return self.vector(key, compute, is_fixed=measure in _FIXED, is_column=True)
 
+    def mask(self, measure: Measure, *arguments: Hashable) -> Mask:
+        """Where a fixed measure is not 0. It is an eighth of the column's size. Do not write to it."""
+
+        def compute(rows: Sequence[int]) -> Mask:
+            is_set: Mask = self.column(measure, *arguments)[as_array(rows)] != 0
+            return is_set
+
+        return self.vector(("mask", measure, arguments), compute, is_fixed=True, is_column=True, kind=bool)
+
     def measured(self, rows: Sequence[int], measure: Measure, arguments: Sequence[Hashable]) -> list[float]:
         """Host by host, and not kept."""
         host = self.fleet.host

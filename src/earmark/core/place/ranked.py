@@ -44,7 +44,7 @@ def passing(
     index: HostIndex, request: ClaimRequest, conditions: Sequence[Condition], rows: Selection = EVERY_ROW
 ) -> Mask:
     """Which of these rows are hosts that all the local conditions allow."""
-    allowed: Mask = index.column(measures.is_owned_by, request.native)[rows] != 0
+    allowed = index.mask(measures.is_owned_by, request.native)[rows].copy()
     for condition in conditions:
         if condition.is_local:
             allowed &= condition.allows(index, rows)

@@ -9,6 +9,7 @@ from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
 from earmark.core.place.ranked import ranked
 from earmark.core.ranking.free_room import CPU_CLASSES, MEMORY_CLASS
 from earmark.core.ranking.named import ranking_named
+from earmark.core.rules.contract import binding_conditions
 
 _CLAIMS_READ = 4096
 _EXAMPLES = 64
@@ -16,14 +17,18 @@ _EXAMPLES = 64
 
 def warm_up(index: HostIndex) -> None:
     ranking_named(index, DEFAULT_RANKING).keep_up()
-    index.column(measures.is_open)
-    index.column(measures.is_owned_by, True)
+    index.mask(measures.is_open)
+    index.mask(measures.is_owned_by, True)
     for resource in (CPU_CLASSES[0], MEMORY_CLASS):
         measures.free_by_provider(index, resource)
         index.column(measures.capacity, resource)
     index.column(measures.free_cards)
     for request in _examples(index.fleet):
         next(ranked(index, request), None)
+        # And what a refusal would read.
+        for condition in binding_conditions(index.fleet, request):
+            condition.distance(index)
+            list(condition.blame(index, index.mask(measures.is_owned_by, True)))
 
 
 def _examples(fleet: Fleet) -> list[ClaimRequest]:

@@ -23,8 +23,7 @@ class _IsOpen(Condition):
     is_fixed = True
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        allowed: Mask = index.column(measures.is_open)[rows] != 0
-        return allowed
+        return index.mask(measures.is_open)[rows].copy()
 
     def allows_row(self, index: HostIndex, row: int) -> bool:
         return index.host(row).closed is None

@@ -1,7 +1,7 @@
 """What the database keeps beside the records: history, sightings, and the trimming of all that grows."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -126,10 +126,7 @@ class Archive:
             more = self._trim_log(connection, keep.log_revisions, now - keep.log_seconds, commits)
         with self._backend.transaction(writing=True) as connection:
             more |= self._trim_receipts(connection, now - keep.receipt_seconds, rows)
-        with self._backend.transaction(writing=True) as connection:
-            seen, more_history = self._trim_history(connection, now - keep.history_seconds, rows)
-        self._history_seen = seen
-        return more or more_history
+        return self._trim_history(now - keep.history_seconds, rows) or more
 
     def _trim_log(self, connection: Connection, revisions: int, before: float, most: int) -> bool:
         """Always from the oldest on, so that what is left has no gap."""
@@ -147,30 +144,30 @@ class Archive:
             connection.execute(delete(receipts).where(receipts.c.at <= last))
         return bool(count == most)
 
-    def _trim_history(self, connection: Connection, before: float, most: int) -> tuple[int, bool]:
+    def _trim_history(self, before: float, most: int) -> bool:
         """Walk the events in order. Those of a claim that is gone go when its last one is old enough."""
         c = history.c
-        rows = connection.execute(
-            select(c.revision, c.at, c.claim)
-            .where(c.revision > self._history_seen)
-            .order_by(c.revision)
-            .limit(most)
-        ).all()
-        old = [row.revision for row in rows if row.at < before]
-        if not old:
-            return self._history_seen, False
+        unseen = c.revision > self._history_seen
         standing = exists().where(records.c.kind == Claim.kind, records.c.key == c.claim)
-        walked = select(c.claim).where(c.revision > self._history_seen, c.revision <= old[-1], ~standing)
-        gone = list(connection.scalars(walked.distinct()))
+        # After a start the walk passes every standing claim, so it takes no lock that claims would wait for.
+        with self._backend.transaction(writing=False) as connection:
+            rows = connection.execute(select(c.revision, c.at).where(unseen).order_by(c.revision).limit(most))
+            old = [row.revision for row in rows.all() if row.at < before]
+            if not old:
+                return False
+            walked = select(c.claim).where(unseen, c.revision <= old[-1], ~standing)
+            gone = connection.scalars(walked.distinct()).all()
         over = select(c.claim).group_by(c.claim).having(func.max(c.at) < before)
-        done = [claim for some in _lists(gone) for claim in connection.scalars(over.where(c.claim.in_(some)))]
-        for some in _lists(done):
-            connection.execute(delete(history).where(c.claim.in_(some)))
-        return old[-1], len(old) == most
+        for some in _lists(gone):
+            with self._backend.transaction(writing=True) as connection:
+                for done in _lists(connection.scalars(over.where(c.claim.in_(some))).all()):
+                    connection.execute(delete(history).where(c.claim.in_(done)))
+        self._history_seen = old[-1]
+        return len(old) == most
 
 
-def _lists(keys: list[str]) -> Iterator[list[str]]:
+def _lists(keys: Sequence[str]) -> Iterator[list[str]]:
     """All of one length, as drivers keep a prepared statement for each length that they meet."""
     for start in range(0, len(keys), _LISTED):
-        some = keys[start : start + _LISTED]
+        some = list(keys[start : start + _LISTED])
         yield some + some[-1:] * (_LISTED - len(some))
