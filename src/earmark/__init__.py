@@ -20,10 +20,10 @@ from earmark.core.wire.claims import (
     OverrideSpec,
     PartSpec,
 )
-from earmark.core.wire.fields import DeviceSpec
+from earmark.core.wire.fields import AlternativeSpec, DeviceSpec
 from earmark.core.wire.findings import FindingView
 from earmark.core.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
-from earmark.core.wire.hosts import CardSpec, ChildSpec, HostSpec, HostView, InventorySpec
+from earmark.core.wire.hosts import CardSpec, ChildSpec, FabricSpec, HostSpec, HostView, InventorySpec
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
 from earmark.errors import (
@@ -41,6 +41,7 @@ from earmark.errors import (
 )
 
 __all__ = [
+    "AlternativeSpec",
     "Applied",
     "ApplySpec",
     "BlockedHost",
@@ -60,6 +61,7 @@ __all__ = [
     "EarmarkError",
     "EventView",
     "ExpectSpec",
+    "FabricSpec",
     "FindingView",
     "Forbidden",
     "GroupSpec",

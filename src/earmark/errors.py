@@ -1,10 +1,12 @@
 """Refusals as typed values. Each one crosses HTTP as an RFC 9457 problem document and comes back the same."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from http import HTTPStatus
 
 import msgspec
+
+_MOST_LISTED = 16
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -142,6 +144,13 @@ def error_from(problem: Problem) -> EarmarkError:
 def invalid_field(field: str, detail: str) -> InvalidInput:
     """An error that names its field both to people and to programs."""
     return InvalidInput(f"{field}: {detail}", field=field)
+
+
+def listed(names: Sequence[str], conjunction: str) -> str:
+    """Such as `a, b or c`. Only the first few of a long list are named."""
+    if len(names) > _MOST_LISTED:
+        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} more"]
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:

@@ -27,11 +27,17 @@ BATCH_CLAIMS = 1000
 DEVICES_IN_BATCH = 10_000
 PARTS = 64
 DEVICES_IN_CLAIM = 128
+# Of one entry of `devices`: its alternatives, and the models that it names.
+ALTERNATIVES = 16
+# Entries of one claim whose profile is left to the search.
+NEEDS_IN_CLAIM = 16
 AMOUNTS_IN_CLAIM = 256
 GROUPS_IN_CLAIM = 64
 NAMES_IN_FILTER = 256
 LABELS = 256
 CARDS_IN_HOST = 256
+SETS_IN_FABRIC = 128
+CARDS_IN_SET = 64
 IOMMU_GROUPS_IN_HOST = 256
 FUNCTIONS_IN_IOMMU_GROUP = 64
 NODES_IN_HOST = 64

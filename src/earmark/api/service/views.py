@@ -2,8 +2,10 @@
 
 from msgspec.structs import asdict
 
+from earmark.api.service.asked import asked_for, fabric_set, landings
 from earmark.api.service.evictions import eviction_view
 from earmark.core.actions.demands import tests_of
+from earmark.core.actions.fabrics import spec_of_fabric
 from earmark.core.cards.bound import available_on, claims_on_card
 from earmark.core.model import (
     Agent,
@@ -58,6 +60,9 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         project=claim.project,
         created_at=claim.created_at,
         expires_at=claim.expires_at,
+        asked=None if claim.demand is None else asked_for(claim.demand),
+        parts=landings(fleet, claim.holding) if claim.holding.parts else {},
+        fabric_set=fabric_set(fleet, claim.holding) if fleet.fabrics else None,
         user=claim.user,
         tags=dict(claim.tags),
         parked_at=claim.parked.at if claim.parked else None,
@@ -94,6 +99,9 @@ def _move_view(fleet: Fleet, claim: Claim) -> MoveView | None:
         resources=summed(holding.allocations.values()),
         devices=[device_view(device) for device in holding.devices],
         allocations=_by_name(fleet, holding.allocations),
+        asked=asked_for(claim.move.demand),
+        parts=landings(fleet, holding),
+        fabric_set=fabric_set(fleet, holding),
         companions=sorted(
             fleet.claims[uuid].label for uuid in fleet.moves[claim.move.id] if uuid != claim.uuid
         ),
@@ -129,6 +137,7 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         available=room if host.closed is None else dict.fromkeys(room, 0),
         agent=_agent_view(host.agent) if host.agent else None,
         iommu_groups=[list(group) for group in host.record.iommu_groups],
+        fabric=spec_of_fabric(host.record.fabric, host.cards),
         out_of_service=[card_status_view(fleet, host, card) for card in host.cards if card.closed],
         cordon=_cordon_view(host.record.cordon),
         rollouts={

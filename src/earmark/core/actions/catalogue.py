@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from earmark.core.actions.turn import Turn
-from earmark.core.cards.names import did_you_mean_card, spelling_of
+from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import layout_of
 from earmark.core.catalogue import board_spelt, built_in_models
+from earmark.core.catalogue.spelling import spelling_of
 from earmark.core.model import Card, CardModel, Fleet
 from earmark.core.model.interning import shared_card
 from earmark.core.wire.catalogue import ModelSpec

@@ -14,6 +14,7 @@ from earmark.core.model.demand import summed
 from earmark.core.model.interning import shared_text
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
 from earmark.core.place import Placer, place_expecting
+from earmark.core.place.choosing import first_choice
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules.contract import RULES
 from earmark.core.wire.claims import ClaimSpec, OverrideSpec
@@ -25,7 +26,7 @@ def grant(
 ) -> tuple[list[Claim], bool]:
     """Place the named claims together, or raise. Also says whether any is new: one asked for again is not."""
     requests = requests_of(turn, specs, preview=preview)
-    if len(requests) > 1 and sum(sum(r.demand.devices.values()) for r in requests) > limits.DEVICES_IN_BATCH:
+    if len(requests) > 1 and sum(r.demand.most_devices for r in requests) > limits.DEVICES_IN_BATCH:
         raise InvalidInput(f"A batch asks for at most {limits.DEVICES_IN_BATCH} devices.", field="claims")
     new = [request for request in requests if request.claim.uuid not in turn.fleet.claims]
     if turn.fleet.line.promised:
@@ -46,8 +47,10 @@ def check_not_promised(fleet: Fleet, names: Sequence[str]) -> None:
 
 
 def observe(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
-    """Let the rankings learn what is asked for."""
+    """Let the rankings learn what is asked for. A need counts as its first choice."""
     for ahead, request in enumerate(requests if turn.learns else ()):
+        if request.demand.requests:
+            request = first_choice(turn.index, request) or request
         ranking_named(turn.index, request.ranking).observe(request.demand, ahead)
 
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from earmark import limits
-from earmark.core.model import ANYTHING, Amounts, Demand, Filter, Part
+from earmark.core.actions.device_requests import requests_in
+from earmark.core.model import ANYTHING, Amounts, Demand, DeviceRequest, Filter, Part
 from earmark.core.model.demand import shared
 from earmark.core.wire.claims import MoveSpec, PartSpec, ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
@@ -33,43 +34,51 @@ def amounts_of(resources: Mapping[str, int]) -> Amounts:
 
 
 def counts_of(devices: Iterable[DeviceSpec]) -> Amounts:
-    """In the order in which the profiles were first named."""
+    """Of the entries that name a profile, in the order in which the profiles were first named."""
     counts: dict[str, int] = {}
     for device in devices:
-        counts[device.profile] = counts.get(device.profile, 0) + device.count
+        if device.profile is not None:
+            counts[device.profile] = counts.get(device.profile, 0) + device.count
     return tuple(counts.items())
 
 
 def demand_of(spec: ShapeSpec) -> Demand:
-    if not (spec.parts or spec.traits or spec.labels or spec.aggregates or spec.isolate or spec.same_subtree):
+    is_plain = not spec.devices or all(device.is_plain for device in spec.devices)
+    has_tests = spec.traits or spec.labels or spec.aggregates or spec.isolate or spec.same_subtree
+    if is_plain and not (spec.parts or has_tests):
         return _plain(tuple(spec.resources.items()), counts_of(spec.devices))
-    unnamed = Part(
-        "", amounts_of(spec.resources), counts_of(spec.devices), aggregates=filter_of(spec.aggregates)
-    )
+    unnamed = Part("", amounts_of(spec.resources), aggregates=filter_of(spec.aggregates))
     subtrees = tuple(tuple(sorted(set(names))) for names in spec.same_subtree)
     labels = tuple(sorted(spec.labels.items()))
-    return _checked(
-        Demand((unnamed, *_parts(spec.parts)), filter_of(spec.traits), labels, spec.isolate, subtrees)
-    )
+    demand = Demand((unnamed, *_parts(spec.parts)), filter_of(spec.traits), labels, spec.isolate, subtrees)
+    return _with_requests(demand, (*requests_in("", spec.devices), *_requests_of_parts(spec.parts)))
 
 
 def resized(demand: Demand, spec: MoveSpec) -> Demand:
-    """The demand with each field that the move gives replaced."""
+    """The demand with each field that the move gives replaced. Devices asked as before stay chosen."""
     unnamed, *named = demand.parts
     if spec.resources is not None:
         unnamed = replace(unnamed, resources=amounts_of(spec.resources))
+    own = [request for request in demand.all_requests if not request.part]
+    of_parts = [request for request in demand.all_requests if request.part]
     if spec.devices is not None:
-        unnamed = replace(unnamed, devices=counts_of(spec.devices))
+        own = _unless_the_same(own, list(requests_in("", spec.devices)))
+    if spec.parts is not None:
+        of_parts = _unless_the_same(of_parts, _requests_of_parts(spec.parts))
     subtrees = demand.same_subtree if spec.same_subtree is None else spec.same_subtree
-    return _checked(
-        Demand(
-            (unnamed, *(named if spec.parts is None else _parts(spec.parts))),
-            demand.traits if spec.traits is None else filter_of(spec.traits),
-            demand.labels if spec.labels is None else tuple(sorted(spec.labels.items())),
-            demand.isolate if spec.isolate is None else spec.isolate,
-            tuple(tuple(sorted(set(names))) for names in subtrees),
-        )
+    changed = replace(
+        demand,
+        parts=(unnamed, *(named if spec.parts is None else _parts(spec.parts))),
+        traits=demand.traits if spec.traits is None else filter_of(spec.traits),
+        labels=demand.labels if spec.labels is None else tuple(sorted(spec.labels.items())),
+        isolate=demand.isolate if spec.isolate is None else spec.isolate,
+        same_subtree=tuple(tuple(sorted(set(names))) for names in subtrees),
     )
+    return _with_requests(changed, (*own, *of_parts))
+
+
+def _unless_the_same(chosen: list[DeviceRequest], asked: list[DeviceRequest]) -> list[DeviceRequest]:
+    return chosen if [request.as_asked() for request in chosen] == asked else asked
 
 
 @lru_cache(maxsize=1024)
@@ -78,20 +87,31 @@ def _plain(resources: Amounts, devices: Amounts) -> Demand:
     return _checked(Demand((Part("", amounts_of(dict(resources)), devices),)))
 
 
+def _requests_of_parts(parts: Mapping[str, PartSpec]) -> list[DeviceRequest]:
+    return [request for name, part in sorted(parts.items()) for request in requests_in(name, part.devices)]
+
+
+@lru_cache(maxsize=1024)
+def _with_requests(demand: Demand, requests: tuple[DeviceRequest, ...]) -> Demand:
+    if sum(request.profile is None for request in requests) > limits.NEEDS_IN_CLAIM:
+        detail = f"At most {limits.NEEDS_IN_CLAIM} of a claim's devices can leave their profile open."
+        raise InvalidInput(detail, field="devices")
+    return _checked(demand.with_requests(requests))
+
+
 def _parts(parts: Mapping[str, PartSpec]) -> list[Part]:
+    """Less their devices, which come from the requests."""
     return [
-        Part(
-            name, amounts_of(p.resources), counts_of(p.devices), filter_of(p.traits), filter_of(p.aggregates)
-        )
+        Part(name, amounts_of(p.resources), (), filter_of(p.traits), filter_of(p.aggregates))
         for name, p in sorted(parts.items())
     ]
 
 
 @lru_cache(maxsize=1024)
 def _checked(demand: Demand) -> Demand:
-    if not any(part.resources or part.devices for part in demand.parts):
+    if not (demand.requests or any(part.resources or part.devices for part in demand.parts)):
         raise InvalidInput("A claim must ask for some resources or a device.", field="resources")
-    if sum(demand.devices.values()) > limits.DEVICES_IN_CLAIM:
+    if demand.most_devices > limits.DEVICES_IN_CLAIM:
         raise InvalidInput(f"A claim holds at most {limits.DEVICES_IN_CLAIM} devices.", field="devices")
     if sum(len(part.resources) for part in demand.parts) > limits.AMOUNTS_IN_CLAIM:
         raise InvalidInput(f"A claim names at most {limits.AMOUNTS_IN_CLAIM} amounts.", field="resources")

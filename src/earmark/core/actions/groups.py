@@ -10,13 +10,16 @@ from earmark.core.rules import take
 from earmark.core.rules.groups import policy_of
 from earmark.core.wire.claims import JoinSpec
 from earmark.core.wire.groups import GroupSpec
-from earmark.errors import Conflict
+from earmark.errors import Conflict, invalid_field
 
 
 def put_group(turn: Turn, name: str, spec: GroupSpec) -> Group:
     """A stricter rule always applies. Members that it catches out are listed as violations."""
     expect = None
     if spec.expect is not None:
+        if not all(device.is_plain for device in spec.expect.devices):
+            detail = "Totals are of named profiles. For members that ask by need, give `members`."
+            raise invalid_field("expect.devices", detail)
         expect = Expectation(
             spec.expect.members or 0, amounts_of(spec.expect.resources), counts_of(spec.expect.devices)
         )

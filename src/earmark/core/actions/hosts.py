@@ -9,6 +9,7 @@ from earmark.core.actions.cards import as_reported, as_written, as_written_over_
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
 from earmark.core.actions.cordons import put_in_state
+from earmark.core.actions.fabrics import fabric_from
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
 from earmark.core.actions.moves import end_move
 from earmark.core.actions.turn import Turn
@@ -44,6 +45,11 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
         groups = groups or host.iommu_groups
     else:
         cards = as_written(turn, host.cards, cards, spec.cards)
+    # An agent cannot see the bridges of cards that are on vfio-pci, so an operator may have declared them.
+    if spec.fabric is not None:
+        host = replace(host, fabric=fabric_from(spec.fabric, cards))
+    elif unread is None and turn.actor.role != "host" and root not in fleet.agents:
+        host = replace(host, fabric=None)
     host = replace(host, cards=cards, iommu_groups=groups)
     # An agent reports such a card as foreign instead.
     if host.iommu_groups and turn.actor.role != "host" and root not in fleet.agents:

@@ -33,7 +33,8 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     source = _source(turn.fleet, claim)
     target = None if spec.host is None else turn.host(spec.host, field="host")
     if claim.move is not None:
-        if target is not None and (target.uuid, demand) == (claim.move.holding.host, claim.move.demand):
+        begun = claim.move.holding.host, claim.move.demand.as_asked()
+        if target is not None and (target.uuid, demand.as_asked()) == begun:
             return claim
         raise Conflict(
             f"Claim {claim.label!r} is being moved. Confirm or revert that first.", code="move_in_progress"
@@ -52,9 +53,12 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
         override.groups if override else (),
         ranking=ranking,
     )
-    if not try_move(turn, leader, override, relaxed=spec.relax_labels):
-        raise _refusal(turn, leader, spec.relax_labels)
-    return turn.fleet.claims[claim.uuid]
+    # A running VM cannot change its profile. One that is resized can, if there is no room for the same.
+    for each in dict.fromkeys([demand, demand if demand == claim.demand else demand.as_asked()]):
+        leader = replace(leader, demand=each)
+        if try_move(turn, leader, override, relaxed=spec.relax_labels):
+            return turn.fleet.claims[claim.uuid]
+    raise _refusal(turn, leader, spec.relax_labels)
 
 
 def _to_other_cards(turn: Turn, claim: Claim, host: Host) -> Claim:

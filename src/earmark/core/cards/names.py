@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from earmark.core.catalogue.spelling import spelling_of, words_of
 from earmark.core.model import Value
 from earmark.errors import did_you_mean
 
@@ -12,7 +13,6 @@ _VGPU = re.compile(
     r"(?P<board>.+?)(?:-(?P<slices>[1-8]))?-(?P<gib>[0-9]{1,3})(?P<series>[ABCQ])(?P<media>ME)?[0-9]?"
 )
 _MIG = re.compile(r"[1-8]g\.[0-9]+gb\b")
-_FILLER = re.compile(r"\b(?:nvidia|tesla|grid|hgx|tensor core|gpu|generation|edition)\b|(?<=sxm)[0-9]\b")
 # The letters after A100 in A100DX tell its memory and its socket. The S of L40S makes another product.
 _PRODUCT = re.compile(r"(?P<family>[abhv][12]00)(?:dx|xl|xm|[dlx])?\b|[a-z ]+[0-9]+[a-z]*(?: ada\b)?")
 _MOST_CANDIDATES = 2000
@@ -40,15 +40,10 @@ def is_mig_profile(profile: str) -> bool:
     return bool(_MIG.match(profile))
 
 
-def spelling_of(model: str) -> tuple[str, ...]:
-    """The same for `NVIDIA A100-SXM4-80GB` and `a100 80 GB SXM`."""
-    return tuple(sorted(re.findall(r"[^\W\d]+|\d+", _words(model))))
-
-
 def did_you_mean_card(word: str, known: Iterable[str]) -> str:
     """As `did_you_mean`, among models or profiles of the same product: a V100 is no misspelt H100."""
-    product = _product(word)
-    same = [name for name in islice(known, _MOST_CANDIDATES) if _product(name) == product]
+    product = product_of(word)
+    same = [name for name in islice(known, _MOST_CANDIDATES) if product_of(name) == product]
     said = set(spelling_of(word))
     fuller = [repr(name) for name in same if said <= set(spelling_of(name))]
     if 1 < len(fuller) <= _MOST_SUGGESTED:
@@ -56,11 +51,7 @@ def did_you_mean_card(word: str, known: Iterable[str]) -> str:
     return did_you_mean(word, same) or (f" Did you mean {same[0]!r}?" if product and same else "")
 
 
-def _words(name: str) -> str:
-    return _FILLER.sub("", re.sub(r"[\W_]+", " ", name.casefold())).strip()
-
-
-def _product(name: str) -> str:
+def product_of(name: str) -> str:
     """Empty for a name that begins with none, such as 3g.20gb."""
-    found = _PRODUCT.match(_words(name))
+    found = _PRODUCT.match(words_of(name))
     return (found["family"] or found[0]).replace(" ", "") if found else ""

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from earmark.core.cards.names import spelling_of
+from earmark.core.catalogue.spelling import spelling_of
 from earmark.core.model import CardModel, Layout, Profile
 
 # What a model that is `like` another does not take from it.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from math import gcd
 
+from earmark.core.cards.fabric import links_of
 from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
 from earmark.core.model import Demand, Fleet, Host, Provider
@@ -24,7 +25,7 @@ class Signatures:
         self._has_devices = False
         for demand, count in Counter(demands).items():
             for part in demand.parts:
-                self._has_devices |= bool(part.devices)
+                self._has_devices |= bool(part.devices or demand.requests)
                 for resource, amount in part.resources:
                     self._totals[resource] += count * amount
                     self._steps[resource] = gcd(amount, self._steps.get(resource, 0))
@@ -45,6 +46,8 @@ class Signatures:
         if not self._has_devices:
             return providers
         hung_on = (places.get(card.provider or "") for card in host.cards)
+        if (links := links_of(host)) is not None:
+            return providers, links, tuple(hung_on), card_states(fleet, host)
         return providers, frozenset(Counter(zip(hung_on, card_states(fleet, host), strict=True)).items())
 
     def _room(self, provider: Provider) -> Hashable:

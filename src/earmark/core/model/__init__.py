@@ -28,7 +28,9 @@ from earmark.core.model.claims import (
     Step,
 )
 from earmark.core.model.demand import ANYTHING, Amounts, Demand, Filter, Part
+from earmark.core.model.device_requests import DeviceRequest
 from earmark.core.model.evidence import Evidence, SeenDevice, SeenDomain
+from earmark.core.model.fabric import Fabric
 from earmark.core.model.fleet import Fleet
 from earmark.core.model.groups import HOST_SCOPE, Expectation, Group, Policy
 from earmark.core.model.host import Host
@@ -61,9 +63,11 @@ __all__ = [
     "Claim",
     "Demand",
     "Device",
+    "DeviceRequest",
     "Event",
     "Evidence",
     "Expectation",
+    "Fabric",
     "Filter",
     "Fleet",
     "Group",

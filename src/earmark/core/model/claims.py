@@ -33,11 +33,15 @@ LIFECYCLE: dict[tuple[State, Step], State | None] = {
 
 
 class Holding(Value, frozen=True):
-    """What a claim has at one place. `host` is a root's uuid; a Placement consumer names none."""
+    """What a claim has at one place. `host` is a root's uuid; a Placement consumer names none.
+
+    `parts` gives the provider that each named part is on.
+    """
 
     host: str | None
     allocations: Allocations
     devices: tuple[Device, ...] = ()
+    parts: tuple[tuple[str, str], ...] = ()
     cells: tuple[Cell, ...] = ()
 
 

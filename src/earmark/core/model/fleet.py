@@ -72,6 +72,7 @@ class Fleet(Tables):
         self.project_names = Names()
         self.trees: Index = {}  # root -> its providers, itself included
         self.sharers: dict[str, None] = {}  # the sharing providers
+        self.fabrics: dict[str, None] = {}  # the roots that have a fabric
         self.holders: Index = {}  # provider -> claims that draw on it, or name it as their host
         self.members: Index = {}  # group -> claims
         self.enrolled: Index = {}  # group -> Nova instances, placed or not
@@ -169,6 +170,7 @@ class Fleet(Tables):
         twin.provider_names.uuids = self.provider_names.uuids.copy()
         twin.claim_names.uuids = self.claim_names.uuids.copy()
         twin.project_names.uuids = self.project_names.uuids.copy()
+        twin.fabrics = self.fabrics.copy()
         twin.sharers = self.sharers.copy()
         twin.line = self.line.copy()
         twin.expiries = self.expiries.copy()
@@ -273,6 +275,9 @@ class Fleet(Tables):
     def _host_changed(self, old: HostRecord | None, new: HostRecord | None) -> None:
         host = old or new
         if host is not None:
+            self.fabrics.pop(host.uuid, None)
+            if new is not None and new.fabric is not None:
+                self.fabrics[host.uuid] = None
             self._forget_host(host.uuid)
             self._forget_censuses(self.providers.get(host.uuid))
         for record, link in ((old, _unlink), (new, _link)):

@@ -14,6 +14,7 @@ class Host:
         "cards",
         "closed",
         "derived",
+        "links",
         "load",
         "name",
         "providers",
@@ -42,6 +43,7 @@ class Host:
         self.closed = _why_closed(self.record, agent)
         # For the rules to keep what they compute from this host alone.
         self.derived: object = None
+        self.links: object = None
         # The same for what also depends on its claims' devices. The fleet clears it when they change.
         self.load: object = None
 

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from earmark.core.model.cards import Card, Device
+from earmark.core.model.fabric import Fabric
 from earmark.core.model.maintenance import Cordon, RolloutEntry
 from earmark.core.model.record import Record, Value
 from earmark.core.model.topology import Topology
@@ -29,6 +30,7 @@ class HostRecord(Record, frozen=True):
     labels: dict[str, str] = {}
     cards: tuple[Card, ...] = ()
     iommu_groups: tuple[tuple[str, ...], ...] = ()
+    fabric: Fabric | None = None
     topology: Topology | None = None
     projects: tuple[str, ...] = ()
     cordon: Cordon | None = None

@@ -8,6 +8,7 @@ from earmark.core.fit.holdings import claim_at
 from earmark.core.fit.tree import fits
 from earmark.core.index import HostIndex, Mask
 from earmark.core.model.request import ClaimRequest
+from earmark.core.place.choosing import choices
 from earmark.core.place.ranked import note_misfit, ranked
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules import Breach, take
@@ -18,6 +19,8 @@ _STEPS_FOR_A_HOST = limits.SEARCH_STEPS // 8
 # A host that is ruled out this fast costs nothing, so that the limit does not depend on the fleet's size.
 _FREE_STEPS_FOR_A_HOST = 64
 STEPS_FOR_A_TRY = 25
+# The choices of several entries multiply.
+_STEPS_FOR_A_CHOICE = 100
 
 
 class Search:
@@ -44,16 +47,35 @@ class Search:
 
     def place(self, request: ClaimRequest, mask: Mask | None = None) -> int | None:
         """Write the request on the best row that takes it."""
+        if request.demand.requests and request.demand.is_open:
+            return self._place_first_choice(request, mask)
         for row in self.rows_for(request, mask):
             if next(self.placements(request, row), False):
                 return row
             self.index.deadline.check()
         return None
 
+    def _place_first_choice(self, request: ClaimRequest, mask: Mask | None) -> int | None:
+        """The first choice on any host beats the second on the best."""
+        for chosen in choices(self.index, request):
+            if chosen.demand.is_open and next(self.rows_for(chosen, mask), None) is None:
+                continue
+            if (row := self.place(chosen, mask)) is not None:
+                return row
+            self.index.deadline.check()
+            if len(request.demand.requests) > 1:
+                self.budget.spend(_STEPS_FOR_A_CHOICE)
+        return None
+
     def placements(self, request: ClaimRequest, row: int) -> Iterator[bool]:
         """Write each placement of a request on one host in turn, undoing it when asked for the next."""
         fleet = self.fleet
         host = self.index.host(row)
+        if request.demand.requests and request.demand.is_open:
+            for chosen in choices(self.index, request, host):
+                self.budget.spend(STEPS_FOR_A_TRY)
+                yield from self.placements(chosen, row)
+            return
         ranking = ranking_named(self.index, request.ranking)
         budget = Budget(_STEPS_FOR_A_HOST, self.index.deadline.check)
         fitted = False

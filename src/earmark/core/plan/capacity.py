@@ -78,7 +78,7 @@ class _HostCounter:
         self._conditions = binding_conditions(box.fleet, self._request)
         self._known: dict[Hashable, int] = {}
         self.is_exact = not any(isinstance(condition, Unknown) for condition in self._conditions)
-        self._has_one_choice &= self.is_exact
+        self._has_one_choice &= self.is_exact and not demand.requests
 
     def count(self, host: Host, most: int) -> int:
         if self._borrows or most > _ALIKE_UP_TO:
@@ -97,7 +97,7 @@ class _HostCounter:
     def _is_plain(self, host: Host) -> bool:
         """Whether the rules' allowances are all there is to it, if one claim fits."""
         demand = self._request.demand
-        if not self._has_one_choice or host.bound is not None:
+        if not self._has_one_choice or host.bound is not None or host.record.fabric is not None:
             return False
         for resource, amount in demand.resources.items():
             providers = host.providing(resource)
@@ -121,7 +121,7 @@ class _HostCounter:
             self.is_exact = False
         if not self._borrows:
             box.undo(mark)
-        self.is_exact &= count in (0, most) or self._has_one_choice
+        self.is_exact &= count in (0, most) or (self._has_one_choice and host.record.fabric is None)
         return count
 
 

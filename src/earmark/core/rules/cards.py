@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from earmark.core.cards.bound import BoundHost, available_on, claims_on_card
 from earmark.core.cards.geometry import CardState
-from earmark.core.cards.names import did_you_mean_card, spelling_of
+from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_states, devices_on, geometries, states_with
+from earmark.core.catalogue.spelling import spelling_of
 from earmark.core.index import Floats, HostIndex, Mask, measures
 from earmark.core.index.card_kinds import only_where_offered
 from earmark.core.model import Claim, Demand, Device, Fleet, Holding, Host
@@ -99,11 +100,7 @@ class _HasDevices(HasEnough):
         other = self._nearest_profile(index.fleet, index.host(row))
         if other is None:
             return None
-        parts = tuple(
-            replace(part, devices=tuple((other if p == self.name else p, n) for p, n in part.devices))
-            for part in demand.parts
-        )
-        changed = replace(request, demand=replace(demand, parts=parts))
+        changed = replace(request, demand=demand.with_profile(self.name, other))
         return Relaxation(f"ask for {other} in place of {self.name}", changed)
 
     def departures(self, index: HostIndex) -> Floats:

@@ -1,6 +1,6 @@
 """Claims and moves on the wire."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -157,6 +157,9 @@ class MoveView(View, kw_only=True):
     devices: list[DeviceView]
     allocations: dict[str, dict[str, int]]
     companions: list[str]
+    asked: dict[str, Any] | None = None
+    parts: dict[str, str] = {}
+    fabric_set: str | None = None
 
 
 class EvictionView(View, kw_only=True):
@@ -175,7 +178,11 @@ class EvictionView(View, kw_only=True):
 
 
 class ClaimView(View, kw_only=True):
-    """`allocations` gives the amounts by provider name. Times are seconds since 1970."""
+    """`allocations` gives the amounts by provider name. Times are seconds since 1970.
+
+    `asked` is what it needs of a host, as a claim's body says it. `parts` names the provider that each named
+    part is on, and `fabric_set` the set of the host's fabric that its cards are, or lie within.
+    """
 
     name: str
     uuid: str
@@ -192,6 +199,9 @@ class ClaimView(View, kw_only=True):
     project: str | None
     created_at: float
     expires_at: float | None
+    asked: dict[str, Any] | None = None
+    parts: dict[str, str] = {}
+    fabric_set: str | None = None
     user: str | None = None
     tags: dict[str, str] = {}
     parked_at: float | None = None

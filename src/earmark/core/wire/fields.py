@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from earmark import limits
+from earmark.core.model.device_requests import Series
 
 # `$` alone would let a final newline through.
 _END = r"$(?!\n)"
@@ -66,6 +67,41 @@ class PageQuery(Body, kw_only=True):
     after: Text | None = None
 
 
-class DeviceSpec(Body, kw_only=True):
+DeviceCount = Annotated[int, Meta(ge=1, le=limits.DEVICES_IN_CLAIM)]
+
+
+class AlternativeSpec(Body, kw_only=True):
+    """Without a `count` of its own, it has that of its entry."""
+
     profile: Name
-    count: Annotated[int, Meta(ge=1, le=limits.DEVICES_IN_CLAIM)] = 1
+    count: DeviceCount | None = None
+
+
+Alternatives = Annotated[list[Name | AlternativeSpec], Meta(min_length=1, max_length=limits.ALTERNATIVES)]
+
+
+class DeviceSpec(Body, kw_only=True):
+    """`count` devices of one profile: this `profile`, the first of `any_of` that fits on any host, or the
+    smallest that has `min_memory_mb` and is of one of these `series`.
+
+    The cards are of one of `models`, if any are given. With `linked` they are within one set of the fabric.
+    """
+
+    profile: Name | None = None
+    count: DeviceCount = 1
+    any_of: Alternatives | None = None
+    min_memory_mb: Count | None = None
+    series: Annotated[list[Series], Meta(max_length=limits.ALTERNATIVES)] = []
+    models: Annotated[list[Name], Meta(max_length=limits.ALTERNATIVES)] = []
+    linked: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.profile is None) + (self.any_of is None) + (self.min_memory_mb is None) != 2:
+            raise ValueError("A device needs exactly one of `profile`, `any_of` and `min_memory_mb`")
+        if self.series and self.min_memory_mb is None:
+            raise ValueError("`series` narrows `min_memory_mb`, and means nothing beside named profiles")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a profile and a count say it all."""
+        return self.profile is not None and not (self.models or self.linked)

@@ -87,6 +87,20 @@ class CardView(CardSpec, kw_only=True):
     mode: Mode
 
 
+LinkedCards = Annotated[list[Name], Meta(min_length=1, max_length=limits.CARDS_IN_SET)]
+
+
+class FabricSpec(Body, kw_only=True):
+    """`sets` lists the addresses of linked cards under ids. With no sets, the host has no fabric.
+
+    With `strict`, as on an NVSwitch board, the whole cards of a VM are exactly one set. Without, as with
+    bridges, sets are preferred, and required by `linked`.
+    """
+
+    strict: bool = False
+    sets: Annotated[dict[Name, LinkedCards], Meta(max_length=limits.SETS_IN_FABRIC)]
+
+
 class HostSpec(Body, kw_only=True):
     """Without `labels` or `state` a host keeps those that it has.
 
@@ -94,6 +108,7 @@ class HostSpec(Body, kw_only=True):
     Each of `iommu_groups` lists PCI functions that can only go to a VM together. One of them is a whole
     card or a VF of `cards`, and a claim of that gets them all.
     `reason` says why it is cordoned or down.
+    A host that has an agent keeps its `fabric` when it is written without one.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
@@ -103,6 +118,7 @@ class HostSpec(Body, kw_only=True):
     aggregates: list[Uuid] = []
     cards: Annotated[list[CardSpec], Meta(max_length=limits.CARDS_IN_HOST)] = []
     iommu_groups: Annotated[list[IommuGroup], Meta(max_length=limits.IOMMU_GROUPS_IN_HOST)] = []
+    fabric: FabricSpec | None = None
     children: dict[Name, ChildSpec] = {}
     state: HostState | None = None
     reason: Text | None = None
@@ -175,6 +191,7 @@ class HostView(View, kw_only=True):
     available: dict[str, int]
     agent: AgentView | None
     iommu_groups: list[list[str]] = []
+    fabric: FabricSpec | None = None
     out_of_service: list[CardStatusView] = []
     cordon: CordonView | None = None
     rollouts: dict[str, RolloutEntryView] = {}

@@ -1,0 +1,215 @@
+"""Devices asked for by need come from cards that serve it: one of the alternatives, of the models."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from earmark.core.cards.bound import available_on
+from earmark.core.cards.fabric import Links, States, links_of
+from earmark.core.cards.geometry import CardState, Geometry
+from earmark.core.cards.memory import Offer, alternatives, is_among, offers_of
+from earmark.core.cards.names import did_you_mean_card
+from earmark.core.cards.states import card_states, geometries
+from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
+from earmark.core.index.hosts import fixed
+from earmark.core.index.offers import offers_in
+from earmark.core.model import Amounts, Demand, DeviceRequest, Fleet, Host
+from earmark.core.model.request import ClaimRequest
+from earmark.core.rules.contract import Allowance, Blame, Breach, Condition, Relaxation, Rule, Write, register
+from earmark.core.rules.fabric import Entry, new_ends, room_in_sets
+from earmark.errors import listed
+
+# A host with no such card is this much further from fitting than one whose cards are full.
+_NO_CARD = 0.5
+
+
+class _Card(NamedTuple):
+    """A card of a model that will do: its position, and the alternatives that it offers."""
+
+    at: int
+    offered: Amounts
+
+
+def _serving(fleet: Fleet, host: Host, need: DeviceRequest) -> tuple[_Card, ...]:
+    kinds = zip(host.cards, geometries(fleet, host), strict=True)
+    known: dict[tuple[str, Geometry], Amounts] = {}
+    found = []
+    for at, (card, geometry) in enumerate(kinds):
+        if (card.model, geometry) not in known:
+            offers = tuple(offers_of(card.model, geometry, fleet.models))
+            known[card.model, geometry] = _offered(need, card.model, geometry, offers)
+        if offered := known[card.model, geometry]:
+            found.append(_Card(at, offered))
+    return tuple(found)
+
+
+@lru_cache(maxsize=4096)
+def _offered(need: DeviceRequest, model: str, geometry: Geometry, offers: tuple[Offer, ...]) -> Amounts:
+    if not is_among(model, need.models):
+        return ()
+    pairs = alternatives(need, offers) if need.profile is None else ((need.profile, need.count),)
+    return tuple([pair for pair in pairs if (cut := geometry.cuts.get(pair[0])) and cut.most])
+
+
+def _times(index: HostIndex, host: Host, need: DeviceRequest) -> float:
+    """At most how many claims with this need the host's cards could take."""
+    cards = _serving(index.fleet, host, need)
+    if not cards:
+        return 0
+    if host.bound is not None:
+        room = available_on(index.fleet, host)
+        return sum(room[profile] // count for profile, count in {p for card in cards for p in card.offered})
+    return _times_in(cards, card_states(index.fleet, host), links_of(host), need.linked)
+
+
+@lru_cache(maxsize=1 << 14)
+def _times_in(cards: tuple[_Card, ...], states: States, links: Links | None, linked: bool) -> float:
+    rooms: dict[tuple[str, int], int] = {}
+    for card in cards:
+        for pair in card.offered:
+            rooms[pair] = rooms.get(pair, 0) + states[card.at].room(pair[0])
+    times = {
+        pair: min(room // pair[1], room_in_sets(links, states, (Entry(*pair, linked),)))
+        for pair, room in rooms.items()
+    }
+    shares = (_claims_on(states[card.at], [pair for pair in card.offered if times[pair]]) for card in cards)
+    return min(sum(times.values()), int(sum(shares) + 1e-9))
+
+
+def _claims_on(state: CardState, pairs: list[tuple[str, int]]) -> float:
+    """The alternatives compete for one card's slots."""
+    pairs = [pair for pair in pairs if state.room(pair[0])]
+    if not pairs:
+        return 0
+    devices = state.free // min(state.geometry.cuts[profile].size for profile, _ in pairs)
+    apart = sum(state.room(profile) / count for profile, count in pairs)
+    return min(apart, devices / min(count for _, count in pairs))
+
+
+@fixed
+def _least_share(index: HostIndex, host: Host, need: DeviceRequest) -> float:
+    """The least share of a card, or of several, that would serve. It is 0 if no card here would."""
+    kinds = geometries(index.fleet, host)
+    shares = (
+        count * kinds[card.at].cuts[profile].size / kinds[card.at].slots
+        for card in _serving(index.fleet, host, need)
+        for profile, count in card.offered
+    )
+    return min(shares, default=0)
+
+
+def need_words(need: DeviceRequest) -> str:
+    """Such as `2 linked GPUs of 20 GiB or more`."""
+    linked = "linked " * need.linked
+    of_models = f" on {listed(need.models, 'or')} cards" * bool(need.models)
+    if need.profile is not None or need.any_of:
+        pairs = need.any_of if need.profile is None else ((need.profile, need.count),)
+        return listed([f"{n} {linked}{name}" if n > 1 else name for name, n in pairs], "or") + of_models
+    gib, mib = divmod(need.min_memory_mb, 1024)
+    memory = f"{need.min_memory_mb} MiB" if mib else f"{gib} GiB"
+    gpus = f"{need.count} {linked}GPUs" if need.count > 1 else "a GPU"
+    series = f" of the series {listed(need.series, 'or')}" * bool(need.series)
+    return f"{gpus} with {memory} or more{series}{of_models}"
+
+
+@dataclass(frozen=True)
+class _CanServe(Condition):
+    """For a need that is open, or that is bound to some models. `at` is its place in the demand."""
+
+    cause = "device"
+    is_local = True
+
+    need: DeviceRequest
+    at: int
+
+    def allows(self, index: HostIndex, rows: Selection) -> Mask:
+        return index.column(_times, self.need)[rows] >= 1
+
+    def allows_row(self, index: HostIndex, row: int) -> bool:
+        return _times(index, index.host(row), self.need) >= 1
+
+    def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
+        allowed = self.allows(index, EVERY_ROW)
+        if request.credit.devices and (row := index.rows.get(request.credit.host or "")) is not None:
+            allowed[row] = self._offered(index)[row]
+        return allowed
+
+    def words(self) -> str:
+        return f"has no room for {need_words(self.need)}"
+
+    def title(self) -> str:
+        return f"Room for {need_words(self.need)}"
+
+    def allowances(self, index: HostIndex) -> Iterator[Allowance]:
+        yield Allowance(replace(self.need, part=""), [index.column(_times, self.need)])
+        # Once a profile is chosen, the rule on slots counts this.
+        if self.need.profile is None and not index.fleet.bound:
+            share = index.column(_least_share, self.need)
+            yield Allowance("cards", [index.column(measures.free_cards)], scale=share)
+
+    def sees(self, index: HostIndex, host: Host) -> Hashable:
+        return None
+
+    def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
+        yield Blame(
+            "profile", f"has no card that offers {need_words(self.need)}", failed & ~self._offered(index)
+        )
+        yield Blame(self.cause, self.words(), failed)
+
+    def misspelling(self, index: HostIndex) -> str:
+        offers = offers_in(index).all()
+        models = sorted({offer.model for offer in offers})
+        for name in self.need.models:
+            if models and not any(is_among(model, (name,)) for model in models):
+                return f" No card is of the model {name!r}. The fleet has {listed(models, 'and')}."
+        profiles = sorted({offer.profile for offer in offers})
+        unknown = (name for name, _ in self.need.any_of if name not in profiles)
+        return "" if self._offered(index).any() else did_you_mean_card(next(unknown, ""), profiles)
+
+    def distance(self, index: HostIndex) -> Floats:
+        distances: Floats = 1 + _NO_CARD * ~self._offered(index)
+        return distances
+
+    def relax(self, index: HostIndex, request: ClaimRequest, row: int) -> Relaxation | None:
+        """Fewer of what would serve. `explain` looks for other profiles."""
+        host = index.host(row)
+        room = available_on(index.fleet, host)
+        for profile, count in {
+            p: None for card in _serving(index.fleet, host, self.need) for p in card.offered
+        }:
+            if 0 < room[profile] < count and self.at < len(request.demand.requests):
+                demand = request.demand.with_request(self.at, self.need.named(profile, room[profile]))
+                return Relaxation(f"ask for {room[profile]} {profile}", replace(request, demand=demand))
+        return None
+
+    def departures(self, index: HostIndex) -> Floats:
+        return np.where(self.allows(index, EVERY_ROW), 0.0, np.where(self._offered(index), 1.0, np.inf))
+
+    def _offered(self, index: HostIndex) -> Mask:
+        return index.column(_least_share, self.need) > 0
+
+
+@lru_cache(maxsize=4096)
+def _conditions(demand: Demand) -> list[_CanServe]:
+    needs = enumerate(demand.requests)
+    return [_CanServe(need, at) for at, need in needs if need.profile is None or need.models]
+
+
+@register
+class Needs(Rule):
+    order = 79
+
+    def breach(self, write: Write) -> Breach | None:
+        for host, demand, holding in new_ends(write, only_requests=True):
+            models = {card.address: card.model for card in host.cards}
+            for need, devices in demand.requests_with(holding.devices):
+                if not all(is_among(models.get(device.card, ""), need.models) for device in devices):
+                    return Breach("device", f"{host.name} has no room for {need_words(need)}.", host.uuid)
+        return None
+
+    def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
+        return _conditions(request.demand) if request.demand.requests else ()

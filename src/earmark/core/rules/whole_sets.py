@@ -1,0 +1,86 @@
+"""In a fleet with fabrics, a claim prefers the host where it lies within a set and breaks the smallest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from earmark import limits
+from earmark.core.cards.fabric import Links, States, least_broken, links_of, sets_for
+from earmark.core.cards.states import card_states
+from earmark.core.index import Floats, HostIndex, Mask, Selection
+from earmark.core.model import Fleet, Host
+from earmark.core.model.request import ClaimRequest
+from earmark.core.rules.contract import Condition, Rule, register
+from earmark.core.rules.fabric import Entries, entries_of, whole_among
+
+# Costs count cards. A host's score is scaled to less than one of them, and the two together stay below 1.
+_SCATTERED = limits.CARDS_IN_HOST + 1
+_CARD = 1 / (_SCATTERED + 2)
+_SCORE = _CARD * 0.99
+
+
+def _cost(index: HostIndex, host: Host, entries: Entries, packs: bool) -> float:
+    links = links_of(host)
+    if links is None:
+        cards = {card.model for card in host.cards if card.mode == "passthrough"}
+        is_scattered = sum(entry.devices for entry in entries if entry.profile in cards) > 1
+        return _SCATTERED * _CARD * is_scattered
+    cards_broken = _cards_broken(links, card_states(index.fleet, host), entries)
+    return cards_broken * _CARD if packs or cards_broken == _SCATTERED else 0
+
+
+@lru_cache(maxsize=1 << 14)
+def _cards_broken(links: Links, states: States, entries: Entries) -> int:
+    """The size of the largest unused set that the devices would break and not fill."""
+    whole = whole_among(links, entries)
+    count = sum(devices for _, devices in whole)
+    if count > 1 or (whole and links.strict):
+        sets = sets_for(links, states, whole, links.strict)
+        if not sets:
+            return _SCATTERED
+        broken = sets[0][0]
+    else:
+        devices = tuple((entry.profile, entry.devices) for entry in entries)
+        broken = least_broken(links, states, range(len(states)), devices)
+    return broken[0] if broken and broken[0] > max(count, 1) else 0
+
+
+@dataclass(frozen=True)
+class _KeepsSetsWhole(Condition):
+    """It outweighs the ranking's score, and any soft group outweighs it. A moving claim's `home` is free."""
+
+    cause = "fabric"
+
+    entries: Entries
+    packs: bool
+    home: str | None
+
+    @property
+    def binds(self) -> bool:
+        return False
+
+    def allows(self, index: HostIndex, rows: Selection) -> Mask:
+        return np.ones(len(index), bool)[rows]
+
+    def weigh(self, index: HostIndex, ranks: Floats) -> None:
+        costs = index.column(_cost, self.entries, self.packs)
+        row = index.rows.get(self.home or "")
+        at_home = 0.0 if row is None else ranks.item(row)
+        ranks *= _SCORE
+        ranks += costs
+        if row is not None:
+            ranks[row] = at_home
+
+
+@register
+class WholeSets(Rule):
+    # It rescales the scores, so it comes before any rule that adds to them.
+    order = 0
+    judges = ()
+
+    def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
+        if not fleet.fabrics or not (entries := entries_of(request.demand)):
+            return ()
+        return (_KeepsSetsWhole(entries, request.ranking != "spread", request.credit.host),)
