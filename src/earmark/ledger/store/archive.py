@@ -20,7 +20,7 @@ _ROWS_TRIMMED = 400
 _COMMITS_TRIMMED = 100
 _STEPS_IN_A_HURRY = 10
 _LISTED = 200
-_EVENT = history.c["claim", "name", "at", "actor", "action", "detail"]
+_EVENT = history.c["claim", "name", "at", "actor", "action", "detail", "project"]
 
 
 class Retention(NamedTuple):

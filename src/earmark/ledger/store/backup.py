@@ -165,6 +165,9 @@ def _lines(path: Path) -> Iterator[_Line]:
             if line.row.get("sha256") != digest.hexdigest() or any(map(bytes.strip, raw)):
                 raise _damaged(path, "its checksum is wrong")
             return
+        if line.table == "event":
+            # Older backups lack it.
+            line.row.setdefault("project", None)
         if line.table not in _TABLES or {*line.row, "body"} != {*_TABLES[line.table].c.keys(), "body"}:
             raise _damaged(path, "a line belongs to no table")
         digest.update(text)

@@ -20,7 +20,7 @@ from sqlalchemy.types import TypeDecorator, TypeEngine
 
 # The storage format that this release writes: the tables, and the JSON of each kind of record.
 FORMAT = 1
-MIGRATION = "0001"
+MIGRATION = "0002"
 VERSION_TABLE = "earmark_version"
 
 BYTES = LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")
@@ -91,6 +91,7 @@ history = Table(
     Column("actor", exact_text(), nullable=False),
     Column("action", String(32), nullable=False),
     Column("detail", exact_text(), nullable=False),
+    Column("project", exact_text()),
     Index("earmark_history_claim", "claim"),
     Index("earmark_history_name", "name"),
     sqlite_with_rowid=False,

@@ -139,7 +139,7 @@ class SqlSession:
         entry = (revision, commit.base.hash, commit.head.hash, at, commit.entry)
         kept = [row for row in commit.rows if row[2] != REMOVED]
         events = [
-            (revision, position, e.claim, e.name, e.at, e.actor, e.action, e.detail)
+            (revision, position, e.claim, e.name, e.at, e.actor, e.action, e.detail, e.project)
             for position, e in enumerate(commit.events)
         ]
         answers = [(r.key, r.request, r.status, packed(r.body), at) for r in commit.receipts]

@@ -12,6 +12,7 @@ from earmark.core.wire.claims import (
     ClaimList,
     ClaimSpec,
     ClaimView,
+    EvictionView,
     JoinSpec,
     MoveSpec,
     OverrideSpec,
@@ -40,7 +41,16 @@ def claim_shown(member: Member, view: ClaimView) -> ClaimView:
         partitions={names[group]: part for group, part in view.partitions.items() if group in names},
         override=override,
         move=move,
+        request=member.request_name(view.request),
+        eviction=view.eviction and _eviction_shown(member, view.eviction),
     )
+
+
+def _eviction_shown(member: Member, eviction: EvictionView) -> EvictionView:
+    """It learns why and by when, and for whom only if that is its own."""
+    if member.owns(eviction.project):
+        return replace(eviction, by=member.request_name(eviction.by))
+    return replace(eviction, by=None, project=None)
 
 
 def claims_shown(member: Member, view: ClaimList) -> ClaimList:

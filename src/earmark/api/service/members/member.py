@@ -38,7 +38,7 @@ class Member:
         self.prefix = prefix_of(actor.project)
         # A name is its project's own, or one that was given from above: by a parent's member or an operator.
         self._prefixes = [*map(prefix_of, self.lineage), ""]
-        self._finders: list[Find[Owned]] = [fleet.claim_named, fleet.groups.get]
+        self._finders: list[Find[Owned]] = [fleet.claim_named, fleet.groups.get, fleet.requests.get]
 
     def owns(self, project: str | None) -> bool:
         return is_within(self.fleet.projects, project, self.project)
@@ -125,6 +125,9 @@ class Member:
 
     def group_name(self, full_name: str) -> str | None:
         return self.mention(self.fleet.groups.get, full_name)
+
+    def request_name(self, full_name: str | None) -> str | None:
+        return full_name and self.mention(self.fleet.requests.get, full_name)
 
     def text(self, text: str, said: Collection[str] = ()) -> str:
         """A sentence with its own names shortened, and those of others hidden.
