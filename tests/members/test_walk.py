@@ -20,6 +20,7 @@ from tests.support.fleets import add_hosts, cards, host, vm
 
 CLOSED = """
     POST /v1/apply
+    POST /v1/claims/{name}/give-up
     GET /v1/cards
     GET /v1/findings
     GET /v1/hosts

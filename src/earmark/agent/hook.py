@@ -42,6 +42,7 @@ class Hook:
         self._hold(domain, domain.claim)
         orders, online = self._orders(domain.claim)
         claim = self._claim(orders, domain.claim)
+        self._check_may_run(claim)
         devices = _end_for(orders, claim, domain)
         _check_others(orders, domain)
         with self._environment.locked_state() as state:
@@ -133,6 +134,15 @@ class Hook:
             if claim.uuid == uuid:
                 return claim
         raise NotFound(f"{self._host} has no claim {uuid}: it expired, was released or is on another host.")
+
+    def _check_may_run(self, claim: ClaimOrder) -> None:
+        if claim.parked:
+            raise Conflict(
+                f"The claim {claim.name} is parked. `earmark resume --into` gives it devices again."
+            )
+        # The agent gives up the claim of a VM that it has seen stopped, so that VM must stay stopped.
+        if claim.eviction and not claim.moving and self._environment.settings.on_eviction != "report":
+            raise Conflict(f"The claim {claim.name} is being evicted. {claim.eviction.why}")
 
     def _make(self, domain: Domain, claim: ClaimOrder, devices: list[Device]) -> None:
         clock = self._environment.clock

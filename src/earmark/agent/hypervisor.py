@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from earmark.agent.settings import Settings
 from earmark.client import domain_xml
@@ -11,6 +11,8 @@ from earmark.client.domain_xml import Domain
 from earmark.errors import Unavailable
 
 _XML_INACTIVE = 2  # VIR_DOMAIN_XML_INACTIVE
+
+Stop = Literal["shutdown", "save", "power-off"]
 
 
 class Guest(NamedTuple):
@@ -37,6 +39,9 @@ class Hypervisor(Protocol):
 
     def mark(self, guest: Guest, claim_element: str) -> None:
         """Put a claim into a domain's metadata, running or not."""
+
+    def stop(self, guest: Guest, how: Stop) -> None:
+        """`shutdown` only asks the guest. The others return when it has stopped, which can take minutes."""
 
 
 class Libvirt:
@@ -91,6 +96,11 @@ class Libvirt:
             stored = libvirt.VIR_DOMAIN_AFFECT_CONFIG if domain.isPersistent() else 0
             kind = libvirt.VIR_DOMAIN_METADATA_ELEMENT
             domain.setMetadata(kind, claim_element, domain_xml.PREFIX, domain_xml.NAMESPACE, live | stored)
+
+    def stop(self, guest: Guest, how: Stop) -> None:
+        with self._connected(self._libvirt.open) as connection:
+            domain = connection.lookupByUUIDString(guest.domain.uuid)
+            {"shutdown": domain.shutdown, "save": domain.managedSave, "power-off": domain.destroy}[how]()
 
     @contextmanager
     def _connected(self, connect: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from earmark.agent import upkeep
 from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
+from earmark.agent.evictions import Background, Evictions, in_a_thread
 from earmark.agent.evidence import gather
 from earmark.agent.health import Health
 from earmark.agent.hypervisor import Guest, Hypervisor
@@ -36,10 +37,13 @@ class Agent:
     With no `hypervisor` there is no evidence, and only the hook's word on which domains run.
     """
 
-    def __init__(self, environment: Environment, hypervisor: Hypervisor | None) -> None:
+    def __init__(
+        self, environment: Environment, hypervisor: Hypervisor | None, background: Background = in_a_thread
+    ) -> None:
         self._environment = environment
         self._hypervisor = hypervisor
         self._health = Health(environment.hardware.context)
+        self._evictions = Evictions(environment, hypervisor, background)
         self._reported: Report | None = None
         self._reported_at = 0.0
         self._sequence = 0
@@ -75,7 +79,8 @@ class Agent:
         self._send(report, again=unknown or orders.reconciling or orders.silent or bool(report.cleaned))
         for claim in unsent:
             environment.send_outcome(claim)
-        return _RETRY_SECONDS if report.cleaning or report.waiting else POLL_SECONDS
+        evicting = self._evictions.follow(orders, guests)
+        return _RETRY_SECONDS if report.cleaning or report.waiting or evicting else POLL_SECONDS
 
     def _guests(self) -> list[Guest] | None:
         """None while libvirt does not answer."""

@@ -4,7 +4,7 @@ import socket
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -46,6 +46,10 @@ class Settings(Body, kw_only=True):
     evidence_only: bool = False
     offline_restart: bool = False
     restore_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 300
+    on_eviction: Literal["report", "shutdown", "save", "command"] = "report"
+    eviction_command: list[str] = []
+    eviction_command_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 900
+    power_off_when_due: bool = False
     numa: bool = False
     huge_pages: bool = False
     isolated_cpus: bool = False
@@ -56,11 +60,24 @@ class Settings(Body, kw_only=True):
     cards: list[CardRule] = []
 
     def __post_init__(self) -> None:
+        self._check_evictions()
         known = {"VCPU", "MEMORY_MB", *self.resources}
         for key, amounts in (("reserved", self.reserved), ("allocation_ratios", self.allocation_ratios)):
             for resource in amounts.keys() - known:
                 advice = did_you_mean(resource, known) or " Give its total under [resources]."
                 raise InvalidInput(f"{key}: The host has no {resource}.{advice}", field=key)
+
+    def _check_evictions(self) -> None:
+        if (self.on_eviction == "command") != bool(self.eviction_command):
+            raise InvalidInput(
+                'eviction_command and on_eviction = "command" go together.', field="on_eviction"
+            )
+        if self.power_off_when_due and self.on_eviction == "report":
+            raise InvalidInput("power_off_when_due: Set on_eviction too.", field="power_off_when_due")
+        if not self.libvirt and (self.power_off_when_due or self.on_eviction in ("shutdown", "save")):
+            raise InvalidInput(
+                "on_eviction: Without libvirt, only a command can stop a VM.", field="on_eviction"
+            )
 
     def rule_for(self, address: str, pci_id: str | None) -> CardRule:
         """All the rules that fit a card, as one. Where two set the same key, the later wins."""

@@ -56,6 +56,7 @@ class AgentState(msgspec.Struct):
     holders: dict[str, Holder] = {}  # by domain uuid
     unsent: dict[str, Literal["confirm", "abort"]] = msgspec.field(default={}, name="owed")  # by claim uuid
     missing: dict[str, float] = {}  # device uuid -> since when it could not be restored
+    evicting: list[str] = []  # claims under notice that were seen to have a domain
 
     def enter(self, boot_id: str) -> None:
         """No domain outlives a boot, and the clock starts again."""

@@ -10,11 +10,20 @@ from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
 from earmark.client.parking import ParkingCalls
 from earmark.client.plans import PlanCalls
+from earmark.client.queue import QueueCalls
 from earmark.client.rollouts import RolloutCalls
 
 
 class Client(
-    AgentCalls, ChangeCalls, ClaimCalls, FleetCalls, NovaCalls, ParkingCalls, PlanCalls, RolloutCalls
+    AgentCalls,
+    ChangeCalls,
+    ClaimCalls,
+    FleetCalls,
+    NovaCalls,
+    ParkingCalls,
+    PlanCalls,
+    QueueCalls,
+    RolloutCalls,
 ):
     """Made by `connect`. It is safe to share among threads. A failed call raises an EarmarkError."""
 

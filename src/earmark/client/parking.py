@@ -15,3 +15,7 @@ class ParkingCalls(Calls):
     ) -> ClaimView:
         """Take again what was given back, or raise NoFit. The devices are new, and so is their XML."""
         return self._call(wire.RESUME_CLAIM, {"host": host, "anywhere": anywhere}, name=name, dry_run=dry_run)
+
+    def give_up(self, name: str) -> None:
+        """Release a claim whose VM was stopped for an eviction. Conflict if the notice was taken back."""
+        self._call(wire.GIVE_UP_CLAIM, name=name)

@@ -24,7 +24,7 @@ from earmark.core.model import (
     Remnant,
     SeenDevice,
 )
-from earmark.core.wire.agents import ClaimOrder, Orders, Report
+from earmark.core.wire.agents import ClaimOrder, Notice, Orders, Report
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.errors import InvalidInput, TooLarge
 
@@ -55,6 +55,8 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
             moving=claim.move is not None,
             home=here(claim.holding),
             incoming=here(claim.move.holding) if claim.move else None,
+            parked=claim.parked is not None,
+            eviction=claim.eviction and Notice(why=claim.eviction.why, deadline=claim.eviction.deadline),
         )
         for claim in sorted(fleet.claims_on(host.uuid), key=lambda claim: claim.uuid)
         if claim.native

@@ -1,7 +1,7 @@
 """Parking: a stopped VM gives back all but its disk, and keeps its claim, its host and its seat in groups."""
 
 from earmark.core.actions.claims import describe, observe
-from earmark.core.actions.lifecycle import revised, vacate
+from earmark.core.actions.lifecycle import release, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.model import Claim, Demand, Holding, Part
@@ -63,6 +63,13 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
         raise explain(turn.index, [request], turn.new_uuid, placer.breaches)
     turn.note(placed[0], "resumed", describe(turn.fleet, placed[0].holding))
     return placed[0]
+
+
+def give_up(turn: Turn, claim: Claim) -> None:
+    """For whoever stopped a VM because of a notice, which may have been taken back since."""
+    if claim.eviction is None:
+        raise Conflict(f"Claim {claim.label!r} is under no notice of eviction.", code="wrong_state")
+    release(turn, claim, detail="after a notice of eviction")
 
 
 def _disk_alone(demand: Demand) -> Demand:

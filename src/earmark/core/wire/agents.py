@@ -13,6 +13,13 @@ from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS_OR_HOST, Route
 
 
+class Notice(View, kw_only=True):
+    """A claim is to be given up by `deadline`, in seconds since 1970."""
+
+    why: str
+    deadline: float
+
+
 class ClaimOrder(View, kw_only=True):
     """A claim's devices here: `home` if it lives on this host, `incoming` if it is moving to it."""
 
@@ -22,6 +29,8 @@ class ClaimOrder(View, kw_only=True):
     moving: bool
     home: list[Device] | None
     incoming: list[Device] | None
+    parked: bool = False
+    eviction: Notice | None = None
 
     @property
     def devices(self) -> list[Device]:

@@ -1,8 +1,8 @@
-"""Parking and resuming on the wire."""
+"""The claims of stopped VMs on the wire: parking, resuming, and giving up after an eviction."""
 
 from earmark.core.wire.claims import ClaimView
 from earmark.core.wire.fields import Body, Name
-from earmark.core.wire.route import ADMIN, Route
+from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, Route
 
 
 class ParkSpec(Body, kw_only=True):
@@ -36,4 +36,12 @@ RESUME_CLAIM = Route(
     ClaimView,
     body=ResumeSpec,
     previewable=True,
+)
+GIVE_UP_CLAIM = Route(
+    "POST",
+    f"{_CLAIM}/give-up",
+    "Release a claim, only if it is still under a notice of eviction",
+    ADMIN_OR_HOST,
+    type(None),
+    statuses=(204,),
 )
