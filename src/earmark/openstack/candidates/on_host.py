@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice, permutations
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.tree import Fit, Variety, fits
@@ -17,7 +19,7 @@ class Spelling(Hashable, Protocol):
         """A function that writes the candidate with these allocations and any mappings, as JSON."""
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct, frozen=True, gc=False):
     """`providers` are those that it takes from, and `roots` theirs.
 
     One that uses sharing providers alone may be found from several hosts, so it has an `identity`.
@@ -39,11 +41,14 @@ class Question(NamedTuple):
 
 def host_candidates(
     fleet: Fleet, host: Host, question: Question, budget: Budget
-) -> Iterator[Candidate | None]:
-    """The order is the same on all twins. One None stands between the distinct allocations and the rest."""
-    found = fits(
-        fleet, host, question.demand, budget, variety=Variety.ALLOCATIONS, roomy=None, nested=question.nested
-    )
+) -> Iterator[tuple[Candidate | None, Allocations]]:
+    """Each with what it takes, in an order that is the same on all twins.
+
+    One None stands between the distinct allocations and the rest.
+    """
+    demand = question.demand
+    found = fits(fleet, host, demand, budget, variety=Variety.ALLOCATIONS, roomy=None, nested=question.nested)
+    spelling = question.spelling
     taken: set[Hashable] = set()
     firsts: list[Fit] = []
     repeats: list[Fit] = []
@@ -57,32 +62,35 @@ def host_candidates(
         else:
             taken.add(key)
             firsts.append(fit)
-            yield next(_spelled(fleet, fit, question.spelling, iter([fit.mappings])))
-    yield None
+            yield next(_spelled(fleet, fit, spelling, iter([fit.mappings])))
+    yield None, {}
     for fit in firsts:
-        yield from _spelled(fleet, fit, question.spelling, islice(_swaps(fit.mappings, fit.alike), 1, None))
+        yield from _spelled(fleet, fit, spelling, islice(_swaps(fit.mappings, fit.alike), 1, None))
     for rest in (repeats, found):
         for fit in rest:
-            yield from _spelled(fleet, fit, question.spelling, _swaps(fit.mappings, fit.alike))
+            yield from _spelled(fleet, fit, spelling, _swaps(fit.mappings, fit.alike))
 
 
 def _what_it_takes(allocations: Allocations) -> Hashable:
     return frozenset([(uuid, *amount) for uuid, amounts in allocations.items() for amount in amounts.items()])
 
 
-def _spelled(fleet: Fleet, fit: Fit, spelling: Spelling, ways: Iterator[Mappings]) -> Iterator[Candidate]:
+def _spelled(
+    fleet: Fleet, fit: Fit, spelling: Spelling, ways: Iterator[Mappings]
+) -> Iterator[tuple[Candidate, Allocations]]:
     write = spelling(fit.allocations)
     providers = tuple(fit.allocations)
     roots = tuple({fleet.providers[uuid].root: None for uuid in providers})
     if not fleet.sharers or not all(
         uuid in fleet.sharers for uuids in fit.mappings.values() for uuid in uuids
     ):
-        return (Candidate(write(mappings), providers, roots) for mappings in ways)
+        return ((Candidate(write(mappings), providers, roots), fit.allocations) for mappings in ways)
     takes = _what_it_takes(fit.allocations)
-    return (
-        Candidate(write(way), providers, roots, (takes, frozenset((n, frozenset(p)) for n, p in way.items())))
-        for way in ways
-    )
+
+    def identity(mappings: Mappings) -> Hashable:
+        return takes, frozenset((name, frozenset(uuids)) for name, uuids in mappings.items())
+
+    return ((Candidate(write(way), providers, roots, identity(way)), fit.allocations) for way in ways)
 
 
 def _swaps(mappings: Mappings, alike: Sequence[tuple[str, ...]]) -> Iterator[Mappings]:

@@ -1,8 +1,8 @@
 """Allocation candidates over the whole fleet. Hosts take turns, and each host's are kept until it changes."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from earmark.core.fit.budget import Budget
 from earmark.core.fit.choices import lineage
 from earmark.core.index import Deadline, measures
 from earmark.core.index.hosts import HostIndex
-from earmark.core.model import Demand, Fleet, Provider
+from earmark.core.model import Allocations, Demand, Fleet, Provider
 from earmark.errors import SearchLimit
+from earmark.openstack.candidates.menus import Menu, menu_for
 from earmark.openstack.candidates.on_host import Candidate, Question, Spelling, host_candidates
-from earmark.openstack.candidates.twins import Outline, Outlines, Stencil
+from earmark.openstack.candidates.twins import Build, Outline, Outlines, Stencil, Twins
 
 # Steps that a search earns for each host, and for each candidate, for every part of the demand.
 _STEPS_EARNED = 50
@@ -28,6 +29,11 @@ _KEPT_QUESTIONS = 256
 _KEPT_BYTES = 128 * 1024 * 1024
 # What Python spends on a host's list, or on a candidate beside its text.
 _OVERHEAD_BYTES = 250
+# A menu pays only where many hosts are asked. They are then looked at this many at a time.
+_HOSTS_FOR_MENUS = 32
+_HOSTS_AT_ONCE = 256
+_MOST_MENUS = 64
+_WORK_FOR_A_MENU = 500
 
 
 class Found(NamedTuple):
@@ -103,7 +109,7 @@ def candidates(
     if shuffle is not None:
         shuffle(rows)
     try:
-        walk = search.run(rows, inquiry)
+        walk = search.run(rows, inquiry, by_menu=not sharers and len(rows) >= _HOSTS_FOR_MENUS)
         found = list(islice(_once(walk) if sharers else walk, limit))
     finally:
         memory.trim()
@@ -162,17 +168,10 @@ def _once(found: Iterable[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-class _Twins(Struct, eq=False):
-    """The start of what `host_candidates` gives for any of some like hosts, and whether that is all."""
-
-    stencils: list[Stencil | None] = []
-    ended: bool = False
-
-
 class _Known(Struct):
     """The same for one host, in its own uuids."""
 
-    twins: _Twins
+    twins: Twins
     items: list[Candidate | None] = []
     ended: bool = False
     size: int = _OVERHEAD_BYTES
@@ -184,7 +183,8 @@ class _Notes(Struct):
     clock: int
     standing: object
     hosts: dict[int, _Known] = {}
-    twins: dict[Hashable, _Twins] = {}
+    twins: dict[Hashable, Twins] = {}
+    menus: dict[Build, Menu | None] = {}
     size: int = 0
 
     def catch_up(self, index: HostIndex) -> None:
@@ -218,7 +218,7 @@ class _Memory:
 class _Solver(Struct):
     """The search of one host of a set of twins, and how many items it has given."""
 
-    items: Iterator[Candidate | None]
+    items: Iterator[tuple[Candidate | None, Allocations]]
     row: int
     uuids: tuple[str, ...]
     given: int = 0
@@ -234,9 +234,9 @@ class _Search:
         self._outlines = index.companion(Outlines)
         self._totals = question.demand.resources
         self._names = {part.name for part in question.demand.parts}
-        self._solvers: dict[_Twins, _Solver] = {}
+        self._solvers: dict[Twins, _Solver] = {}
         self._clock = index.clock
-        self._stuck: set[_Twins] = set()
+        self._stuck: set[Twins] = set()
 
     @property
     def sure(self) -> bool:
@@ -254,10 +254,11 @@ class _Search:
         self._notes.catch_up(index)
         return True
 
-    def run(self, rows: list[int], inquiry: Inquiry) -> Iterator[Candidate]:
+    def run(self, rows: list[int], inquiry: Inquiry, *, by_menu: bool) -> Iterator[Candidate]:
         """One from each host in turn, until every host has given its distinct allocations. Then the rest."""
         hosts = self._notes.hosts
-        turns: Iterable[tuple[int, int]] = zip(rows, repeat(0))
+        in_order = chain.from_iterable(self._served(rows, inquiry)) if by_menu else rows
+        turns: Iterable[tuple[int, int]] = zip(in_order, repeat(0))
         waiting: list[tuple[int, int]] = []
         while True:
             again = []
@@ -275,18 +276,53 @@ class _Search:
             if not turns:
                 return
 
+    def _served(self, rows: list[int], inquiry: Inquiry) -> Iterator[list[int]]:
+        """The rows, some at a time, with the first candidate noted for those whose build has a menu."""
+        for first in range(0, len(rows), _HOSTS_AT_ONCE):
+            some = rows[first : first + _HOSTS_AT_ONCE]
+            new = [row for row in some if row not in self._notes.hosts]
+            by_build: dict[Build, dict[int, Outline]] = defaultdict(dict)
+            for row, outline in zip(new, self._outlines.of(new, inquiry.spend), strict=True):
+                by_build[outline.build][row] = outline
+            for build, outlines in by_build.items():
+                if (menu := self._menu(build, next(iter(outlines)), inquiry)) is not None:
+                    self._serve(menu, outlines)
+                    inquiry.spend(len(outlines))
+            yield some
+
+    def _menu(self, build: Build, row: int, inquiry: Inquiry) -> Menu | None:
+        menus = self._notes.menus
+        if build not in menus and len(menus) < _MOST_MENUS:
+            menu = menus[build] = menu_for(self._index.host(row), build, self._question)
+            self._notes.size += _OVERHEAD_BYTES * (1 + 4 * len(menu or ()))
+            inquiry.spend(_WORK_FOR_A_MENU)
+        return menus.get(build)
+
+    def _serve(self, menu: Menu, outlines: dict[int, Outline]) -> None:
+        notes = self._notes
+        for (row, outline), twins in zip(outlines.items(), menu.twins_of(outlines.values()), strict=True):
+            if twins.stencils and (stencil := twins.stencils[0]) is not None:
+                first = stencil.on(outline.uuids)
+                known = _Known(
+                    twins, [first], len(twins.stencils) == 1, len(first.text) + 3 * _OVERHEAD_BYTES
+                )
+            else:
+                known = _Known(twins, [], ended=True)
+            notes.hosts[row] = known
+            notes.size += known.size
+
     def _extend(self, row: int, known: _Known | None, inquiry: Inquiry) -> _Known:
         """Add a host's next candidate: a copy of its twins', if one of them has come this far."""
         notes = self._notes
-        outline = self._outlines.of(row)
+        [outline] = self._outlines.of([row], inquiry.spend)
         work = 1
         if known is None:
-            work += len(outline.uuids)
+            work += len(outline.room)
             # A stencil would take a group that is named after one of the host's providers for that provider.
             is_named = not self._names.isdisjoint(outline.uuids)
             look = (outline.as_seen_by(self._totals), is_named and outline.uuids)
             if (twins := notes.twins.get(look)) is None:
-                twins = notes.twins[look] = _Twins()
+                twins = notes.twins[look] = Twins()
                 notes.size += _OVERHEAD_BYTES
             known = notes.hosts[row] = _Known(twins)
             notes.size += known.size
@@ -313,7 +349,7 @@ class _Search:
             withheld = 0 if inquiry.deadline else max(before - _STEPS_AT_A_STRETCH, 0)
             budget.left = before - withheld
             try:
-                item = next(solver.items)
+                item, _ = next(solver.items)
             except StopIteration:
                 twins.ended = True
             except SearchLimit:

@@ -1,9 +1,12 @@
 """Hosts that a question cannot tell apart have the same candidates, under other uuids."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 from weakref import WeakValueDictionary
+
+from msgspec import Struct
 
 from earmark.core.cards.bound import BoundHost
 from earmark.core.cards.states import card_geometry
@@ -14,24 +17,36 @@ from earmark.openstack.candidates.on_host import Candidate
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
-class _Build:
-    """Stands for one arrangement of providers, so that hosts compare by identity."""
+class Build:
+    """Stands for one arrangement of providers, so that hosts compare by identity.
+
+    `slots` has the place of the provider, and the class, for each inventory.
+    """
+
+    def __init__(self, slots: list[tuple[int, str]]) -> None:
+        self.slots = slots
 
 
 class Outline(NamedTuple):
-    """A host whose providers go by their places in `uuids`. `room` is what each could give of a class."""
+    """A host whose providers go by their places in `uuids`. `room` is what each slot could give."""
 
-    build: _Build
-    room: dict[str, list[int]]
+    build: Build
+    room: tuple[int, ...]
     uuids: tuple[str, ...]
 
     def as_seen_by(self, totals: Mapping[str, int]) -> Hashable:
         """Room beyond all that is asked for makes no difference."""
-        room = self.room
-        return (
-            self.build,
-            *[n if n < total else total for c, total in totals.items() for n in room.get(c, ())],
-        )
+        slots = zip(self.build.slots, self.room, strict=True)
+        return self.build, *[
+            min(room, totals[resource]) for (_, resource), room in slots if resource in totals
+        ]
+
+
+class Twins(Struct, eq=False):
+    """The start of what `host_candidates` gives for any of some like hosts, and whether that is all."""
+
+    stencils: "list[Stencil | None]" = []
+    ended: bool = False
 
 
 class Outlines:
@@ -41,35 +56,39 @@ class Outlines:
         self._index = index
         self._clock = index.clock
         self._by_row: dict[int, Outline] = {}
-        self._builds: WeakValueDictionary[Hashable, _Build] = WeakValueDictionary()
+        self._builds: WeakValueDictionary[Hashable, Build] = WeakValueDictionary()
 
-    def of(self, row: int) -> Outline:
+    def of(self, rows: Sequence[int], spend: Callable[[int], None]) -> list[Outline]:
+        """`spend` is told of the providers of each host that had to be drawn."""
         index = self._index
-        if self._clock != index.clock:
-            for changed in index.changed_since(self._clock):
-                self._by_row.pop(changed, None)
-            self._clock = index.clock
-        outline = self._by_row.get(row)
-        if outline is None:
-            outline = self._by_row[row] = self._draw(index.fleet, index.host(row))
-        return outline
+        known = self._by_row
+        for changed in index.changed_since(self._clock):
+            known.pop(changed, None)
+        self._clock = index.clock
+        for row in rows:
+            if row not in known:
+                known[row] = self._draw(index.fleet, index.host(row))
+                spend(len(known[row].uuids))
+        return [known[row] for row in rows]
 
     def _draw(self, fleet: Fleet, host: Host) -> Outline:
         places = {provider.uuid: place for place, provider in enumerate(host.providers)}
-        room: dict[str, list[int]] = {}
+        room: dict[tuple[int, str], int] = {}
         nodes = []
         for provider in host.providers:
             units = []
             for resource, inventory in provider.inventories.items():
-                room.setdefault(resource, []).append(min(fleet.free(provider, resource), inventory.max_unit))
+                room[places[provider.uuid], resource] = min(
+                    fleet.free(provider, resource), inventory.max_unit
+                )
                 units.append((resource, inventory.min_unit, inventory.step_size))
             # Other hosts name a sharing provider too, so its own host is like no other.
             lent = provider.shares and provider.uuid
             nodes.append(
                 (places.get(provider.parent or ""), provider.traits, provider.aggregates, lent, *units)
             )
-        build = self._builds.setdefault((tuple(nodes), host.bound and _cards(fleet, host)), _Build())
-        return Outline(build, room, tuple(places))
+        build = self._builds.setdefault((tuple(nodes), host.bound and _cards(fleet, host)), Build(list(room)))
+        return Outline(build, tuple(room.values()), tuple(places))
 
 
 def _cards(fleet: Fleet, host: Host) -> Hashable:
@@ -87,32 +106,38 @@ def _cards(fleet: Fleet, host: Host) -> Hashable:
 class Stencil:
     """A candidate of the host with these `uuids`, from which its twins' are made.
 
-    It fills a form that is cut out of the JSON: 3.6 µs of CPU for three groups, against 4.7 µs to rename and
+    It fills a form that is cut out of the JSON: 1 µs of CPU for three groups, against 4.7 µs to rename and
     encode them, and it needs no dicts kept beside the text.
     """
 
-    __slots__ = ("_candidate", "_cut", "_uuids")
+    __slots__ = ("_candidate", "_form", "_lenders", "_named", "_providers", "_roots", "_uuids")
 
     def __init__(self, candidate: Candidate, uuids: tuple[str, ...]) -> None:
         self._candidate = candidate
         self._uuids = uuids
-        self._cut: tuple[str, dict[str, int]] | None = None
+        self._form = ""
 
     def on(self, uuids: tuple[str, ...]) -> Candidate:
-        if self._cut is None:
-            self._cut = self._cut_out()
-        (form, places) = self._cut
-        (_, providers, roots, identity) = self._candidate
-        return Candidate(
-            form.format(*uuids).encode(),
-            tuple([uuids[places[uuid]] if uuid in places else uuid for uuid in providers]),
-            tuple([uuids[places[uuid]] if uuid in places else uuid for uuid in roots]),
-            identity,
-        )
+        if not self._form:
+            self._cut_out()
+        uuids += self._lenders
+        text = self._form % self._named(uuids)
+        return Candidate(text.encode(), self._providers(uuids), self._roots(uuids), self._candidate.identity)
 
-    def _cut_out(self) -> tuple[str, dict[str, int]]:
-        places = {uuid: place for place, uuid in enumerate(self._uuids)}
-        text = self._candidate.text.decode().replace("{", "{{").replace("}", "}}")
-        return _QUOTED.sub(
-            lambda word: f'"{{{places[word[1]]}}}"' if word[1] in places else word[0], text
-        ), places
+    def _cut_out(self) -> None:
+        candidate = self._candidate
+        own = set(self._uuids)
+        self._lenders = tuple({*candidate.providers, *candidate.roots} - own)
+        places = {uuid: place for place, uuid in enumerate(self._uuids + self._lenders)}
+        text = candidate.text.decode().replace("%", "%%")
+        self._named = _picker([places[word] for word in _QUOTED.findall(text) if word in own])
+        self._providers = _picker([places[uuid] for uuid in candidate.providers])
+        self._roots = _picker([places[uuid] for uuid in candidate.roots])
+        self._form = _QUOTED.sub(lambda word: '"%s"' if word[1] in own else word[0], text)
+
+
+def _picker(places: list[int]) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
+    """`itemgetter`, but it gives a tuple for one place or none, too."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
