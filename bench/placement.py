@@ -24,6 +24,7 @@ import msgspec
 import psycopg
 import uvloop
 
+from bench import _varied
 from bench._load import Connection, run_load
 from earmark import Client
 from suites.openstack.clients.services import SUITE, stock_placement
@@ -33,7 +34,7 @@ from tests.support.servers import Server
 HOSTS = int(os.environ.get("HOSTS", "1000"))
 SECONDS = int(os.environ.get("BENCH_SECONDS", "10"))
 CLIENTS, ROUNDS, FEWEST_QUERIES, MOST_QUERIES = 64, 3, 5, 200
-NATIVE_TARGET = 300
+NATIVE_TARGET = 400
 HEADERS = {"X-Auth-Token": "admin", "Accept": "application/json", "OpenStack-API-Version": "placement 1.39"}
 # All that stock offers against wide trees, and a worker for each core.
 TUNING = """
@@ -43,15 +44,21 @@ allocation_candidates_generation_strategy = breadth-first
 [workarounds]
 optimize_for_wide_provider_trees = true
 """
+NEW_SIZE_TARGET = 40
+# What each host of the works below has in all.
+_SIZED = {"VCPU": 64, "MEMORY_MB": 262144}
 WORKERS = len(os.sched_getaffinity(0))
 
 
 class Node(NamedTuple):
     totals: dict[str, int]
     children: tuple["Node", ...] = ()
+    used: tuple[tuple[str, int], ...] = ()
 
 
 class Work(NamedTuple):
+    """A query with the fields {vcpu} and {memory} is never asked twice with one size."""
+
     title: str
     hosts: list[Node]
     query: str
@@ -80,6 +87,20 @@ WIDE = Work(
 )
 
 
+def varied(work: Work) -> Work:
+    """The same trees, with CPUs and memory that all differ, and each provider partly used."""
+    chance = random.Random(1)
+
+    def changed(node: Node, like: dict[str, int]) -> Node:
+        totals = {c: n * like.get(c, 1) // _SIZED.get(c, 1) for c, n in node.totals.items()}
+        used = tuple((c, amount) for c, n in totals.items() if (amount := chance.randrange(n * 3 // 4 + 1)))
+        return Node(totals, tuple(changed(child, like) for child in node.children), used)
+
+    hosts = [changed(host, dict(zip(_SIZED, _varied.host_size(chance), strict=True))) for host in work.hosts]
+    query = work.query.replace("VCPU:2,MEMORY_MB:4096", "VCPU:{vcpu},MEMORY_MB:{memory}")
+    return Work(f"{work.title}, varied and partly used, a new size each time", hosts, query, NEW_SIZE_TARGET)
+
+
 class _Candidate(msgspec.Struct):
     allocations: msgspec.Raw
 
@@ -92,12 +113,15 @@ class _Candidates(msgspec.Struct):
 
 def write_fleet(database: str, hosts: list[Node]) -> None:
     """Straight into stock's tables, which is far quicker than its API."""
-    providers, inventories = [], []
+    providers, inventories, allocations, consumers = [], [], [], []
 
     def add(node: Node, parent: int | None, root: int | None) -> None:
         number = len(providers) + 1
         providers.append((number, str(uuid.uuid4()), f"provider{number}", 1, root or number, parent))
         inventories.extend((number, classes[c], n, 0, 1, n, 1, 1.0) for c, n in node.totals.items())
+        if node.used:
+            consumers.append((str(uuid.uuid4()), 1, 1, 1))
+            allocations.extend((number, consumers[-1][0], classes[c], n) for c, n in node.used)
         for child in node.children:
             add(child, number, root or number)
 
@@ -105,11 +129,15 @@ def write_fleet(database: str, hosts: list[Node]) -> None:
         classes = dict(connection.execute("SELECT name, id FROM resource_classes").fetchall())
         for host in hosts:
             add(host, None, None)
+        for table in ("projects", "users"):
+            connection.execute(f"INSERT INTO {table} (external_id) VALUES ('earlier')")
         for table, rows in {
             "resource_providers (id, uuid, name, generation, root_provider_id, "
             "parent_provider_id)": providers,
             "inventories (resource_provider_id, resource_class_id, total, reserved, min_unit, max_unit, "
             "step_size, allocation_ratio)": inventories,
+            "consumers (uuid, project_id, user_id, generation)": consumers,
+            "allocations (resource_provider_id, consumer_id, resource_class_id, used)": allocations,
         }.items():
             with connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 for row in rows:
@@ -137,9 +165,9 @@ def side_by_side(postgres: Postgres, scratch: str, hosts: list[Node]) -> Iterato
         yield urls
 
 
-async def candidates(connection: Connection, work: Work) -> tuple[float, list[msgspec.Raw]]:
+async def candidates(connection: Connection, query: str) -> tuple[float, list[msgspec.Raw]]:
     started = time.perf_counter()
-    status, body = await connection.call("GET", f"/allocation_candidates?limit=1000&{work.query}")
+    status, body = await connection.call("GET", f"/allocation_candidates?limit=1000&{query}")
     seconds = time.perf_counter() - started
     assert status == 200, body
     return seconds, msgspec.json.decode(body, type=_Candidates).allocation_requests
@@ -156,8 +184,10 @@ async def allocate(connection: Connection, consumer: uuid.UUID, candidate: msgsp
 async def time_queries(url: str, work: Work) -> tuple[list[float], list[msgspec.Raw]]:
     """A claim follows each query and stays, so no two see one fleet. The wide host's must be released."""
     connection, times, chance = Connection(url, HEADERS), list[float](), random.Random(1)
+    sizes = iter(_varied.request_sizes(chance))
     while len(times) < FEWEST_QUERIES or (len(times) < MOST_QUERIES and sum(times) < SECONDS):
-        seconds, found = await candidates(connection, work)
+        vcpu, memory = next(sizes)
+        seconds, found = await candidates(connection, work.query.format(vcpu=vcpu, memory=memory))
         times.append(seconds)
         assert await allocate(connection, consumer := uuid.uuid4(), chance.choice(found)) == 204
         if work is WIDE:
@@ -177,7 +207,7 @@ def compare_queries(urls: dict[str, str], work: Work) -> bool:
             f"  {name}: {1000 * medians[name]:.1f} ms, {medians['stock'] / medians[name]:.0f}x; "
             f"the first {1000 * times[0]:.0f} ms; {len(found)} candidates, {len(distinct)} distinct"
         )
-    assert min(counts.values()) >= counts["stock"], counts
+    assert "{vcpu}" in work.query or min(counts.values()) >= counts["stock"], counts
     return medians["stock"] / medians["Earmark"] >= work.target
 
 
@@ -185,7 +215,7 @@ def loop_rate(url: str) -> float:
     """What Nova does: ask for candidates, and try up to three."""
 
     async def schedule(connection: Connection, serial: int) -> bool:
-        _, found = await candidates(connection, FLAT)
+        _, found = await candidates(connection, FLAT.query)
         for candidate in random.Random(serial).sample(found, min(3, len(found))):
             if await allocate(connection, uuid.uuid4(), candidate) == 204:
                 return True
@@ -228,7 +258,7 @@ def native_rate(server: Server, client: Client) -> float:
         return (await connection.call("PUT", f"/v1/claims/vm{serial}", body, key=str(uuid.uuid4())))[0]
 
     room = HOSTS * totals["VCPU"] // 2
-    load = run_load([server.url], HEADERS, claim, clients=CLIENTS, seconds=SECONDS, rounds=room - CLIENTS)
+    load = run_load([server.url], HEADERS, claim, clients=CLIENTS, seconds=SECONDS, rounds=room)
     assert set(load.outcomes) == {201}, load.outcomes
     return load.rate(201)
 
@@ -238,7 +268,7 @@ def main() -> int:
         subprocess.run([SUITE / setup], check=True)
     met = []
     with tempfile.TemporaryDirectory(dir=".") as scratch, Postgres(shared_buffers="512MB") as postgres:
-        for work in (FLAT, NESTED, WIDE):
+        for work in (FLAT, NESTED, WIDE, varied(FLAT), varied(NESTED)):
             with side_by_side(postgres, scratch, work.hosts) as urls:
                 met.append(compare_queries(urls, work))
                 if work is FLAT:

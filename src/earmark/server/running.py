@@ -16,6 +16,7 @@ from earmark.ledger import Ledger, Settings
 from earmark.ledger.store import Store
 from earmark.ledger.store.archive import Retention
 from earmark.ledger.store.backends.address import address_of
+from earmark.openstack.placement import candidates
 from earmark.openstack.transfer.empty_start import check_nothing_awaits_import, has_placement_data
 from earmark.server.app import build_app
 from earmark.server.collector import keep_collections_short
@@ -71,6 +72,7 @@ class _Server(uvicorn.Server):
         options = self._options
         gc.disable()
         await ledger.start()
+        candidates.warm_up(ledger.index)
         if self._checks_for_import and not await ledger.submit(_has_placement_data, SYSTEM):
             try:
                 _refuse_to_hide_a_cloud(options)

@@ -33,7 +33,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
         _once(seen, f"The address {as_sysfs_spells(given.address)}", field)
         if given.provider is not None:
             raise _invalid(f"{field}.provider", "List the card's providers under `providers`.")
-        (card,) = as_written(host.cards, [card_from(fleet, given, field)], [given])
+        (card,) = as_written(turn, host.cards, [card_from(fleet, given, field)], [given])
         bindings = []
         for place, entry in enumerate(given.providers):
             where = f"{field}.providers[{place}]"

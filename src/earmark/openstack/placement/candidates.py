@@ -10,17 +10,19 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.json import encode
 
 from earmark import limits
 from earmark.api.http import Pieces
 from earmark.core.actions import Turn
-from earmark.core.index import HostIndex, OutOfTime
+from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
 from earmark.core.model import Allocations, Fleet, Provider
 from earmark.errors import SearchLimit
 from earmark.openstack.actions.provider_terms import in_order
 from earmark.openstack.candidates.on_host import Mappings
 from earmark.openstack.candidates.search import Found, Inquiry, TooHardForATurn, TurnIsOver, candidates
+from earmark.openstack.candidates.twins import Outlines
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.demands import asked_in, group_count
 from earmark.openstack.placement.names import resolved
@@ -35,6 +37,7 @@ from earmark.openstack.placement.routing import (
 )
 
 _INCOMPLETE = ((b"earmark-incomplete", b"true"),)
+_HOSTS_WARMED = 2000
 
 
 class _Spelling(NamedTuple):
@@ -59,6 +62,16 @@ class _Spelling(NamedTuple):
 def list_candidates(turn: Turn, call: PlacementCall) -> Step:
     seed = random.getrandbits(64) if call.settings.randomize_allocation_candidates else None
     return _take_turn(Inquiry(), seed, turn, call)
+
+
+def warm_up(index: HostIndex) -> None:
+    """Work out beforehand what a first query would, for as many of Placement's hosts as most answers name."""
+    inquiry = Inquiry(NO_DEADLINE)
+    rows = np.flatnonzero(index.mask(measures.is_owned_by, False))[:_HOSTS_WARMED].tolist()
+    index.companion(Outlines).of(rows, inquiry.spend)
+    index.companion(_TreeSummaries).of([index.host(row).uuid for row in rows], inquiry)
+    for resource in ("VCPU", "MEMORY_MB", "DISK_GB") if rows else ():
+        index.column(measures.free, resource)
 
 
 def _take_turn(inquiry: Inquiry, seed: int | None, turn: Turn, call: PlacementCall) -> Step:
