@@ -34,7 +34,7 @@ def test_under_keystone(page, tmp_path):
             Server(tmp_path / "e.db", "--config-file", conf, auth="keystone") as server,
             server.client(keystone.issue("admin")) as client,
         ):
-            sign_in(page, server, keystone.issue("member"))
+            sign_in(page, server, keystone.issue("reader"))
             expect(page.get_by_role("alert")).to_contain_text("may not read the whole fleet")
             sign_in(page, server, keystone.issue("reader", scope="system"))
             follows_the_fleet(page, client)

@@ -51,8 +51,11 @@ async def _search(ledger: Ledger, actor: Principal, query: SearchQuery) -> bytes
 
     def match() -> bytes:
         claims = filter(None, map(member.fleet.claims.get, uuids))
-        names = {"claims": map(member.claim_name, claims), "groups": map(member.group_name, groups)}
-        found = {kind: [n for n in each if n and folded in n.casefold()] for kind, each in names.items()}
+        names = {
+            "claims": [member.claim_name(claim) for claim in claims],
+            "groups": [member.name_of(member.fleet.groups.get, name) for name in groups],
+        }
+        found = {kind: [n for n in each if folded in n.casefold()] for kind, each in names.items()}
         nearest = {kind: heapq.nsmallest(MATCHES, each, key=nearness) for kind, each in found.items()}
         more = sum(len(found[kind]) - len(nearest[kind]) for kind in found)
         return msgspec.json.encode({**nearest, "released": [], "more": more})

@@ -91,7 +91,7 @@ def _move_shown(member: Member, view: ClaimView) -> ClaimView:
     return claim_shown(member, view)
 
 
-def _own_move(member: Member, call: Call) -> Call:
+def _own_move(member: Member, call: CallT) -> CallT:
     _check_moves_only_its_own(member, call.name)
     return own_claim(member, call)
 

@@ -10,12 +10,14 @@ from earmark.api.service.dispatch import MEMBER_HANDLERS, Call, handles
 from earmark.api.service.members.member import Member
 from earmark.api.service.members.opening import off_the_loop
 from earmark.api.service.views import event_view
+from earmark.core.actions import Turn
 from earmark.core.model import CardModel, Change, Claim, Event, Group
 from earmark.core.model.full_names import project_in
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
 from earmark.core.wire.claims import CLAIM_HISTORY, EventView, History
 from earmark.errors import NotFound
 from earmark.ledger import Ledger
+from earmark.ledger.store import Head
 from earmark.ledger.store.archive import Logged
 from earmark.ledger.store.entries import decode_entry
 
@@ -77,26 +79,29 @@ async def list_changes(ledger: Ledger, call: Call[None, ChangeQuery]) -> ChangeP
     query = call.query
     ends = ledger.around.stopwatch() + query.wait
     after = None if query.after is None else changes.head_of(query.after)
+
+    def look(turn: Turn) -> tuple[Member, Head]:
+        return Member(turn.fleet, call.actor), ledger.head
+
     while True:
-        member, head = await ledger.submit(
-            lambda turn: (Member(turn.fleet, call.actor), ledger.head), call.actor
-        )
-        if after is None:
-            return ChangePage(commits=[], cursor=changes.cursor_of(head))
-        if after != head:
-            async with ledger.fair.threads.passed(member.project):
-                logged = await changes.logged_between(ledger, after, head)
-                commits = await ledger.around.aside(partial(_own_commits, member, logged))
-            after = logged[-1].head
-            if commits:
-                return ChangePage(commits=commits, cursor=changes.cursor_of(after))
-            if after != head:
-                continue
+        member, head = await ledger.submit(look, call.actor)
+        commits, after = await _next_own(ledger, member, head if after is None else after, head)
         left = ends - ledger.around.stopwatch()
-        if left <= 0 or ledger.watch.is_closed:
-            return ChangePage(commits=[], cursor=changes.cursor_of(after))
+        if commits or query.after is None or left <= 0 or ledger.watch.is_closed:
+            return ChangePage(commits=commits, cursor=changes.cursor_of(after))
         await asyncio.sleep(min(left, _REST_SECONDS))
         await ledger.watch.wait(head.revision, max(left - _REST_SECONDS, 0))
+
+
+async def _next_own(ledger: Ledger, member: Member, after: Head, head: Head) -> tuple[list[CommitView], Head]:
+    """The first few of its own commits up to `head`, and how far the log was read for them."""
+    commits: list[CommitView] = []
+    while after != head and not commits:
+        async with ledger.fair.threads.passed(member.project):
+            logged = await changes.logged_between(ledger, after, head)
+            commits = await ledger.around.aside(partial(_own_commits, member, logged))
+        after = logged[-1].head
+    return commits, after
 
 
 def _own_commits(member: Member, logged: list[Logged]) -> list[CommitView]:

@@ -35,8 +35,8 @@ def open_to_members(
         checked = inward(member, call)
         with refusals_for(member, call):
             result = HANDLERS[route].handler(turn, checked)
-        status, view = result if isinstance(result, Reply) else (route.statuses[0], result)
-        return Reply(status, outward(member, view) if outward else None)
+        reply: Any = result if isinstance(result, Reply) else Reply(route.statuses[0], result)
+        return Reply(reply.status, outward(member, reply.view) if outward else None)
 
 
 def open_as_it_is(route: AnyRoute) -> None:
@@ -63,6 +63,8 @@ def refusals_for(member: Member, call: Call[Any, Any]) -> Iterator[None]:
         error.args = (error.detail,)
         if isinstance(error, NoFit):
             error.hint = member.text(error.hint, said)
+            if "override group" in error.hint.lower():
+                error.hint += " Only an operator may override."
             error.reasons = [replace(r, detail=member.text(r.detail, said)) for r in error.reasons]
         raise
 
