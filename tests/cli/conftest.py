@@ -1,11 +1,16 @@
 import json
 import shlex
+from functools import cache
 from typing import NamedTuple
 
 import pytest
+import typer.main
 
 from earmark.cli import common
 from earmark.cli.app import run
+
+# Building the commands costs far more than running one.
+_get_command = cache(typer.main.get_command)
 
 
 class Ended(NamedTuple):
@@ -26,6 +31,7 @@ class Ended(NamedTuple):
 def shell(tmp_path, monkeypatch, capsys):
     """Runs a command line in an empty directory, and checks its exit code."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(typer.main, "get_command", _get_command)
     for name in ("DB", "URL", "TOKEN", "TOKEN_FILE", "CA_FILE"):
         monkeypatch.delenv(f"EARMARK_{name}", raising=False)
 

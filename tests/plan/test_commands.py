@@ -27,6 +27,8 @@ printf '%s|' "$@" >>log; echo >>log
 def folder(embedded, tmp_path):
     add_hosts(embedded, 2, host(16))
     place(embedded, h1={"big": 4, AWKWARD: 2})
+    embedded.confirm("big")
+    embedded.start(AWKWARD)
     (tmp_path / "migrate").write_text(MIGRATE)
     (tmp_path / "migrate").chmod(0o755)
     return tmp_path
@@ -98,6 +100,7 @@ def test_an_interrupted_drain_frees_nothing_and_is_resumed(call, folder, embedde
 
 def test_a_name_cannot_become_an_option(call, folder, embedded):
     place(embedded, h1={"--force": 8})
+    embedded.confirm("--force")
     status, output = call(*drain(folder))
     assert (status, len(log(folder))) == (1, 2)
     assert "would be read as an option" in output

@@ -25,6 +25,7 @@ from earmark.cli import (
     parking,
     plans,
     replay,
+    rollouts,
     serve,
     stand_ins,
     tokens,
@@ -41,7 +42,7 @@ from earmark.errors import EarmarkError, NoFit
 _SECTIONS = {
     "Claims": "claim move start confirm abort park resume release claims show tag history domain xml",
     "The fleet": "apply host card group model violations watch",
-    "Plans": "plan drain capacity replay",
+    "Plans": "plan drain rollout capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
     "placement-manage placement-status",
     "Running Earmark": "serve token agent audit verify check backup restore",
@@ -80,6 +81,7 @@ for module in (
     replay,
     watch,
     plans,
+    rollouts,
     capacity,
     transfer,
     stand_ins,

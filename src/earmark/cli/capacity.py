@@ -11,6 +11,7 @@ from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option
 from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
+from earmark.cli.selecting import chosen_names
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, survey_of
 from earmark.client import Client
 from earmark.core.wire.capacity import Capacity, Resilience
@@ -53,6 +54,9 @@ def capacity(
     remove: Annotated[
         Texts, option("--remove", "HOST", "Without a host.", _WHAT_IF, completing.hosts)
     ] = None,
+    remove_selector: Annotated[
+        str | None, option("--remove-selector", "TESTS", "Without the hosts with these labels.", _WHAT_IF)
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """How many more VMs of a shape fit, or whether the fleet survives a failure."""
@@ -65,6 +69,8 @@ def capacity(
         raise InvalidInput("--for-project needs --flavor.")
     what_if = {"add": _hosts_in(add), "add_like": _copies(add_like), "remove": remove or []}
     with where.open(timeout=_WAIT_SECONDS) as client:
+        if remove_selector is not None:
+            what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
         question = what_if | ({"scope": survive} if survive else {"shape": shape})
         answer: Capacity | Resilience
         if nova or os_cloud or flavor:

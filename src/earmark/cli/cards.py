@@ -6,9 +6,10 @@ import typer
 
 from earmark.cli import completing
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
-from earmark.cli.flags import HostName, argument, option
+from earmark.cli.flags import HostName, Reason, argument, option
 from earmark.cli.plans import Exec, Keep, drain_card
-from earmark.cli.printing import note_dry_run, print_fields, print_table
+from earmark.cli.printing import note_dry_run, print_fields, print_table, time_text
+from earmark.cli.selecting import Selector, each_host
 from earmark.core.model.cards import ServiceState
 from earmark.core.wire.cards import CardStatusView
 from earmark.core.wire.catalogue import CatalogueMode
@@ -25,18 +26,25 @@ Address = Annotated[str, argument("ADDRESS", "The card's address, such as 0000:4
 def list_cards(
     where: Where,
     host: Annotated[str | None, option("--host", "HOST", "Only this host's.", None, completing.hosts)] = None,
+    selector: Selector = None,
     state: Annotated[ServiceState | None, typer.Option(help="Only those in this state.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List cards, with their claims and why any is out of service."""
     with where.open() as client:
-        cards = list(client.cards(host=host, state=state))
+        cards = [
+            card
+            for name in each_host(client, host, selector)
+            for card in client.cards(host=name, state=state)
+        ]
     if as_json:
         print_json({"cards": cards})
         return
     rows = ((c.host, c.address, c.model, c.mode, c.state, ", ".join(c.claims), c.reason) for c in cards)
     headings = ("host", "card", "model", "mode", "state", "claims", "reason")
-    print_table(headings, rows, empty="There are no such cards." if host or state else "No cards yet.")
+    print_table(
+        headings, rows, empty="There are no such cards." if host or selector or state else "No cards yet."
+    )
 
 
 @app.command()
@@ -53,7 +61,7 @@ def cordon(
     where: Where,
     host: HostName,
     address: Address,
-    reason: Annotated[str | None, option("--reason", "TEXT", "Why, for whoever looks next.")] = None,
+    reason: Reason = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -86,10 +94,11 @@ def drain(
     address: Address,
     command: Exec = None,
     keep: Keep = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Cordon a card and move its VMs away, one by one. Without --exec, only show the plan."""
-    drain_card(where, host, address, command, keep, as_json)
+    drain_card(where, host, address, command, keep, reason, as_json)
 
 
 @app.command()
@@ -119,6 +128,7 @@ def _print_card(card: CardStatusView, as_json: bool) -> None:
             "Mode": card.mode,
             "State": card.state,
             "Reason": card.reason,
+            "Cordoned": card.cordon and f"by {card.cordon.author}, {time_text(card.cordon.at)}",
             "Claims": ", ".join(card.claims),
         }
     )

@@ -110,6 +110,9 @@ def move(
     to: Annotated[str | None, option("--to", "HOST", "Only this host.", RULES, completing.hosts)] = None,
     trait: flags.Traits = None,
     label: flags.Labels = None,
+    relax_label: Annotated[
+        Texts, option("--relax-label", "KEY", "For this move, the host need not have this label.", RULES)
+    ] = None,
     policy: Policy = None,
     override: Override = None,
     reason: OverrideReason = None,
@@ -128,6 +131,7 @@ def move(
         resources=resources,
         devices=flags.devices_from(gpu),
         host=to,
+        relax_labels=relax_label,
         traits=trait,
         labels=flags.pairs_from("--label", label),
         policy=policy,

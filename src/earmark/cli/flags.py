@@ -37,6 +37,7 @@ ClaimNames = Annotated[list[str], argument("CLAIM", "Names or uuids.", completin
 HostName = Annotated[str, argument("HOST", "A host's name.", completing.hosts)]
 HostNames = Annotated[list[str], argument("HOST", "Hosts' names.", completing.hosts)]
 GroupName = Annotated[str, argument("GROUP", "A group's name.", completing.groups)]
+Reason = Annotated[str | None, option("--reason", "TEXT", "Why, for whoever looks next.")]
 BodyFile = Annotated[Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON.")]
 
 Vcpu = Annotated[str | None, option("--vcpu", "N", "Virtual CPUs.", SHAPE)]

@@ -8,7 +8,7 @@ from earmark import limits
 from earmark.cli import completing, flags
 from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
-from earmark.cli.flags import HostName, HostNames, Texts, argument, option
+from earmark.cli.flags import HostName, Texts, argument, option
 from earmark.cli.printing import (
     amount_text,
     counts_text,
@@ -18,7 +18,9 @@ from earmark.cli.printing import (
     print_fields,
     print_table,
     say,
+    time_text,
 )
+from earmark.cli.selecting import Hosts, Selector, chosen_hosts
 from earmark.client import Client
 from earmark.core.model import HostState
 from earmark.core.wire.claims import ClaimView
@@ -36,14 +38,15 @@ def list_hosts(
     client: Client,
     state: Annotated[HostState | None, typer.Option(help="Only those in this state.")] = None,
     label: Annotated[str | None, option("--label", "KEY[=VALUE]", "Only those with this label.")] = None,
+    selector: Selector = None,
     as_json: AsJson = False,
 ) -> None:
     """List hosts, with what is used of each."""
-    hosts = fetched(client.hosts(state=state, label=label), "host")
+    hosts = fetched(client.hosts(state=state, label=label, selector=selector), "host")
     if as_json:
         print_json({"hosts": hosts})
     else:
-        _print_hosts(hosts, "There are no such hosts." if state or label else "No hosts yet.")
+        _print_hosts(hosts, "There are no such hosts." if state or label or selector else "No hosts yet.")
 
 
 @app.command()
@@ -101,37 +104,74 @@ def add(
 @connected
 def label(
     where: Where,
-    name: HostName,
+    name: Annotated[str | None, argument("HOST", "Leave it out with --selector.", completing.hosts)] = None,
     labels: Annotated[Texts, argument("KEY=VALUE", "Labels to set. Others stay.")] = None,
+    selector: Selector = None,
     remove: Annotated[Texts, option("--remove", "KEY", "A label to remove. Repeatable.")] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Set or remove labels, such as rack=r1."""
+    names = [] if name is None else [name]
+    if selector is not None:
+        labels = [*names, *(labels or ())]
+        names = []
     changes = dict.fromkeys(remove or ()) | flags.pairs_from("label", labels)
     with where.open() as client:
-        _print_changed([client.update_host(name, labels=changes, dry_run=dry_run)], as_json, dry_run)
+        hosts = chosen_hosts(client, names, selector)
+        changed = [client.update_host(host.name, labels=changes, dry_run=dry_run) for host in hosts]
+    _print_changed(changed, as_json, dry_run, listed=selector is not None)
 
 
-def _state_command(name: str, state: HostState, about: str) -> None:
+def _closing_command(name: str, state: HostState, about: str) -> None:
     @app.command(name, help=about)
     @with_client
-    def set_state(client: Client, names: HostNames, dry_run: DryRun = False, as_json: AsJson = False) -> None:
-        known = [client.get_host(name).name for name in names]
-        _print_changed([client.update_host(n, state=state, dry_run=dry_run) for n in known], as_json, dry_run)
+    def close(
+        client: Client,
+        names: Hosts = None,
+        selector: Selector = None,
+        reason: flags.Reason = None,
+        dry_run: DryRun = False,
+        as_json: AsJson = False,
+    ) -> None:
+        hosts = chosen_hosts(client, names, selector)
+        changed = [client.update_host(h.name, state=state, reason=reason, dry_run=dry_run) for h in hosts]
+        _print_changed(changed, as_json, dry_run, listed=selector is not None)
 
 
-_state_command("cordon", "cordoned", "Place nothing new on hosts. Their claims stay.")
-_state_command("down", "down", "Assert that hosts are fenced, so that their claims may be evacuated.")
-_state_command("up", "up", "Put hosts back into service.")
+_closing_command("cordon", "cordoned", "Place nothing new on hosts. Their claims stay.")
+_closing_command("down", "down", "Assert that hosts are fenced, so that their claims may be evacuated.")
 
 
 @app.command()
 @with_client
-def remove(client: Client, name: HostName) -> None:
-    """Remove a host that no claim needs."""
-    client.delete_host(name)
-    say(f"Removed the host {name}.")
+def up(
+    client: Client,
+    names: Hosts = None,
+    selector: Selector = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Put hosts back into service."""
+    hosts = chosen_hosts(client, names, selector)
+    changed = [client.update_host(host.name, state="up", dry_run=dry_run) for host in hosts]
+    _print_changed(changed, as_json, dry_run, listed=selector is not None)
+
+
+@app.command()
+@with_client
+def remove(
+    client: Client,
+    name: Annotated[str | None, argument("HOST", "Leave it out with --selector.", completing.hosts)] = None,
+    selector: Selector = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Remove hosts that no claim needs."""
+    for host in chosen_hosts(client, None if name is None else [name], selector):
+        if not dry_run:
+            client.delete_host(host.name)
+        say(f"{'Would remove' if dry_run else 'Removed'} the host {host.name}.")
+    note_dry_run(dry_run)
 
 
 def _cards(gpus: Texts, mode: Mode) -> list[dict[str, Any]]:
@@ -145,9 +185,10 @@ def _cards(gpus: Texts, mode: Mode) -> list[dict[str, Any]]:
     return cards
 
 
-def _print_changed(hosts: list[HostView], as_json: bool, dry_run: bool) -> None:
+def _print_changed(hosts: list[HostView], as_json: bool, dry_run: bool, *, listed: bool = False) -> None:
+    """What a selector chose is `listed` even if it is one host, so that a script can rely on the shape."""
     if as_json:
-        print_json(hosts[0] if len(hosts) == 1 else {"hosts": hosts})
+        print_json(hosts[0] if len(hosts) == 1 and not listed else {"hosts": hosts})
     else:
         _print_hosts(hosts)
     note_dry_run(dry_run)
@@ -173,10 +214,11 @@ def _print_hosts(hosts: list[HostView], empty: str = "") -> None:
             *(_use(host, resource) for resource in ("VCPU", "MEMORY_MB", "DISK_GB")),
             counts_text(card.model for card in host.cards),
             pairs_text(host.labels),
+            host.cordon and host.cordon.reason,
         )
         for host in hosts
     )
-    print_table(("host", "state", "vcpu", "memory", "disk", "cards", "labels"), rows, empty=empty)
+    print_table(("host", "state", "vcpu", "memory", "disk", "cards", "labels", "reason"), rows, empty=empty)
 
 
 def _print_host(host: HostView, claims: list[ClaimView]) -> None:
@@ -184,6 +226,9 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
         {
             "Host": host.name,
             "State": _state(host),
+            "Reason": host.cordon and host.cordon.reason,
+            "Since": host.cordon and f"{time_text(host.cordon.at)}, by {host.cordon.author}",
+            "Rollouts": ", ".join(f"{name} ({entry.step})" for name, entry in host.rollouts.items()),
             "Waiting": host.agent.waiting if host.agent else "",
             "Owner": "the Placement API" if host.owner == "placement" else "",
             "Labels": pairs_text(host.labels),

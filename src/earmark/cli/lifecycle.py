@@ -10,6 +10,7 @@ from earmark.cli.claim_views import print_claim_table, print_claims
 from earmark.cli.common import AsJson, DryRun, print_json, with_client
 from earmark.cli.flags import ClaimName, ClaimNames, Texts, argument, option, pairs_from
 from earmark.cli.printing import fetched, note_dry_run, print_table, say, time_text
+from earmark.cli.selecting import Selector, each_host
 from earmark.client import Client
 from earmark.core.model import State
 from earmark.core.wire.claims import ClaimView
@@ -65,6 +66,7 @@ def release(client: Client, names: ClaimNames, dry_run: DryRun = False, as_json:
 def list_claims(
     client: Client,
     host: Annotated[str | None, option("--host", "HOST", "Only those here.", None, completing.hosts)] = None,
+    selector: Selector = None,
     group: Annotated[str | None, option("--group", "GROUP", "Only members.", None, completing.groups)] = None,
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     project: Annotated[str | None, option("--project", "NAME", "Only this project's.")] = None,
@@ -73,12 +75,17 @@ def list_claims(
     as_json: AsJson = False,
 ) -> None:
     """List claims."""
-    found = client.claims(host=host, group=group, state=state, project=project, user=user, tag=tag)
-    claims = fetched(found, "claim")
+    found = (
+        claim
+        for name in each_host(client, host, selector)
+        for claim in client.claims(host=name, group=group, state=state, project=project, user=user, tag=tag)
+    )
+    # A claim that is moving is found on both of its hosts.
+    claims = list({claim.uuid: claim for claim in fetched(found, "claim")}.values())
     if as_json:
         print_json({"claims": claims})
     else:
-        is_filtered = any((host, group, state, project, user, tag))
+        is_filtered = any((host, selector, group, state, project, user, tag))
         print_claim_table(claims, "There are no such claims." if is_filtered else "No claims yet.")
 
 

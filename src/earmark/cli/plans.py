@@ -9,9 +9,10 @@ from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, option
 from earmark.cli.printing import plural, print_refusal, print_table, say
+from earmark.cli.selecting import Hosts, Selector, chosen_names
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, drain_with_nova, plan_with_nova
 from earmark.core.wire.claims import ClaimSpec
-from earmark.core.wire.plans import Plan, Stuck
+from earmark.core.wire.plans import Plan, PlanSpec, Stuck
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -22,14 +23,17 @@ app = typer.Typer()
 goals = typer.Typer(help="Work out which claims to move. Nothing is changed.", no_args_is_help=True)
 app.add_typer(goals, name="plan")
 
-_WAIT_SECONDS = 600.0
-_INTERRUPTED = 128
+WAIT_SECONDS = 600.0
+INTERRUPTED = 128
 
 Scope = Annotated[Texts, option("--host", "HOST", "Only these hosts. Repeatable.", None, completing.hosts)]
 Keep = Annotated[Texts, option("--keep", "CLAIM", "Do not move it. Repeatable.", None, completing.claims)]
 Exec = Annotated[
     str | None,
     option("--exec", "COMMAND", "Migrates one VM. No shell runs it. It takes {claim}, {from} and {to}."),
+]
+RelaxLabels = Annotated[
+    Texts, option("--relax-label", "KEY", "Let a stuck claim go to a host that lacks this label. Repeatable.")
 ]
 MaxMoves = Annotated[int, typer.Option(min=0, metavar="N", help="Plan no more moves than this.")]
 
@@ -38,15 +42,17 @@ MaxMoves = Annotated[int, typer.Option(min=0, metavar="N", help="Plan no more mo
 @connected
 def plan_drain(
     where: Where,
-    hosts: flags.HostNames,
+    hosts: Hosts = None,
+    selector: Selector = None,
     keep: Keep = None,
+    relax_label: RelaxLabels = None,
     max_moves: MaxMoves = 1000,
     nova: AskNova = False,
     os_cloud: OsCloud = None,
     as_json: AsJson = False,
 ) -> None:
     """Empty hosts."""
-    _show(where, _spec("drain", hosts, keep, max_moves), nova, os_cloud, as_json)
+    _show(where, _spec("drain", hosts, keep, max_moves, relax_label), selector, nova, os_cloud, as_json)
 
 
 @goals.command("make-room", epilog="Example: earmark plan make-room --vcpu 32 --gpu 4xA100-40C")
@@ -64,6 +70,7 @@ def make_room(
     label: flags.Labels = None,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Make room for this many.")] = 1,
     host: Scope = None,
+    selector: Selector = None,
     keep: Keep = None,
     max_moves: MaxMoves = 1000,
     nova: AskNova = False,
@@ -73,7 +80,7 @@ def make_room(
     """Make room for a request that fragmentation blocks."""
     claim = flags.shape_from(ClaimSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
     spec_of_plan = _spec("make-room", host, keep, max_moves) | {"claim": claim, "count": count}
-    _show(where, spec_of_plan, nova, os_cloud, as_json)
+    _show(where, spec_of_plan, selector, nova, os_cloud, as_json)
 
 
 def _add_goal(goal: str, about: str) -> None:
@@ -82,13 +89,14 @@ def _add_goal(goal: str, about: str) -> None:
     def command(
         where: Where,
         host: Scope = None,
+        selector: Selector = None,
         keep: Keep = None,
         max_moves: MaxMoves = 1000,
         nova: AskNova = False,
         os_cloud: OsCloud = None,
         as_json: AsJson = False,
     ) -> None:
-        _show(where, _spec(goal, host, keep, max_moves), nova, os_cloud, as_json)
+        _show(where, _spec(goal, host, keep, max_moves), selector, nova, os_cloud, as_json)
 
 
 _add_goal("consolidate", "Empty as many hosts as possible.")
@@ -102,7 +110,8 @@ _add_goal("repair", "Mend broken group rules and overfull hosts.")
 @connected
 def drain(
     where: Where,
-    hosts: flags.HostNames,
+    hosts: Hosts = None,
+    selector: Selector = None,
     command: Exec = None,
     migrate: Annotated[
         bool, typer.Option("--migrate", help="Have Nova migrate the servers.", rich_help_panel=PANEL)
@@ -115,6 +124,8 @@ def drain(
         typer.Option(min=1, metavar="SECONDS", help="The wait for one migration.", rich_help_panel=PANEL),
     ] = 3600,
     keep: Keep = None,
+    relax_label: RelaxLabels = None,
+    reason: flags.Reason = None,
     nova: AskNova = False,
     os_cloud: OsCloud = None,
     as_json: AsJson = False,
@@ -124,55 +135,60 @@ def drain(
         raise InvalidInput("--exec is for native hosts. To have Nova move its servers, give only --migrate.")
     if cold and not migrate:
         raise InvalidInput("--cold needs --migrate.")
+    if migrate and (relax_label or reason):
+        raise InvalidInput("--relax-label and --reason are for native hosts, and do not go with --migrate.")
+    spec = _spec("drain", hosts, keep, 1000, relax_label)
     if migrate:
-        with where.open(timeout=_WAIT_SECONDS) as client:
+        with where.open(timeout=WAIT_SECONDS) as client:
+            hosts = chosen_names(client, hosts, selector)
             done, left, signal = drain_with_nova(
                 client, hosts, keep or [], os_cloud, cold=cold, timeout=timeout
             )
         # A server whose migration failed late has left its host all the same.
         _end_drain(hosts, done, left, signal, as_json, failures=("failed", "unknown"))
     elif command is not None:
-        _drain_by_command(where, hosts, command, keep or [], as_json)
+        _drain_by_command(where, spec, selector, command, reason, as_json)
     else:
-        _show(where, _spec("drain", hosts, keep, 1000), nova, os_cloud, as_json)
+        _show(where, spec, selector, nova, os_cloud, as_json)
 
 
-def drain_card(where: Where, host: str, card: str, command: str | None, keep: Texts, as_json: bool) -> None:
+def drain_card(
+    where: Where, host: str, card: str, command: str | None, keep: Texts, reason: str | None, as_json: bool
+) -> None:
+    spec = _spec("drain", [host], keep, 1000) | {"cards": [card]}
     if command is None:
-        _show(where, _spec("drain", [host], keep, 1000) | {"cards": [card]}, False, None, as_json)
+        _show(where, spec, None, False, None, as_json)
     else:
-        _drain_by_command(where, [host], command, keep or [], as_json, cards=[card])
+        _drain_by_command(where, spec, None, command, reason, as_json)
 
 
 def _drain_by_command(
-    where: Where, hosts: list[str], command: str, keep: list[str], as_json: bool, cards: Sequence[str] = ()
+    where: Where, asked: dict[str, Any], selector: str | None, text: str, reason: str | None, as_json: bool
 ) -> None:
-    from earmark.cli.migrating import Command, Drain, Migration
+    from earmark.cli.draining import Drain
+    from earmark.cli.migrating import Migration, Mover, migration_command, warn_if_held
+    from earmark.cli.programs import Programs
 
-    runner = Command(command)
+    command = migration_command("--exec", text)
+    programs = Programs()
     migrations = list[Migration]()
+    spec = PlanSpec(**asked)
 
     def report(migration: Migration) -> None:
         migrations.append(migration)
         if not as_json:
-            route = f"{migration.source} -> {migration.to}"
-            say(f"{migration.claim}: {route}: {migration.outcome}. {migration.detail}".strip())
-        if migration.outcome == "held":
-            say(
-                f"Both ends of {migration.claim} stay held. Drain again to retry, or see where it runs and "
-                "give `earmark move` --confirm or --revert.",
-                "yellow",
-                err,
-            )
+            say(str(migration))
+        warn_if_held(migration)
 
-    with where.open(timeout=_WAIT_SECONDS) as client, runner.interruptible():
-        left = Drain(client, hosts, runner, report, cards).run(keep)
+    with where.open(timeout=WAIT_SECONDS) as client, programs.interruptible():
+        spec.hosts = chosen_names(client, spec.hosts, selector)
+        left = Drain(client, programs, Mover(client, programs, command, report), spec).run(reason)
     if any(move.owner == "placement" for move in left.moves):
         left.notes.append(
             "--exec moves no server of Nova's, as Nova would not know of it. "
             "Run `earmark drain` with --migrate, and Nova carries the moves out."
         )
-    _end_drain(list(cards) or hosts, migrations, left, runner.interrupted, as_json)
+    _end_drain(spec.cards or spec.hosts, migrations, left, programs.interrupted, as_json)
 
 
 def _end_drain(
@@ -191,16 +207,21 @@ def _end_drain(
     else:
         say(f"Drained {', '.join(hosts)}.", "green")
     if signal:
-        raise typer.Exit(_INTERRUPTED + signal)
+        raise typer.Exit(INTERRUPTED + signal)
     raise typer.Exit(Exit.REFUSED if unfinished else Exit.DONE)
 
 
-def _spec(goal: str, hosts: Texts, keep: Texts, most: int) -> dict[str, Any]:
-    return {"goal": goal, "hosts": hosts or [], "keep": keep or [], "max_moves": most}
+def _spec(goal: str, hosts: Texts, keep: Texts, most: int, relax: Texts = None) -> dict[str, Any]:
+    spec: dict[str, Any] = {"goal": goal, "hosts": hosts or [], "keep": keep or [], "max_moves": most}
+    return spec | {"relax_labels": relax} if relax else spec
 
 
-def _show(where: Where, spec: dict[str, Any], nova: bool, os_cloud: str | None, as_json: bool) -> None:
-    with where.open(timeout=_WAIT_SECONDS) as client:
+def _show(
+    where: Where, spec: dict[str, Any], selector: str | None, nova: bool, os_cloud: str | None, as_json: bool
+) -> None:
+    with where.open(timeout=WAIT_SECONDS) as client:
+        if selector is not None or spec["goal"] == "drain":
+            spec = spec | {"hosts": chosen_names(client, spec["hosts"], selector)}
         plan = plan_with_nova(client, spec, os_cloud) if nova or os_cloud else client.plan(spec)
     if as_json:
         print_json(plan)
@@ -211,10 +232,12 @@ def _show(where: Where, spec: dict[str, Any], nova: bool, os_cloud: str | None, 
 
 
 def _print(plan: Plan) -> None:
-    rows = [(m.step, m.claim, m.source, m.to, "Nova" if m.owner == "placement" else "") for m in plan.moves]
-    print_table(
-        ("step", "claim", "from", "to", "moved by"), rows, empty="" if plan.stuck else "Nothing to move."
-    )
+    rows = [
+        (m.step, m.claim, m.source, m.to, "Nova" if m.owner == "placement" else "", ",".join(m.relax_labels))
+        for m in plan.moves
+    ]
+    headings = ("step", "claim", "from", "to", "moved by", "relaxes")
+    print_table(headings, rows, empty="" if plan.stuck else "Nothing to move.")
     if plan.room_on:
         after = f"After {plural(len(plan.moves), 'move')} there" if plan.moves else "There"
         say(f"{after} is room on {', '.join(dict.fromkeys(plan.room_on))}.", "green", err)

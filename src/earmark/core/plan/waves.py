@@ -119,15 +119,15 @@ class _Planner:
         """The words are for a host that was tried by itself."""
         box = self._box
         name = box.fleet.host(roots[0]).name
-        if left := self._empty(roots):
-            listed = left[:_LISTED_CLAIMS] if len(roots) == 1 else []
-            with box.relaxing(self._spec.relax_labels):
-                stuck = why_stuck(box, listed, ~box.rows_of(roots))
-            return BlockedHost(host=name, code="stuck", detail=f"{name} cannot be emptied.", stuck=stuck)
-        for domain, count in self._losses():
-            if count > self._stranded.get(domain, 0):
-                detail = f"While {name} is out, the fleet would not survive the loss of {domain}."
-                return BlockedHost(host=name, code="no_reserve", detail=detail)
+        left = self._empty(roots)
+        with box.relaxing(self._spec.relax_labels):
+            if left:
+                stuck = why_stuck(box, left[:_LISTED_CLAIMS], ~box.rows_of(roots)) if len(roots) == 1 else []
+                return BlockedHost(host=name, code="stuck", detail=f"{name} cannot be emptied.", stuck=stuck)
+            for domain, count in self._losses():
+                if count > self._stranded.get(domain, 0):
+                    detail = f"While {name} is out, the fleet would not survive the loss of {domain}."
+                    return BlockedHost(host=name, code="no_reserve", detail=detail)
         return None
 
     def _empty(self, roots: list[str]) -> list[str]:
@@ -153,7 +153,8 @@ class _Planner:
         return iter(()) if scope is None else losses(self._box, scope, field="survive")
 
     def _note_losses(self) -> None:
-        self._stranded = dict(self._losses())
+        with self._box.relaxing(self._spec.relax_labels):
+            self._stranded = dict(self._losses())
         if self._stranded and not self.notes:
             self.notes.append(
                 f"Even with no wave out, the fleet would not survive the loss of {min(self._stranded)}. "
