@@ -25,6 +25,7 @@ from earmark.core.wire.findings import FindingView
 from earmark.core.wire.groups import ExpectSpec, GroupSpec, GroupView, ViolationView
 from earmark.core.wire.hosts import CardSpec, ChildSpec, FabricSpec, HostSpec, HostView, InventorySpec
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
+from earmark.core.wire.projects import NamedProjectSpec, ProjectSpec, ProjectView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
 from earmark.errors import (
     Conflict,
@@ -33,6 +34,8 @@ from earmark.errors import (
     InvalidInput,
     NoFit,
     NotFound,
+    OverQuota,
+    QuotaExcess,
     Reason,
     SearchLimit,
     TooLarge,
@@ -79,14 +82,19 @@ __all__ = [
     "NamedGroupSpec",
     "NamedHostSpec",
     "NamedModelSpec",
+    "NamedProjectSpec",
     "NoFit",
     "NotFound",
+    "OverQuota",
     "OverrideSpec",
     "PartSpec",
     "Plan",
     "PlanSpec",
     "PlannedMove",
     "ProfileSpec",
+    "ProjectSpec",
+    "ProjectView",
+    "QuotaExcess",
     "Reason",
     "Resilience",
     "ResilienceSpec",

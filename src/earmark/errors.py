@@ -18,6 +18,20 @@ class Reason(msgspec.Struct, frozen=True):
     hosts: tuple[str, ...] = ()
 
 
+class QuotaExcess(msgspec.Struct, frozen=True):
+    """`asked` more of `key` would take `used` past `limit`.
+
+    `project` is the one whose limit that is. Without one, `used` is what all projects set aside, and `limit`
+    is what the fleet has.
+    """
+
+    project: str | None
+    key: str
+    used: int | float
+    asked: int | float
+    limit: int | float
+
+
 class Problem(msgspec.Struct, omit_defaults=True):
     """An error as it is sent. Programs branch on `code`; `detail` is for people."""
 
@@ -29,6 +43,7 @@ class Problem(msgspec.Struct, omit_defaults=True):
     field: str | None = None
     reasons: list[Reason] | None = None
     hint: str | None = None
+    quota: QuotaExcess | None = None
 
 
 class EarmarkError(Exception):
@@ -90,6 +105,41 @@ class NoFit(Conflict):
         return msgspec.structs.replace(super().problem(), reasons=self.reasons, hint=self.hint)
 
 
+class OverQuota(Conflict):
+    """A project's limit, or what is guaranteed to other projects, forbids it whatever room there is."""
+
+    code = "over_quota"
+
+    def __init__(self, detail: str, quota: QuotaExcess | None = None, hint: str = "") -> None:
+        super().__init__(detail)
+        self.quota = quota
+        self.hint = hint
+
+    @classmethod
+    def of(cls, quota: QuotaExcess, hint: str = "") -> "OverQuota":
+        key = quota.key
+        if quota.project is not None:
+            detail = (
+                f"Project {quota.project!r} uses {quota.used} {key} of its limit of {quota.limit}, "
+                f"so it cannot have {quota.asked} more."
+            )
+        else:
+            detail = (
+                f"Guarantees and firm claims set aside {quota.used} {key} of the fleet's {quota.limit}, "
+                f"so {quota.asked} more cannot be held firmly."
+            )
+        return cls(detail, quota, hint)
+
+    def without_project(self) -> "OverQuota":
+        """For a caller who may not know the project whose limit it is, or what that uses."""
+        if self.quota is None or self.quota.project is None:
+            return self
+        return OverQuota(f"A project above yours has no room under its limit of {self.quota.key}.")
+
+    def problem(self) -> Problem:
+        return msgspec.structs.replace(super().problem(), quota=self.quota, hint=self.hint or None)
+
+
 class TooLarge(EarmarkError):
     status = 413
     code = "too_large"
@@ -135,6 +185,8 @@ def error_from(problem: Problem) -> EarmarkError:
     """Rebuild the exception that a problem document was made from."""
     if problem.code == NoFit.code:
         return NoFit(problem.detail, problem.reasons or (), problem.hint or "")
+    if problem.code == OverQuota.code:
+        return OverQuota(problem.detail, problem.quota, problem.hint or "")
     kind = SearchLimit if problem.code == SearchLimit.code else _BY_STATUS.get(problem.status, EarmarkError)
     error = kind(problem.detail, code=problem.code, field=problem.field)
     error.status = problem.status

@@ -47,6 +47,10 @@ CLOSED = """
     POST /v1/nova/plans
     POST /v1/nova/resilience
     POST /v1/plans
+    GET /v1/projects
+    GET /v1/projects/{name}
+    PUT /v1/projects/{name}
+    DELETE /v1/projects/{name}
     POST /v1/resilience
     POST /v1/tokens
     GET /v1/tokens

@@ -39,7 +39,7 @@ def apply(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Add the hosts and groups in files, and place their claims, as one change."""
+    """Add the hosts, groups and projects in files, and place their claims, as one change."""
     from earmark.files.columns import IGNORED, ColumnChoices
     from earmark.files.description import Description
 
@@ -78,7 +78,12 @@ def _report(applied: Applied) -> None:
     for refusal in applied.refused:
         say("")
         print_refusal(f"Refused {refusal.name}: {refusal.detail}", refusal.reasons, refusal.hint, out)
-    written = {"model": applied.models, "host": applied.hosts, "group": applied.groups}
+    written = {
+        "model": applied.models,
+        "host": applied.hosts,
+        "group": applied.groups,
+        "project": applied.projects,
+    }
     changes = ", ".join(plural(count, noun) for noun, count in written.items() if count)
     summary = f"Added or changed: {changes}." if changes else "No host or group changed."
     if applied.claims or applied.refused:

@@ -23,6 +23,7 @@ from earmark.errors import (
     InvalidInput,
     NoFit,
     NotFound,
+    OverQuota,
     TooLarge,
     Unauthorized,
 )
@@ -80,7 +81,7 @@ class Exit(IntEnum):
 
 
 _EXITS = {
-    Exit.REFUSED: (NoFit,),
+    Exit.REFUSED: (NoFit, OverQuota),
     Exit.BAD_INPUT: (InvalidInput, TooLarge),
     Exit.NOT_FOUND: (NotFound,),
     Exit.CONFLICT: (Conflict,),

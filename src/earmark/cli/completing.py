@@ -10,6 +10,7 @@ from earmark.client import Client
 from earmark.core.wire.claims import LIST_CLAIMS
 from earmark.core.wire.groups import LIST_GROUPS
 from earmark.core.wire.hosts import LIST_HOSTS
+from earmark.core.wire.projects import LIST_PROJECTS
 from earmark.core.wire.route import AnyRoute
 from earmark.errors import EarmarkError
 
@@ -48,6 +49,7 @@ def _listed(route: AnyRoute, noun: str) -> Callable[[Client, str], Iterable[str]
 claims = _completer(_listed(LIST_CLAIMS, "claims"))
 hosts = _completer(_listed(LIST_HOSTS, "hosts"))
 groups = _completer(_listed(LIST_GROUPS, "groups"))
+projects = _completer(_listed(LIST_PROJECTS, "projects"))
 models = _completer(lambda client, _: (model.name for model in client.models()))
 tokens = _completer(lambda client, _: (token.name for token in client.tokens()))
 profiles = _completer(_profiles)

@@ -10,6 +10,7 @@ from earmark.client.fleet import FleetCalls
 from earmark.client.nova import NovaCalls
 from earmark.client.parking import ParkingCalls
 from earmark.client.plans import PlanCalls
+from earmark.client.projects import ProjectCalls
 from earmark.client.queue import QueueCalls
 from earmark.client.rollouts import RolloutCalls
 
@@ -22,6 +23,7 @@ class Client(
     NovaCalls,
     ParkingCalls,
     PlanCalls,
+    ProjectCalls,
     QueueCalls,
     RolloutCalls,
 ):

@@ -1,6 +1,6 @@
 """Client methods for hosts and their cards, card models, groups and tokens."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from earmark.client.calling import Calls, Data
 from earmark.core.model import HostState, Role
@@ -66,12 +66,15 @@ class FleetCalls(Calls):
         state: HostState | None = None,
         reason: str | None = None,
         labels: Mapping[str, str | None] | None = None,
+        projects: Sequence[str] | None = None,
         dry_run: bool = False,
     ) -> HostView:
-        """Set a state with its reason, or some labels. A label set to None is removed."""
+        """Set a state with its reason, labels, or the projects that it is kept for. None removes a label."""
         patch: dict[str, object] = {"state": state, "labels": dict(labels or {})}
         if reason is not None:
             patch["reason"] = reason
+        if projects is not None:
+            patch["projects"] = list(projects)
         return self._call(PATCH_HOST, patch, name=name, dry_run=dry_run)
 
     def delete_host(self, name: str) -> None:

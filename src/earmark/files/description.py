@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from earmark.core.wire.apply import ApplySpec, NamedGroupSpec, NamedHostSpec, NamedModelSpec
 from earmark.core.wire.claims import NamedClaimSpec
+from earmark.core.wire.projects import NamedProjectSpec
 from earmark.errors import InvalidInput, unknown_key
 from earmark.files.columns import ColumnChoices, Kind
 from earmark.files.nodes import Node, parse_json, parse_yaml
@@ -21,6 +22,7 @@ _SECTIONS = {
     "models": NamedModelSpec,
     "hosts": NamedHostSpec,
     "groups": NamedGroupSpec,
+    "projects": NamedProjectSpec,
     "claims": NamedClaimSpec,
 }
 _FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".csv": "csv", ".tsv": "csv"}

@@ -14,12 +14,14 @@ from earmark.core.wire.fields import CLASS_PATTERN, DeviceSpec
 from earmark.errors import InvalidInput, TooLarge, unknown_key
 from earmark.files import amounts
 from earmark.files.nodes import Node
+from earmark.files.quotas import quota_amount, quota_key
 from earmark.files.tables import column_name
 from earmark.files.text import Place
 
 T = TypeVar("T")
 
 _type_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
+_QUOTAS = ("limit", "guarantee")
 plain_key = cache(column_name)
 
 
@@ -94,6 +96,8 @@ class Shaper:
         data: dict[str, Any] = {}
         for key, node in given.items():
             name = amounts.resource_class(key) if of_classes else key.strip()
+            if path in _QUOTAS:
+                name = quota_key(key)
             if name in data:
                 raise self._error(node, f"{path}.{name}", "This key is given twice.")
             data[name] = self._data(node, kind.value_type, f"{path}.{name}")
@@ -137,6 +141,9 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
         resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
         return amounts.amount(resource[1] if resource else "", text)
     if isinstance(kind, inspect.FloatType):
+        field, _, key = path.partition(".")
+        if field in _QUOTAS:
+            return quota_amount(key, text)
         return amounts.seconds(text) if path == "ttl" else amounts.number(text)
     if isinstance(kind, inspect.BoolType):
         return amounts.truth(text)
@@ -163,4 +170,7 @@ def _steps(node: Node) -> Iterator[tuple[str, Node]]:
         yield from ((f"[{at}]", item) for at, item in enumerate(node.value))
     elif isinstance(node.value, dict):
         for key, child in node.value.items():
-            yield from ((f".{name}", child) for name in (key, plain_key(key), amounts.resource_class(key)))
+            yield from (
+                (f".{name}", child)
+                for name in (key, plain_key(key), amounts.resource_class(key), quota_key(key))
+            )

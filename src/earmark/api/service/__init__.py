@@ -12,6 +12,7 @@ from earmark.api.service import (  # noqa: F401
     members,
     parking,
     plans,
+    projects,
     rollouts,
     tokens,
 )

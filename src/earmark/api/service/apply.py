@@ -23,4 +23,5 @@ def apply_description(turn: Turn, call: Call[ApplySpec]) -> Applied:
         models=outcome.models,
         hosts=outcome.hosts,
         groups=outcome.groups,
+        projects=outcome.projects,
     )

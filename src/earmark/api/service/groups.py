@@ -50,6 +50,7 @@ async def list_violations(ledger: Ledger, call: Call) -> ViolationList:
             group=v.group,
             hosts=list(v.hosts),
             claims=list(v.claims),
+            project=v.project,
         )
         for v in sorted(found, key=lambda v: (not v.hard, v.kind, v.detail))
     ]

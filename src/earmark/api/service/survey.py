@@ -18,6 +18,7 @@ from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet, Group, Host, Principal
 from earmark.core.rules import Violation, group_violations, host_violations
+from earmark.core.rules.violations import fleet_violations
 from earmark.ledger import Ledger
 
 T = TypeVar("T")
@@ -93,7 +94,8 @@ class Survey:
 
     def violations(self) -> list[Violation]:
         tables = (self._broken_hosts, self._broken_groups)
-        return [violation for table in tables for some in table.values() for violation in some]
+        found = [violation for table in tables for some in table.values() for violation in some]
+        return found + fleet_violations(self._index.fleet)
 
     def changed_after(self, revision: int) -> Iterator[Tile]:
         return takewhile(lambda tile: tile.seen > revision, reversed(self.tiles.values()))

@@ -138,6 +138,7 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         agent=_agent_view(host.agent) if host.agent else None,
         iommu_groups=[list(group) for group in host.record.iommu_groups],
         fabric=spec_of_fabric(host.record.fabric, host.cards),
+        projects=list(host.record.projects),
         out_of_service=[card_status_view(fleet, host, card) for card in host.cards if card.closed],
         cordon=_cordon_view(host.record.cordon),
         rollouts={

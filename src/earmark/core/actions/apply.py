@@ -8,6 +8,7 @@ from earmark.core.actions.catalogue import put_model
 from earmark.core.actions.claims import grant, observe, requests_of, try_grant
 from earmark.core.actions.groups import put_group
 from earmark.core.actions.hosts import put_host
+from earmark.core.actions.projects import TreeCheck, project_from
 from earmark.core.actions.turn import Turn
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.model import Claim
@@ -16,6 +17,7 @@ from earmark.core.place import warm_up
 from earmark.core.rules.groups import groups_of, policy_of, ties_of
 from earmark.core.wire.apply import ApplySpec
 from earmark.core.wire.claims import NamedClaimSpec
+from earmark.core.wire.projects import NamedProjectSpec
 from earmark.errors import Conflict, EarmarkError, InvalidInput, NoFit, NotFound, SearchLimit
 
 
@@ -33,12 +35,14 @@ class AppliedRecords(NamedTuple):
     models: int
     hosts: int
     groups: int
+    projects: int
 
 
 def apply(turn: Turn, spec: ApplySpec) -> AppliedRecords:
     models = _write(turn, "models", spec.models, put_model)
     hosts = _write(turn, "hosts", spec.hosts, put_host)
     groups = _write(turn, "groups", spec.groups, put_group)
+    projects = _write_projects(turn, spec.projects)
     _refuse_repeats("claims", spec.claims)
     warm_up(turn.index)
     claims = []
@@ -50,7 +54,7 @@ def apply(turn: Turn, spec: ApplySpec) -> AppliedRecords:
             turn.refused(outcome)
             refused.append((spec.claims[at].name, outcome))
     warm_up(turn.index)
-    return AppliedRecords(claims, refused, models, hosts, groups)
+    return AppliedRecords(claims, refused, models, hosts, groups, projects)
 
 
 def _grant_each(turn: Turn, claims: Sequence[NamedClaimSpec]) -> Iterator[Claim | EarmarkError]:
@@ -91,6 +95,23 @@ def _write(turn: Turn, field: str, specs: Sequence[S], put: Callable[[Turn, str,
         with _located(f"{field}[{at}]"):
             put(turn, spec.name, spec)
         changed += turn.fleet.mark() > mark
+    return changed
+
+
+def _write_projects(turn: Turn, specs: Sequence[NamedProjectSpec]) -> int:
+    """The tree is checked once all are written, so their order does not matter."""
+    if not specs:
+        return 0
+    fleet = turn.fleet
+    usage = turn.usage()
+    changed = _write(
+        turn, "projects", specs, lambda _, name, spec: fleet.put(project_from(fleet, usage, name, spec))
+    )
+    tree = TreeCheck(fleet)
+    for check in (tree.check_parents, tree.check):
+        for at, spec in enumerate(specs):
+            with _located(f"projects[{at}]"):
+                check(spec.name)
     return changed
 
 

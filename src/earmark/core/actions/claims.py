@@ -9,6 +9,7 @@ from earmark import limits
 from earmark.core.actions.demands import demand_of
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
+from earmark.core.explain.over_quota import over_quota
 from earmark.core.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.core.model.demand import summed
 from earmark.core.model.interning import shared_text
@@ -35,7 +36,7 @@ def grant(
         observe(turn, new)
     placer = turn.placer()
     if new and not try_grant(turn, new, placer):
-        raise explain(turn.index, new, turn.new_uuid, placer.breaches)
+        raise over_quota(turn.index, new) or explain(turn.index, new, turn.new_uuid, placer.breaches)
     return [turn.fleet.claims[request.claim.uuid] for request in requests], bool(new)
 
 
@@ -56,6 +57,11 @@ def observe(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
 
 def try_grant(turn: Turn, requests: Sequence[ClaimRequest], placer: Placer | None = None) -> bool:
     """Place new claims together if they fit, and spend nothing on saying why not."""
+    if turn.fleet.projects:
+        turn.usage()
+        # The search would find this too, but only after it had tried every way to place most of them.
+        if len(requests) > 1 and over_quota(turn.index, requests):
+            return False
     claims = place_expecting(turn.index, requests, turn.new_uuid, turn.progress)
     claims = claims or (placer or turn.placer()).place(requests)
     for claim in claims or ():

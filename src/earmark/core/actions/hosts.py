@@ -56,6 +56,8 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
         check_groups_are_held_whole(host, list(fleet.devices_on(root)), field="iommu_groups")
     _write_tree(turn, root, list(providers.values()))
     # An agent never changes what an operator set.
+    if spec.projects is not None and unread is None and turn.actor.role != "host":
+        host = _kept_for(host, spec.projects)
     if spec.labels is not None and (old is None or turn.actor.role != "host"):
         host = replace(host, labels=dict(sorted(spec.labels.items())))
     if old is None or turn.actor.role != "host":
@@ -71,7 +73,8 @@ def patch_host(turn: Turn, host: Host, patch: HostPatch) -> Host:
     labels = {key: value for key, value in sorted(merged.items()) if value is not None}
     if len(labels) > limits.LABELS:
         raise InvalidInput(f"labels: A host has at most {limits.LABELS} labels.", field="labels")
-    put_in_state(turn, replace(host.record, labels=labels), patch.state, patch.reason)
+    record = host.record if patch.projects is None else _kept_for(host.record, patch.projects)
+    put_in_state(turn, replace(record, labels=labels), patch.state, patch.reason)
     return turn.fleet.host(host.uuid)
 
 
@@ -90,6 +93,16 @@ def delete_host(turn: Turn, host: Host) -> None:
     for record in (fleet.agents.get(host.uuid), fleet.evidence.get(host.name), host.record, *host.providers):
         if record is not None:
             fleet.remove(record)
+
+
+def _kept_for(host: HostRecord, projects: Collection[str]) -> HostRecord:
+    if projects and not host.native:
+        raise Conflict(
+            "Nova asks for hosts without naming the project, so one of its own cannot be kept for any here. "
+            "Use its aggregates with `filter_tenant_id`.",
+            code="owned_by_placement",
+        )
+    return replace(host, projects=tuple(sorted(set(projects))))
 
 
 def _check_size(spec: HostSpec) -> None:

@@ -10,12 +10,13 @@ from earmark.core.actions.demands import resized
 from earmark.core.actions.lifecycle import check_not_parked, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
+from earmark.core.explain.over_quota import over_quota
 from earmark.core.index import Mask
 from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Move, Override
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
 from earmark.core.rules.groups import ties_of
 from earmark.core.wire.claims import MoveSpec
-from earmark.errors import Conflict, NoFit, invalid_field
+from earmark.errors import Conflict, invalid_field
 
 # It learns nothing, so a move to a named host takes the very slots and companions' hosts that a plan foresaw.
 PINNED_RANKING = "best-fit"
@@ -69,9 +70,11 @@ def _to_other_cards(turn: Turn, claim: Claim, host: Host) -> Claim:
     raise Conflict(f"Claim {claim.label!r} is on {host.name} already.", code="already_there")
 
 
-def _refusal(turn: Turn, leader: ClaimRequest, relaxed: Collection[str]) -> NoFit:
+def _refusal(turn: Turn, leader: ClaimRequest, relaxed: Collection[str]) -> Conflict:
     fleet = turn.fleet
     attempts = [_without_labels(each, relaxed) for each in _attempts(turn, leader)]
+    if over := over_quota(turn.index, attempts[0]):
+        return over
     refusal = explain(turn.index, attempts[min(1, len(attempts) - 1) if leader.avoid else 0], turn.new_uuid)
     if any(reason.cause == "group" for reason in refusal.reasons):
         ties = ties_of(fleet, (name for name in leader.claim.groups if name not in leader.waived))

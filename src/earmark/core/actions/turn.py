@@ -6,7 +6,8 @@ from earmark.core.index import HostIndex
 from earmark.core.model import Claim, Event, Group, Host, Principal
 from earmark.core.model.projects import is_within
 from earmark.core.place import Placer, Progress
-from earmark.errors import NoFit, NotFound, SearchLimit, did_you_mean
+from earmark.core.quota import Usage, usage_of
+from earmark.errors import NoFit, NotFound, OverQuota, SearchLimit, did_you_mean
 
 SYSTEM = Principal("earmark", "admin")
 
@@ -49,6 +50,14 @@ class Turn:
     def placer(self) -> Placer:
         return Placer(self.index, self.new_uuid, progress=self.progress)
 
+    def usage(self) -> Usage:
+        """What projects use. The first count of a large fleet goes on over several turns."""
+        return usage_of(self.fleet, self._pause)
+
+    def _pause(self) -> None:
+        self.index.lessons += 1
+        self.index.deadline.check()
+
     def note(self, claim: Claim, action: str, detail: str = "") -> None:
         """Add a line to a claim's history."""
         actor = self.actor
@@ -63,7 +72,7 @@ class Turn:
         """Count a request that was not placed, under the cause that ruled out the most hosts."""
         if isinstance(error, NoFit) and error.reasons:
             self.refusals.append(max(error.reasons, key=lambda reason: reason.count).cause)
-        elif isinstance(error, NoFit | SearchLimit):
+        elif isinstance(error, NoFit | OverQuota | SearchLimit):
             self.refusals.append(error.code)
 
     def claim(self, name: str) -> Claim:

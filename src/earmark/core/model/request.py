@@ -63,7 +63,9 @@ class ClaimRequest(msgspec.Struct, frozen=True):
         """Equal for requests that can swap places."""
         if self.moves:
             return self.claim.uuid
-        return self.demand, self.host, self.avoid, self.waived, self.claim.groups, self.claim.partitions
+        claim = self.claim
+        whose = claim.project, claim.preemptible
+        return self.demand, self.host, self.avoid, self.waived, claim.groups, claim.partitions, whose
 
 
 def swappable(requests: Iterable[ClaimRequest]) -> list[list[ClaimRequest]]:

@@ -97,7 +97,15 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         claim = request.claim
         groups = tuple(name for name in claim.groups if name not in ties)
         where = request.host, request.avoid - homes, id(within.get(claim.uuid))
-        return request.demand, where, request.waived, groups, claim.partitions
+        return (
+            request.demand,
+            where,
+            request.waived,
+            groups,
+            claim.partitions,
+            claim.project,
+            claim.preemptible,
+        )
 
     alike: dict[Hashable, list[list[ClaimRequest]]] = {}
     for member, ties in gangs_of(index.fleet, requests, HOST_SCOPE):

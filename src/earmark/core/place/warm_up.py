@@ -7,6 +7,7 @@ from earmark.core.index import HostIndex, measures
 from earmark.core.model import Fleet
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
 from earmark.core.place.ranked import ranked
+from earmark.core.quota import usage_of
 from earmark.core.ranking.free_room import CPU_CLASSES, MEMORY_CLASS
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules.contract import binding_conditions
@@ -17,6 +18,8 @@ _EXAMPLES = 64
 
 def warm_up(index: HostIndex) -> None:
     ranking_named(index, DEFAULT_RANKING).keep_up()
+    if index.fleet.projects:
+        usage_of(index.fleet)
     index.mask(measures.is_open)
     index.mask(measures.is_owned_by, True)
     for resource in (CPU_CLASSES[0], MEMORY_CLASS):

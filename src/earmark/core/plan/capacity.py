@@ -19,6 +19,7 @@ from earmark.core.place import Placer
 from earmark.core.place.roles import Role, times_over
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.what_if import suppose
+from earmark.core.plan.within_quota import within_quota
 from earmark.core.rules.capacity import lent_classes
 from earmark.core.rules.contract import Allowance, Condition, Unknown, binding_conditions
 from earmark.core.wire.capacity import Capacity, CapacitySpec
@@ -36,7 +37,10 @@ _ALIKE_UP_TO = 1024
 
 def capacity(box: Sandbox, spec: CapacitySpec) -> Capacity:
     displaced = suppose(box, spec)
-    shape = (box.unused_name("the shape"), ClaimSpec(**asdict(spec.shape)))
+    shape = (
+        box.unused_name("the shape"),
+        ClaimSpec(**asdict(spec.shape), project=spec.project, preemptible=spec.preemptible),
+    )
     (request,) = requests_of(box.turn, [shape], preview=True)
     index = box.index
     role = Role(index, [[request]], {})
@@ -54,11 +58,17 @@ def capacity(box: Sandbox, spec: CapacitySpec) -> Capacity:
     if lent_classes(box.fleet, request) and (shared or role.gatherings or len(box.fleet.sharers) > 1):
         counter.is_exact = False
     counts = _in_the_best_domain(index, counts, list(role.gatherings.values()), shared)
+    allowed = within_quota(box, request, counts)
+    limits = _limits(index, request, counts)
+    if allowed.reason is not None:
+        is_only_limit = allowed.counts.sum() < counts.sum() or not counts.any()
+        limits = [allowed.reason] if is_only_limit else [allowed.reason, *limits]
+    counts = allowed.counts
     return Capacity(
         count=int(counts.sum()),
-        exact=counter.is_exact and len(shared) < 2 and not box.unsure,
+        exact=counter.is_exact and allowed.is_exact and len(shared) < 2 and not box.unsure,
         hosts=int(np.count_nonzero(counts)),
-        limits=_limits(index, request, counts),
+        limits=limits,
         displaced=displaced,
         notes=[] if request.native else [_NOVA_NOT_ASKED],
     )

@@ -1,7 +1,7 @@
 """What a claim counts for: an exact amount for each resource class, each card model, and all GPUs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from earmark.core.cards.geometry import Geometry
 from earmark.core.cards.states import geometries
 from earmark.core.model import Allocations, Card, Claim, Device, Fleet, Holding, Host
+from earmark.core.model.topology import also_counts_as
 
 GPU = "GPU"
 # Amounts are counted in parts this small, so that a slice of any built-in card is a whole number of them.
@@ -36,6 +37,10 @@ class Share(NamedTuple):
     def keys(self) -> tuple[str, ...]:
         return (self.model, GPU) if self.is_gpu and self.model != GPU else (self.model,)
 
+    @property
+    def amounts(self) -> ByKey:
+        return dict.fromkeys(self.keys, self.amount)
+
 
 def exact(number: float) -> Amount:
     """The amount that a person means: 0.1 is a tenth, and 0.3333333333333333 a third."""
@@ -49,17 +54,23 @@ def shown(amount: Amount) -> float:
     return int(amount // UNIT) if amount % UNIT == 0 else float(amount / UNIT)
 
 
-def is_gpu(card: Card) -> bool:
-    """Nothing but its name tells a GPU from a NIC or a disk. Most cards that are split into VFs are NICs."""
-    if card.mode == "vf":
-        return bool(_GPU_WITH_VFS.search(card.model))
-    return card.mode != "passthrough" or not _NOT_A_GPU.search(card.model)
+def is_gpu(host: Host, card: Card) -> bool:
+    topology = host.record.topology
+    return _is_named_like_a_gpu(card.model, card.mode) and not (topology and card.address in topology.nics)
+
+
+@lru_cache(maxsize=1024)
+def _is_named_like_a_gpu(model: str, mode: str) -> bool:
+    """Often nothing else tells it from a NIC or a disk. Most cards that are split into VFs are NICs."""
+    if mode == "vf":
+        return bool(_GPU_WITH_VFS.search(model))
+    return mode != "passthrough" or not _NOT_A_GPU.search(model)
 
 
 def shares_on(fleet: Fleet, host: Host) -> Iterable[tuple[Card, Mapping[str, Share]]]:
     """Each of a host's cards, with what each of its profiles counts for."""
     for card, geometry in zip(host.cards, geometries(fleet, host), strict=True):
-        yield card, _shares(geometry, card.model, card.mode)
+        yield card, _shares(geometry, card.model, is_gpu(host, card))
 
 
 def claim_amounts(fleet: Fleet, claim: Claim) -> ByKey:
@@ -88,6 +99,23 @@ def largest(several: Iterable[ByKey]) -> ByKey:
     return most
 
 
+def smallest(several: Sequence[ByKey]) -> ByKey:
+    """What all of them have at the least."""
+    if not several:
+        return {}
+    return {key: least for key in several[0] if (least := min(amounts.get(key, 0) for amounts in several))}
+
+
+def resource_amounts(resources: Iterable[tuple[str, int]]) -> dict[str, Amount]:
+    """Dedicated cores and huge pages are also vCPUs and memory, so they are no way round a limit on those."""
+    amounts: dict[str, Amount] = {}
+    for resource, amount in resources:
+        add_to(amounts, {resource: amount * UNIT})
+        if other := also_counts_as(resource):
+            add_to(amounts, {other[0]: other[1] * amount * UNIT})
+    return amounts
+
+
 def add_to(totals: dict[str, Amount], amounts: ByKey, times: int = 1) -> None:
     """A total that comes to nothing is left out."""
     for key, amount in amounts.items():
@@ -99,17 +127,14 @@ def add_to(totals: dict[str, Amount], amounts: ByKey, times: int = 1) -> None:
 
 @lru_cache(maxsize=8192)
 def _amounts(resources: tuple[tuple[str, int], ...], shares: tuple[Share, ...]) -> ByKey:
-    amounts: dict[str, Amount] = {}
-    for resource, amount in resources:
-        add_to(amounts, {resource: amount * UNIT})
+    amounts = resource_amounts(resources)
     for share in shares:
-        add_to(amounts, dict.fromkeys(share.keys, share.amount))
+        add_to(amounts, share.amounts)
     return amounts
 
 
 @lru_cache(maxsize=4096)
-def _shares(geometry: Geometry, model: str, mode: str) -> Mapping[str, Share]:
-    gpu = is_gpu(Card("", model, mode))  # type: ignore[arg-type]
+def _shares(geometry: Geometry, model: str, gpu: bool) -> Mapping[str, Share]:
     return {
         profile: Share(model, _simplest(Fraction(cut.size * UNIT, geometry.slots or 1)), gpu)
         for profile, cut in geometry.cuts.items()
@@ -121,7 +146,7 @@ def _share_of(fleet: Fleet, root: str | None, device: Device) -> Share:
         host = fleet.host(root)
         for place, card in enumerate(host.cards):
             if card.address == device.card:
-                shares = _shares(geometries(fleet, host)[place], card.model, card.mode)
+                shares = _shares(geometries(fleet, host)[place], card.model, is_gpu(host, card))
                 if device.profile in shares:
                     return shares[device.profile]
     return _share_without_card(fleet, device.profile)
@@ -136,7 +161,7 @@ def _share_without_card(fleet: Fleet, profile: str) -> Share:
                     return Share(name, _simplest(Fraction(each.size * UNIT, layout.slots * each.shares)))
     if profile.endswith("-VF"):
         return Share(profile.removesuffix("-VF"), 0, is_gpu=False)
-    return Share(profile, UNIT, is_gpu(Card("", profile, "passthrough")))
+    return Share(profile, UNIT, _is_named_like_a_gpu(profile, "passthrough"))
 
 
 def _bound_shares(fleet: Fleet, allocations: Allocations) -> Iterable[Share]:

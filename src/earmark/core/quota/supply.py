@@ -5,7 +5,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from earmark.core.model import Fleet, Holding, Host
-from earmark.core.quota.amounts import UNIT, Amount, ByKey, Share, add_to, holding_amounts, is_gpu, shares_on
+from earmark.core.quota.amounts import (
+    UNIT,
+    Amount,
+    ByKey,
+    Share,
+    add_to,
+    holding_amounts,
+    is_gpu,
+    resource_amounts,
+    shares_on,
+)
 
 
 class _Contribution(NamedTuple):
@@ -26,6 +36,7 @@ class Supply:
     def __init__(self) -> None:
         self.capacity: dict[str, Amount] = {}
         self.offers: dict[str, Counter[Share]] = {}
+        self.ambiguous: set[str] = set()  # the profiles that have several shares
         self.impaired: set[str] = set()
         self._hosts: dict[str, _Contribution] = {}
 
@@ -50,6 +61,7 @@ class Supply:
             hosts[share] += times
             if not hosts[share]:
                 del hosts[share]
+            (self.ambiguous.add if len(hosts) > 1 else self.ambiguous.discard)(profile)
             if not hosts:
                 del self.offers[profile]
 
@@ -60,15 +72,14 @@ def _contribution(fleet: Fleet, host: Host) -> _Contribution:
     is_down = host.record.state == "down"
     for provider in host.providers:
         usage = fleet.usage(provider.uuid)
-        for resource, inventory in provider.inventories.items():
-            amount = usage.get(resource, 0) if is_down else inventory.capacity
-            capacity[resource] = capacity.get(resource, 0) + amount * UNIT
+        totals = ((resource, inventory.capacity) for resource, inventory in provider.inventories.items())
+        add_to(capacity, resource_amounts(usage.items() if is_down else totals))
     seen = None
     for card, shares in shares_on(fleet, host):
         if is_down or card.closed == "failed":
             add_to(capacity, _held_on(fleet, host, card.address))
         else:
-            add_to(capacity, dict.fromkeys(Share(card.model, UNIT, is_gpu(card)).keys, UNIT))
+            add_to(capacity, Share(card.model, UNIT, is_gpu(host, card)).amounts)
         if shares is not seen:
             offers.update(dict.fromkeys(shares.items()))
             seen = shares

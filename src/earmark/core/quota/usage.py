@@ -4,11 +4,20 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from earmark.core.model import BoundCards, CardModel, Claim, Demand, Fleet, HostRecord, Project, Provider
-from earmark.core.quota.amounts import UNIT, Amount, ByKey, add_to, claim_amounts, largest
+from earmark.core.quota.amounts import (
+    Amount,
+    ByKey,
+    add_to,
+    claim_amounts,
+    largest,
+    resource_amounts,
+    smallest,
+)
 from earmark.core.quota.supply import Supply
 from earmark.core.quota.tallies import Charge, Overrun, Tallies, Tally
 
 _BETWEEN_PAUSES = 64
+_DEMANDS_KEPT = 8192
 
 
 def usage_of(fleet: Fleet, pause: Callable[[], None] | None = None) -> "Usage":
@@ -34,6 +43,8 @@ class Usage:
         self.supply = Supply()
         self._fleet = fleet
         self._counted: dict[str, Charge] = {}
+        self._least: dict[Demand, dict[str, Amount]] = {}
+        self._last_allowed: list[Charge] = []
         # Nova holds the source of a migration under another uuid, and the two count as one.
         self._stand_ins: dict[str, dict[str, None]] = {}
         self._stale_projects = dict.fromkeys(fleet.projects)
@@ -53,17 +64,27 @@ class Usage:
 
     def least_amounts(self, demand: Demand) -> ByKey:
         """What a demand counts for at the least, wherever it lands. One profile may be on several models."""
-        amounts: dict[str, Amount] = {name: amount * UNIT for name, amount in demand.resources.items()}
-        for profile, count in demand.devices.items():
-            if shares := self.supply.offers.get(profile):
-                least = min(share.amount for share in shares)
-                keys = [key for key in next(iter(shares)).keys if all(key in share.keys for share in shares)]
-                add_to(amounts, dict.fromkeys(keys, least), count)
+        amounts = self._least.get(demand)
+        if amounts is None:
+            if len(self._least) > _DEMANDS_KEPT:
+                self._least.clear()
+            amounts = self._least[demand] = resource_amounts(demand.resources.items())
+            for profile, count in demand.devices.items():
+                add_to(amounts, self.least_for(profile), count)
         return amounts
+
+    def least_for(self, profile: str) -> ByKey:
+        return smallest([share.amounts for share in self.supply.offers.get(profile, ())])
 
     def overrun(self, added: Sequence[Charge], removed: Sequence[Charge] = ()) -> Overrun | None:
         """Why quotas forbid this change, if they do."""
-        return self.tallies.overrun(added, removed, self.supply.capacity)
+        # The search asks of a claim what `take` asks again.
+        if not removed and added == self._last_allowed:
+            return None
+        found = self.tallies.overrun(added, removed, self.supply.capacity)
+        if found is None and not removed:
+            self._last_allowed = list(added)
+        return found
 
     def claims_counted_as(self, member: str) -> list[Claim]:
         """A claim, and any that stand for it."""
@@ -89,10 +110,12 @@ class Usage:
         self.is_behind = True
 
     def catch_up(self, pause: Callable[[], None] | None) -> None:
+        self._last_allowed = []
         if self._stale_projects:
             self.tallies.declare({name: self._fleet.projects.get(name) for name in self._stale_projects})
             self._stale_projects = {}
         if self._stale_hosts:
+            self._least.clear()
             _work_off(self._stale_hosts, self._recount_host, pause)
         _work_off(self._stale_claims, self._recount_claim, pause)
         self.is_behind = False
@@ -107,6 +130,9 @@ class Usage:
             if self.supply.impaired:
                 roots = {*claim.hosts, *self._roots_of(claim.charges)}
                 self._stale_hosts.update(dict.fromkeys(roots & self.supply.impaired))
+        # One that came and went unseen leaves no note, or a fleet that never asks again would collect them.
+        if old is not None and new is None and old.uuid not in self._counted:
+            del self._stale_claims[old.uuid]
 
     def _roots_of(self, providers: Iterable[str]) -> list[str]:
         known = self._fleet.providers

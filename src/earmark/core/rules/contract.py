@@ -55,6 +55,7 @@ class Violation(NamedTuple):
     group: str | None = None
     hard: bool = True
     excess: float = 1.0
+    project: str | None = None
 
 
 class Allowance(NamedTuple):
@@ -218,6 +219,10 @@ class Rule:
         return ()
 
     def group_violations(self, fleet: Fleet, group: Group) -> Iterable[Violation]:
+        return ()
+
+    def fleet_violations(self, fleet: Fleet) -> Iterable[Violation]:
+        """Those that belong to no host and no group. They are asked for whole, in one turn."""
         return ()
 
 

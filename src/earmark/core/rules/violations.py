@@ -11,6 +11,11 @@ def violations(fleet: Fleet) -> Iterator[Violation]:
         yield from host_violations(fleet, host)
     for group in fleet.groups.values():
         yield from group_violations(fleet, group)
+    yield from fleet_violations(fleet)
+
+
+def fleet_violations(fleet: Fleet) -> list[Violation]:
+    return [violation for rule in RULES for violation in rule.fleet_violations(fleet)]
 
 
 def host_violations(fleet: Fleet, host: Host) -> list[Violation]:

@@ -5,6 +5,7 @@ from earmark.core.wire.claims import ClaimView, NamedClaimSpec
 from earmark.core.wire.fields import Body, Name, View
 from earmark.core.wire.groups import GroupSpec
 from earmark.core.wire.hosts import HostSpec
+from earmark.core.wire.projects import NamedProjectSpec
 from earmark.core.wire.route import ADMIN, Route
 from earmark.errors import Reason
 
@@ -27,6 +28,7 @@ class ApplySpec(Body, kw_only=True):
     models: list[NamedModelSpec] = []
     hosts: list[NamedHostSpec] = []
     groups: list[NamedGroupSpec] = []
+    projects: list[NamedProjectSpec] = []
     claims: list[NamedClaimSpec] = []
 
 
@@ -39,19 +41,20 @@ class Refusal(View, kw_only=True):
 
 
 class Applied(View, kw_only=True):
-    """`models`, `hosts` and `groups` count the entries that changed something."""
+    """`models`, `hosts`, `groups` and `projects` count the entries that changed something."""
 
     claims: list[ClaimView]
     refused: list[Refusal]
     models: int
     hosts: int
     groups: int
+    projects: int = 0
 
 
 APPLY = Route(
     "POST",
     "/v1/apply",
-    "Write models, hosts and groups, then place claims in order",
+    "Write models, hosts, groups and projects, then place claims in order",
     ADMIN,
     Applied,
     body=ApplySpec,

@@ -26,7 +26,11 @@ class WhatIf(Body, kw_only=True):
 
 
 class CapacitySpec(WhatIf, kw_only=True):
+    """The count is what a claim of `project` could get, under its quota and on the hosts open to it."""
+
     shape: ShapeSpec
+    project: Name | None = None
+    preemptible: bool = False
 
 
 class ResilienceSpec(WhatIf, kw_only=True):

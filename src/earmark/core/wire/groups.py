@@ -60,7 +60,7 @@ class GroupPage(View, kw_only=True):
 
 
 class ViolationView(View, kw_only=True):
-    """A rule that stands broken. `kind` is `capacity`, `card` or `group`."""
+    """A rule that stands broken. `kind` is a word such as `capacity`, `card`, `group` or `limit`."""
 
     kind: str
     detail: str
@@ -68,6 +68,7 @@ class ViolationView(View, kw_only=True):
     group: str | None
     hosts: list[str]
     claims: list[str]
+    project: str | None = None
 
 
 class ViolationList(View, kw_only=True):

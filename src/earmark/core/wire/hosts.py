@@ -40,6 +40,7 @@ class InventorySpec(Body, kw_only=True):
 
 
 Inventories = Annotated[dict[ResourceClass, Amount | InventorySpec], Meta(max_length=256)]
+KeptFor = Annotated[list[Name], Meta(max_length=limits.PROJECTS_OF_HOST)]
 IommuGroup = Annotated[list[Name], Meta(max_length=limits.FUNCTIONS_IN_IOMMU_GROUP)]
 
 
@@ -102,13 +103,14 @@ class FabricSpec(Body, kw_only=True):
 
 
 class HostSpec(Body, kw_only=True):
-    """Without `labels` or `state` a host keeps those that it has.
+    """Without `labels`, `state` or `projects` a host keeps those that it has.
 
     `resources` may be left out if the host's `children` hold them all.
     Each of `iommu_groups` lists PCI functions that can only go to a VM together. One of them is a whole
     card or a VF of `cards`, and a claim of that gets them all.
     `reason` says why it is cordoned or down.
     A host that has an agent keeps its `fabric` when it is written without one.
+    A host with `projects` takes only claims of those, and of the projects below them.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
@@ -122,6 +124,7 @@ class HostSpec(Body, kw_only=True):
     children: dict[Name, ChildSpec] = {}
     state: HostState | None = None
     reason: Text | None = None
+    projects: KeptFor | None = None
     name: Name | None = None
     uuid: Any = None
     owner: Any = None
@@ -147,6 +150,7 @@ class HostPatch(Body, kw_only=True):
     state: HostState | None = None
     reason: Text | None = None
     labels: Annotated[dict[Name, Text | None], Meta(max_length=256)] = {}
+    projects: KeptFor | None = None
 
 
 class RemnantView(DeviceView, kw_only=True):
@@ -193,6 +197,7 @@ class HostView(View, kw_only=True):
     iommu_groups: list[list[str]] = []
     fabric: FabricSpec | None = None
     out_of_service: list[CardStatusView] = []
+    projects: list[str] = []
     cordon: CordonView | None = None
     rollouts: dict[str, RolloutEntryView] = {}
 
