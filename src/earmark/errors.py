@@ -130,12 +130,6 @@ class OverQuota(Conflict):
             )
         return cls(detail, quota, hint)
 
-    def without_project(self) -> "OverQuota":
-        """For a caller who may not know the project whose limit it is, or what that uses."""
-        if self.quota is None or self.quota.project is None:
-            return self
-        return OverQuota(f"A project above yours has no room under its limit of {self.quota.key}.")
-
     def problem(self) -> Problem:
         return msgspec.structs.replace(super().problem(), quota=self.quota, hint=self.hint or None)
 

@@ -3,7 +3,6 @@
 from earmark import Client
 from earmark.api.service import dispatch
 from earmark.core.model import Principal
-from earmark.core.model.projects import Project
 
 
 class _AsMember:
@@ -34,7 +33,7 @@ class Teams:
         self.lab = self.member("lab")
 
     def declare(self, name, **fields):
-        self.ledger.run(lambda turn: turn.fleet.put(Project(name, **fields)))
+        self.admin.put_project(name, fields)
 
     def member(self, project, user=None):
         actor = Principal(user or f"{project}-token", "member", project=project)

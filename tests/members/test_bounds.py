@@ -141,3 +141,17 @@ def test_a_project_that_writes_without_end_must_wait_but_can_still_release(teams
     teams.vision.release("c0")
     teams.ledger.wait(1)
     teams.vision.claim("again", vm())
+
+
+def test_a_member_reads_its_quota_and_is_held_to_it(teams):
+    teams.declare("org", limit={"VCPU": 10})
+    teams.speech.claim("a", vm(4))
+    teams.lab.claim("a", vm(1))
+    assert names(teams.vision.projects()) == ["lab", "vision"]
+    assert teams.vision.get_project("vision").used == {"VCPU": 1}
+    assert teams.vision.capacity({"shape": vm(2)}).count == 2
+    with pytest.raises(Conflict, match="Project 'org' uses 5 VCPU of its limit of 10"):
+        teams.vision.claim("a", vm(6))
+    for name in ("org", "speech", "speach"):
+        with pytest.raises(NotFound, match=rf"^There is no project '{name}'.$"):
+            teams.vision.get_project(name)

@@ -9,18 +9,18 @@ import re
 from urllib.parse import quote
 
 import pytest
+from msgspec.structs import replace
 
 from earmark.api.service import HANDLERS
 from earmark.api.web import page
 from earmark.core.actions import SYSTEM
-from earmark.core.model.projects import Project
+from earmark.core.model.claims import Eviction
 from earmark.openstack.placement import routing
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
 
 CLOSED = """
     POST /v1/apply
-    POST /v1/claims/{name}/give-up
     GET /v1/cards
     GET /v1/findings
     GET /v1/hosts
@@ -47,8 +47,6 @@ CLOSED = """
     POST /v1/nova/plans
     POST /v1/nova/resilience
     POST /v1/plans
-    GET /v1/projects
-    GET /v1/projects/{name}
     PUT /v1/projects/{name}
     DELETE /v1/projects/{name}
     POST /v1/resilience
@@ -82,8 +80,11 @@ OPEN = {
     "POST /v1/claims/{name}/abort": ("spare", None),
     "DELETE /v1/claims/{name}": ("own", None),
     "DELETE /v1/groups/{name}": ("own", None),
+    "GET /v1/projects": (None, None),
+    "GET /v1/projects/{name}": ("mine", None),
+    "POST /v1/claims/{name}/give-up": ("noticed", None),
     "GET /v1/changes": (None, None),
-    "GET /v1/hosts/{name}": ("h1", None),
+    "GET /v1/hosts/{name}": ("kept", None),
     "GET /v1/models": (None, None),
     "GET /v1/models/{name}": ("T4", None),
     "POST /v1/capacity": (None, {"shape": vm(groups=["db"])}),
@@ -109,9 +110,11 @@ class World:
         self.faces = faces
         self.start = faces.client.cursor()
         admin = faces.client
-        projects = [Project("org"), Project("mine", "org"), Project("zzteam", "org")]
-        faces.run(faces.ledger.submit(lambda turn: [turn.fleet.put(each) for each in projects], SYSTEM))
+        admin.put_project("org", {"limit": {"VCPU": 200}})
+        admin.put_project("mine", {"parent": "org"})
+        admin.put_project("zzteam", {"parent": "org", "guarantee": {"T4": 3}, "max_priority": 9})
         add_hosts(admin, 4, host(16, cards=cards(1, "T4"), labels={"team": "zzteam"}))
+        admin.put_host("kept", host(16, projects=["zzteam"]))
         self.mine = admin.create_token("mine", "member", project="mine").secret
         self.theirs = admin.create_token("zztoken", "member", project="zzteam").secret
         self._fill(self.theirs, "zzvm", "zzgroup", "zzgone")
@@ -146,6 +149,13 @@ class World:
         admin.join("tangled", "zzgone")
         admin.leave("tangled", "zzgone")
         admin.delete_group("zzgone")
+        admin.claim("noticed", vm(project="mine", preemptible=True))
+
+        def give_notice(turn):
+            notice = Eviction("priority", turn.now, turn.now + 999, "zzteam:zzjob", "zzteam")
+            turn.fleet.put(replace(turn.claim("noticed"), eviction=notice))
+
+        self.faces.run(self.faces.ledger.submit(give_notice, SYSTEM))
 
     def records_of_others(self):
         records = self.faces.run(self.faces.ledger.submit(lambda turn: turn.fleet.records(), SYSTEM))
@@ -203,6 +213,7 @@ def test_no_field_of_a_body_or_a_query_leads_to_others(world, guess):
         world.call("PUT", "/v1/claims/new", body, guess, dry_run="true")
         world.call("POST", "/v1/claims", {"claims": [body | {"name": "new"}]}, guess, dry_run="true")
         world.call("POST", "/v1/capacity", {"shape": body}, guess)
+        world.call("POST", "/v1/capacity", {"shape": vm(), "project": guess}, guess)
         world.call("GET", "/ui/data/fit", said=guess, spec=json.dumps(body))
     for key in (key for key in OPEN if ROUTES[key].query):
         for field in ROUTES[key].query.__struct_fields__:
@@ -217,6 +228,9 @@ def test_refusals_that_others_cause_name_none_of_them(world):
         world.call("POST", "/v1/claims/tangled/move", {"host": "h1"}),
         world.call("PUT", "/v1/claims/new", vm(host="h2", groups=["db"])),
         world.call("PUT", "/v1/claims/new", vm(host="h1", gpu="T4-16Q")),
+        world.call("PUT", "/v1/claims/new", vm(host="kept")),
+        world.call("PUT", "/v1/claims/new", vm(200)),
+        world.call("PUT", "/v1/claims/new", vm(host="h4", gpu="T4-16Q")),
         world.call("DELETE", "/v1/groups/db"),
     ]
     assert [answer.status_code for answer in refusals] == [409] * len(refusals)

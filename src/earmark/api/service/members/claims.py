@@ -17,7 +17,7 @@ from earmark.core.wire.claims import (
     MoveSpec,
     OverrideSpec,
 )
-from earmark.core.wire.parking import PARK_CLAIM, RESUME_CLAIM, ParkSpec
+from earmark.core.wire.parking import GIVE_UP_CLAIM, PARK_CLAIM, RESUME_CLAIM, ParkSpec
 from earmark.errors import Forbidden
 
 
@@ -127,3 +127,4 @@ open_to_members(wire.JOIN_GROUP, _joining, claim_shown)
 open_to_members(wire.LEAVE_GROUP, _own_claim_and_group, claim_shown)
 open_to_members(PARK_CLAIM, _parking, claim_shown)
 open_to_members(RESUME_CLAIM, own_claim, claim_shown)
+open_to_members(GIVE_UP_CLAIM, own_claim, None)

@@ -47,8 +47,9 @@ def _cards_only(member: Member, host: HostView) -> HostView:
 def _count(call: Call[CapacitySpec], box: plan.Sandbox, spec: CapacitySpec) -> Capacity:
     member = Member(box.fleet, call.actor)
     shape = specs.with_full_groups(member, spec.shape)
+    project = member.project_for(spec.project)
     with refusals_for(member, call):
-        found = plan.capacity(box, replace(spec, shape=shape))
+        found = plan.capacity(box, replace(spec, shape=shape, project=project))
     return replace(found, limits=reasons_for(member, found.limits))
 
 

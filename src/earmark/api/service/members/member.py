@@ -143,7 +143,8 @@ class Member:
             name = word if word in said else self._word(word)
             return HIDDEN if name is None else repr(name)
 
-        return _QUOTED.sub(shown, text)
+        # Even a suggestion with no name in it would say that some name is close.
+        return _QUOTED.sub(shown, text).replace(f" Did you mean {HIDDEN}?", "")
 
     def _word(self, word: str) -> str | None:
         fleet = self.fleet
