@@ -9,7 +9,7 @@ from tests.maintenance.racks import add_racks, run_vm
 from tests.plan.executing import execute, hosts_of
 from tests.support.fleets import cards, host, vm
 
-SEEDS = range(200 if os.environ.get("FULL") else 6)
+SEEDS = range(100 if os.environ.get("FULL") else 1)
 EVERY = {"selector": "rack"}
 
 

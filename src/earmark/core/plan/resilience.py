@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.tree import fits
 from earmark.core.index import OutOfTime
@@ -28,7 +27,7 @@ _EXPLAINED_FAILURES = 20
 def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     """No claim on a surviving host moves, unless its affinity group must."""
     displaced = suppose(box, spec)
-    domains = _domains(box, spec.scope)
+    domains = failure_domains(box, spec.scope)
     witnesses = _Witnesses(box)
     checked = 0
     failures = list[Failure]()
@@ -68,24 +67,18 @@ def resilience(box: Sandbox, spec: ResilienceSpec) -> Resilience:
     )
 
 
-def losses(box: Sandbox, scope: str, *, field: str) -> Iterator[tuple[str, int]]:
-    """Each domain whose loss would leave claims with no host, and how many."""
-    domains = _domains(box, scope, field)
+def doubtful_domains(box: Sandbox, domains: dict[str, list[str]]) -> list[str]:
+    """Those whose loss might strand a claim. That of any other is proven not to."""
     witnesses = _Witnesses(box)
     doubtful = []
     for name, roots in domains.items():
         box.index.deadline.check()
         if not witnesses.vouch_for(roots):
             doubtful.append(name)
-    for name in doubtful:
-        box.tries_left = limits.PLAN_TRIES
-        with box.trial():
-            left = lose(box, domains[name])
-        if left:
-            yield name, len(left)
+    return doubtful
 
 
-def _domains(box: Sandbox, scope: str, field: str = "scope") -> dict[str, list[str]]:
+def failure_domains(box: Sandbox, scope: str, field: str = "scope") -> dict[str, list[str]]:
     """A host that lacks the label fails by itself."""
     hosts = [s for s in box.fleet.hosts() if s.record.state != "down" and not s.root.shares]
     keys = {key for host in hosts for key in host.labels}

@@ -13,9 +13,10 @@ from earmark.core.model import Host
 from earmark.core.plan.breakage import GroupBaseline
 from earmark.core.plan.evacuation import evacuate, residents_of
 from earmark.core.plan.naming import kept_claims, moves_of, roots_of
-from earmark.core.plan.resilience import losses
+from earmark.core.plan.resilience import doubtful_domains, failure_domains
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
+from earmark.core.plan.what_if import lose
 from earmark.core.wire.rollouts import BlockedHost, Wave, Waves, WavesSpec
 from earmark.errors import invalid_field
 
@@ -46,7 +47,8 @@ class _Planner:
         self.pending: list[str] = []
         self.blocked: list[BlockedHost] = []
         self.notes: list[str] = []
-        # How many claims the loss of each domain would strand before the wave, where that is any.
+        self._domains = {} if spec.survive is None else failure_domains(box, spec.survive, "survive")
+        # How many claims the loss of a domain would strand before the wave.
         self._stranded: dict[str, int] = {}
         for host in sorted(_chosen(box, spec), key=self._order):
             if why := _why_barred(host, spec.rollout):
@@ -63,7 +65,7 @@ class _Planner:
     def next_wave(self) -> Wave | None:
         """None if no pending host can be taken out, even by itself. They are then blocked."""
         box = self._box
-        self._note_losses()
+        self._stranded.clear()
         start = box.mark()
         chosen: list[str] = []
         refused: list[BlockedHost] = []
@@ -100,8 +102,7 @@ class _Planner:
         misses = 0
         while queue and len(wave) < at_once and misses < _MISSES:
             more = queue[: min(size, at_once - len(wave))]
-            with self._box.trial():
-                why = self._why_not([*wave, *more])
+            why = self._why_not([*wave, *more])
             if why is not None and len(more) > 1:
                 size = len(more) // 2
                 continue
@@ -116,18 +117,23 @@ class _Planner:
                 refused.append(why)
 
     def _why_not(self, roots: list[str]) -> BlockedHost | None:
-        """The words are for a host that was tried by itself."""
+        """The words are for a host that was tried by itself. Only such a host is worth a thorough search."""
         box = self._box
         name = box.fleet.host(roots[0]).name
-        left = self._empty(roots)
-        with box.relaxing(self._spec.relax_labels):
-            if left:
-                stuck = why_stuck(box, left[:_LISTED_CLAIMS], ~box.rows_of(roots)) if len(roots) == 1 else []
+        is_alone = len(roots) == 1
+        with box.trial():
+            if left := self._empty(roots):
+                with box.relaxing(self._spec.relax_labels):
+                    stuck = why_stuck(box, left[:_LISTED_CLAIMS], ~box.rows_of(roots)) if is_alone else []
                 return BlockedHost(host=name, code="stuck", detail=f"{name} cannot be emptied.", stuck=stuck)
-            for domain, count in self._losses():
-                if count > self._stranded.get(domain, 0):
-                    detail = f"While {name} is out, the fleet would not survive the loss of {domain}."
-                    return BlockedHost(host=name, code="no_reserve", detail=detail)
+            doubtful = doubtful_domains(box, self._domains)
+            counts = {domain: self._stranded_by(domain, thorough=False) for domain in doubtful}
+        for domain, count in counts.items():
+            if count and count > self._stranded_now(domain):
+                if is_alone and self._stranded_without(roots, domain) <= self._stranded_now(domain):
+                    continue
+                detail = f"While {name} is out, the fleet would not survive the loss of {domain}."
+                return BlockedHost(host=name, code="no_reserve", detail=detail)
         return None
 
     def _empty(self, roots: list[str]) -> list[str]:
@@ -142,24 +148,33 @@ class _Planner:
         left = evacuate(box, roots, box.every_row(), thorough=False)
         if left or not groups.holds():
             box.undo(start)
-            left = evacuate(box, roots, box.every_row())
+            left = evacuate(box, roots, box.every_row(), thorough=len(roots) == 1)
         if left and self._spec.relax_labels:
             with box.relaxing(self._spec.relax_labels):
-                left = evacuate(box, roots, box.every_row())
+                left = evacuate(box, roots, box.every_row(), thorough=len(roots) == 1)
         return left
 
-    def _losses(self) -> Iterator[tuple[str, int]]:
-        scope = self._spec.survive
-        return iter(()) if scope is None else losses(self._box, scope, field="survive")
+    def _stranded_by(self, domain: str, *, thorough: bool = True) -> int:
+        box = self._box
+        box.tries_left = limits.PLAN_TRIES
+        with box.trial(), box.relaxing(self._spec.relax_labels):
+            return len(lose(box, self._domains[domain], thorough=thorough))
 
-    def _note_losses(self) -> None:
-        with self._box.relaxing(self._spec.relax_labels):
-            self._stranded = dict(self._losses())
-        if self._stranded and not self.notes:
+    def _stranded_without(self, roots: list[str], domain: str) -> int:
+        with self._box.trial():
+            self._empty(roots)
+            return self._stranded_by(domain)
+
+    def _stranded_now(self, domain: str) -> int:
+        """A fleet with one VM that cannot move has no full reserve, and must still be maintained."""
+        if domain not in self._stranded:
+            self._stranded[domain] = self._stranded_by(domain)
+        if self._stranded[domain] and not self.notes:
             self.notes.append(
-                f"Even with no wave out, the fleet would not survive the loss of {min(self._stranded)}. "
+                f"Even with no wave out, the fleet would not survive the loss of {domain}. "
                 "No wave makes such a loss worse."
             )
+        return self._stranded[domain]
 
 
 def _chosen(box: Sandbox, spec: WavesSpec) -> list[Host]:

@@ -56,7 +56,7 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     return displaced
 
 
-def lose(box: Sandbox, roots: list[str]) -> list[str]:
+def lose(box: Sandbox, roots: list[str], *, thorough: bool = True) -> list[str]:
     """Set hosts down and place their claims elsewhere. Returns those that found no host."""
     fleet = box.fleet
     for root in roots:
@@ -68,7 +68,7 @@ def lose(box: Sandbox, roots: list[str]) -> list[str]:
         elif claim is not None and box.pinned_by(uuid) == "move_in_progress":
             # Nova's instance holds its other end.
             fleet.remove(claim)
-    return evacuate(box, roots, box.every_row()) if roots else []
+    return evacuate(box, roots, box.every_row(), thorough=thorough) if roots else []
 
 
 def _add_copy(box: Sandbox, host: Host, suffix: str) -> None:

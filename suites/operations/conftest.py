@@ -1,0 +1,1 @@
+from tests.conftest import embedded  # noqa: F401
