@@ -37,7 +37,7 @@ def test_board_and_series_may_not(mixed_host, profiles, why):
     with pytest.raises(NoFit, match=why) as refusal:
         mixed_host.claim("vm", wanting(*profiles))
     assert [reason.cause for reason in refusal.value.reasons] == ["vgpu_mix"]
-    assert refusal.value.hint in [f"Ask for no {profile}, and it fits on h1." for profile in profiles]
+    assert refusal.value.hint in [f"Leave out the {profile}, and it fits on h1." for profile in profiles]
     assert mixed_host.capacity({"shape": wanting(*profiles)}).count == 0
 
 

@@ -57,6 +57,10 @@ def add(
         int | None, option("--max-per-domain", "N", "For anti-affinity. The default is 1.")
     ] = None,
     expect: Annotated[int | None, option("--expect", "N", "For affinity: how many members to come.")] = None,
+    tightest: Annotated[
+        str | None,
+        option("--tightest", "SCOPES", "For affinity: narrower scopes to try first, such as host,rack."),
+    ] = None,
     label: Annotated[Texts, option("--label", "KEY=VALUE", "The hosts of a host- policy.")] = None,
     trait: Annotated[Texts, option("--trait", "TRAIT", "The hosts of a host- policy.")] = None,
     project: Annotated[
@@ -76,6 +80,7 @@ def add(
         scope=scope,
         max_per_domain=most,
         expect=None if expect is None else {"members": expect},
+        tightest=tightest and [name.strip() for name in tightest.split(",")],
         labels=flags.pairs_from("--label", label),
         traits=trait,
         project=project,
@@ -147,7 +152,7 @@ def _print_groups(groups: list[GroupView]) -> None:
             g.name,
             g.policy,
             "hard" if g.hard else "soft",
-            g.scope if "scope" in POLICIES[g.policy].fields else "",
+            ", else ".join([*g.tightest, g.scope]) if "scope" in POLICIES[g.policy].fields else "",
             g.max_per_domain if "max_per_domain" in POLICIES[g.policy].fields else "",
             ",".join(filter(None, (pairs_text(g.labels), *g.traits))),
             g.size,

@@ -241,6 +241,7 @@ def group_view(fleet: Fleet, group: Group) -> GroupView:
         labels=dict(group.labels),
         traits=tests_of(group.traits),
         expect=expect,
+        tightest=list(group.tightest),
         size=len(fleet.members.get(group.name, ())),
         project=group.project,
     )

@@ -26,8 +26,12 @@ def put_group(turn: Turn, name: str, spec: GroupSpec) -> Group:
     labels = tuple(sorted(spec.labels.items()))
     traits = filter_of(spec.traits)
     group = Group(name, spec.policy, spec.hard, spec.scope, spec.max_per_domain, labels, traits, expect)
+    group = replace(
+        group,
+        tightest=tuple(spec.tightest),
+        project=spec.project or turn.fleet.groups.get(name, group).project,
+    )
     policy_of(group).check_group(group)
-    group = replace(group, project=spec.project or turn.fleet.groups.get(name, group).project)
     turn.fleet.put(group)
     return group
 

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from earmark.core.explain.hint import hint
+from earmark.core.explain.free_gpus import some_choices
+from earmark.core.explain.hint import Failures, failures_of, hint
 from earmark.core.index import HostIndex, Mask, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.model import HOST_SCOPE, Demand
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place import Placer
-from earmark.core.rules.contract import Breach, binding_conditions
+from earmark.core.rules.contract import Breach
 from earmark.errors import NoFit, Reason, SearchLimit
 
 _NAMED_HOSTS = 10
@@ -78,9 +79,22 @@ def _refusal(
         whose = "native host" if request.host is None else "such native host"
         reason = Reason("no_hosts", f"There is no {whose}.")
         return NoFit(f"{opening}: there is no {whose}.", [reason], "Add a host.")
-    conditions = binding_conditions(index.fleet, request)
-    failures = [(condition, ~condition.allows_with_credit(index, request)) for condition in conditions]
+    failures = failures_of(index, request)
     left = hosts.copy()
+    reasons = _blame(index, failures, left)
+    # A host that has room for one of a need's choices is told what else is wrong with that choice.
+    for chosen in some_choices(index, request) if left.any() else ():
+        others = failures_of(index, chosen)
+        roomy = left & ~np.any([failed for each, failed in others if each.cause == "device"], axis=0)
+        reasons += _blame(index, [(each, failed & roomy) for each, failed in others], left)
+    reasons += _left_over(index, request.demand, left, breaches)
+    summary = " ".join(reason.detail for reason in sorted(reasons, key=lambda reason: -reason.count)[:4])
+    spelling = next(filter(None, (condition.misspelling(index) for condition, _ in failures)), "")
+    return NoFit(f"{opening}. {summary}", reasons, hint(index, request, failures, hosts, new_uuid) + spelling)
+
+
+def _blame(index: HostIndex, failures: Failures, left: Mask) -> list[Reason]:
+    """Each host of `left` goes by the first condition that it fails, and is struck out of it."""
     reasons = []
     for condition, failed in failures:
         index.deadline.check()
@@ -90,10 +104,7 @@ def _refusal(
                 if cause == condition.cause and (remark := condition.remark(index, blamed)):
                     reasons.append(remark)
                 left &= ~blamed
-    reasons += _left_over(index, request.demand, left, breaches)
-    summary = " ".join(reason.detail for reason in sorted(reasons, key=lambda reason: -reason.count)[:4])
-    spelling = next(filter(None, (condition.misspelling(index) for condition in conditions)), "")
-    return NoFit(f"{opening}. {summary}", reasons, hint(index, request, failures, hosts, new_uuid) + spelling)
+    return reasons
 
 
 def names_of(index: HostIndex, hosts: Mask) -> tuple[str, ...]:

@@ -20,7 +20,8 @@ class Expectation(Value, frozen=True):
 class Group(Record, frozen=True):
     """A domain is a host, or all the hosts with one value of the label `scope`.
 
-    affinity: members share one domain. anti-affinity: at most `max_per_domain` in each.
+    affinity: members share one domain, and prefer to share one of each narrower scope in `tightest`.
+    anti-affinity: at most `max_per_domain` in each.
     partition: members of different sets never share one.
     host-affinity, host-anti-affinity: members stay on, or off, hosts with these `labels` and `traits`.
     The members of its `project`, and of those above, may use and change it.
@@ -36,6 +37,7 @@ class Group(Record, frozen=True):
     labels: tuple[tuple[str, str], ...] = ()
     traits: Filter = ANYTHING
     expect: Expectation | None = None
+    tightest: tuple[str, ...] = ()
     project: str | None = None
 
     @property

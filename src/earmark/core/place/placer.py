@@ -11,13 +11,14 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.place.backtracking import try_everything
 from earmark.core.place.by_counts import by_counts, gang_by_gang
 from earmark.core.place.greedy import best_hosts, hardest_first, roomiest_domains
+from earmark.core.place.preferred import as_preferred, choose_again
 from earmark.core.place.progress import Progress
 from earmark.core.place.search import STEPS_FOR_A_TRY, Search
 from earmark.core.rules import Breach
 from earmark.errors import SearchLimit
 
 # The quick ways to place a batch, in the order in which they are tried. None proves anything by failing.
-_QUICK = (best_hosts, gang_by_gang, roomiest_domains)
+_QUICK = (as_preferred, best_hosts, gang_by_gang, roomiest_domains)
 
 
 class Placer:
@@ -61,7 +62,10 @@ class Placer:
                 found = self._resume(requests, progress)
             if not found:
                 found = self._place_one(requests[0]) if len(requests) == 1 else self._place_all(requests)
+            if found and self._stage > _QUICK.index(best_hosts):
+                self._try(choose_again, list(requests))
         except OutOfTime:
+            found = False
             if progress is not None:
                 progress.remember(fleet, requests, self._written(requests), self._stage)
             raise

@@ -55,7 +55,7 @@ def _offered(need: DeviceRequest, model: str, geometry: Geometry, offers: tuple[
     return tuple([pair for pair in pairs if (cut := geometry.cuts.get(pair[0])) and cut.most])
 
 
-def _times(index: HostIndex, host: Host, need: DeviceRequest) -> float:
+def _times(index: HostIndex, host: Host, need: DeviceRequest, in_sets: bool = True) -> float:
     """At most how many claims with this need the host's cards could take."""
     cards = _serving(index.fleet, host, need)
     if not cards:
@@ -63,7 +63,9 @@ def _times(index: HostIndex, host: Host, need: DeviceRequest) -> float:
     if host.bound is not None:
         room = available_on(index.fleet, host)
         return sum(room[profile] // count for profile, count in {p for card in cards for p in card.offered})
-    return _times_in(cards, card_states(index.fleet, host), links_of(host), need.linked)
+    return _times_in(
+        cards, card_states(index.fleet, host), links_of(host) if in_sets else None, need.linked and in_sets
+    )
 
 
 @lru_cache(maxsize=1 << 14)
@@ -133,7 +135,8 @@ class _CanServe(Condition):
         return _times(index, index.host(row), self.need) >= 1
 
     def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
-        allowed = self.allows(index, EVERY_ROW)
+        """Sets are left out, so that the rule on them can say what is wrong with each choice."""
+        allowed = index.column(_times, self.need, False) >= 1
         if request.credit.devices and (row := index.rows.get(request.credit.host or "")) is not None:
             allowed[row] = self._offered(index)[row]
         return allowed

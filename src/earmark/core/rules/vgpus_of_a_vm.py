@@ -83,8 +83,8 @@ class _GoTogether(Condition):
             kept = (*kept, (profile, count)) if count else kept
             if count < wanted:
                 demand = demand.with_less(profile, count)
-                changes.append(f"{count or 'no'} {profile}")
-        return Relaxation(f"ask for {' and '.join(changes)}", replace(request, demand=demand))
+                changes.append(f"ask for {count} {profile}" if count else f"leave out the {profile}")
+        return Relaxation(" and ".join(changes), replace(request, demand=demand))
 
 
 def _kinds(fleet: Fleet, host: Host, devices: Iterable[Device]) -> list[VgpuKind]:

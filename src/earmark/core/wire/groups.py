@@ -1,5 +1,10 @@
 """Groups and violations on the wire."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
+from earmark import limits
 from earmark.core.model import HOST_SCOPE, Policy
 from earmark.core.wire.fields import (
     Body,
@@ -26,6 +31,8 @@ class ExpectSpec(Body, kw_only=True):
 class GroupSpec(Body, kw_only=True):
     """`scope` is `host` or a label. `labels` and `traits` choose the hosts of the two host- policies.
 
+    An affinity group's `tightest` lists narrower scopes, the narrowest first, such as `host` and `rack`.
+    Its members go to the first of those, or else `scope`, in which one domain holds them all.
     `project` is whose group it is. A group keeps its project when it is written again without one.
     """
 
@@ -36,6 +43,7 @@ class GroupSpec(Body, kw_only=True):
     labels: Labels = {}
     traits: TraitTests = []
     expect: ExpectSpec | None = None
+    tightest: Annotated[list[Name], Meta(max_length=limits.TIGHTEST_SCOPES)] = []
     project: Name | None = None
 
 
@@ -51,6 +59,7 @@ class GroupView(View, kw_only=True):
     traits: list[str]
     expect: ExpectSpec | None
     size: int
+    tightest: list[str] = []
     project: str | None = None
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from earmark.core.index import Floats, HostIndex
 from earmark.core.index.domains import add_by_domain
-from earmark.core.model import Claim, Fleet, Group, Host, domain_of
+from earmark.core.model import HOST_SCOPE, Claim, Fleet, Group, Host, domain_of
 from earmark.core.model.request import JointMove
 from earmark.core.rules.contract import Violation
 from earmark.core.rules.groups.policy import GroupPolicy, Seat, by_domain, violation, weight_of
+from earmark.errors import invalid_field
 
 
 class Affinity(GroupPolicy):
@@ -18,13 +19,24 @@ class Affinity(GroupPolicy):
 
     __slots__ = ("_only",)
 
-    fields = frozenset({"scope", "expect"})
+    fields = frozenset({"scope", "expect", "tightest"})
     keeps_together = True
 
     def __init__(self, fleet: Fleet, group: Group, claim: Claim, joint: JointMove, binds: bool) -> None:
         super().__init__(fleet, group, claim, joint, binds)
         leader = self._leader() if joint.claims else None
         self._only = self._homes() if leader is None else self._destination_of(leader)
+
+    @classmethod
+    def check_group(cls, group: Group) -> None:
+        super().check_group(group)
+        scopes = (*group.tightest, group.scope)
+        if len(set(scopes)) < len(scopes) or HOST_SCOPE in scopes[1:]:
+            detail = (
+                "List the scopes that are narrower than `scope`, each once and the narrowest first. "
+                "For one host, else one rack, else one row, `tightest` is host and rack, and `scope` is row."
+            )
+            raise invalid_field("tightest", detail)
 
     @classmethod
     def violations(cls, group: Group, seats: list[Seat]) -> Iterator[Violation]:

@@ -46,7 +46,7 @@ class GroupPolicy(Condition):
     @classmethod
     def check_group(cls, group: Group) -> None:
         plain = Group(group.name, group.policy)
-        for field in ("max_per_domain", "expect", "labels", "traits", "scope"):
+        for field in ("max_per_domain", "expect", "tightest", "labels", "traits", "scope"):
             if field not in cls.fields and getattr(group, field) != getattr(plain, field):
                 raise InvalidInput(
                     f"{field}: This means nothing with the policy {group.policy}.", field=field
