@@ -106,7 +106,7 @@ class Condition:
 
     def words(self) -> str:
         """What follows the name of a host that it rules out."""
-        raise NotImplementedError
+        return f"is ruled out by the rule on {self.cause}"
 
     def title(self) -> str:
         """What it is called as a limit on capacity."""
