@@ -27,6 +27,7 @@ from earmark.core.wire.hosts import CardSpec, ChildSpec, FabricSpec, HostSpec, H
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 from earmark.core.wire.projects import NamedProjectSpec, ProjectSpec, ProjectView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
+from earmark.core.wire.usage import UsagePage, UsageRow
 from earmark.errors import (
     Conflict,
     EarmarkError,
@@ -104,6 +105,8 @@ __all__ = [
     "TooLarge",
     "Unauthorized",
     "Unavailable",
+    "UsagePage",
+    "UsageRow",
     "ViolationView",
     "Wave",
     "Waves",

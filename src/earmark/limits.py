@@ -20,6 +20,10 @@ PROJECTS = 50_000
 PROJECT_DEPTH = 16
 QUOTA_KEYS = 64
 QUOTA_AMOUNT = 10**15
+# Of an answer on accounts: its rows, the steps of its period, and the two multiplied.
+USAGE_PAGE = 10_000
+USAGE_STEPS = 1000
+USAGE_CELLS = 50_000
 PROJECTS_OF_HOST = 64
 PRIORITY = 10**9
 # The largest integer that OpenStack Placement stores, so that any fleet can be exported to it.

@@ -49,6 +49,7 @@ CLOSED = """
     POST /v1/plans
     PUT /v1/projects/{name}
     DELETE /v1/projects/{name}
+    GET /v1/usage
     POST /v1/resilience
     POST /v1/tokens
     GET /v1/tokens

@@ -112,7 +112,7 @@ def test_a_damaged_backup_changes_nothing(client, database, file, capsys):
         (lines[: lines.rindex(b'{"table":"end"')], "cut short"),
         (lines.replace(b'"VCPU":2', b'"VCPU":3'), "checksum"),
         (lines.replace(b'"kind":"claim"', b'"kind":"clam"'), "cannot be read"),
-        (lines.replace(b'"earmark_backup":1', b'"earmark_backup":9'), "format 9, from a newer"),
+        (lines.replace(b'"earmark_backup":2', b'"earmark_backup":9'), "format 9, from a newer"),
         (whole[:200] + bytes(50) + whole[250:], "damaged"),
         (b"", "not a file that"),
         (b"hosts: []\n", "not a file that"),

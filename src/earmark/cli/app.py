@@ -24,24 +24,26 @@ from earmark.cli import (
     nova,
     parking,
     plans,
+    projects,
     replay,
     rollouts,
     serve,
     stand_ins,
     tokens,
     transfer,
+    usage,
     verify,
     watch,
 )
 from earmark.cli.common import err, exit_code, print_json
 from earmark.cli.help import hide_python_types
 from earmark.cli.printing import print_refusal, say
-from earmark.errors import EarmarkError, NoFit
+from earmark.errors import EarmarkError, NoFit, OverQuota
 
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
     "Claims": "claim move start confirm abort park resume release claims show tag history domain xml",
-    "The fleet": "apply host card group model violations watch",
+    "The fleet": "apply host card group project usage model violations watch",
     "Plans": "plan drain rollout capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
     "placement-manage placement-status",
@@ -75,6 +77,8 @@ for module in (
     hosts,
     cards,
     groups,
+    projects,
+    usage,
     models,
     tokens,
     bound,
@@ -125,6 +129,8 @@ def run(arguments: list[str] | None = None) -> None:
             print_json(error.problem())
         if isinstance(error, NoFit):
             print_refusal(f"earmark: {error.detail}", error.reasons, error.hint)
+        elif isinstance(error, OverQuota):
+            print_refusal(f"earmark: {error.detail}", (), error.hint)
         else:
             for line in f"earmark: {error.detail}".splitlines():
                 say(line, console=err)

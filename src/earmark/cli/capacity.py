@@ -38,6 +38,12 @@ def capacity(
     group: flags.Groups = None,
     trait: flags.Traits = None,
     label: flags.Labels = None,
+    project: Annotated[
+        str | None, option("--project", "NAME", "Under this project's quota.", None, completing.projects)
+    ] = None,
+    preemptible: Annotated[
+        bool, typer.Option("--preemptible", help="Count what it could borrow too.")
+    ] = False,
     flavor: Annotated[str | None, option("--flavor", "NAME", "One of Nova's, as the shape.", PANEL)] = None,
     for_project: Annotated[
         str | None, option("--for-project", "ID", "With --flavor: count this project's own hosts too.", PANEL)
@@ -72,6 +78,8 @@ def capacity(
         if remove_selector is not None:
             what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
         question = what_if | ({"scope": survive} if survive else {"shape": shape})
+        if not survive and (project or preemptible):
+            question |= {"project": project, "preemptible": preemptible}
         answer: Capacity | Resilience
         if nova or os_cloud or flavor:
             answer = _ask_with_nova(client, question, flavor, for_project, os_cloud)
@@ -137,7 +145,8 @@ def _print_capacity(answer: Capacity) -> None:
     say(f"{'' if answer.exact else 'At least '}{answer.count:,} more fit{hosts}.", "bold")
     for limit in answer.limits:
         more = ", ..." if limit.count > 3 else ""
-        say(f"  - {limit.detail.removesuffix('.')}: {', '.join(limit.hosts[:3])}{more}")
+        hosts = f": {', '.join(limit.hosts[:3])}{more}" if limit.hosts else "."
+        say(f"  - {limit.detail.removesuffix('.')}{hosts}")
 
 
 def _print_resilience(answer: Resilience, scope: str) -> None:

@@ -31,7 +31,7 @@ def backup(file: File, db: Database = None, as_json: AsJson = False) -> None:
     from earmark.ledger.store import Store
     from earmark.ledger.store.backup import back_up
 
-    with closing(Store.open(_chosen(db), create=False)) as store:
+    with closing(Store.open(_chosen(db), create=False, any_format=True)) as store:
         contents = back_up(store, file, time.time())
     if as_json:
         print_json(contents._asdict())
@@ -80,7 +80,7 @@ def check(db: Database = None, as_json: AsJson = False) -> None:
 
     if damaged := damaged_file(_chosen(db)):
         raise Unavailable(f"{damaged} is damaged, or is no database. {_REMEDY}")
-    with closing(Store.open(_chosen(db), create=False)) as store:
+    with closing(Store.open(_chosen(db), create=False, any_format=True)) as store:
         found = audit(store)
         risks = store.risks()
     broken = any(violation.hard for violation in found.violations)

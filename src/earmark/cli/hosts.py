@@ -232,6 +232,7 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
             "Waiting": host.agent.waiting if host.agent else "",
             "Owner": "the Placement API" if host.owner == "placement" else "",
             "Labels": pairs_text(host.labels),
+            "Kept for": ", ".join(host.projects),
             "Traits": ", ".join(host.traits),
             "Used": ", ".join(f"{resource} {_use(host, resource)}" for resource in host.used),
             "Room for": ", ".join(f"{count}x{profile}" for profile, count in host.available.items() if count),

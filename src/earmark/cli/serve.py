@@ -64,6 +64,9 @@ def serve(
     keep_history: Annotated[
         float, typer.Option(min=0, metavar="DAYS", help="How long a released claim's history is kept.")
     ] = 30.0,
+    keep_usage: Annotated[
+        float, typer.Option(min=1, max=36_500, metavar="DAYS", help="How long the accounts of use are kept.")
+    ] = 400.0,
     log_format: Annotated[
         Literal["text", "json"] | None, typer.Option(help="Of the log on stderr.", show_default="text")
     ] = None,
@@ -96,5 +99,6 @@ def serve(
         log_requests=log_requests,
         keep_retries_hours=keep_retries,
         keep_history_days=keep_history,
+        keep_usage_days=keep_usage,
     )
     run(options)

@@ -11,6 +11,7 @@ from earmark.core.wire.projects import (
     ProjectSpec,
     ProjectView,
 )
+from earmark.core.wire.usage import GET_USAGE, UsageBy, UsagePage
 
 
 class ProjectCalls(Calls):
@@ -30,3 +31,22 @@ class ProjectCalls(Calls):
 
     def delete_project(self, name: str) -> None:
         self._call(DELETE_PROJECT, name=name)
+
+    def usage(
+        self,
+        by: UsageBy = "project",
+        *,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        project: str | None = None,
+        user: str | None = None,
+        step: int | None = None,
+    ) -> UsagePage:
+        """Hours of use, with the rows of every page. Times are seconds since 1970, RFC 3339 or dates."""
+        query = {"by": by, "from": start, "to": end, "project": project, "user": user, "step": step}
+        pages = self._pages(GET_USAGE, query)
+        whole = next(pages)
+        for page in pages:
+            whole.usage += page.usage
+        whole.next = None
+        return whole

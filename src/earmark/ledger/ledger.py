@@ -18,6 +18,7 @@ from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_du
 from earmark.core.index import HostIndex
 from earmark.core.model import Change, Event, Fleet, Principal
 from earmark.core.place import warm_up
+from earmark.core.quota.accounts import spans_of
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
 from earmark.ledger.copies import Copies
@@ -173,7 +174,7 @@ class Ledger:
         self._chores.append(asyncio.create_task(repeat()))
 
     async def trim(self) -> None:
-        """Compact the log, and drop receipts and history that are past their time."""
+        """Compact the log, and drop receipts, history and accounts that are past their time."""
         around = self.around
         archive = self.store.archive
         keep = self.settings.retention
@@ -222,7 +223,8 @@ class Ledger:
         receipts = [receipt for operation in batch if (receipt := operation.receipt()) is not None]
         commit = None
         if changes or receipts:
-            commit = Commit(self.head, changes, events, receipts, now, self.around.new_uuid())
+            spans = list(spans_of(self.fleet, changes, now))
+            commit = Commit(self.head, changes, events, receipts, now, self.around.new_uuid(), spans)
         keys = [key for operation in batch if (key := operation.key)]
         decided = self.around.stopwatch()
         confirmation = await self._confirm(None if current else self.head, commit, keys)

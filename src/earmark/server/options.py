@@ -44,6 +44,7 @@ class Options:
     log_requests: LoggedRequests = "errors"
     keep_retries_hours: float = 24.0
     keep_history_days: float = 30.0
+    keep_usage_days: float = 400.0
     native_listen: str | None = None
     allow_empty: bool = False
 

@@ -115,6 +115,7 @@ def serve(options: Options) -> None:
         keep = Retention(
             receipt_seconds=options.keep_retries_hours * 3600,
             history_seconds=options.keep_history_days * 86400,
+            usage_seconds=options.keep_usage_days * 86400,
         )
         ledger = Ledger(store, Settings(options.expiry_grace_seconds, keep, warms_up=True))
         public_port = listeners[0].getsockname()[1] if options.native_listen else None

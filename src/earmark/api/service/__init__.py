@@ -15,6 +15,7 @@ from earmark.api.service import (  # noqa: F401
     projects,
     rollouts,
     tokens,
+    usage,
 )
 from earmark.api.service.dispatch import HANDLERS, dispatch
 

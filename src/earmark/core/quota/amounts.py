@@ -84,11 +84,15 @@ def claim_amounts(fleet: Fleet, claim: Claim) -> ByKey:
 def holding_amounts(fleet: Fleet, holding: Holding) -> ByKey:
     """Equal answers are one object, which must not be changed."""
     resources = tuple([pair for amounts in holding.allocations.values() for pair in amounts.items()])
+    return _amounts(resources, shares_of(fleet, holding))
+
+
+def shares_of(fleet: Fleet, holding: Holding) -> tuple[Share, ...]:
     if holding.devices:
-        return _amounts(resources, tuple([_share_of(fleet, holding.host, each) for each in holding.devices]))
+        return tuple([_share_of(fleet, holding.host, device) for device in holding.devices])
     if holding.host is None and fleet.bound:
-        return _amounts(resources, tuple(_bound_shares(fleet, holding.allocations)))
-    return _amounts(resources, ())
+        return tuple(_bound_shares(fleet, holding.allocations))
+    return ()
 
 
 def largest(several: Iterable[ByKey]) -> ByKey:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, delete, exists, func, or_, select
 
 from earmark.core.model import Claim, Event
+from earmark.ledger.store.accounts import Accounts
 from earmark.ledger.store.backends import Backend
 from earmark.ledger.store.entries import Head
 from earmark.ledger.store.schema import head, history, log, receipts, records, sightings
@@ -26,13 +27,16 @@ _EVENT = history.c["claim", "name", "at", "actor", "action", "detail", "project"
 class Retention(NamedTuple):
     """The log keeps its last `log_revisions` commits, and all of the last `log_seconds`.
 
-    A claim's history is kept at least as long as the claim.
+    A claim's history is kept at least as long as the claim. Accounts are kept for `usage_seconds`, and
+    claim by claim for the latest `usage_spans`.
     """
 
     log_revisions: int = 2000
     log_seconds: float = 60.0
     receipt_seconds: float = _DAY
     history_seconds: float = 30 * _DAY
+    usage_seconds: float = 400 * _DAY
+    usage_spans: int = 2_000_000
 
 
 class Logged(NamedTuple):
@@ -50,6 +54,7 @@ class Archive:
         self._backend = backend
         self._upsert_sighting = backend.upsert(sightings, "at", only_higher=True)
         self._history_seen = 0
+        self.accounts = Accounts(backend)
 
     def history(self, name_or_uuid: str) -> list[Event]:
         """The latest events, oldest first."""
@@ -126,6 +131,7 @@ class Archive:
             more = self._trim_log(connection, keep.log_revisions, now - keep.log_seconds, commits)
         with self._backend.transaction(writing=True) as connection:
             more |= self._trim_receipts(connection, now - keep.receipt_seconds, rows)
+        more |= self.accounts.trim(now, keep.usage_seconds, keep.usage_spans)
         return self._trim_history(now - keep.history_seconds, rows) or more
 
     def _trim_log(self, connection: Connection, revisions: int, before: float, most: int) -> bool:

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, Table, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, insert, inspect, select, update
 
 from earmark.core.model import Agent
 from earmark.errors import Conflict, EarmarkError, InvalidInput
@@ -29,7 +29,13 @@ from earmark.ledger.store.upgrading import newer_format
 _MARK = b'{"earmark_backup":'
 _ROWS_AT_ONCE = 2000
 _LONGEST_LINE = 256 * 1024 * 1024
-_TABLES = {"record": schema.records, "event": schema.history, "receipt": schema.receipts}
+_TABLES = {
+    "record": schema.records,
+    "event": schema.history,
+    "receipt": schema.receipts,
+    "span": schema.spans,
+    "day": schema.days,
+}
 
 
 class _Opening(msgspec.Struct):
@@ -122,8 +128,13 @@ def opening_of(path: Path) -> _Opening:
 
 
 def rows_of(connection: Connection, table: Table) -> Iterator[Any]:
-    """In the order of their keys, a few at a time."""
-    query = select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE)
+    """In the order of their keys, a few at a time. An older format may lack the table, or some columns."""
+    inspector = inspect(connection)
+    if not inspector.has_table(table.name):
+        return
+    present = {column["name"] for column in inspector.get_columns(table.name)}
+    columns = [column for column in table.columns if column.name in present]
+    query = select(*columns).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_ONCE)
     with connection.execute(query) as rows:
         yield from rows
 
@@ -139,7 +150,8 @@ def _write(store: Store, file: gzip.GzipFile, now: float) -> Contents:
 
     with store.backend.transaction(writing=False, lengthy=True) as connection:
         revision = read_head(connection).revision
-        put(_Opening(schema.FORMAT, revision, now))
+        # A database that is yet to be migrated gives a backup that its own release can restore.
+        put(_Opening(connection.execute(select(schema.head.c.format)).scalar_one(), revision, now))
         for name, table in _TABLES.items():
             for found in rows_of(connection, table):
                 row = {str(column): value for column, value in found._mapping.items()}
@@ -176,7 +188,7 @@ def _lines(path: Path) -> Iterator[_Line]:
 
 
 def _row(path: Path, line: _Line) -> dict[str, Any]:
-    if line.table == "event":
+    if "body" not in _TABLES[line.table].c:
         return line.row
     body = bytes(line.body)
     if line.table == "receipt":

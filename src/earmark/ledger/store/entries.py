@@ -9,6 +9,7 @@ import msgspec
 
 from earmark.core.model import KINDS, Change, Event, Record
 from earmark.core.model.interning import share_parts
+from earmark.core.quota.accounts import Span
 from earmark.errors import Unavailable
 
 _ENTRY = msgspec.json.Decoder(list[tuple[str, str, msgspec.Raw]])
@@ -47,7 +48,7 @@ class Receipt(NamedTuple):
 class Commit:
     """One batch's changes, written down. `nonce` makes its hash unlike that of any other attempt."""
 
-    __slots__ = ("at", "base", "entry", "events", "head", "receipts", "rows", "size")
+    __slots__ = ("at", "base", "entry", "events", "head", "receipts", "rows", "size", "spans")
 
     def __init__(
         self,
@@ -57,10 +58,12 @@ class Commit:
         receipts: Sequence[Receipt],
         at: float,
         nonce: str,
+        spans: Sequence[Span] = (),
     ) -> None:
         self.base = base
         self.events = events
         self.receipts = receipts
+        self.spans = spans
         self.at = at
         self.rows = [(change.kind, change.key, msgspec.json.encode(change.record)) for change in changes]
         entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])

@@ -19,8 +19,8 @@ from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeDecorator, TypeEngine
 
 # The storage format that this release writes: the tables, and the JSON of each kind of record.
-FORMAT = 1
-MIGRATION = "0002"
+FORMAT = 2
+MIGRATION = "0003"
 VERSION_TABLE = "earmark_version"
 
 BYTES = LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")
@@ -105,6 +105,32 @@ receipts = Table(
     Column("body", BYTES, nullable=False),
     Column("at", Double, nullable=False),
     Index("earmark_receipts_at", "at"),
+)
+# The accounts. Times are in milliseconds since 1970, and a claim with no project or user has an empty one.
+spans = Table(
+    "earmark_spans",
+    metadata,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("claim", exact_text(255), nullable=False),
+    Column("project", exact_text(255), nullable=False),
+    Column("user", exact_text(255), nullable=False),
+    Column("began", BigInteger, nullable=False),
+    Column("ended", BigInteger, nullable=False),
+    Column("sign", Integer, nullable=False),
+    Column("amounts", exact_text(), nullable=False),
+    sqlite_with_rowid=False,
+)
+# What is left of spans that were merged: the mean amounts of a day. `owner` is a digest of the two names.
+days = Table(
+    "earmark_days",
+    metadata,
+    Column("began", BigInteger, primary_key=True, autoincrement=False),
+    Column("owner", String(32), primary_key=True),
+    Column("project", exact_text(255), nullable=False),
+    Column("user", exact_text(255), nullable=False),
+    Column("amounts", exact_text(), nullable=False),
+    sqlite_with_rowid=False,
 )
 # When each host's agent was last heard from. It changes too often to belong in the log.
 sightings = Table(

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from earmark.ledger.store import schema
 from earmark.ledger.store.backends.base import IDLE_SECONDS, Backend, discard, refuse_if_demoted
 from earmark.ledger.store.entries import REMOVED, Commit, Head, Receipt, StoreError, packed, unpacked
-from earmark.ledger.store.schema import head, history, log, receipts, records
+from earmark.ledger.store.schema import head, history, log, receipts, records, spans
 from earmark.ledger.store.upgrading import newer_format
 
 _READ_HEAD = select(head.c.revision, head.c.hash, head.c.format)
@@ -40,6 +40,7 @@ _DELETE_RECORDS = delete(records).where(
 _KEYS_AT_ONCE = 100
 _INSERT_LOG = insert(log)
 _INSERT_HISTORY = insert(history)
+_INSERT_SPANS = insert(spans)
 _INSERT_RECEIPTS = insert(receipts)
 
 
@@ -153,6 +154,7 @@ class SqlSession:
                 (self._upsert_record, kept),
                 (_INSERT_HISTORY, events),
                 (_INSERT_RECEIPTS, answers),
+                (_INSERT_SPANS, [(revision, place, *span) for place, span in enumerate(commit.spans)]),
             ):
                 if rows:
                     self._backend.insert_rows(connection, statement, rows)

@@ -22,14 +22,17 @@ class Store(CommitLog):
         self.archive = Archive(backend)
 
     @classmethod
-    def open(cls, database: str, *, create: bool = True) -> "Store":
-        """Open a path or a URL. Without `create`, no file is made and no table is made or migrated."""
+    def open(cls, database: str, *, create: bool = True, any_format: bool = False) -> "Store":
+        """Open a path or a URL. Without `create`, no file is made and no table is made or migrated.
+
+        `any_format` is for one who only reads the records, which every format keeps in the same way.
+        """
         with _opening(database) as backend:
             if create:
                 upgrade(backend)
             elif not is_made(backend):
                 raise NotFound(f"There is no Earmark database at {backend.address}.")
-            elif not is_current(backend):
+            elif not (any_format or is_current(backend)):
                 raise Conflict(
                     f"The database {backend.address} has not been migrated to this release. "
                     "Use the release that wrote it, or run `earmark serve` on it first."

@@ -19,7 +19,7 @@ from earmark.openstack.transfer.snapshot import Snapshot, names_in_use, snapshot
 
 
 def load_fleet(database: str) -> Fleet:
-    with closing(Store.open(database, create=False)) as store:
+    with closing(Store.open(database, create=False, any_format=True)) as store:
         return Fleet.of(store.load()[1])
 
 
