@@ -48,6 +48,21 @@ def made_up_shares(seed: int) -> Trace:
     return _made(hosts, draws.choices(shapes, weights, k=1000))
 
 
+def made_up_models(seed: int) -> Trace:
+    """The same with four models of GPU, unevenly many. Some requests accept only one of them, or two."""
+    trace, draws = made_up_shares(seed), random.Random(-seed)
+    models = [f"CUSTOM_MODEL_{n}" for n in range(4)]
+    supply, demand = ([draws.expovariate(1) + 0.2 for _ in models] for _ in range(2))
+    choosy = draws.uniform(0.2, 0.6)
+    hosts = [replace(spec, traits=draws.choices(models, supply)) for spec in trace.fleet.hosts]
+
+    def asked(spec: ClaimSpec) -> ClaimSpec:
+        accepted = sorted(set(draws.choices(models, demand, k=draws.choice((1, 1, 2)))))
+        return replace(spec, traits=["|".join(accepted)]) if spec.parts and draws.random() < choosy else spec
+
+    return Trace(ApplySpec(hosts=hosts), [r._replace(spec=asked(r.spec)) for r in trace.requests])
+
+
 def gpu_trace_by_time(traces: Traces) -> Trace:
     """On few enough hosts for the trace's own load to fill them."""
     return _thinned(read_trace(*traces.gpu("default"), timed=True), 152)

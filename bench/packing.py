@@ -10,6 +10,7 @@ from bench import _fgd as fgd
 from bench import _workloads as workloads
 from bench._traces import Traces, options
 from earmark.tools.replay import Protocol, Trace, read_trace, replay
+from earmark.tools.replay.outcome import Summary
 
 # The percentage of GPUs allocated: the published mean of FGD, and a linear programme on the mix of shares.
 PUBLISHED = {
@@ -27,6 +28,7 @@ WORKLOADS: dict[str, Callable[[Traces, int], Trace]] = {
     "cpu-unlike": lambda traces, seed: workloads.flavours(
         [(64, 128), (64, 256), (96, 768), (128, 512)], seed
     ),
+    "models": lambda traces, seed: workloads.made_up_models(seed),
     "mig": lambda traces, seed: workloads.sliced("A100-40GB", "mig", workloads.MIG, seed),
     "vgpu-equal": lambda traces, seed: workloads.sliced("L40S", "equal", workloads.VGPU, seed),
     "vgpu-mixed": lambda traces, seed: workloads.sliced("L40S", "mixed", workloads.VGPU, seed),
@@ -86,16 +88,18 @@ def pack_and_fgd(traces: Traces, name: str, seed: int) -> list[float]:
 
 
 def pack_and_best_fit(traces: Traces, name: str, way: str, seed: int) -> list[float]:
-    """GPUs allocated or, on a fleet with none, CPUs: at the end, or as a mean once requests leave."""
     trace, protocol = WORKLOADS[name](traces, seed), PROTOCOLS[way](seed=seed)
-    summaries = [replay(trace, policy, protocol).summary() for policy in ("pack", "best-fit")]
-    return [
-        s.mean_gpu_allocated_percent
-        or s.mean_cpu_allocated_percent
-        or s.gpu_allocated_percent
-        or s.cpu_allocated_percent
-        for s in summaries
-    ]
+    return [allocated(replay(trace, policy, protocol).summary()) for policy in ("pack", "best-fit")]
+
+
+def allocated(summary: Summary) -> float:
+    """GPUs or, on a fleet with none, CPUs: at the end, or as a mean once requests leave."""
+    return (
+        summary.mean_gpu_allocated_percent
+        or summary.mean_cpu_allocated_percent
+        or summary.gpu_allocated_percent
+        or summary.cpu_allocated_percent
+    )
 
 
 def keeps_up(title: str, rival: str, figures: Iterable[list[float]]) -> bool:

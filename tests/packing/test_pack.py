@@ -295,3 +295,26 @@ def test_only_real_requests_teach_the_mix(fleet, memory):
     assert mix._seen == 0
     fleet.apply({"claims": claims})
     assert mix._seen == 3
+
+
+def of_model(model, spec):
+    return spec | {"traits": [f"CUSTOM_{model}"]}
+
+
+def test_a_scarce_model_is_saved_for_the_requests_that_can_use_no_other(fleet):
+    fleet.put_host("scarce", of_model("A100", gpu_host(8)))
+    add_hosts(fleet, 3, of_model("T4", gpu_host(8)))
+    # Its used card and its fuller host would draw every request, were it not scarce.
+    for n in range(8):
+        fleet.claim(f"choosy{n}", of_model("A100", share(1000)))
+        anywhere = [fleet.claim(f"any{n}-{k}", share(1000)).host for k in range(3)]
+        assert "scarce" not in anywhere
+
+
+def test_a_scarce_model_still_takes_what_fits_nowhere_else(fleet):
+    fleet.put_host("scarce", of_model("A100", gpu_host(2)))
+    fleet.put_host("common", of_model("T4", gpu_host(4)))
+    fleet.claim("choosy", of_model("A100", share(1000)))
+    assert [fleet.claim(f"any{n}", share(1000)).host for n in range(5)] == ["common"] * 4 + ["scarce"]
+    fleet.apply({"hosts": [{"name": f"new{n}", **gpu_host(1)} for n in range(40)]})
+    assert fleet.claim("later", share(1000)).host.startswith("new")

@@ -1,5 +1,6 @@
 """Filling the index with what requests are likely to read, so that the first of them need not."""
 
+from collections import deque
 from collections.abc import Hashable
 from itertools import islice
 
@@ -37,7 +38,7 @@ def warm_up(index: HostIndex) -> None:
 def _examples(fleet: Fleet) -> list[ClaimRequest]:
     """Requests like the claims that the fleet holds, each of which reads something that the others do not."""
     examples: dict[Hashable, ClaimRequest] = {}
-    for claim in islice(reversed(fleet.claims.values()), _CLAIMS_READ):
+    for claim in deque(fleet.claims.values(), _CLAIMS_READ):
         if (demand := claim.demand) is not None:
             scopes = [fleet.groups[name].scope for name in claim.groups if name in fleet.groups]
             several = [(profile, count > 1) for profile, count in demand.devices.items()]

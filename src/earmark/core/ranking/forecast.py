@@ -6,7 +6,7 @@ docs/performance.md says how the constants were chosen.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
@@ -179,7 +179,7 @@ class Forecast:
     def _sample(self, kinds: tuple[Kind, ...]) -> Sample:
         """Requests are picked by the demand that they make: of cards or, on a host with none, of CPU."""
         if kinds:
-            sizes = {shape: _size(shape, kinds) for shape in self._weights}
+            sizes = {shape: size_of(shape.pieces, kinds) for shape in self._weights}
         else:
             sizes = {shape: 0 if shape.pieces else shape.cpu for shape in self._weights}
         asking = sorted(
@@ -213,8 +213,9 @@ def _fills(sizes: tuple[tuple[int, float], ...], rare: float) -> list[float]:
     return [amount / max(hole, 1) for hole, amount in enumerate(filled)]
 
 
-def _size(shape: Shape, kinds: tuple[Kind, ...]) -> float:
-    return sum(max(share_of(kind, piece) for kind in kinds) for piece in shape.pieces)
+def size_of(pieces: tuple[Piece, ...], kinds: Collection[Kind]) -> float:
+    """In cards."""
+    return sum(max([share_of(kind, piece) for kind in kinds], default=0) for piece in pieces)
 
 
 def _evenly(weights: Mapping[K, float], count: int) -> list[K]:

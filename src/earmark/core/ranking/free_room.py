@@ -20,8 +20,8 @@ MEMORY_CLASS = "MEMORY_MB"
 NOT_SHARES = frozenset({*CPU_CLASSES, MEMORY_CLASS, "DISK_GB"})
 # The columns of `FreeRoom.table`. CARDS is the serial of a HostCards, and UNUSED is 1 where no CPU or memory
 # is taken.
-CPU, MEMORY, CARDS, FREE_CARDS, UNUSED = range(5)
-_COLUMNS = 5
+CPU, MEMORY, CARDS, FREE_CARDS, ALL_CARDS, UNUSED = range(6)
+_COLUMNS = 6
 
 _CACHED = 1 << 15
 
@@ -198,7 +198,7 @@ class FreeRoom:
         states.sort(key=_by_free)
         cards = self.cards_by_row[row] = _shared_cards(tuple(states)) if states else _NO_CARDS
         is_unused = cpu == all_cpu and memory == all_memory
-        self.table[row] = cpu, memory, cards.serial, cards.free, is_unused
+        self.table[row] = cpu, memory, cards.serial, cards.free, len(states), is_unused
         self.is_used[row] = not is_unused or cards.whole < len(states)
         self.has_no_free_card[row] = not cards.free
         return all_cpu, all_memory, len(states)

@@ -29,6 +29,7 @@ from earmark.core.ranking.free_room import (
 )
 from earmark.core.ranking.memo import Bounded, Memo
 from earmark.core.ranking.mix import Mix
+from earmark.core.ranking.scarcity import Scarcity
 from earmark.core.ranking.shortlist import shortlist
 from earmark.core.ranking.simple import BestFit
 from earmark.errors import SearchLimit
@@ -63,8 +64,9 @@ class Pack(BestFit):
     def __init__(self, index: HostIndex) -> None:
         super().__init__(index)
         latest = deque(index.fleet.claims.values(), _EARLIER_CLAIMS)
-        shapes = (shape_of(claim.demand) for claim in latest if claim.demand is not None)
-        self._mix = Mix(shapes, len(index.fleet.claims))
+        demands = [claim.demand for claim in latest if claim.demand is not None]
+        self._mix = Mix(map(shape_of, demands), len(index.fleet.claims))
+        self._scarcity = Scarcity(index, demands)
         self._forecast = Forecast()
         self._terms: Memo[tuple[HostCards, tuple[Piece, ...]], Floats] = Memo(self._work_out_terms)
         self._alone: Bounded[tuple[Shape, bytes], float] = Bounded()
@@ -77,6 +79,7 @@ class Pack(BestFit):
 
     def observe(self, demand: Demand, ahead: int = 0) -> None:
         super().observe(demand, ahead)
+        self._scarcity.observe(demand)
         self._mix.observe(shape_of(demand), len(self.index.rows), len(self.index.fleet.claims) + ahead)
 
     def keeps_scores_for(self, demand: Demand) -> bool:
@@ -89,12 +92,12 @@ class Pack(BestFit):
         if not len(rows):
             return np.zeros(0)
         shape = shape_of(demand)
-        table = self.room.table.take(rows, axis=0)
+        table = self._table_at(rows)
         return _once_each(table, lambda at: self._scores(shape, rows[at], table[at]))
 
     def score(self, demand: Demand, row: int) -> float:
         """In a run of like requests one host changes at a time, through the states that the last one did."""
-        key = shape_of(demand), self.room.table[row].tobytes()
+        key = shape_of(demand), self._table_at(np.array([row])).tobytes()
         known = self._alone.get(key)
         return self._alone.keep(key, super().score(demand, row)) if known is None else known
 
@@ -108,11 +111,18 @@ class Pack(BestFit):
 
     def keep_up(self) -> None:
         self.room.refresh()
-        if (version := (self.room.largest, self._mix.version)) != self._version:
+        self._scarcity.keep_up(self.room)
+        if (version := (self.room.largest, self._mix.version, self._scarcity.version)) != self._version:
             self._version = version
             self._forecast.follow(self._mix)
             self._terms.clear()
             self._alone.clear()
+
+    def _table_at(self, rows: Rows) -> Floats:
+        """All that the scores of these rows depend on. A last column has the premiums, if there are any."""
+        table = self.room.table.take(rows, axis=0)
+        premiums = self._scarcity.premiums
+        return np.column_stack([table, premiums[rows]]) if len(premiums) else table
 
     def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
         columns = table.T
@@ -134,6 +144,8 @@ class Pack(BestFit):
 
         cpu = columns[CPU] / largest.cpu
         cost = loss + extra + (cpu + columns[MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
+        if shape.pieces and len(self._scarcity.premiums):
+            cost += columns[-1]
         tier = tier + 0.5 + (cpu == 1.0) * columns[UNUSED] * (has_no_cards * _LARGEST_UNUSED)
         scores: Floats = (tier + cost / (2.0 + 2.0 * np.abs(cost))) / _TIERS
         return scores

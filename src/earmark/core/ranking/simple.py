@@ -107,4 +107,5 @@ class BestFit(Ranking):
         room = self.room
         # As in the published baseline, memory does not count. It stands in only where no CPU is asked for.
         column, most = (CPU, room.largest.cpu) if shape_of(demand).cpu else (MEMORY, room.largest.memory)
-        return (room.table[rows, column] / most + room.table[rows, FREE_CARDS] / room.largest.cards) / 2
+        shares: Floats = room.table[rows, column] / most + room.table[rows, FREE_CARDS] / room.largest.cards
+        return shares / 2
