@@ -6,17 +6,35 @@ kept by time, and so follows the rate.
 """
 
 import os
+import sqlite3
 import sys
 import tempfile
+import time
+from contextlib import closing
 from pathlib import Path
 
 from bench import _fleets
 from bench._load import megabytes
-from bench.scale import SHORT_MEMORY, churn
+from bench.scale import churn
 from tests.support.servers import Server
 
 HOSTS, TURNOVERS = int(os.environ.get("HOSTS", "100000")), float(os.environ.get("TURNOVERS", "2.5"))
 SAMPLES, SPELL_SECONDS, MOST_GROWTH = 20, 10, 0.05
+# Retry keys and history are kept for seconds and not days, so that the run has to trim them too.
+SHORT_MEMORY = ("--keep-retries", 20 / 3600, "--keep-history", 20 / 86400)
+MOST_AGE_SECONDS = 45
+
+
+def kept(database: Path) -> tuple[int, float]:
+    """The log's first revision, and the age of the oldest retry key or release."""
+    query = """
+        SELECT (SELECT min(revision) FROM earmark_log), (SELECT min(at) FROM earmark_receipts),
+               (SELECT min(at) FROM earmark_history WHERE action = 'released')
+    """
+    now = time.time()
+    with closing(sqlite3.connect(database)) as connection:
+        revision, *oldest = connection.execute(query).fetchone()
+    return revision, now - min(filter(None, oldest), default=now)
 
 
 def main() -> int:
@@ -24,6 +42,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=".") as scratch:
         database, names = Path(scratch, "bench.db"), _fleets.claim_names(HOSTS)
         _fleets.build(database, HOSTS)
+        floor, _ = kept(database)
         total = TURNOVERS * len(names)
         with Server(database, *SHORT_MEMORY, auth="token") as server:
             for sample in range(SAMPLES + 1):
@@ -38,6 +57,9 @@ def main() -> int:
                     f"memory {samples[-1][0]:.0f} MB, disk {stored:.0f} MB",
                     flush=True,
                 )
+            revision, age = kept(database)
+    assert revision > floor, "The log was not compacted."
+    assert age < MOST_AGE_SECONDS, "Trimming does not keep up."
     assert original < 0.5, "The run did not replace the claims."
     assert claims < total * (1 + 2 / SAMPLES), "The run was too short to have two halves."
     growths = [last / middle - 1 for middle, last in zip(samples[SAMPLES // 2], samples[-1], strict=True)]
