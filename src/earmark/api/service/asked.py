@@ -9,6 +9,8 @@ from earmark.core.actions.demands import tests_of
 from earmark.core.actions.device_requests import spec_of
 from earmark.core.cards.fabric import set_of
 from earmark.core.model import Demand, Fleet, Holding, Part
+from earmark.core.model.locality import ANYWHERE, without_locality
+from earmark.core.model.topology import page_size
 from earmark.core.wire.claims import PartSpec, ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
 
@@ -16,7 +18,8 @@ from earmark.core.wire.fields import DeviceSpec
 @lru_cache(maxsize=4096)
 def asked_for(demand: Demand) -> dict[str, Any]:
     """The body that would ask for it again. Do not write to it."""
-    unnamed, *named = demand.parts
+    unnamed, *named = without_locality(demand).parts
+    locality = demand.locality or ANYWHERE
     shape = ShapeSpec(
         resources=dict(unnamed.resources),
         devices=_devices(demand, unnamed),
@@ -26,6 +29,10 @@ def asked_for(demand: Demand) -> dict[str, Any]:
         parts={part.name: _part_spec(demand, part) for part in named},
         isolate=demand.isolate,
         same_subtree=[list(names) for names in demand.same_subtree],
+        pinned=locality.pinned,
+        huge_pages=page_size(locality.page_mb) if locality.page_mb else None,
+        near_nic=locality.near_nic,
+        nic_profile=locality.nic_profile,
     )
     body: dict[str, Any] = msgspec.to_builtins(shape)
     return body

@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from earmark.api.service.asked import asked_for, fabric_set, landings
 from earmark.api.service.evictions import eviction_view
+from earmark.api.service.topology import guest_of, nic_views, node_views, topology_spec
 from earmark.core.actions.demands import tests_of
 from earmark.core.actions.fabrics import spec_of_fabric
 from earmark.core.cards.bound import available_on, claims_on_card
@@ -63,6 +64,8 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         asked=None if claim.demand is None else asked_for(claim.demand),
         parts=landings(fleet, claim.holding) if claim.holding.parts else {},
         fabric_set=fabric_set(fleet, claim.holding) if fleet.fabrics else None,
+        guest=guest_of(home, claim.holding),
+        nics=nic_views(home, claim.holding, claim.demand),
         user=claim.user,
         tags=dict(claim.tags),
         parked_at=claim.parked.at if claim.parked else None,
@@ -93,15 +96,18 @@ def _move_view(fleet: Fleet, claim: Claim) -> MoveView | None:
     if claim.move is None:
         return None
     holding = claim.move.holding
+    target = fleet.host(holding.host or "")
     return MoveView(
         id=claim.move.id,
-        host=fleet.providers[holding.host or ""].name,
+        host=target.name,
         resources=summed(holding.allocations.values()),
         devices=[device_view(device) for device in holding.devices],
         allocations=_by_name(fleet, holding.allocations),
         asked=asked_for(claim.move.demand),
         parts=landings(fleet, holding),
         fabric_set=fabric_set(fleet, holding),
+        guest=guest_of(target, holding),
+        nics=nic_views(target, holding, claim.move.demand),
         companions=sorted(
             fleet.claims[uuid].label for uuid in fleet.moves[claim.move.id] if uuid != claim.uuid
         ),
@@ -121,12 +127,14 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         {c: inventory.capacity for c, inventory in p.inventories.items()} for p in host.providers
     )
     room = available_on(fleet, host)
+    topology = host.record.topology
+    by_node = topology.totals() if topology else {}
     return HostView(
         name=host.name,
         uuid=host.uuid,
         owner="native" if host.record.native else "placement",
         state=host.record.state,
-        resources=top.resources,
+        resources={name: held for name, held in top.resources.items() if name not in by_node},
         labels=host.labels,
         traits=top.traits,
         aggregates=top.aggregates,
@@ -136,6 +144,8 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         used=dict.fromkeys(capacity, 0) | summed(dict(fleet.usage(p.uuid)) for p in host.providers),
         available=room if host.closed is None else dict.fromkeys(room, 0),
         agent=_agent_view(host.agent) if host.agent else None,
+        topology=topology and topology_spec(topology),
+        free_on_nodes=node_views(fleet, host),
         iommu_groups=[list(group) for group in host.record.iommu_groups],
         fabric=spec_of_fabric(host.record.fabric, host.cards),
         projects=list(host.record.projects),

@@ -7,6 +7,7 @@ import msgspec
 
 from earmark import limits
 from earmark.core.actions.demands import demand_of
+from earmark.core.actions.guests import cell_words
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.explain.over_quota import over_quota
@@ -196,6 +197,7 @@ def describe(fleet: Fleet, holding: Holding) -> str:
     """A holding, for a claim's history."""
     things = [f"{amount} {resource}" for resource, amount in summed(holding.allocations.values()).items()]
     things += [f"{device.profile} at {device.address or device.card}" for device in holding.devices]
+    things += map(cell_words, holding.cells)
     if holding.host:
         where = fleet.providers[holding.host].name
     else:

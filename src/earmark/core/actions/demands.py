@@ -9,6 +9,8 @@ from earmark import limits
 from earmark.core.actions.device_requests import requests_in
 from earmark.core.model import ANYTHING, Amounts, Demand, DeviceRequest, Filter, Part
 from earmark.core.model.demand import shared
+from earmark.core.model.locality import ANYWHERE, with_locality, without_locality
+from earmark.core.model.topology import Locality, page_mb_of
 from earmark.core.wire.claims import MoveSpec, PartSpec, ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
 from earmark.errors import InvalidInput, did_you_mean
@@ -43,6 +45,13 @@ def counts_of(devices: Iterable[DeviceSpec]) -> Amounts:
 
 
 def demand_of(spec: ShapeSpec) -> Demand:
+    demand = _anywhere(spec)
+    if spec.pinned or spec.huge_pages or spec.near_nic or spec.nic_profile:
+        return _located(demand, _locality(ANYWHERE, spec))
+    return demand
+
+
+def _anywhere(spec: ShapeSpec) -> Demand:
     is_plain = not spec.devices or all(device.is_plain for device in spec.devices)
     has_tests = spec.traits or spec.labels or spec.aggregates or spec.isolate or spec.same_subtree
     if is_plain and not (spec.parts or has_tests):
@@ -56,6 +65,8 @@ def demand_of(spec: ShapeSpec) -> Demand:
 
 def resized(demand: Demand, spec: MoveSpec) -> Demand:
     """The demand with each field that the move gives replaced. Devices asked as before stay chosen."""
+    locality = _locality(demand.locality or ANYWHERE, spec)
+    demand = without_locality(demand)
     unnamed, *named = demand.parts
     if spec.resources is not None:
         unnamed = replace(unnamed, resources=amounts_of(spec.resources))
@@ -74,7 +85,32 @@ def resized(demand: Demand, spec: MoveSpec) -> Demand:
         isolate=demand.isolate if spec.isolate is None else spec.isolate,
         same_subtree=tuple(tuple(sorted(set(names))) for names in subtrees),
     )
-    return _with_requests(changed, (*own, *of_parts))
+    changed = _with_requests(changed, (*own, *of_parts))
+    return changed if locality == ANYWHERE else _located(changed, locality)
+
+
+def _locality(old: Locality, spec: ShapeSpec | MoveSpec) -> Locality:
+    """`old`, with each field that is given replaced."""
+    new = replace(old, nic_profile=spec.nic_profile or old.nic_profile)
+    if spec.pinned is not None:
+        new = replace(new, pinned=spec.pinned)
+    if spec.huge_pages is not None:
+        new = replace(new, page_mb=0 if spec.huge_pages == "none" else page_mb_of(spec.huge_pages))
+    if spec.near_nic is not None:
+        new = replace(
+            new, near_nic=None if spec.near_nic == "none" else spec.near_nic, nic_profile=spec.nic_profile
+        )
+    return new
+
+
+@lru_cache(maxsize=1024)
+def _located(demand: Demand, locality: Locality) -> Demand:
+    if locality.near_nic is not None and not 0 < 2 * demand.most_devices <= limits.DEVICES_IN_CLAIM:
+        detail = (
+            f"It gives a NIC to each GPU in `devices`, which must have 1 to {limits.DEVICES_IN_CLAIM // 2}."
+        )
+        raise InvalidInput(f"near_nic: {detail}", field="near_nic")
+    return shared(with_locality(demand, locality))
 
 
 def _unless_the_same(chosen: list[DeviceRequest], asked: list[DeviceRequest]) -> list[DeviceRequest]:

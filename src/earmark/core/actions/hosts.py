@@ -12,6 +12,7 @@ from earmark.core.actions.cordons import put_in_state
 from earmark.core.actions.fabrics import fabric_from
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
 from earmark.core.actions.moves import end_move
+from earmark.core.actions.topology import topology_from, with_node_totals, with_places_of
 from earmark.core.actions.turn import Turn
 from earmark.core.model import Card, Host, HostRecord, Inventory, Provider, Term
 from earmark.core.wire.geometry import as_sysfs_spells
@@ -37,12 +38,15 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     host = old or HostRecord(root, native=True)
     cards = _cards(turn, spec, providers)
     groups = iommu_groups_from(spec.iommu_groups, cards)
+    topology = spec.topology and topology_from(spec.topology, cards)
     uuids = {provider.uuid for provider in providers.values()}
     if unread is not None or turn.actor.role == "host":
         cards = as_reported(fleet, host, cards, unread or (), uuids)
+        topology = with_places_of(topology, host.topology, cards)
     elif root in fleet.agents:
         cards = as_written_over_an_agents(turn, host.cards, cards, spec.cards, uuids)
         groups = groups or host.iommu_groups
+        topology = with_places_of(topology or host.topology, host.topology, cards)
     else:
         cards = as_written(turn, host.cards, cards, spec.cards)
     # An agent cannot see the bridges of cards that are on vfio-pci, so an operator may have declared them.
@@ -50,7 +54,8 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
         host = replace(host, fabric=fabric_from(spec.fabric, cards))
     elif unread is None and turn.actor.role != "host" and root not in fleet.agents:
         host = replace(host, fabric=None)
-    host = replace(host, cards=cards, iommu_groups=groups)
+    host = replace(host, cards=cards, iommu_groups=groups, topology=topology)
+    providers[""] = with_node_totals(topology, providers)
     # An agent reports such a card as foreign instead.
     if host.iommu_groups and turn.actor.role != "host" and root not in fleet.agents:
         check_groups_are_held_whole(host, list(fleet.devices_on(root)), field="iommu_groups")

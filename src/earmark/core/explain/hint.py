@@ -11,6 +11,7 @@ from earmark.core.cards.memory import memory_of
 from earmark.core.explain.free_gpus import free_gpu, some_choices
 from earmark.core.index import HostIndex, Mask
 from earmark.core.model import Demand, Fleet, Host, Part, Record
+from earmark.core.model.locality import ANYWHERE, looser_localities
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place import Placer
 from earmark.core.rules.contract import Condition, Relaxation, binding_conditions
@@ -114,8 +115,9 @@ def _relaxations(
 
 
 def _looser(fleet: Fleet, host: Host, demand: Demand) -> Iterator[tuple[str, Demand]]:
+    locality = demand.locality or ANYWHERE
     for resource, amount in demand.resources.items():
-        for provider in host.providing(resource):
+        for provider in () if locality.counts_by_node(resource) else host.providing(resource):
             inventory = provider.inventories[resource]
             most = inventory.rounded_down(min(fleet.free(provider, resource), amount))
             if inventory.min_unit <= most < amount:
@@ -125,6 +127,7 @@ def _looser(fleet: Fleet, host: Host, demand: Demand) -> Iterator[tuple[str, Dem
                 amounts = tuple((c, least if c == resource else n) for c, n in demand.parts[0].resources)
                 part = replace(demand.parts[0], resources=amounts)
                 yield f"ask for {least} {resource}", replace(demand, parts=(part,))
+    yield from looser_localities(demand)
     if demand.isolate:
         yield "drop isolate", replace(demand, isolate=False)
     if demand.same_subtree:

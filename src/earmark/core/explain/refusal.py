@@ -139,6 +139,8 @@ def _left_over(
 
 
 def _layout_words(demand: Demand) -> str:
+    if demand.locality is not None:
+        return "has enough in total, but its free GPUs, NICs, cores and pages are not near each other"
     if demand.isolate or demand.same_subtree or any(part.name for part in demand.parts):
         return "has enough in total, but not on providers that suit the parts"
     if len(demand.devices) > 1:

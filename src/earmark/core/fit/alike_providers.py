@@ -47,7 +47,7 @@ class AlikeProviders:
         demand = self._demand
         if uuid not in self._roles:
             place: object = provider.root
-            if demand.same_subtree or demand.devices or uuid in self._credit:
+            if demand.same_subtree or demand.devices or demand.locality or uuid in self._credit:
                 place = (uuid,) if self._is_unique(provider) else provider.parent
             self._roles[uuid] = (
                 place,
@@ -61,10 +61,10 @@ class AlikeProviders:
         return self._roles[uuid]
 
     def _is_unique(self, provider: Provider) -> bool:
-        """One with children, cards or credit is like no other."""
+        """One with children, cards or credit is like no other. Nor is one that may stand for a NUMA node."""
         uuid = provider.uuid
         is_outside = provider.parent is None or provider.root != self._host.uuid
-        return is_outside or uuid in self._credit or uuid in self._carriers
+        return is_outside or uuid in self._credit or uuid in self._carriers or bool(self._demand.locality)
 
 
 def _named(traits: Filter) -> list[str]:

@@ -119,17 +119,26 @@ def _bound_devices(fleet: Fleet, host: Host, demand: Demand, supply: Supply) -> 
 
 
 def _asks_the_same(part: Part, other: Part) -> bool:
-    tests, others = ((p.resources, p.traits, p.aggregates, p.in_tree) for p in (part, other))
+    tests, others = ((p.resources, p.traits, p.aggregates, p.in_tree, not p.devices) for p in (part, other))
     return bool(other.name) and tests == others
 
 
 def _named_choice(demand: Demand, part: Part, options: list[Provider], uuids: frozenset[str]) -> Choice:
     """Parts whose tests differ are alike all the same on a host where the same providers pass them."""
     subtrees = tuple([part.name in names for names in demand.same_subtree])
-    return Choice(part, part.resources, options, uuids, (part.resources, part.devices, uuids, subtrees))
+    kind = part.resources, part.devices, uuids, subtrees, is_bare(part)
+    return Choice(part, part.resources, options, uuids, kind)
+
+
+def is_bare(part: Part) -> bool:
+    """Whether it is a named part that any provider would suit."""
+    return bool(part.name) and not (part.resources or part.traits or part.aggregates or part.in_tree)
 
 
 def _for_named(part: Part, providers: list[Provider]) -> list[Provider]:
+    if is_bare(part) and not part.devices:
+        # It can only be there to gather other parts below it, and below the root they always are.
+        return [provider for provider in providers if provider.parent is not None] or providers
     if part.in_tree is not None:
         providers = [provider for provider in providers if provider.root == part.in_tree]
     if part.traits:

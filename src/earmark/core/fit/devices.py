@@ -10,8 +10,8 @@ from earmark.core.cards.geometry import CardState
 from earmark.core.cards.memory import is_among
 from earmark.core.cards.one_vm import VgpuKind, clash
 from earmark.core.cards.states import card_states, room
+from earmark.core.fit.bare_parts import cards_for
 from earmark.core.fit.budget import Budget
-from earmark.core.fit.choices import lineage
 from earmark.core.fit.sets import Wanted, in_sets
 from earmark.core.model import Demand, Device, Fleet, Host
 
@@ -69,7 +69,7 @@ def slicings(
 def _wanted(fleet: Fleet, host: Host, demand: Demand, mappings: dict[str, list[str]]) -> list[Wanted]:
     wanted: list[Wanted] = []
     for part in demand.parts:
-        cards = _cards_under(fleet, host, mappings[part.name][0]) if part.name and part.devices else None
+        cards = cards_for(fleet, host, part, mappings[part.name][0]) if part.name and part.devices else None
         for profile, count in part.devices:
             wanted += [Wanted(profile, cards)] * count
     if not demand.requests:
@@ -130,12 +130,6 @@ def _ways(
         ways.sort(key=lambda way: links.broken(unused, 1 << way[1]))
     ways.sort(key=lambda way: (round(way[0], 9), states[way[1]].free))
     return [(card, start) for _, card, start in ways]
-
-
-def _cards_under(fleet: Fleet, host: Host, provider: str) -> tuple[int, ...]:
-    return tuple(
-        at for at, card in enumerate(host.cards) if provider in lineage(fleet, card.provider or host.uuid)
-    )
 
 
 def _same_model(state: CardState, profile: str, chosen: VgpuKind) -> bool:

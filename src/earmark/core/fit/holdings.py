@@ -13,7 +13,9 @@ from earmark.core.model.request import ClaimRequest
 
 
 def claim_at(fleet: Fleet, request: ClaimRequest, host: Host, fit: Fit, new_uuid: Callable[[], str]) -> Claim:
-    holding = Holding(host.uuid, fit.allocations, _devices(fleet, request, host, fit, new_uuid))
+    holding = Holding(
+        host.uuid, fit.allocations, _devices(fleet, request, host, fit, new_uuid), cells=fit.cells
+    )
     if len(request.demand.parts) > 1:
         parts = ((name, providers[0]) for name, providers in sorted(fit.mappings.items()) if name)
         holding = replace(holding, parts=tuple(parts))

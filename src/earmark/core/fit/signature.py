@@ -5,9 +5,11 @@ from collections.abc import Hashable, Iterable
 from math import gcd
 
 from earmark.core.cards.fabric import links_of
+from earmark.core.cards.places import places_of
 from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
 from earmark.core.model import Demand, Fleet, Host, Provider
+from earmark.core.model.node_use import use_on
 from earmark.core.rules import Condition
 
 
@@ -23,7 +25,9 @@ class Signatures:
         self._totals: Counter[str] = Counter()
         self._steps: dict[str, int] = {}
         self._has_devices = False
+        self._has_locality = False
         for demand, count in Counter(demands).items():
+            self._has_locality |= demand.locality is not None
             for part in demand.parts:
                 self._has_devices |= bool(part.devices or demand.requests)
                 for resource, amount in part.resources:
@@ -43,12 +47,22 @@ class Signatures:
             (places.get(provider.parent or ""), provider.traits, provider.aggregates, self._room(provider))
             for provider in host.providers
         )
+        if self._has_locality:
+            return providers, self._whereabouts(host)
         if not self._has_devices:
             return providers
         hung_on = (places.get(card.provider or "") for card in host.cards)
         if (links := links_of(host)) is not None:
             return providers, links, tuple(hung_on), card_states(fleet, host)
         return providers, frozenset(Counter(zip(hung_on, card_states(fleet, host), strict=True)).items())
+
+    def _whereabouts(self, host: Host) -> Hashable:
+        """Where everything is, and which cores and pages are taken."""
+        names = {provider.uuid: provider.name.removeprefix(host.name) for provider in host.providers}
+        hung_on = tuple(names.get(card.provider or "") for card in host.cards)
+        cards = hung_on, links_of(host), places_of(host), card_states(self._fleet, host)
+        use = use_on(self._fleet, host.uuid)
+        return host.record.topology, tuple(names.values()), cards, use.cpus, frozenset(use.pages.items())
 
     def _room(self, provider: Provider) -> Hashable:
         room = []

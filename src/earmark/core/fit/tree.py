@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from earmark.core.cards.bound import BoundHost
 from earmark.core.fit.alike_providers import AlikeProviders
+from earmark.core.fit.bare_parts import sit_lowest
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.choices import Choice, Supply, choices_of, lineage
 from earmark.core.fit.devices import Slice, has_room, slicings
+from earmark.core.fit.locality import Locator
 from earmark.core.model import NOWHERE, Allocations, Demand, Device, Fleet, Holding, Host, Part, Provider
 from earmark.core.model.interning import shared_amounts
+from earmark.core.model.topology import Cell
 
 
 class Fit(NamedTuple):
@@ -24,6 +27,7 @@ class Fit(NamedTuple):
     mappings: dict[str, list[str]]
     devices: tuple[Device | Slice, ...]
     alike: tuple[tuple[str, ...], ...] = ()
+    cells: tuple[Cell, ...] = ()
 
 
 class Variety(Enum):
@@ -57,12 +61,13 @@ def fits(
     if demand.devices and host.bound is None and not has_room(fleet, host, demand, kept):
         return iter(())
     supply = Supply(fleet, credit.allocations)
+    locator = demand.locality and Locator(fleet, host, demand, budget, credit, roomy)
     if len(host.providers) == 1 and host.bound is None and not fleet.sharers and _is_plain(demand):
-        return _from_root(fleet, host, demand, budget, supply, kept)
+        return _from_root(fleet, host, demand, budget, supply, kept, locator)
     choices = choices_of(fleet, host, demand, supply)
     if choices is None:
         return iter(())
-    solver = _Solver(fleet, host, demand, budget, supply, variety, kept, nested)
+    solver = _Solver(fleet, host, demand, budget, supply, variety, kept, nested, locator)
     solver.arrange(choices, credit.allocations, roomy)
     return solver.solve(0, 0) if solver.adds_up() else iter(())
 
@@ -74,7 +79,13 @@ def _is_plain(demand: Demand) -> bool:
 
 
 def _from_root(
-    fleet: Fleet, host: Host, demand: Demand, budget: Budget, supply: Supply, kept: tuple[Device, ...]
+    fleet: Fleet,
+    host: Host,
+    demand: Demand,
+    budget: Budget,
+    supply: Supply,
+    kept: tuple[Device, ...],
+    locator: Locator | None,
 ) -> Iterator[Fit]:
     """With one provider to take from, there is nothing to choose but the devices."""
     amounts = demand.parts[0].resources
@@ -82,8 +93,16 @@ def _from_root(
     if supply.covers(host.root, amounts):
         allocations = {host.uuid: shared_amounts(amounts)} if amounts else {}
         mappings = {"": [host.uuid]} if amounts else {}
+        if locator is not None:
+            yield from _located(locator, allocations, mappings)
+            return
         for devices in slicings(fleet, host, demand, mappings, kept, budget):
             yield Fit(allocations, mappings, devices)
+
+
+def _located(locator: Locator, allocations: Allocations, mappings: dict[str, list[str]]) -> Iterator[Fit]:
+    for way in locator.ways(allocations, mappings):
+        yield Fit(way.allocations, mappings, way.devices, (), way.cells)
 
 
 class _Solver:
@@ -99,7 +118,9 @@ class _Solver:
         variety: Variety,
         kept: tuple[Device, ...],
         nested: bool,
+        locator: Locator | None,
     ) -> None:
+        self._locator = locator
         self._fleet = fleet
         self._host = host
         self._demand = demand
@@ -303,9 +324,22 @@ class _Solver:
             if provider.uuid not in (providers := mappings.setdefault(choice.part.name, [])):
                 providers.append(provider.uuid)
         allocations = self._allocations()
-        for devices in slicings(self._fleet, self._host, self._demand, mappings, self._kept, self._budget):
-            self._found += 1
-            yield Fit(allocations, mappings, devices, self._alike)
+        if self._locator is not None:
+            found = _located(self._locator, allocations, mappings)
+        else:
+            ways = slicings(self._fleet, self._host, self._demand, mappings, self._kept, self._budget)
+            found = (Fit(allocations, mappings, devices, self._alike) for devices in ways)
+        for fit in found:
+            if len(fit.devices) < 2 or sit_lowest(self._fleet, self._demand, mappings, self._hung_on(fit)):
+                self._found += 1
+                yield fit
+
+    def _hung_on(self, fit: Fit) -> list[str]:
+        """The provider of each device's card."""
+        host = self._host
+        providers = {card.address: card.provider for card in host.cards}
+        cards = (host.cards[d.card].address if isinstance(d, Slice) else d.card for d in fit.devices)
+        return [providers.get(address) or host.uuid for address in cards]
 
 
 def _hardest_first(alike: list[Choice]) -> tuple[int, int]:

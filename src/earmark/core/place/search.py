@@ -81,7 +81,8 @@ class Search:
         fitted = False
         found = fits(fleet, host, request.demand, budget, credit=request.credit, roomy=ranking.roomy)
         # Where a claim is already, the fits that keep the most of what it holds come first.
-        if request.credit.host != host.uuid:
+        # Where it cares what is near, the nearest do.
+        if request.credit.host != host.uuid and request.demand.locality is None:
             found = ranking.order(host, request.demand, found)
         try:
             for fit in found:

@@ -88,7 +88,7 @@ class _HostCounter:
         self._conditions = binding_conditions(box.fleet, self._request)
         self._known: dict[Hashable, int] = {}
         self.is_exact = not any(isinstance(condition, Unknown) for condition in self._conditions)
-        self._has_one_choice &= self.is_exact and not demand.requests
+        self._has_one_choice &= self.is_exact and not (demand.requests or demand.locality)
 
     def count(self, host: Host, most: int) -> int:
         if self._borrows or most > _ALIKE_UP_TO:

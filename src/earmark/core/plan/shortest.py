@@ -114,7 +114,8 @@ class Shortest:
 
 def _place(holding: Holding) -> object:
     """Where a claim is. For one with all that it holds on a root provider, that is the root's uuid."""
-    if not holding.devices and holding.allocations.keys() == {holding.host}:
+    if not (holding.devices or holding.cells) and holding.allocations.keys() == {holding.host}:
         return holding.host
     amounts = frozenset((p, *pair) for p, held in holding.allocations.items() for pair in held.items())
-    return holding.host, amounts, tuple(sorted((d.card, d.profile, d.start or 0) for d in holding.devices))
+    devices = tuple(sorted((d.card, d.profile, d.start or 0) for d in holding.devices))
+    return holding.host, amounts, devices, tuple((cell.node, cell.vcpus) for cell in holding.cells)

@@ -86,10 +86,12 @@ def _departures(index: HostIndex, host: Host, resource: str, amount: int) -> flo
 
 @lru_cache(maxsize=4096)
 def _conditions(demand: Demand) -> list[_HasResource]:
+    """The rule on exact cores says more of the classes that it counts by node."""
     pairs = [pair for part in demand.parts for pair in part.resources]
     return [
         _HasResource(resource, total, tuple(amount for name, amount in pairs if name == resource))
         for resource, total in demand.resources.items()
+        if not (demand.locality and demand.locality.counts_by_node(resource))
     ]
 
 

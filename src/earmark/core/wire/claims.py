@@ -14,6 +14,7 @@ from earmark.core.wire.fields import (
     Name,
     Owner,
     PageQuery,
+    PageSizeOrNone,
     Resources,
     TagKey,
     TagValue,
@@ -23,6 +24,7 @@ from earmark.core.wire.fields import (
     View,
 )
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS, READERS_OR_HOST, Route
+from earmark.core.wire.topology import GuestView, NearNic, NicView
 
 Ranking = Literal["pack", "spread", "best-fit"]
 Devices = Annotated[list[DeviceSpec], Meta(max_length=limits.DEVICES_IN_CLAIM)]
@@ -58,6 +60,8 @@ class ShapeSpec(Body, kw_only=True):
     """What a VM needs. `traits` (TRAIT, !TRAIT or ONE|OTHER) and `labels` test the host.
 
     `partitions` names the VM's set in each partition group of `groups`.
+    `pinned` gives it whole cores of its own, and `huge_pages` its memory in pages of that size, both on the
+    NUMA nodes of its GPUs. `near_nic` gives each GPU a NIC that near, of `nic_profile` if that is given.
     """
 
     resources: Resources = {}
@@ -70,6 +74,10 @@ class ShapeSpec(Body, kw_only=True):
     parts: Parts = {}
     isolate: bool = False
     same_subtree: Subtrees = []
+    pinned: bool = False
+    huge_pages: PageSizeOrNone | None = None
+    near_nic: NearNic | None = None
+    nic_profile: Name | None = None
 
 
 class ClaimSpec(ShapeSpec, kw_only=True):
@@ -114,6 +122,10 @@ class MoveSpec(Body, kw_only=True):
     parts: Parts | None = None
     isolate: bool | None = None
     same_subtree: Subtrees | None = None
+    pinned: bool | None = None
+    huge_pages: PageSizeOrNone | None = None
+    near_nic: NearNic | None = None
+    nic_profile: Name | None = None
     policy: Ranking | None = None
     override: OverrideSpec | None = None
     relax_labels: LabelKeys = []
@@ -160,6 +172,8 @@ class MoveView(View, kw_only=True):
     asked: dict[str, Any] | None = None
     parts: dict[str, str] = {}
     fabric_set: str | None = None
+    guest: GuestView | None = None
+    nics: list[NicView] = []
 
 
 class EvictionView(View, kw_only=True):
@@ -202,6 +216,8 @@ class ClaimView(View, kw_only=True):
     asked: dict[str, Any] | None = None
     parts: dict[str, str] = {}
     fabric_set: str | None = None
+    guest: GuestView | None = None
+    nics: list[NicView] = []
     user: str | None = None
     tags: dict[str, str] = {}
     parked_at: float | None = None

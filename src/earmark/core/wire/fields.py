@@ -16,6 +16,8 @@ TEXT_PATTERN = rf"^[^{_CONTROL}]*{_END}"
 CLASS_PATTERN = rf"^[A-Z][A-Z0-9_]*{_END}"
 TRAIT_PATTERN = rf"^[A-Za-z0-9_.:-]+{_END}"
 TRAIT_TEST_PATTERN = rf"^(?:![A-Za-z0-9_.:-]+|[A-Za-z0-9_.:-]+(?:\|[A-Za-z0-9_.:-]+)*){_END}"
+PAGE_SIZE_PATTERN = rf"^[1-9][0-9]{{0,3}}[MG]{_END}"
+PAGE_SIZE_OR_NONE_PATTERN = rf"^(?:[1-9][0-9]{{0,3}}[MG]|none){_END}"
 _UUID = r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 UUID_PATTERN = rf"^{_UUID}{_END}"
 UUID_TEST_PATTERN = rf"^(?:!{_UUID}|{_UUID}(?:\|{_UUID})*){_END}"
@@ -29,6 +31,8 @@ PATTERN_MEANINGS = {
     CLASS_PATTERN: "a resource class in capitals, such as VCPU, MEMORY_MB or CUSTOM_LICENCE",
     TRAIT_PATTERN: "a trait of letters, digits and _.:-",
     TRAIT_TEST_PATTERN: "TRAIT, !TRAIT or ONE|OTHER",
+    PAGE_SIZE_PATTERN: "the size of a huge page, such as 2M or 1G",
+    PAGE_SIZE_OR_NONE_PATTERN: "the size of a huge page, such as 2M or 1G, or none",
     UUID_PATTERN: "a UUID in lower case",
     UUID_TEST_PATTERN: "UUID, !UUID or UUID|UUID, in lower case",
 }
@@ -39,6 +43,8 @@ Text = Annotated[str, Meta(max_length=1000, pattern=TEXT_PATTERN)]
 ResourceClass = Annotated[str, Meta(max_length=255, pattern=CLASS_PATTERN)]
 Trait = Annotated[str, Meta(max_length=255, pattern=TRAIT_PATTERN)]
 TraitTest = Annotated[str, Meta(max_length=4096, pattern=TRAIT_TEST_PATTERN)]
+PageSize = Annotated[str, Meta(pattern=PAGE_SIZE_PATTERN)]
+PageSizeOrNone = Annotated[str, Meta(pattern=PAGE_SIZE_OR_NONE_PATTERN)]
 Uuid = Annotated[str, Meta(pattern=UUID_PATTERN)]
 UuidTest = Annotated[str, Meta(max_length=4096, pattern=UUID_TEST_PATTERN)]
 Amount = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]

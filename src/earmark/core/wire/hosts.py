@@ -26,6 +26,7 @@ from earmark.core.wire.fields import (
     View,
 )
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS, READERS_OR_HOST, Route
+from earmark.core.wire.topology import NodeView, TopologySpec
 
 
 class InventorySpec(Body, kw_only=True):
@@ -111,6 +112,7 @@ class HostSpec(Body, kw_only=True):
     `reason` says why it is cordoned or down.
     A host that has an agent keeps its `fabric` when it is written without one.
     A host with `projects` takes only claims of those, and of the projects below them.
+    `topology` says where the cards are, and which cores and huge pages there are to claim.
     The fields from `name` on are ignored, so that what was read can be sent back.
     """
 
@@ -121,6 +123,7 @@ class HostSpec(Body, kw_only=True):
     cards: Annotated[list[CardSpec], Meta(max_length=limits.CARDS_IN_HOST)] = []
     iommu_groups: Annotated[list[IommuGroup], Meta(max_length=limits.IOMMU_GROUPS_IN_HOST)] = []
     fabric: FabricSpec | None = None
+    topology: TopologySpec | None = None
     children: dict[Name, ChildSpec] = {}
     state: HostState | None = None
     reason: Text | None = None
@@ -133,6 +136,7 @@ class HostSpec(Body, kw_only=True):
     available: Any = None
     agent: Any = None
     out_of_service: Any = None
+    free_on_nodes: Any = None
     cordon: Any = None
     rollouts: Any = None
 
@@ -197,6 +201,8 @@ class HostView(View, kw_only=True):
     iommu_groups: list[list[str]] = []
     fabric: FabricSpec | None = None
     out_of_service: list[CardStatusView] = []
+    topology: TopologySpec | None = None
+    free_on_nodes: list[NodeView] = []
     projects: list[str] = []
     cordon: CordonView | None = None
     rollouts: dict[str, RolloutEntryView] = {}
