@@ -49,7 +49,6 @@ CLOSED = """
     POST /v1/plans
     PUT /v1/projects/{name}
     DELETE /v1/projects/{name}
-    GET /v1/usage
     POST /v1/resilience
     POST /v1/tokens
     GET /v1/tokens
@@ -84,6 +83,7 @@ OPEN = {
     "GET /v1/projects": (None, None),
     "GET /v1/projects/{name}": ("mine", None),
     "POST /v1/claims/{name}/give-up": ("noticed", None),
+    "GET /v1/usage": (None, None),
     "GET /v1/changes": (None, None),
     "GET /v1/hosts/{name}": ("kept", None),
     "GET /v1/models": (None, None),
@@ -245,6 +245,16 @@ def test_every_page_of_a_list_is_its_own(world):
         kind = path.removeprefix("/v1/")
         assert [one for each in pages for one in each[kind]] == world.call("GET", path).json()[kind]
         assert len(pages) > 1
+
+
+def test_the_accounts_are_its_own(world):
+    def rows(by):
+        return {row["name"] for row in world.call("GET", "/v1/usage", by=by).json()["usage"]}
+
+    assert rows("project") == {"mine"}
+    assert rows("user") == {"mine", None}
+    assert rows("claim") >= {"db-1", "tangled"}
+    assert rows("model") >= {"T4"}
 
 
 def test_history_has_only_the_members_own_claims_of_that_name(world):

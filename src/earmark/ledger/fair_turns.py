@@ -83,6 +83,8 @@ class FairTurns:
         self.searches = Gate(1)
         # There are two copies of the fleet for long work, and members leave one to the operators.
         self.copies = Gate(1, together=1)
+        # Adding up accounts, which can take seconds.
+        self.accounts = Gate(1, together=1)
         # Reading history or the log, and sorting a listing.
         self.threads = Gate(1, together=2)
         # Places in the ledger's queue. A turn may search for 20 ms, so few are ever ahead of anyone.

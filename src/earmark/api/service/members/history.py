@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from earmark.api.service import changes
 from earmark.api.service.dispatch import MEMBER_HANDLERS, Call, handles
 from earmark.api.service.members.member import Member
-from earmark.api.service.members.opening import off_the_loop
+from earmark.api.service.members.opening import member_now, off_the_loop
 from earmark.api.service.views import event_view
 from earmark.core.actions import Turn
 from earmark.core.model import CardModel, Change, Claim, Event, Group
@@ -26,10 +26,6 @@ _PLACINGS = frozenset({"claimed", "moving", "moved", "reverted"})
 _JOININGS = frozenset({"joined", "left"})
 # How long a follower rests after commits that were not its own, so that it reads the next few together.
 _REST_SECONDS = 0.1
-
-
-async def _member(ledger: Ledger, call: Call[None, object]) -> Member:
-    return await ledger.submit(lambda turn: Member(turn.fleet, call.actor), call.actor)
 
 
 def _is_own(member: Member, event: Event) -> bool:
@@ -58,7 +54,7 @@ async def claim_history(ledger: Ledger, call: Call) -> History:
         claim = member.claim_if_any(call.name)
         return [claim.label] if claim else member.full_names(call.name)
 
-    member = await _member(ledger, call)
+    member = await member_now(ledger, call)
 
     def read() -> list[EventView]:
         for name in names(member):

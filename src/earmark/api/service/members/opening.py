@@ -84,3 +84,8 @@ def _words_in(data: object) -> Iterator[str]:
 async def off_the_loop(ledger: Ledger, call: Call[Any, Any], work: Callable[[], T]) -> T:
     async with ledger.fair.threads.passed(call.actor.project):
         return await ledger.around.aside(work)
+
+
+async def member_now(ledger: Ledger, call: Call[Any, Any]) -> Member:
+    """For a handler that works between turns. This is also where its token is checked."""
+    return await ledger.submit(lambda turn: Member(turn.fleet, call.actor), call.actor)
