@@ -106,3 +106,11 @@ def test_partitions_and_joining_use_the_members_names(teams):
 def test_a_dry_run_shows_the_name_and_takes_nothing(teams):
     assert teams.vision.claim("a", vm(), dry_run=True).name == "a"
     assert not teams.ledger.fleet.claims
+
+
+def test_an_operator_who_has_only_the_members_name_is_told_the_full_one(teams):
+    claim = teams.vision.claim("db-1", vm(gpu="T4-4Q"))
+    with pytest.raises(NotFound, match="Did you mean 'vision:db-1'"):
+        teams.admin.release("db-1")
+    assert teams.admin.confirm(claim.uuid).name == "vision:db-1"
+    assert claim.uuid in teams.vision.domain_xml(claim)

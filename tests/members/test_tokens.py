@@ -90,3 +90,10 @@ def test_one_user_of_two_projects_has_keys_for_retries_in_each(tmp_path):
         assert [answer["project"] for answer in answers] == ["vision", "speech", "vision"]
         assert answers[0] == answers[2]
         assert names(faces.client.claims(user="ada")) == ["speech:a", "vision:a"]
+
+
+def test_a_projects_tokens_go_with_it(teams):
+    for project in ("lab", "speech"):
+        teams.admin.create_token(project, "member", project=project)
+    teams.admin.delete_project("lab")
+    assert names(teams.admin.tokens()) == ["speech"]

@@ -10,6 +10,7 @@ from earmark.cli.flags import argument, option, read
 from earmark.cli.printing import print_table, say, time_text
 from earmark.client import Client
 from earmark.core.model import Role
+from earmark.errors import NotFound
 from earmark.files import amounts
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
@@ -52,12 +53,22 @@ def create(
     seconds = None if ttl is None else read("--ttl", ttl, amounts.seconds)
     with where.open(create=True) as client:
         token = client.create_token(name, role, host=host, project=project, ttl=seconds)
+        if project is not None and not _is_declared(client, project):
+            say(f"The project {project} is not declared, so it has no limit.", "dim", err)
     if as_json:
         print_json(token)
     else:
         say(token.secret)
         until = f", good until {time_text(token.expires_at)}" if token.expires_at else ""
         say(f"That is the {token.role} token {token.name}{until}. It will not be shown again.", "dim", err)
+
+
+def _is_declared(client: Client, project: str) -> bool:
+    try:
+        client.get_project(project)
+    except NotFound:
+        return False
+    return True
 
 
 @app.command()

@@ -85,7 +85,7 @@ class FairTurns:
         self.copies = Gate(1, together=1)
         # Adding up accounts, which can take seconds.
         self.accounts = Gate(1, together=1)
-        # Reading history or the log, and sorting a listing.
+        # Reading a large body, history or the log, and sorting a listing.
         self.threads = Gate(1, together=2)
         # Places in the ledger's queue. A turn may search for 20 ms, so few are ever ahead of anyone.
         self.turns = Gate(2, together=8)

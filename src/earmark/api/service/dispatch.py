@@ -10,7 +10,6 @@ import msgspec
 from earmark import limits
 from earmark.core.actions import Turn
 from earmark.core.model import Principal, Role
-from earmark.core.wire.changes import LIST_CHANGES
 from earmark.core.wire.decoding import check_path, convert, decode
 from earmark.core.wire.route import Answer, AnyRoute, BodyT, QueryT, Request, Route
 from earmark.errors import Forbidden, InvalidInput, TooLarge, TooManyCalls
@@ -97,7 +96,9 @@ async def _serve_member(ledger: Ledger, actor: Principal, request: Request) -> A
     if len(request.body) > limits.MEMBER_BODY_BYTES:
         raise TooLarge(f"A member's body has at most {limits.MEMBER_BODY_BYTES} bytes.")
     writes = route.writes and not _DRY_RUN.get(request.query.get("dry_run", "").lower())
-    async with (fair.followers if route is LIST_CHANGES else fair.calls).passed(actor.project):
+    async with (fair.followers if "wait" in request.query and not route.writes else fair.calls).passed(
+        actor.project
+    ):
         if writes and fair.writes.is_spent(actor.project):
             if route.method != "DELETE":
                 raise TooManyCalls(f"Project {actor.project!r} has written too much of late. Wait a little.")
@@ -121,7 +122,8 @@ async def _serve(
     if actor.role not in route.roles and for_members is None:
         raise Forbidden(f"The role {actor.role} may not call {route.method} {route.path}.")
     if len(request.body) > _LARGE_BODY_BYTES:
-        call = await ledger.around.aside(lambda: _checked(actor, request))
+        async with ledger.fair.threads.passed(actor.project):
+            call = await ledger.around.aside(lambda: _checked(actor, request))
     else:
         call = _checked(actor, request)
     handler, drives_ledger = for_members or HANDLERS[route]

@@ -66,6 +66,9 @@ def delete_project(turn: Turn, project: Project) -> None:
             "Remove them, or give them another parent.",
             code="project_in_use",
         )
+    # They would go on as members of a project that is not declared, and so has no limit.
+    for token in [token for token in fleet.tokens.values() if token.project == name]:
+        fleet.remove(token)
     fleet.remove(project)
 
 

@@ -1,15 +1,19 @@
 """What one operation is given."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from earmark.core.index import HostIndex
 from earmark.core.model import Claim, Event, Group, Host, Principal
+from earmark.core.model.full_names import prefix_of
 from earmark.core.model.projects import is_within
 from earmark.core.place import Placer, Progress
 from earmark.core.quota import Usage, usage_of
+from earmark.core.wire.route import READERS
 from earmark.errors import NoFit, NotFound, OverQuota, SearchLimit, did_you_mean
 
 SYSTEM = Principal("earmark", "admin")
+_PROJECTS_TRIED = 200
 
 
 class Turn:
@@ -78,8 +82,15 @@ class Turn:
     def claim(self, name: str) -> Claim:
         claim = self.fleet.claim_named(name)
         if claim is None:
-            raise NotFound(f"There is no claim {name!r}. It may have been released, or have expired.")
+            advice = self._members_claim(name) or "It may have been released, or have expired."
+            raise NotFound(f"There is no claim {name!r}. {advice}")
         return claim
+
+    def _members_claim(self, name: str) -> str:
+        """A sentence for an operator who was told a claim's name by the member that gave it."""
+        projects = islice(self.fleet.project_claims, _PROJECTS_TRIED) if self.actor.role in READERS else ()
+        full_names = (prefix_of(project) + name for project in projects)
+        return next((f"Did you mean {n!r}?" for n in full_names if self.fleet.claim_named(n)), "")
 
     def host(self, name: str, *, field: str | None = None) -> Host:
         host = self.fleet.host_named(name)
