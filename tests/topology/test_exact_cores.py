@@ -140,7 +140,7 @@ def test_hardware_that_shrinks_leaves_violations_which_repair_mends(two):
     two.claim("a", pinned(8, 8, host="h1"))
     two.put_host("h1", board(cores=3, pages=6))
     assert {(v.kind, *v.claims) for v in two.violations()} == {("cores", "a"), ("huge_pages", "a")}
-    assert [step.target for step in two.plan({"goal": "repair"}).moves] == ["h2"]
+    assert [move.to for move in two.plan({"goal": "repair"}).moves] == ["h2"]
 
 
 def test_take_refuses_a_core_that_is_held_or_is_half_of_one(memory, fleet):
