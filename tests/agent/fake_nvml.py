@@ -55,6 +55,8 @@ class FakeLibrary:
         self.mig_pending = None
         self.handle_failure = OK
         self.remapping_failure = OK
+        self.modules = {}
+        self.links = {}  # card -> for each link the far end's address, "switch", or None while it is down
         monkeypatch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
         monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", self.function)
 
@@ -83,6 +85,28 @@ class FakeLibrary:
             return pynvml.NVML_ERROR_GPU_IS_LOST
         set_handle(target(out), list(self.sysfs.gpus).index(address.value.decode()) + 1)
         return self.handle_failure
+
+    def nvmlDeviceGetModuleId(self, handle, out):
+        target(out).value = self.modules.get(self.gpu(handle).address, 0)
+        return OK if self.modules else pynvml.NVML_ERROR_NOT_SUPPORTED
+
+    def nvmlDeviceGetNvLinkState(self, handle, link, out):
+        links = self.links.get(self.gpu(handle).address, [])
+        if link >= len(links):
+            return pynvml.NVML_ERROR_INVALID_ARGUMENT if links else pynvml.NVML_ERROR_NOT_SUPPORTED
+        target(out).value = links[link] is not None
+        return OK
+
+    def nvmlDeviceGetNvLinkRemoteDeviceType(self, handle, link, out):
+        is_switch = self.links[self.gpu(handle).address][link] == "switch"
+        target(out).value = (
+            pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH if is_switch else pynvml.NVML_NVLINK_DEVICE_TYPE_GPU
+        )
+        return OK
+
+    def nvmlDeviceGetNvLinkRemotePciInfo_v2(self, handle, link, out):
+        target(out).busId = f"0000{self.links[self.gpu(handle).address][link].upper()}"
+        return OK
 
     def nvmlDeviceGetMigMode(self, handle, current, pending):
         if not any(each.instance for each in self.gpu(handle).board.types):

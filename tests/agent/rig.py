@@ -136,8 +136,8 @@ class FakeLibvirt:
         self.defined[guest.domain.name] = xml.replace("<devices>", f"<metadata>{element}</metadata><devices>")
 
 
-def hardware_of(sysfs, warnings, nvml=None, **settings):
-    context = Context(sysfs, Nvml(nvml), convert(settings, Settings), warnings.append)
+def hardware_of(sysfs, warnings, nvml=None, manager=None, **settings):
+    context = Context(sysfs, Nvml(nvml), convert(settings, Settings), warnings.append, manager)
     return Hardware(context, built_in_drivers(context))
 
 

@@ -11,6 +11,8 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -24,6 +26,8 @@ from earmark.agent.discovery import discover
 from earmark.agent.drivers import DeviceError
 from earmark.agent.drivers.base import Gpus
 from earmark.agent.environment import hardware_over
+from earmark.agent.fabric import KnownLinks
+from earmark.agent.fabric_manager import FabricError, FabricManager
 from earmark.agent.hardware import Hardware, KnownTypes
 from earmark.agent.settings import Settings
 from earmark.agent.sysfs import WRITE_SECONDS, Sysfs
@@ -33,7 +37,7 @@ T = TypeVar("T")
 _MEMBER = "capture.json"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # These say where a host is, and have no bearing on what it has.
-_PRIVATE = ("url", "token_file", "ca_file", "sysfs", "state_dir", "libvirt")
+_PRIVATE = ("url", "token_file", "ca_file", "sysfs", "state_dir", "libvirt", "fmpm")
 
 
 class Answer(msgspec.Struct, omit_defaults=True):
@@ -54,9 +58,13 @@ class Capture(msgspec.Struct):
     sysfs: dict[str, Answer]
     nvml: dict[str, Answer]
     found: Any = None
+    links: KnownLinks = msgspec.field(default_factory=KnownLinks)
+    fmpm: tuple[int, str] | None = None  # how `fmpm -l` ended, and what it printed
 
 
-def write_capture(hardware: Hardware, known_types: KnownTypes, path: Path) -> None:
+def write_capture(
+    hardware: Hardware, known_types: KnownTypes, path: Path, links: KnownLinks | None = None
+) -> None:
     """Discovery reads no serial number, so there is none to leave out. The UUIDs of mdevs are replaced."""
     context = hardware.context
     defaults = Settings(host="captured")
@@ -64,7 +72,12 @@ def write_capture(hardware: Hardware, known_types: KnownTypes, path: Path) -> No
     capture = Capture(version("earmark"), platform.release(), settings, dict(known_types), {}, {})
     sysfs = _RecordingSysfs(context.sysfs, capture.sysfs)
     gpus = cast(Gpus, _RecordingGpus(context.gpus, capture.nvml))
-    capture.found = discover(hardware_over(sysfs, gpus, settings, context.warn), dict(known_types))
+    capture.links = links or capture.links
+    if context.fabric_manager is not None:
+        with suppress(FabricError):
+            capture.fmpm = context.fabric_manager.run(["-l"])
+    recorded = hardware_over(sysfs, gpus, settings, context.warn, _replayed_manager(capture))
+    capture.found = discover(recorded, dict(known_types), deepcopy(capture.links))
     text = msgspec.json.format(msgspec.json.encode(capture), indent=1).decode()
     stand_ins = {real: str(uuid.UUID(int=n)) for n, real in enumerate(sorted(set(_UUID.findall(text))))}
     try:
@@ -89,7 +102,14 @@ def read_capture(path: Path) -> Capture:
 def replayed(capture: Capture, settings: Settings | None, warn: Callable[[str], None]) -> Hardware:
     """The captured host, under other settings or its own."""
     gpus = cast(Gpus, _ReplayedGpus(capture.nvml))
-    return hardware_over(_ReplayedSysfs(capture.sysfs), gpus, settings or capture.settings, warn)
+    return hardware_over(
+        _ReplayedSysfs(capture.sysfs), gpus, settings or capture.settings, warn, _replayed_manager(capture)
+    )
+
+
+def _replayed_manager(capture: Capture) -> FabricManager | None:
+    listing = capture.fmpm
+    return None if listing is None else FabricManager(lambda _: listing)
 
 
 def _record(answers: dict[str, Answer], key: str, call: Callable[[], T]) -> T:

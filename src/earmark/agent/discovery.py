@@ -1,5 +1,6 @@
 """What a host has and what it could still give, with no server."""
 
+from earmark.agent.fabric import KnownLinks, fabric_spec, read_board
 from earmark.agent.hardware import Hardware, KnownTypes
 from earmark.agent.machine import host_spec
 from earmark.core.cards.states import available, card_geometry, card_state
@@ -9,10 +10,16 @@ from earmark.core.wire.geometry import card_of
 from earmark.core.wire.hosts import HostSpec
 
 
-def discover(hardware: Hardware, known_types: KnownTypes) -> HostSpec:
+def discover(hardware: Hardware, known_types: KnownTypes, links: KnownLinks | None = None) -> HostSpec:
     """The body for PUT /v1/hosts/{name}. `available` counts the devices that exist, whoever made them."""
     survey = hardware.survey(known_types)
     spec = host_spec(hardware.context, survey)
+    links = links or KnownLinks()
+    board = read_board(hardware.context, links)
+    spec.fabric = fabric_spec(board, links, spec.cards)
+    for card in spec.cards:
+        if card.mode == "passthrough" and (obstacle := board.obstacle(card.address)):
+            hardware.context.warn(f"Card {card.address} is unavailable: {obstacle}.")
     states = []
     for card in (card_of(card, card.address) for card in spec.cards):
         devices = [

@@ -13,6 +13,7 @@ from earmark.agent.confinement import apparmor_advice, selinux_advice
 from earmark.agent.drivers import Context, DeviceError
 from earmark.agent.drivers.pci import driver_of, is_gpu
 from earmark.agent.environment import real_environment
+from earmark.agent.fabric import KnownLinks, read_board
 from earmark.agent.hardware import Survey
 from earmark.agent.hypervisor import Libvirt
 from earmark.agent.machine import host_spec
@@ -38,7 +39,12 @@ class Check(msgspec.Struct, frozen=True):
 
 
 def examine(
-    context: Context, survey: Survey, libvirt: Libvirt | None, root: Path, settings_file: Path
+    context: Context,
+    survey: Survey,
+    libvirt: Libvirt | None,
+    root: Path,
+    settings_file: Path,
+    links: KnownLinks | None = None,
 ) -> Iterator[Check]:
     """`root` is the directory that /etc and /run are in."""
     yield from _iommu(context, survey)
@@ -47,6 +53,7 @@ def examine(
         detail = "The open files of some cannot be read, so no free card on a VFIO driver is offered."
         yield Check("Processes", "problem", detail, "Run this and the agent as root, with CAP_SYS_PTRACE.")
     yield from _nvml(context)
+    yield from _partitions(context, survey, links or KnownLinks())
     yield from _capacity(context, survey)
     yield from _mdevctl(root)
     yield _libvirt(context.settings, survey, libvirt)
@@ -123,6 +130,20 @@ def _nvml(context: Context) -> Iterator[Check]:
             yield Check("NVML", "warning", detail, fix)
         else:
             yield Check("NVML", "ok", f"It describes card {address}, with {len(gpu.types)} vGPU types.")
+
+
+def _partitions(context: Context, survey: Survey, links: KnownLinks) -> Iterator[Check]:
+    board = read_board(context, links)
+    whole = (address for address, card in survey.cards.items() if card.mode == "passthrough")
+    obstacles = {address: why for address in whole if (why := board.obstacle(address))}
+    if board.fault is not None:
+        fix = "See that the service nvidia-fabricmanager runs, with FABRIC_MODE=1."
+        yield Check("NVSwitch", "problem", f"{board.fault}.", fix)
+    elif obstacles:
+        for address, why in obstacles.items():
+            yield Check("NVSwitch", "problem", f"Card {address} is not offered: {why}.")
+    elif board.partitions:
+        yield Check("NVSwitch", "ok", f"Fabric Manager lists {len(board.partitions)} partitions.")
 
 
 def _capacity(context: Context, survey: Survey) -> Iterator[Check]:

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from earmark.agent.drivers import Context, built_in_drivers, outside_drivers
 from earmark.agent.drivers.base import Gpus
+from earmark.agent.fabric_manager import FabricManager
 from earmark.agent.hardware import Hardware
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
@@ -83,12 +84,22 @@ def real_hardware(settings: Settings, warn: Callable[[str], None] = _log.warning
     if not Path(settings.sysfs).is_dir():
         raise InvalidInput(f"There is no directory {settings.sysfs} to read as sysfs.")
     # NVML would describe this machine's cards, and not those of a copied tree.
-    gpus = Nvml.installed() if settings.nvml and Path(settings.sysfs) == Path("/sys") else Nvml(None)
-    return hardware_over(Sysfs(settings.sysfs), gpus, settings, warn)
+    is_this_machine = Path(settings.sysfs) == Path("/sys")
+    gpus = Nvml.installed() if settings.nvml and is_this_machine else Nvml(None)
+    manager = FabricManager.installed() if settings.fmpm is None and is_this_machine else None
+    if settings.fmpm:
+        manager = FabricManager.behind(settings.fmpm)
+    return hardware_over(Sysfs(settings.sysfs), gpus, settings, warn, manager)
 
 
-def hardware_over(sysfs: Sysfs, gpus: Gpus, settings: Settings, warn: Callable[[str], None]) -> Hardware:
-    context = Context(sysfs, gpus, settings, lru_cache(maxsize=1024)(warn))
+def hardware_over(
+    sysfs: Sysfs,
+    gpus: Gpus,
+    settings: Settings,
+    warn: Callable[[str], None],
+    manager: FabricManager | None = None,
+) -> Hardware:
+    context = Context(sysfs, gpus, settings, lru_cache(maxsize=1024)(warn), manager)
     return Hardware(context, [*outside_drivers(context), *built_in_drivers(context)])
 
 

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from earmark.agent import partitions
 from earmark.agent.devices import LockedHost, label, named_in
 from earmark.agent.drivers import DeviceError
 from earmark.agent.environment import Environment, real_environment
@@ -57,6 +58,7 @@ class Hook:
             if any(device.uuid not in held for device in devices):
                 raise Conflict(f"The claim {claim.name} was given other devices as {domain.name} started.")
         self._make(domain, claim, devices)
+        partitions.activate(self._environment, domain, devices)
 
     def started(self, domain: Domain) -> None:
         with self._environment.locked_state() as state:
@@ -84,6 +86,7 @@ class Hook:
         """A VM that ran keeps its claim and its devices: it may only have been stopped or saved."""
         with self._environment.locked_state() as state:
             holder = state.holders.pop(domain.uuid, None)
+            partitions.deactivate(self._environment, state, domain)
             if holder is None or holder.phase != "starting":
                 return
             if holder.abort:

@@ -6,11 +6,12 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from earmark.agent import upkeep
+from earmark.agent import partitions, upkeep
 from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
 from earmark.agent.evictions import Background, Evictions, in_a_thread
 from earmark.agent.evidence import gather
+from earmark.agent.fabric import fabric_spec
 from earmark.agent.health import Health
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
@@ -100,18 +101,21 @@ class Agent:
         )
         if orders.owner != "placement" and not environment.settings.evidence_only:
             upkeep.forget_stale(host, guests if self._hypervisor else None, asked_at)
+            board, unlinked = partitions.tidy(environment, host, guests)
             self._clean(host, guests, report)
             unchanged = upkeep.change_modes(context, host)
             awaited = self._restore(host, report)
             if host.survey.stale:
                 host.look_again()
             report.waiting = _text(awaited or self._unsettled(host, guests))
-            report.unavailable = _unavailable(host, report, unchanged)
+            report.unavailable = _unavailable(host, report, unlinked | unchanged)
             foreign = upkeep.foreign(context, host, guests or [])
             report.foreign = [device for device, _ in foreign]
             report.foreign_users = {device.uuid: _text(user) for device, user in foreign if user}
             # While a claim's card may only be late, the server keeps it, and the mode that it was in.
             report.hardware = None if awaited else host_spec(context, host.survey)
+            if report.hardware is not None:
+                report.hardware.fabric = fabric_spec(board, host.state.links, report.hardware.cards)
         if self._hypervisor is not None and guests is not None:
             try:
                 report.evidence = gather(context, host.survey, guests, environment.boot_id, environment.clock)
@@ -196,7 +200,7 @@ def _lost(report: Report) -> list[str]:
     return [card for card, faults in report.faults.items() if OFF_THE_BUS in faults]
 
 
-def _unavailable(host: LockedHost, report: Report, unchanged: dict[str, str]) -> dict[str, str]:
+def _unavailable(host: LockedHost, report: Report, others: dict[str, str]) -> dict[str, str]:
     """Why each card that the host still lists cannot be used."""
     survey = host.survey
     reasons = {card: "it does not answer" for card in _lost(report) if card in survey.cards}
@@ -205,7 +209,7 @@ def _unavailable(host: LockedHost, report: Report, unchanged: dict[str, str]) ->
     usable = with_their_groups(survey.isolation.groups, survey.cards.keys() - withheld.keys())
     reasons |= {card: withheld[card] for card in survey.cards if card not in usable}
     reasons |= {address: card.unavailable or "" for address, card in survey.unavailable.items()}
-    return {card: _text(f"{why[:1].upper()}{why[1:]}.") for card, why in (reasons | unchanged).items()}
+    return {card: _text(f"{why[:1].upper()}{why[1:]}.") for card, why in (reasons | others).items()}
 
 
 def _must_reconcile(orders: Orders, boot_id: str) -> bool:

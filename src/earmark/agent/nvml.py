@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from earmark.agent.drivers.base import DeviceError, DeviceType, Gpu, Instance
+from earmark.agent.drivers.base import DeviceError, DeviceType, Gpu, Instance, Wiring
 from earmark.core.cards.names import NvidiaName
 from earmark.core.model import Mode
+from earmark.core.wire.geometry import as_sysfs_spells
 
 T = TypeVar("T")
 
@@ -80,6 +81,14 @@ class Nvml:
         if unanswered is not None and not found:
             raise unanswered
         return found
+
+    def wiring(self, card: str) -> Wiring | None:
+        try:
+            with self._open(card) as gpu:
+                module = self._optional(self._nvml.nvmlDeviceGetModuleId, gpu)
+                return Wiring(module, tuple(sorted(set(self._peers(gpu)))))
+        except _Absent:
+            return None
 
     def set_mode(self, card: str, mode: Mode) -> None:
         nvml = self._nvml
@@ -158,6 +167,18 @@ class Nvml:
             return call(*arguments)
         except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound, nvml.NVMLError_InvalidArgument):
             return None
+
+    def _peers(self, gpu: Any) -> Iterator[str]:
+        nvml = self._nvml
+        for link in range(nvml.NVML_NVLINK_MAX_LINKS):
+            if not self._optional(nvml.nvmlDeviceGetNvLinkState, gpu, link):
+                continue
+            # A driver that is too old to say what is at the far end still gives its address.
+            kind = self._optional(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, gpu, link)
+            if kind in (None, nvml.NVML_NVLINK_DEVICE_TYPE_GPU):
+                far_end = self._optional(nvml.nvmlDeviceGetNvLinkRemotePciInfo, gpu, link)
+                if far_end is not None:
+                    yield as_sysfs_spells(far_end.busId)
 
     def _mig(self, gpu: Any) -> tuple[bool, bool]:
         """Whether MIG is on now, and whether it will be after a reset."""

@@ -30,6 +30,7 @@ class CardRule(Body, kw_only=True):
     lock: Lock | None = None
     profiles: list[Name] | None = None
     caps: dict[Name, Amount] | None = None
+    module: Amount | None = None
 
 
 class Settings(Body, kw_only=True):
@@ -43,6 +44,7 @@ class Settings(Body, kw_only=True):
     state_dir: str = DEFAULT_STATE_DIR
     libvirt: str = "qemu:///system"
     nvml: bool = True
+    fmpm: list[str] | None = None
     evidence_only: bool = False
     offline_restart: bool = False
     restore_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 300

@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from earmark.agent.fabric import KnownLinks
 from earmark.agent.hardware import KnownTypes
 from earmark.core.model import Device
 from earmark.core.wire.agents import ClaimOrder, Orders
@@ -52,6 +53,8 @@ class AgentState(msgspec.Struct):
     boot_id: str = ""
     orders: Orders = msgspec.field(default_factory=Orders)
     types: KnownTypes = {}
+    links: KnownLinks = msgspec.field(default_factory=KnownLinks)
+    activated: dict[int, str] = {}  # NVSwitch partition -> the uuid of the domain that it is for
     made: dict[str, MadeDevice] = {}  # by device uuid
     holders: dict[str, Holder] = {}  # by domain uuid
     unsent: dict[str, Literal["confirm", "abort"]] = msgspec.field(default={}, name="owed")  # by claim uuid

@@ -11,12 +11,14 @@ import msgspec
 import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
+from earmark.cli.gpus import fabric_fields
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
 from earmark.core.model.iommu import attached_with
 from earmark.core.wire.hosts import CardSpec, HostSpec, InventorySpec
 from earmark.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from earmark.agent.fabric import KnownLinks
     from earmark.agent.hardware import Hardware, KnownTypes
     from earmark.agent.hypervisor import Hypervisor
     from earmark.agent.settings import Settings
@@ -48,13 +50,14 @@ def discover(
     from earmark.agent import discovery
 
     if capture is None:
-        spec = discovery.discover(*_hardware(_settings(config, sysfs=sysfs)))
+        settings = _settings(config, sysfs=sysfs)
+        spec = discovery.discover(*_hardware(settings), _links(settings))
     elif sysfs is None:
         from earmark.agent.capture import read_capture, replayed
 
         captured = read_capture(capture)
         hardware = replayed(captured, _settings(config) if config else None, _warn)
-        spec = discovery.discover(hardware, captured.known_types)
+        spec = discovery.discover(hardware, captured.known_types, captured.links)
     else:
         raise InvalidInput("Give --sysfs or --capture, and not both.")
     if as_json:
@@ -77,7 +80,14 @@ def doctor(
     hardware, known_types = _hardware(settings, warnings.append)
     survey = hardware.survey(known_types)
     checks = list(
-        examine(hardware.context, survey, Libvirt.installed(settings), root, config or DEFAULT_FILE)
+        examine(
+            hardware.context,
+            survey,
+            Libvirt.installed(settings),
+            root,
+            config or DEFAULT_FILE,
+            _links(settings),
+        )
     )
     said = {check.detail for check in checks}
     checks += [Check("Discovery", "warning", warning) for warning in warnings if warning not in said]
@@ -100,7 +110,8 @@ def capture(
     """Write what discovery reads, for a bug report. It has no serial number, host name or token."""
     from earmark.agent.capture import write_capture
 
-    write_capture(*_hardware(_settings(config, sysfs=sysfs)), file)
+    settings = _settings(config, sysfs=sysfs)
+    write_capture(*_hardware(settings), file, _links(settings))
     say(f"Wrote {file}. `earmark agent discover --capture {file}` replays it on any machine.")
 
 
@@ -222,6 +233,12 @@ def _hardware(settings: "Settings", warn: Callable[[str], None] = _warn) -> "tup
     return hardware, StateFile(Path(settings.state_dir)).peek().types
 
 
+def _links(settings: "Settings") -> "KnownLinks":
+    from earmark.agent.state import StateFile
+
+    return StateFile(Path(settings.state_dir)).peek().links
+
+
 def _hypervisor(settings: "Settings") -> "Hypervisor":
     from earmark.agent.hypervisor import Libvirt
 
@@ -241,7 +258,15 @@ def _show(spec: HostSpec) -> None:
 
     nodes = {name: totals(node.resources) for name, node in spec.children.items()}
     room = ", ".join(f"{count}x{profile}" for profile, count in spec.available.items() if count)
-    print_fields({"Has": totals(spec.resources), "NUMA nodes": len(nodes) or 1, **nodes, "Room for": room})
+    print_fields(
+        {
+            "Has": totals(spec.resources),
+            "NUMA nodes": len(nodes) or 1,
+            **nodes,
+            "Room for": room,
+            **fabric_fields(spec.fabric),
+        }
+    )
     say("")
     rows = (
         (

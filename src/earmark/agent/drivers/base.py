@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from earmark.agent.fabric_manager import FabricManager
 from earmark.agent.settings import Settings
 from earmark.agent.sysfs import PCI, Sysfs
 from earmark.core.model import Device, Lock, Mode, Value
@@ -129,6 +130,13 @@ class Gpu(Value, frozen=True):
     mode_pending: bool = False
 
 
+class Wiring(Value, frozen=True):
+    """A card's `module` id on its board, and the addresses of the cards that NVLink joins it to directly."""
+
+    module: int | None = None
+    peers: tuple[str, ...] = ()
+
+
 class Gpus(Protocol):
     """NVIDIA's management library. Its calls raise DeviceError."""
 
@@ -137,6 +145,9 @@ class Gpus(Protocol):
 
     def faults(self, card: str) -> list[str]:
         """What is wrong with the card's hardware, in sentences."""
+
+    def wiring(self, card: str) -> Wiring | None:
+        """None where the library is absent, or does not know the card."""
 
     def set_mode(self, card: str, mode: Mode) -> None: ...
 
@@ -158,6 +169,7 @@ class Context:
     gpus: Gpus
     settings: Settings
     warn: Callable[[str], None]
+    fabric_manager: FabricManager | None = None
 
     def pci_id(self, address: str) -> str | None:
         """Vendor and device, as 10de:20f1."""
