@@ -39,6 +39,7 @@ def test_what_is_discovered_can_be_put_and_gives_the_same_room(new_host, fleet):
     spec = found(host)
     assert spec.resources == {"VCPU": 64, "MEMORY_MB": 192 * 1024}
     assert [(card.model, len(card.vfs or ()), card.provider, card.attach) for card in spec.cards] == [
+        ("8086-1572", 1, "numa0", "managed-pci"),
         ("T4", 0, "numa0", None),
         ("A100-40GB", 16, "numa1", None),
         ("L40S", 8, None, "pci"),

@@ -452,7 +452,7 @@ def test_a_whole_gpu_that_was_not_discovered_is_left_out_only_by_a_rule(with_car
 
 
 def test_a_nics_vf_is_left_out_unless_a_rule_offers_it(with_card, monkeypatch):
-    host, nic, vf = with_card(T4), "0000:05:00.0", "0000:05:00.1"
+    host, nic, vf = with_card(T4, settings={"nics": False}), "0000:05:00.0", "0000:05:00.1"
     host.sysfs.add_function(nic, "0x8086", "0x1572", kind="0x020000")
     host.sysfs.add_function(vf, "0x8086", "0x154c", kind="0x020000", card=nic)
     host.libvirt.define(definition("router", vf))

@@ -39,6 +39,8 @@ def gather(context: Context, survey: Survey, guests: list[Guest], boot_id: str, 
             running,
             domain.claim,
             tuple(_seen(things[s]) if s in things else _unsurveyed(context, s) for s in domain.sources),
+            domain.pinning.vcpus,
+            domain.memory_mb,
         )
         for domain, running, *_ in guests
     )

@@ -8,7 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from earmark.agent import partitions
+from earmark.agent import guest_checks, partitions
+from earmark.agent.cpus import isolated_cpus
 from earmark.agent.devices import LockedHost, label, named_in
 from earmark.agent.drivers import DeviceError
 from earmark.agent.environment import Environment, real_environment
@@ -16,6 +17,7 @@ from earmark.agent.iommu import Isolation
 from earmark.agent.settings import DEFAULT_STATE_DIR, load_settings
 from earmark.agent.state import AgentState, Holder, StateFile
 from earmark.client import domain_xml
+from earmark.client.domain_cpus import merge_guest
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Device
 from earmark.core.model.iommu import attached_with, with_their_groups
@@ -46,6 +48,7 @@ class Hook:
         self._check_may_run(claim)
         devices = _end_for(orders, claim, domain)
         _check_others(orders, domain)
+        self._check_guest(orders, claim, domain)
         with self._environment.locked_state() as state:
             state.orders = orders
             holder = state.holders[domain.uuid]
@@ -99,7 +102,7 @@ class Hook:
         self._environment.send_outcome(holder.claim)
 
     def migrate(self, xml: str) -> str:
-        """The incoming definition with this host's devices. Nothing, for a domain that has no claim."""
+        """The incoming definition with this host's devices and cores. Nothing, if it has no claim."""
         uuid = domain_xml.read_domain(xml).claim
         if uuid is None:
             return ""
@@ -107,7 +110,14 @@ class Hook:
         claim = self._claim(orders, uuid)
         devices = claim.home if claim.incoming is None else claim.incoming
         hostdevs = domain_xml.hostdevs_for(devices or (), orders.cards, orders.iommu_groups)
-        return domain_xml.merge(xml, uuid, claim.name, hostdevs)
+        tuned = merge_guest(xml, claim.guests[-1], live=True) if claim.guests else xml
+        return domain_xml.merge(tuned, uuid, claim.name, hostdevs)
+
+    def _check_guest(self, orders: Orders, claim: ClaimOrder, domain: Domain) -> None:
+        isolated = isolated_cpus(self._environment.hardware.context.sysfs)
+        guest_checks.check_placement(orders, claim, domain, isolated)
+        for mismatch in guest_checks.mismatches(claim, domain):
+            self._environment.warn(mismatch)
 
     def _hold(self, domain: Domain, claim: str) -> None:
         with self._environment.locked_state() as state:
@@ -191,6 +201,7 @@ def _check_groups(isolation: Isolation, domain: Domain, devices: list[Device]) -
 
 def _check_others(orders: Orders, domain: Domain) -> None:
     """An older claim may share a group with another. Each may then start, and VFIO lets in the first."""
+    guest_checks.check_cores(orders, domain)
     own = [
         device.address for claim in orders.claims if claim.uuid == domain.claim for device in claim.devices
     ]
@@ -241,10 +252,10 @@ def _run(settings_file: Path, operation: str, state_dir: Path, xml: str) -> str:
         domain = domain_xml.read_domain(xml)
         if domain.claim is not None:
             raise
-        if operation == "prepare" and domain.sources:
+        if operation == "prepare" and (domain.sources or domain.pinning.cpus):
             orders = StateFile(Path(settings.state_dir) if settings else state_dir).peek().orders
             # The settings may have moved the state, and their rules can offer any PCI device.
-            if settings is None and not orders.version:
+            if settings is None and domain.sources and not orders.version:
                 raise Unavailable(
                     f"{error} There is no saved state in {state_dir} either, so nothing can tell whether "
                     f"a claim holds {', '.join(domain.sources)}. Mend the settings, or remove Earmark's hook."

@@ -48,8 +48,9 @@ class Libvirt:
     def __init__(self, library: Any, settings: Settings) -> None:
         self._libvirt = library
         self._uri = settings.libvirt
-        # A network pools the VFs of a NIC, which only a rule offers. Other hosts need no network daemon.
-        self._reads_pools = any(rule.mode == "vf" for rule in settings.cards)
+        # A network pools the VFs of a NIC. A host with no rule that offers those may lack the network daemon.
+        self._needs_pools = any(rule.mode == "vf" for rule in settings.cards)
+        self._reads_pools = self._needs_pools or (settings.nics and not settings.evidence_only)
         # Left alone, the library also prints each error.
         library.registerErrorHandler(lambda *_: None, None)
 
@@ -82,11 +83,19 @@ class Libvirt:
         if running and handle.isPersistent():
             stored = domain_xml.read_domain(handle.XMLDesc(_XML_INACTIVE))
         names = {*domain.networks, *(stored.networks if stored else ())}
-        networks = connection.listAllNetworks() if names and self._reads_pools else ()
+        networks = self._networks(connection) if names and self._reads_pools else ()
         pools = [
             (each.name(), domain_xml.read_pool(each.XMLDesc())) for each in networks if each.name() in names
         ]
         return Guest(domain, running, stored, tuple(sorted(pools)))
+
+    def _networks(self, connection: Any) -> list[Any]:
+        try:
+            return list(connection.listAllNetworks())
+        except self._libvirt.libvirtError:
+            if self._needs_pools:
+                raise
+            return []
 
     def mark(self, guest: Guest, claim_element: str) -> None:
         libvirt = self._libvirt

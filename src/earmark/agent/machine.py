@@ -1,4 +1,4 @@
-"""The host as the server is told of it: CPUs, memory, NUMA nodes and cards."""
+"""The host as the server is told of it: CPUs, memory, NUMA nodes, cards and NICs."""
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from earmark.agent.hardware import Survey
 from earmark.agent.iommu import Isolation
 from earmark.agent.resources import usable_resources
 from earmark.agent.sysfs import PCI
+from earmark.agent.topology import topology_spec
 from earmark.core.wire.hosts import CardSpec, ChildSpec, HostSpec, InventorySpec
 
 # A ratio lets VMs share these. It does not give one VM more than there is.
@@ -22,6 +23,7 @@ def host_spec(context: Context, survey: Survey) -> HostSpec:
     cards = [_isolated(context, card, survey.isolation) for card in card_specs(context, survey)]
     groups = [sorted(group) for group in survey.isolation.groups]
     spec = HostSpec(resources={}, traits=list(settings.traits), cards=cards, iommu_groups=groups)
+    spec.topology = topology_spec(context, [int(name.removeprefix("numa")) for name in nodes], cards)
     if divided or len(nodes) > 1:
         spec.children = {name: ChildSpec(traits=["HW_NUMA_ROOT"]) for name in nodes}
         for card in spec.cards:

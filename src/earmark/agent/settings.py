@@ -10,10 +10,11 @@ import msgspec
 from msgspec import Meta
 
 from earmark.core.model import Lock, Mode
+from earmark.core.model.cpus import list_cpus, read_cpus
 from earmark.core.wire.decoding import convert
-from earmark.core.wire.fields import Amount, Body, Name, ResourceClass, Resources, Trait
+from earmark.core.wire.fields import Amount, Body, Name, PageSize, ResourceClass, Resources, Trait
 from earmark.core.wire.hosts import Inventories
-from earmark.errors import InvalidInput, did_you_mean
+from earmark.errors import InvalidInput, did_you_mean, invalid_field
 from earmark.files.text import read_text
 
 DEFAULT_FILE = Path("/etc/earmark/agent.toml")
@@ -55,6 +56,10 @@ class Settings(Body, kw_only=True):
     numa: bool = False
     huge_pages: bool = False
     isolated_cpus: bool = False
+    dedicated_cpus: str = ""
+    reserved_cpus: str = ""
+    reserved_huge_pages: dict[PageSize, Amount] = {}
+    nics: bool = True
     traits: list[Trait] = []
     resources: Inventories = {}
     reserved: Resources = {}
@@ -62,6 +67,9 @@ class Settings(Body, kw_only=True):
     cards: list[CardRule] = []
 
     def __post_init__(self) -> None:
+        dedicated = 0 if self.dedicated_cpus == "isolated" else _cpus("dedicated_cpus", self.dedicated_cpus)
+        if both := dedicated & _cpus("reserved_cpus", self.reserved_cpus):
+            raise invalid_field("reserved_cpus", f"The CPUs {list_cpus(both)} are in dedicated_cpus too.")
         self._check_evictions()
         known = {"VCPU", "MEMORY_MB", *self.resources}
         for key, amounts in (("reserved", self.reserved), ("allocation_ratios", self.allocation_ratios)):
@@ -88,6 +96,13 @@ class Settings(Body, kw_only=True):
             if any(fnmatchcase(name.lower(), rule.match.lower()) for name in (address, pci_id) if name):
                 keys |= msgspec.to_builtins(rule)
         return CardRule(**keys)  # type: ignore[arg-type]
+
+
+def _cpus(key: str, listing: str) -> int:
+    try:
+        return read_cpus(listing)
+    except ValueError as error:
+        raise invalid_field(key, str(error)) from None
 
 
 def load_settings(path: Path | None) -> Settings:

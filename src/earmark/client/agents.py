@@ -5,12 +5,15 @@ from contextlib import suppress
 
 from earmark.client import domain_xml
 from earmark.client.calling import Calls, Data
+from earmark.client.domain_cpus import guest_elements, merge_guest
 from earmark.client.domain_xml import Hostdev
 from earmark.core.model import Evidence
+from earmark.core.model.locality import size_of_amounts
 from earmark.core.wire.agents import ADOPT, GET_EVIDENCE, GET_ORDERS, REPORT, Adoptee, Orders, Report
 from earmark.core.wire.claims import ClaimView, MoveView
 from earmark.core.wire.findings import LIST_FINDINGS, FindingList, FindingView
 from earmark.core.wire.hosts import GET_HOST
+from earmark.core.wire.topology import GuestView
 from earmark.errors import Forbidden, InvalidInput, NotFound
 
 
@@ -18,19 +21,22 @@ class AgentCalls(Calls):
     def domain_xml(self, claim: ClaimView, domain: str | bytes | None = None, *, moved: bool = False) -> str:
         """The claim's `<metadata>` and `<hostdev>` elements, or `domain` with them merged in.
 
+        The merge also sets the claim's vCPUs and memory, and its pins, NUMA cells and huge pages.
         With `moved`, the devices are those at the destination of the claim's move.
         """
         end = claim.move if moved else claim
         if end is None:
             raise InvalidInput(f"The claim {claim.name!r} is not moving, so it has no destination.")
         hostdevs = self._hostdevs(end)
+        size = size_of_amounts(end.resources)
+        guest = end.guest or GuestView(vcpus=size.vcpus, memory_mb=size.memory_mb)
         if domain is None:
-            return domain_xml.elements(claim.uuid, claim.name, hostdevs)
+            return domain_xml.elements(claim.uuid, claim.name, hostdevs) + guest_elements(guest)
         if moved and any(device.address == device.card for device in claim.devices):
             # The definition may not list all that goes with the cards that it leaves. Their host knows.
             with suppress(Forbidden, InvalidInput, NotFound):
                 domain = domain_xml.merge(domain, claim.uuid, claim.name, self._hostdevs(claim))
-        return domain_xml.merge(domain, claim.uuid, claim.name, hostdevs)
+        return domain_xml.merge(merge_guest(domain, guest), claim.uuid, claim.name, hostdevs)
 
     def _hostdevs(self, end: ClaimView | MoveView) -> list[Hostdev]:
         if not end.host or not end.devices:

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from xml.dom import minidom
 from xml.dom.minidom import Document, Element
-from xml.parsers.expat import ExpatError
 
 from earmark.client import qemu_arguments
+from earmark.client import xml_nodes as nodes
+from earmark.client.domain_cpus import Pinning, read_pinning
+from earmark.client.xml_nodes import children
 from earmark.core.model import Device
 from earmark.core.model.cards import Attach
 from earmark.core.model.iommu import IommuGroups, attached_with
 from earmark.core.wire.claims import DeviceView
 from earmark.core.wire.hosts import CardSpec
 from earmark.errors import InvalidInput
-from earmark.files.text import decode_text
 
 NAMESPACE = "urn:earmark:claim:1"
 PREFIX = "earmark"
@@ -25,12 +26,6 @@ _QEMU = "http://libvirt.org/schemas/domain/qemu/1.0"
 
 _PCI = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])")
 _PCI_FIELDS = ("domain", "bus", "slot", "function")
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_BYTES = {"b": 1, "bytes": 1} | {
-    f"{letter}{suffix}": base**power
-    for power, letter in enumerate("kmgtpe", start=1)
-    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
-}
 
 
 class Hostdev(NamedTuple):
@@ -63,6 +58,7 @@ class Domain(NamedTuple):
     unclear: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
     added_functions: tuple[str, ...] = ()
+    pinning: Pinning = Pinning()
 
 
 def hostdevs_for(
@@ -88,34 +84,33 @@ def hostdevs_for(
 
 
 def read_domain(xml: str | bytes) -> Domain:
-    root = _parse(xml)[1]
+    root = nodes.parse(xml)[1]
     claim = next(_claims(root), None)
-    uuid = _text(root, "uuid")
-    networks = (
-        source.getAttribute("network") for source in _children(root, "devices", "interface", "source")
-    )
+    uuid = nodes.text(root, "uuid")
+    networks = (source.getAttribute("network") for source in children(root, "devices", "interface", "source"))
     return Domain(
         _plain_uuid(uuid),
-        _text(root, "name"),
+        nodes.text(root, "name"),
         _plain_uuid(claim.getAttribute("uuid")) if claim is not None else None,
         _sources(root),
-        _number(_text(root, "vcpu") or "1"),
-        _memory_mb(root),
+        nodes.number(nodes.text(root, "vcpu") or "1"),
+        nodes.mebibytes(root, "memory"),
         tuple(qemu_arguments.hiding_devices(_as_argument(node) for node in _qemu_values(root))),
         tuple(sorted(set(networks) - {""})),
         tuple(
             function for each in _claims(root) for device in _listed(each) for function in device.functions
         ),
+        read_pinning(root),
     )
 
 
 def read_pool(xml: str) -> tuple[str, ...]:
     """Of a network that hands out VFs: their addresses, or the name of the interface that has them."""
     members = []
-    for forward in _children(minidom.parseString(xml), "network", "forward"):
+    for forward in children(minidom.parseString(xml), "network", "forward"):
         if forward.getAttribute("mode") in ("hostdev", "passthrough"):
-            members += [_pci_source(address) for address in _children(forward, "address")]
-            members += [card.getAttribute("dev") for card in _children(forward, "pf")]
+            members += [_pci_source(address) for address in children(forward, "address")]
+            members += [card.getAttribute("dev") for card in children(forward, "pf")]
     return tuple(members)
 
 
@@ -130,8 +125,8 @@ def elements(claim: str, name: str, hostdevs: list[Hostdev]) -> str:
     metadata = document.createElement("metadata")
     metadata.appendChild(_claim(document, claim, name, hostdevs))
     functions = (each for hostdev in hostdevs for each in hostdev.with_functions())
-    nodes = [metadata, *(_point(document, document.createElement("hostdev"), each) for each in functions)]
-    return "".join(node.toprettyxml(indent="  ") for node in nodes)
+    made = [metadata, *(_point(document, document.createElement("hostdev"), each) for each in functions)]
+    return "".join(node.toprettyxml(indent="  ") for node in made)
 
 
 def merge(xml: str | bytes, claim: str, name: str, hostdevs: list[Hostdev]) -> str:
@@ -139,12 +134,12 @@ def merge(xml: str | bytes, claim: str, name: str, hostdevs: list[Hostdev]) -> s
 
     A replaced device keeps its alias and its address in the guest, as live migration demands.
     """
-    document, root = _parse(xml)
+    document, root = nodes.parse(xml)
     earlier: list[Hostdev] = []
     for old in list(_claims(root)):
         earlier += _listed(old)
-        _remove(old)
-    _append(document, _section(document, root, "metadata"), _claim(document, claim, name, hostdevs), 2)
+        nodes.remove(old)
+    nodes.append(document, nodes.section(document, root, "metadata"), _claim(document, claim, name, hostdevs))
 
     there = _sources(root)
     wanted = {each.source: each for hostdev in hostdevs for each in hostdev.with_functions()}
@@ -153,15 +148,15 @@ def merge(xml: str | bytes, claim: str, name: str, hostdevs: list[Hostdev]) -> s
         if source not in changes:
             continue
         if (hostdev := changes[source]) is None:
-            _remove(node)
+            nodes.remove(node)
         else:
             _point(document, node, hostdev)
     _change_qemu_arguments(root, changes)
     named = _sources(root)
     for source in [source for source in wanted if source not in named]:
         node = _point(document, document.createElement("hostdev"), wanted[source])
-        _append(document, _section(document, root, "devices"), node, 2)
-    return "".join(f"{node.toxml()}\n" for node in document.childNodes)
+        nodes.append(document, nodes.section(document, root, "devices"), node)
+    return nodes.written(document)
 
 
 def _listed(claim: Element) -> Iterator[Hostdev]:
@@ -212,9 +207,9 @@ def _change_qemu_arguments(root: Element, changes: dict[str, Hostdev | None]) ->
     for at, node in enumerate(values):
         argument = _as_argument(node)
         if any(changes.get(source, source) is None for source in qemu_arguments.sources_in(argument)):
-            _remove(node)
+            nodes.remove(node)
             if at and node.localName == "arg" and values[at - 1].getAttribute("value").startswith("-"):
-                _remove(values[at - 1])
+                nodes.remove(values[at - 1])
             continue
         changed = qemu_arguments.with_sources(argument, lambda source: replacements.get(source, source))
         if changed != argument and node.localName == "property":
@@ -229,33 +224,8 @@ def _attach(card: CardSpec) -> Attach:
     return card.attach or ("managed-pci" if card.mode in ("passthrough", "vf") else "mdev")
 
 
-def _parse(xml: str | bytes) -> tuple[Document, Element]:
-    text = xml if isinstance(xml, str) else decode_text(xml, "The domain definition", among=None)
-    try:
-        document = minidom.parseString(text.lstrip())
-    except (ExpatError, ValueError, LookupError) as error:
-        raise InvalidInput(f"The domain definition is not well-formed XML: {error}.") from None
-    root = document.documentElement
-    if document.doctype is not None:
-        raise InvalidInput("The domain definition has a DOCTYPE, which libvirt's never have.")
-    if root is None or root.tagName != "domain":
-        raise InvalidInput("Expected a libvirt definition, with <domain> at the top.")
-    return document, root
-
-
-def _children(node: Document | Element, *path: str) -> Iterator[Element]:
-    for child in node.childNodes:
-        if isinstance(child, Element) and child.tagName == path[0]:
-            yield from _children(child, *path[1:]) if path[1:] else (child,)
-
-
-def _text(root: Element, tag: str) -> str:
-    nodes = (node for child in _children(root, tag) for node in child.childNodes)
-    return "".join(node.data for node in nodes if isinstance(node, minidom.Text)).strip()
-
-
 def _claims(root: Element) -> Iterator[Element]:
-    for metadata in _children(root, "metadata"):
+    for metadata in children(root, "metadata"):
         yield from metadata.getElementsByTagNameNS(NAMESPACE, "claim")
 
 
@@ -267,8 +237,8 @@ def _sources(root: Element) -> tuple[str, ...]:
 def _host_devices(root: Element) -> Iterator[tuple[str, Element]]:
     """An interface on a pool of VFs has its own under `<actual>`. A disk may be a whole NVMe controller."""
     for path in (("hostdev",), ("interface",), ("interface", "actual"), ("disk",)):
-        for node in _children(root, "devices", *path):
-            for address in _children(node, "source", "address"):
+        for node in children(root, "devices", *path):
+            for address in children(node, "source", "address"):
                 if node.getAttribute("type") == "mdev":
                     yield _plain_uuid(address.getAttribute("uuid")), node
                 elif node.getAttribute("type") in ("pci", "nvme") or address.getAttribute("type") == "pci":
@@ -297,41 +267,20 @@ def _plain_uuid(text: str) -> str:
     return "-".join(parts.groups()) if parts else text.strip()
 
 
-def _number(text: str) -> int:
-    try:
-        return int(text, 16 if text.lower().startswith("0x") else 10)
-    except ValueError:
-        raise InvalidInput(f"The domain definition has {text[:40]!r} where a number belongs.") from None
-
-
 def _pci_number(text: str) -> int:
     """libvirt reads these as C does, so bus='010' is bus 8."""
-    return int(text, 8) if re.fullmatch(r"0[0-7]+", text) else _number(text)
-
-
-def _memory_mb(root: Element) -> int:
-    for memory in _children(root, "memory"):
-        unit = _BYTES.get(memory.getAttribute("unit").lower(), 1024)
-        return -(-_number(_text(root, "memory")) * unit // 2**20)
-    return 0
-
-
-def _element(document: Document, tag: str, **attributes: str) -> Element:
-    node = document.createElement(tag)
-    for key, value in attributes.items():
-        node.setAttribute(key, _NOT_XML.sub("\ufffd", value))
-    return node
+    return int(text, 8) if re.fullmatch(r"0[0-7]+", text) else nodes.number(text)
 
 
 def _claim(
     document: Document, claim: str, name: str, hostdevs: list[Hostdev], prefix: str = f"{PREFIX}:"
 ) -> Element:
     declared = {f"xmlns:{PREFIX}": NAMESPACE} if prefix else {}
-    node = _element(document, f"{prefix}claim", **declared, uuid=claim, name=name)
+    node = nodes.element(document, f"{prefix}claim", **declared, uuid=claim, name=name)
     for hostdev in hostdevs:
-        device = _element(document, f"{prefix}device", profile=hostdev.profile, source=hostdev.source)
+        device = nodes.element(document, f"{prefix}device", profile=hostdev.profile, source=hostdev.source)
         for function in hostdev.functions:
-            device.appendChild(_element(document, f"{prefix}function", source=function))
+            device.appendChild(nodes.element(document, f"{prefix}function", source=function))
         node.appendChild(device)
     return node
 
@@ -348,8 +297,8 @@ def _point(document: Document, node: Element, hostdev: Hostdev) -> Element:
             if node.getAttribute(key) == "off":
                 node.removeAttribute(key)
     if mdev and node.getAttribute("type") == "pci":
-        for only_for_pci in [*_children(node, "driver"), *_children(node, "rom"), *_children(node, "source")]:
-            _remove(only_for_pci)
+        for only_for_pci in [*children(node, "driver"), *children(node, "rom"), *children(node, "source")]:
+            nodes.remove(only_for_pci)
     node.setAttribute("mode", "subsystem")
     node.setAttribute("type", "mdev" if mdev else "pci")
     node.setAttribute("managed", "yes" if hostdev.attach == "managed-pci" else "no")
@@ -369,37 +318,11 @@ def _pci_address(source: str) -> dict[str, str]:
 
 def _with_address(document: Document, node: Element, address: dict[str, str]) -> Element:
     """The rest of `<source>`, such as `writeFiltering`, is kept."""
-    source = next(_children(node, "source"), None) or node.appendChild(document.createElement("source"))
-    new = _element(document, "address", **address)
-    old = next(_children(source, "address"), None)
+    source = next(children(node, "source"), None) or node.appendChild(document.createElement("source"))
+    new = nodes.element(document, "address", **address)
+    old = next(children(source, "address"), None)
     if old is None:
         source.appendChild(new)
     else:
         source.replaceChild(new, old)
     return node
-
-
-def _section(document: Document, root: Element, tag: str) -> Element:
-    section = next(_children(root, tag), None)
-    if section is None:
-        section = document.createElement(tag)
-        _append(document, root, section, 1)
-    return section
-
-
-def _append(document: Document, parent: Element, node: Element, depth: int) -> None:
-    """Add a last child, on a line of its own."""
-    last = parent.lastChild
-    if not (isinstance(last, minidom.Text) and last.data.isspace()):
-        last = parent.appendChild(document.createTextNode("\n" + "  " * (depth - 1)))
-    parent.insertBefore(document.createTextNode("\n" + "  " * depth), last)
-    parent.insertBefore(node, last)
-
-
-def _remove(node: Element) -> None:
-    parent = node.parentNode
-    before = node.previousSibling
-    assert isinstance(parent, Element)
-    if isinstance(before, minidom.Text) and before.data.isspace():
-        parent.removeChild(before)
-    parent.removeChild(node)

@@ -10,12 +10,32 @@ from earmark.core.model.cards import Attach
 
 # Display controllers and processing accelerators.
 _CLASSES = ("0x03", "0x12")
+# Network controllers, and InfiniBand adapters that call themselves a serial bus.
+_NIC_CLASSES = ("0x02", "0x0c06")
+_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _NVIDIA = "10de:"
 _VF_LINK = re.compile(r"virtfn[0-9]+")
 
 
 def is_gpu(sysfs: Sysfs, address: str) -> bool:
     return (sysfs.get(f"{PCI}/{address}/class") or "").startswith(_CLASSES)
+
+
+def is_nic(sysfs: Sysfs, address: str) -> bool:
+    return (sysfs.get(f"{PCI}/{address}/class") or "").startswith(_NIC_CLASSES)
+
+
+def switch_of(sysfs: Sysfs, address: str) -> str | None:
+    """The root port above the PCIe switches that a function is below, if it is below any.
+
+    Traffic below one root port crosses no host bridge, through one switch or several, so they count as one.
+    """
+    try:
+        path = sysfs.target(f"{PCI}/{address}")
+    except OSError:
+        return None
+    steps = list(filter(_ADDRESS.fullmatch, path.split("/")))
+    return steps[0] if len(steps) > 2 else None
 
 
 def driver_of(sysfs: Sysfs, address: str) -> str | None:
@@ -29,7 +49,11 @@ def is_on_vfio(sysfs: Sysfs, address: str) -> bool:
 
 
 class Pci:
-    """A GPU is found by itself if it has plain VFs or is on a VFIO driver. Anything else needs a rule."""
+    """A GPU is found by itself if it has plain VFs or is on a VFIO driver.
+
+    On a host with GPUs, so is a NIC that has VFs, or that is on VFIO below a GPU's switch. Anything else
+    needs a rule.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -37,11 +61,13 @@ class Pci:
 
     def discover(self) -> list[FoundCard]:
         cards = []
-        for address in self._sysfs.entries(PCI):
-            if self._sysfs.link(f"{PCI}/{address}/physfn"):
-                continue
+        addresses = [a for a in self._sysfs.entries(PCI) if not self._sysfs.link(f"{PCI}/{a}/physfn")]
+        gpus = [address for address in addresses if self._is_accelerator(address)]
+        for address in addresses:
             mode = self._mode(address)
-            if mode == "passthrough":
+            if mode is None and gpus and (nic := self._nic(address, gpus)):
+                cards.append(nic)
+            elif mode == "passthrough":
                 cards.append(FoundCard(address=address, attach=self._attach(address, [address]), mode=mode))
             elif mode == "vf" and (vfs := self._vfs(address)):
                 cards.append(
@@ -69,6 +95,34 @@ class Pci:
             # NVIDIA's functions are never plain: their vGPU entries have yet to appear.
             return None if (pci_id or "").startswith(_NVIDIA) else "vf"
         return "passthrough" if is_on_vfio(self._sysfs, address) else None
+
+    def _is_accelerator(self, address: str) -> bool:
+        """Every server has a display controller in its BMC, which is on no driver that a VM could use."""
+        if not is_gpu(self._sysfs, address):
+            return False
+        is_divided = self._sysfs.exists(f"{PCI}/{address}/mdev_supported_types") or bool(self._vfs(address))
+        return is_divided or is_on_vfio(self._sysfs, address) or self._mode(address) is not None
+
+    def _nic(self, address: str, gpus: Sequence[str]) -> FoundCard | None:
+        """A whole NIC on VFIO that is beside no GPU is more likely the host's own, under DPDK."""
+        settings = self._context.settings
+        if not settings.nics or settings.evidence_only or not is_nic(self._sysfs, address):
+            return None
+        if vfs := self._vfs(address):
+            free = tuple(vf for vf in vfs if not self._is_up(vf))
+            return FoundCard(address=address, attach="managed-pci", mode="vf", vfs=free) if free else None
+        switch = switch_of(self._sysfs, address) if is_on_vfio(self._sysfs, address) else None
+        if switch is not None and any(switch_of(self._sysfs, gpu) == switch for gpu in gpus):
+            return FoundCard(address=address, attach=self._attach(address, [address]), mode="passthrough")
+        return None
+
+    def _is_up(self, address: str) -> bool:
+        """Whether the host itself has brought up an interface on it."""
+        interfaces = f"{PCI}/{address}/net"
+        return any(
+            self._sysfs.get(f"{interfaces}/{name}/operstate") == "up"
+            for name in self._sysfs.entries(interfaces)
+        )
 
     def _attach(self, card: str, functions: Sequence[str]) -> Attach:
         """Before 10.0, libvirt would take a managed function off its variant driver, and put it on vfio-pci.

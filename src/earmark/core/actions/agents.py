@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from earmark import limits
 from earmark.core.actions.cards import confirm_modes, note_health
+from earmark.core.actions.guests import guest_view
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.turn import Turn
 from earmark.core.cards.bound import BoundHost
@@ -24,6 +25,8 @@ from earmark.core.model import (
     Remnant,
     SeenDevice,
 )
+from earmark.core.model.cpus import list_cpus
+from earmark.core.model.node_use import dedicated_cpus
 from earmark.core.wire.agents import ClaimOrder, Notice, Orders, Report
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.errors import InvalidInput, TooLarge
@@ -55,6 +58,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
             moving=claim.move is not None,
             home=here(claim.holding),
             incoming=here(claim.move.holding) if claim.move else None,
+            guests=[guest_view(host, end) for end in claim.ends if end.host == host.uuid],
             parked=claim.parked is not None,
             eviction=claim.eviction and Notice(why=claim.eviction.why, deadline=claim.eviction.deadline),
         )
@@ -65,6 +69,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
         CardSpec(address=c.address, model=c.model, mode=c.mode, attach=c.attach) for c in host.record.cards
     ]
     orders = Orders(owner="native", state=host.record.state, cards=cards, claims=claims)
+    orders.dedicated_cpus = list_cpus(dedicated_cpus(host.record.topology)) if host.record.topology else ""
     orders.iommu_groups = host.record.iommu_groups
     orders.modes = {card.address: card.status.ordered for card in host.cards if card.status.ordered}
     if agent := host.agent:

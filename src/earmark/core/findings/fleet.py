@@ -8,6 +8,7 @@ from earmark.core.findings.devices import describe, present, shared_devices, sho
 from earmark.core.findings.finding import Finding
 from earmark.core.model import Claim, Device, Evidence, Fleet, Host, SeenDevice, SeenDomain
 from earmark.core.model.iommu import attached_with
+from earmark.core.model.locality import GuestSize, excess_words, size_held
 
 # A claim that changed more recently may be ahead of its host's report.
 SETTLING_SECONDS = 120
@@ -110,6 +111,7 @@ class _Reports:
                 yield from self._about_move(host, claim, claim.move.holding.host, domains)
             elif here is not None and here.running:
                 yield from _about_devices(host, claim, here)
+                yield from _about_size(host, claim, here)
             elif here is None and not any(domain.running for domain in domains.values()):
                 detail = f"It is {claim.state}, and its host has no domain for it."
                 proof = f"The agent of {host.name} reports no domain that names the claim {claim.uuid}."
@@ -159,6 +161,16 @@ def _is(seen: SeenDevice, device: Device) -> bool:
 
 def _goes_with(host: Host, seen: SeenDevice, device: Device) -> bool:
     return seen.address in attached_with(host.record.iommu_groups, device.address)
+
+
+def _about_size(host: Host, claim: Claim, domain: SeenDomain) -> Iterator[Finding]:
+    if excess := excess_words(GuestSize(domain.vcpus, domain.memory_mb), size_held(claim.holding)):
+        detail = f"Its domain is larger than it is: {excess}."
+        proof = f"{host.name} shows {domain.name} with {domain.vcpus} vCPUs and {domain.memory_mb} MiB."
+        repair = (
+            "Resize the claim, or give the domain the claim's size with `earmark xml --into` and restart it."
+        )
+        yield Finding("wrong_amount", detail, host.name, claim.label, proof, repair)
 
 
 def _about_devices(host: Host, claim: Claim, domain: SeenDomain) -> Iterator[Finding]:

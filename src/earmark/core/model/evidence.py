@@ -25,7 +25,7 @@ class SeenDevice(Value, frozen=True, omit_defaults=False):
 class SeenDomain(Value, frozen=True, omit_defaults=False):
     """A libvirt domain. `claim` is the uuid of the Earmark claim that its metadata names.
 
-    A paused domain is `running`: it holds its devices.
+    A paused domain is `running`: it holds its devices. Its size is 0 where that is not known.
     """
 
     uuid: str
@@ -33,6 +33,8 @@ class SeenDomain(Value, frozen=True, omit_defaults=False):
     running: bool
     claim: str | None = None
     devices: tuple[SeenDevice, ...] = ()
+    vcpus: int = 0
+    memory_mb: int = 0
 
 
 class Evidence(Record, frozen=True, omit_defaults=False):

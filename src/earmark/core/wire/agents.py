@@ -11,6 +11,7 @@ from earmark.core.wire.claims import ClaimList
 from earmark.core.wire.fields import Body, Name, Owner, Resources, Text, Uuid, View, Wait
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS_OR_HOST, Route
+from earmark.core.wire.topology import GuestView
 
 
 class Notice(View, kw_only=True):
@@ -21,7 +22,10 @@ class Notice(View, kw_only=True):
 
 
 class ClaimOrder(View, kw_only=True):
-    """A claim's devices here: `home` if it lives on this host, `incoming` if it is moving to it."""
+    """A claim's devices here: `home` if it lives on this host, `incoming` if it is moving to it.
+
+    `guests` has the rest of what its domain is to have, for each of those in turn.
+    """
 
     uuid: str
     name: str
@@ -31,6 +35,7 @@ class ClaimOrder(View, kw_only=True):
     incoming: list[Device] | None
     parked: bool = False
     eviction: Notice | None = None
+    guests: list[GuestView] = []
 
     @property
     def devices(self) -> list[Device]:
@@ -54,6 +59,7 @@ class Orders(View, kw_only=True):
     remnants: list[Remnant] = []
     iommu_groups: tuple[tuple[str, ...], ...] = ()
     modes: dict[str, Mode] = {}
+    dedicated_cpus: str = ""
 
 
 class OrdersQuery(Body, kw_only=True):
