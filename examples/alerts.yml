@@ -80,6 +80,20 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.resource }} is claimed."
 
+      - alert: EarmarkProjectNearLimit
+        expr: max by (project, key) (earmark_project_used / (earmark_project_limit > 0)) > 0.9
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.project }} holds {{ $value | humanizePercentage }} of its limit of {{ $labels.key }}."
+
+      - alert: EarmarkGuaranteeIdle
+        expr: max by (project, key) (earmark_project_used / (earmark_project_guarantee > 0)) < 0.25
+        for: 7d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.project }} has left most of its guarantee of {{ $labels.key }} idle for a week."
+
       - alert: EarmarkProfileStranded
         expr: >
           max by (profile) (earmark_devices_stranded{cause="geometry"}) > 0

@@ -13,7 +13,7 @@ import earmark
 from earmark.core.model import Agent, Claim
 from earmark.core.wire.claims import RELEASE_CLAIM
 from earmark.core.wire.route import Request
-from earmark.ledger.store import schema
+from earmark.ledger.store import Store, schema
 from earmark.ledger.store.backends import backend_for
 from earmark.ledger.store.schema import records
 from tests.store.helpers import command, execute, opened
@@ -157,7 +157,9 @@ def test_commands_that_only_read_leave_an_empty_database_empty(database, tmp_pat
 
 def test_a_database_that_awaits_its_migration_is_not_called_missing(client, database, capsys):
     execute(database, text(f"DELETE FROM {schema.VERSION_TABLE}"))
-    assert "has not been migrated" in command(capsys, "check", "--db", database)[1]["detail"]
+    with pytest.raises(earmark.Conflict, match="has not been migrated"):
+        Store.open(database, create=False)
+    assert command(capsys, "check", "--db", database)[1]["damage"] == []
     assert command(capsys, "claims", "--db", database)[0] == 0
 
 

@@ -18,7 +18,7 @@ def held(name, seat="a", units=1, profile=None, rule=None, target=None):
 
 
 def claim(one, code="ok", host=None):
-    return RacedCall("claim", one.name, host, *one[1:4]), Answer(
+    return RacedCall("claim", one.name, host, *one[1:4], one.team), Answer(
         code, frozenset([one] if code == "ok" else [])
     )
 
@@ -43,7 +43,16 @@ X, FULL_A, FULL_B = held("x"), held("fa", "a", UNITS), held("fb", "b", UNITS)
 MOVING = held("x", rule="apart", target=Seat("b"))
 ON_CARD = held("x", device("a"), profile=SMALL)
 
+TEAM_A, TEAM_B = held("ta", "a", 4)._replace(team="a"), held("tb", "b", 4)._replace(team="b")
+
 CASES = {
+    "past a shared limit": ("over quota", [claim(TEAM_A), claim(TEAM_B)]),
+    "refused at the limit": (None, [claim(TEAM_A), claim(TEAM_B, "over_quota")]),
+    "refused within the limit": (
+        "false refusal",
+        claim(TEAM_A),
+        claim(TEAM_B._replace(units=3), "over_quota"),
+    ),
     "over capacity": ("double booking", claim(FULL_A), claim(X)),
     "over capacity in either order": ("double booking", [claim(FULL_A), claim(X)]),
     "one VF twice": ("double booking", claim(ON_CARD), claim(held("y", device("a", 1), profile=SMALL))),

@@ -1,4 +1,4 @@
-"""/metrics. Labels are closed sets or are capped, and none holds the name of a host, a claim or a caller."""
+"""/metrics. Labels are closed sets or are capped, and none names a host, a claim or a caller."""
 
 import asyncio
 import time
@@ -17,6 +17,7 @@ from earmark.api.auth import Authenticator
 from earmark.api.http import respond, respond_problem
 from earmark.api.service.survey import Survey, Totals, surveyed
 from earmark.api.web.answers import Answers
+from earmark.api.web.project_metrics import Sample, project_gauges, project_samples
 from earmark.api.web.readers import ALLOW, check_method, reader
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.model import Event
@@ -38,6 +39,7 @@ class _Figures(NamedTuple):
     totals: Totals
     violations: Tally[tuple[str, str]]
     groups: int
+    projects: list[Sample]
 
 
 class Metrics(Gauges):
@@ -129,7 +131,7 @@ class Metrics(Gauges):
             broken = Tally[tuple[str, str]](
                 (v.kind, "hard" if v.hard else "soft") for v in survey.violations()
             )
-            return _Figures(survey.totals.copy(), broken, len(turn.fleet.groups))
+            return _Figures(survey.totals.copy(), broken, len(turn.fleet.groups), project_samples(turn.fleet))
 
         with suppress(Unavailable):
             self._figures = await surveyed(self._ledger, SYSTEM, read)
@@ -153,8 +155,10 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
         "devices_unclaimed", about, ["state"], totals.remnants, ("cleaning", "quarantined", "foreign")
     )
     kinds = [("capacity", "hard"), ("card", "hard"), ("group", "hard"), ("group", "soft")]
+    kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated")]
     yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)
     yield from _device_gauges(totals)
+    yield from project_gauges(figures.projects)
 
 
 def _device_gauges(totals: Totals) -> Iterator[Metric]:

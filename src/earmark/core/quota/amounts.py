@@ -20,8 +20,8 @@ ByKey = Mapping[str, Amount]
 
 _LARGEST_DENOMINATOR = 10**6
 _NOT_A_GPU = re.compile(
-    r"(?i)\b(?:nic|eth|ib|ssd|qat|dpu|hba|cx-?\d|e8[13]0|xx?[lv]?710|15b3)|connectx|bluefield|mellanox"
-    r"|ethernet|infiniband|nvme|fpga|alveo"
+    r"(?i)\b(?:nic|eth|ib|ssd|qat|dpu|hba)(?![a-z])|\b(?:cx-?\d|e8[13]0|xx?[lv]?710|15b3)"
+    r"|connectx|bluefield|mellanox|ethernet|infiniband|nvme|fpga|alveo"
 )
 _GPU_WITH_VFS = re.compile(r"(?i)gpu|\b(?:mi\d|v\d{3}|s7150|flex|arc|instinct|radeon|1002|10de)")
 
@@ -64,7 +64,7 @@ def _is_named_like_a_gpu(model: str, mode: str) -> bool:
     """Often nothing else tells it from a NIC or a disk. Most cards that are split into VFs are NICs."""
     if mode == "vf":
         return bool(_GPU_WITH_VFS.search(model))
-    return mode != "passthrough" or not _NOT_A_GPU.search(model)
+    return not _NOT_A_GPU.search(model)
 
 
 def shares_on(fleet: Fleet, host: Host) -> Iterable[tuple[Card, Mapping[str, Share]]]:

@@ -4,6 +4,7 @@ A cell is a few small hosts that nothing else uses. Its state is the set of clai
 """
 
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Literal, NamedTuple
 
 UNITS = 6  # of one resource class, on each host
@@ -11,6 +12,10 @@ CARDS = ("0000:41:00.0", "0000:42:00.0")  # on each host; each holds devices of 
 SLOTS = 4
 VFS = 3
 SIZES = {"earmark-verify-small": 1, "earmark-verify-large": 2}
+# Two teams share one limit of units, and the first also has a limit of cards. Other claims have no quota.
+TEAMS = ("a", "b")
+TEAMS_UNITS = 7
+FIRST_TEAMS_CARDS = Fraction(3, 4)
 
 # `shift` is Placement's move: one write that replaces the source with the destination.
 Kind = Literal["claim", "release", "read", "list", "move", "confirm", "revert", "shift"]
@@ -18,7 +23,7 @@ READS = ("read", "list")
 _NEED_ROOM = ("claim", "move", "shift")
 Rule = Literal["apart", "together"]
 # `contended` is Placement's concurrent_update, which changes nothing and says nothing.
-Code = Literal["ok", "no_fit", "absent", "move_in_progress", "no_move", "contended", "unknown"]
+Code = Literal["ok", "no_fit", "over_quota", "absent", "move_in_progress", "no_move", "contended", "unknown"]
 
 
 class RacedCall(NamedTuple):
@@ -30,6 +35,7 @@ class RacedCall(NamedTuple):
     units: int = 0
     profile: str | None = None
     rule: Rule | None = None
+    team: str | None = None
 
 
 class Seat(NamedTuple):
@@ -49,6 +55,7 @@ class Held(NamedTuple):
     rule: Rule | None
     seat: Seat
     target: Seat | None = None
+    team: str | None = None
 
     @property
     def seats(self) -> tuple[Seat, ...]:
@@ -81,9 +88,14 @@ def after(hosts: tuple[str, ...], state: State, call: RacedCall, answer: Answer)
         there = {held for held in state if any(seat.host == call.host for seat in held.seats)}
         return _mismatch(there, answer.claims) or state
     held = _named(state, call.name)
-    if (refusal := _certain_refusal(call, held)) is not None or answer.code not in ("ok", "no_fit"):
+    refusal = _certain_refusal(state, call, held)
+    if refusal is not None or answer.code not in ("ok", "no_fit"):
         if answer.code == refusal:
             return state
+        if answer.code == "over_quota":
+            return "false refusal: the call was within quota"
+        if (answer.code, refusal) == ("ok", "over_quota"):
+            return f"over quota: {call.name} was granted past a limit"
         if answer.code == "absent":
             return f"lost claim: {call.name} was acknowledged, and never released"
         return f"wrong answer: {answer.code}, where {refusal or 'ok'} was due"
@@ -98,7 +110,7 @@ def after(hosts: tuple[str, ...], state: State, call: RacedCall, answer: Answer)
 def possible(hosts: tuple[str, ...], state: State, call: RacedCall, seen: Iterable[Seat]) -> Iterator[State]:
     """Each state that a write of unknown outcome could lead to. `seen` is where its claim ever showed."""
     held = _named(state, call.name)
-    if call.kind in READS or _certain_refusal(call, held) is not None:
+    if call.kind in READS or _certain_refusal(state, call, held) is not None:
         return
     if call.kind not in _NEED_ROOM:
         yield _with(state, held, _changed(call, held, None))
@@ -127,9 +139,20 @@ def _named(state: State, name: str) -> Held | None:
     return next((held for held in state if held.name == name), None)
 
 
-def _certain_refusal(call: RacedCall, held: Held | None) -> Code | None:
+def _is_over_quota(state: State, call: RacedCall) -> bool:
+    """A claim that is being moved counts once."""
+    claims: list[Held | RacedCall] = [call, *(held for held in state if held.team is not None)]
+    if call.team is not None and sum(claim.units for claim in claims) > TEAMS_UNITS:
+        return True
+    slots = sum(SIZES[claim.profile] for claim in claims if claim.profile and claim.team == TEAMS[0])
+    return call.team == TEAMS[0] and Fraction(slots, SLOTS) > FIRST_TEAMS_CARDS
+
+
+def _certain_refusal(state: State, call: RacedCall, held: Held | None) -> Code | None:
+    if held is None and call.kind == "claim":
+        return "over_quota" if _is_over_quota(state, call) else None
     if held is None:
-        return None if call.kind == "claim" else "absent"
+        return "absent"
     if call.kind == "move" and held.target:
         return "move_in_progress"
     return "no_move" if call.kind in ("confirm", "revert") and not held.target else None
@@ -137,7 +160,7 @@ def _certain_refusal(call: RacedCall, held: Held | None) -> Code | None:
 
 def _changed(call: RacedCall, held: Held | None, seat: Seat | None) -> Held | None:
     if held is None:
-        return seat and Held(call.name, call.units, call.profile, call.rule, seat)
+        return seat and Held(call.name, call.units, call.profile, call.rule, seat, team=call.team)
     if call.kind == "release":
         return None
     if call.kind == "read":

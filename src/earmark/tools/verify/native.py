@@ -8,8 +8,11 @@ from earmark.core.wire.claims import ClaimView, DeviceView
 from earmark.errors import EarmarkError, NotFound, Unavailable
 from earmark.tools.verify.model import (
     CARDS,
+    FIRST_TEAMS_CARDS,
     SIZES,
     SLOTS,
+    TEAMS,
+    TEAMS_UNITS,
     UNITS,
     Answer,
     Code,
@@ -22,9 +25,12 @@ from earmark.tools.verify.model import (
 from earmark.tools.verify.workload import CLASS, PREFIX, Cell
 
 _LABEL = "earmark-verify"
+# By its name it is no GPU, so it has no bearing on the quotas of real projects.
+_MODEL = "earmark-verify-fpga"
 _POLICIES: dict[Rule, str] = {"apart": "anti-affinity", "together": "affinity"}
 _CODES: dict[str, Code] = {
     "no_fit": "no_fit",
+    "over_quota": "over_quota",
     "not_found": "absent",
     "move_in_progress": "move_in_progress",
     "no_move": "no_move",
@@ -39,12 +45,13 @@ class NativeTarget:
         self._client = client
 
     def set_up(self, cell: Cell) -> None:
-        cards = [{"address": c, "model": _LABEL, "vfs": vfs_of(c), "layout": _LAYOUT} for c in CARDS]
+        cards = [{"address": c, "model": _MODEL, "vfs": vfs_of(c), "layout": _LAYOUT} for c in CARDS]
         host = {"resources": {CLASS: UNITS}, "labels": {_LABEL: cell.name}, "cards": cards}
         self._client.apply(
             {
                 "hosts": [{"name": name, **host} for name in cell.hosts],
                 "groups": [{"name": f"{cell.name}-{rule}", "policy": p} for rule, p in _POLICIES.items()],
+                "projects": _projects(cell),
             }
         )
 
@@ -71,6 +78,10 @@ class NativeTarget:
         for group in [group.name for group in client.groups() if group.name.startswith(prefix)]:
             with suppress(NotFound):
                 client.delete_group(group)
+        # Children first, as each has its parent's name and more.
+        for project in reversed([each.name for each in client.projects() if each.name.startswith(prefix)]):
+            with suppress(NotFound):
+                client.delete_project(project)
         return len(hosts)
 
     def close(self) -> None:
@@ -91,6 +102,16 @@ class NativeTarget:
         return [sends[call.kind](call.name)]
 
 
+def _projects(cell: Cell) -> list[dict[str, Any]]:
+    parent = f"{cell.name}-teams"
+    first, second = (f"{parent}-{team}" for team in TEAMS)
+    return [
+        {"name": parent, "limit": {CLASS: TEAMS_UNITS}},
+        {"name": first, "parent": parent, "limit": {_MODEL: float(FIRST_TEAMS_CARDS)}},
+        {"name": second, "parent": parent},
+    ]
+
+
 def _spec(cell: Cell, call: RacedCall) -> dict[str, Any]:
     return {
         "resources": {CLASS: call.units},
@@ -98,6 +119,7 @@ def _spec(cell: Cell, call: RacedCall) -> dict[str, Any]:
         "groups": [f"{cell.name}-{call.rule}"] if call.rule else [],
         "labels": {_LABEL: cell.name},
         "host": call.host,
+        "project": call.team and f"{cell.name}-teams-{call.team}",
         # The default policy learns from the requests that it sees, and these would mislead it.
         "policy": "best-fit",
     }
@@ -107,7 +129,9 @@ def _held(view: ClaimView) -> Held:
     rule = next((rule for rule in _POLICIES for group in view.groups if group.endswith(rule)), None)
     profile = view.devices[0].profile if view.devices else None
     target = _seat(view.move.host, view.move.devices) if view.move else None
-    return Held(view.name, view.resources[CLASS], profile, rule, _seat(view.host or "", view.devices), target)
+    seat = _seat(view.host or "", view.devices)
+    team = view.project and view.project.rpartition("-")[2]
+    return Held(view.name, view.resources[CLASS], profile, rule, seat, target, team)
 
 
 def _seat(host: str, devices: list[DeviceView]) -> Seat:

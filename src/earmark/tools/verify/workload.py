@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 
 from earmark.tools.verify.checker import Step
-from earmark.tools.verify.model import SIZES, Kind, RacedCall, Rule
+from earmark.tools.verify.model import SIZES, TEAMS, Kind, RacedCall, Rule
 
 PREFIX = "earmark-verify-"
 CLASS = "CUSTOM_EARMARK_VERIFY"
@@ -79,4 +79,6 @@ class Cell:
         if not self._native:
             return RacedCall("claim", name, chance.choice(self.hosts), units)
         host = chance.choice(self.hosts) if chance.random() < 0.2 else None
-        return RacedCall("claim", name, host, units, chance.choice((None, *SIZES)), chance.choice(_RULES))
+        profile = chance.choice((None, *SIZES))
+        team = chance.choice((None, None, *TEAMS))
+        return RacedCall("claim", name, host, units, profile, chance.choice(_RULES), team)

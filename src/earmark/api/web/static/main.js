@@ -8,6 +8,7 @@ import { fitView } from "./fit.js";
 import { fleetView } from "./fleet.js";
 import { hostView } from "./host.js";
 import { auditView, claimsView, claimView, groupsView, groupView, violationsView } from "./lists.js";
+import { projectsView, projectView } from "./projects.js";
 import { clearSearch, startSearch } from "./search.js";
 import { fleet, follow, forgetFleet, refresh } from "./store.js";
 
@@ -19,12 +20,14 @@ const VIEWS = new Map([
   ["claim", [claimView, "Claim", "claims"]],
   ["groups", [groupsView, "Groups", "groups"]],
   ["group", [groupView, "Group", "groups"]],
+  ["projects", [projectsView, "Projects", "projects"]],
+  ["project", [projectView, "Project", "projects"]],
   ["violations", [violationsView, "Violations", "violations"]],
   ["audit", [auditView, "Audit", "audit"]],
   ["fit", [fitView, "Would it fit?", "fit"]],
 ]);
 // A member has only these, and begins at the first.
-const MEMBERS_PAGES = ["claims", "claim", "groups", "group", "fit"];
+const MEMBERS_PAGES = ["claims", "claim", "groups", "group", "projects", "project", "fit"];
 const RETRY_MS = 3000;
 const THEME = "earmark.theme";
 const main = document.querySelector("main");
