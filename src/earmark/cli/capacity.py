@@ -9,6 +9,7 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option
+from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
@@ -27,12 +28,13 @@ _WHAT_IF = "What if"
 
 @app.command(epilog="Examples: earmark capacity --vcpu 8 --gpu A100-20C; earmark capacity --survive rack")
 @connected
+@with_gpu_flags
 def capacity(
     where: Where,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
-    gpu: flags.Gpus = None,
+    gpu: Devices = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,

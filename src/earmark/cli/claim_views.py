@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from earmark.cli.common import err, print_json
+from earmark.cli.gpus import asked_fields
 from earmark.cli.printing import (
     amount_text,
     amounts_text,
@@ -59,7 +60,9 @@ def _print_claim(claim: ClaimView) -> None:
         "Host": claim.host,
         "Resources": amounts_text(claim.resources),
         **_providers(claim.host, claim.allocations),
+        **asked_fields(claim),
         **_devices("Device", claim.devices),
+        "Fabric set": claim.fabric_set,
         "Groups": _groups_text(claim),
         "Override": override and f"{', '.join(override.groups)}: {override.reason}",
         "Project": claim.project,
@@ -74,6 +77,7 @@ def _print_claim(claim: ClaimView) -> None:
             "Moving to": move.host,
             "New resources": amounts_text(move.resources) if move.resources != claim.resources else "",
             **_devices("New device", move.devices),
+            "New fabric set": move.fabric_set,
             "Moves with": ", ".join(move.companions),
         }
     print_fields(fields)

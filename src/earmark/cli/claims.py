@@ -9,6 +9,7 @@ from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, Where, connected
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
 from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
+from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run
 from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
@@ -31,13 +32,14 @@ OverrideReason = Annotated[
 
 @app.command(epilog="Example: earmark claim db-1 --vcpu 8 --memory 32G --gpu A100-20C --group db")
 @connected
+@with_gpu_flags
 def claim(
     where: Where,
     names: Annotated[list[str], argument("NAME", "Several are placed together, all or none.")],
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
-    gpu: flags.Gpus = None,
+    gpu: Devices = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,
@@ -93,6 +95,7 @@ def claim(
     epilog="Example: earmark move db-1 --to gpu-2, and after the migration: earmark move db-1 --confirm"
 )
 @connected
+@with_gpu_flags
 def move(
     where: Where,
     name: flags.ClaimName,
@@ -101,7 +104,7 @@ def move(
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
-    gpu: flags.Gpus = None,
+    gpu: Devices = None,
     no_gpu: Annotated[
         bool, typer.Option("--no-gpu", help="Give up its devices.", rich_help_panel=SHAPE)
     ] = False,
@@ -129,7 +132,7 @@ def move(
         spec,
         MoveSpec,
         resources=resources,
-        devices=flags.devices_from(gpu),
+        devices=gpu,
         host=to,
         relax_labels=relax_label,
         traits=trait,

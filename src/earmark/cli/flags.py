@@ -44,10 +44,6 @@ Vcpu = Annotated[str | None, option("--vcpu", "N", "Virtual CPUs.", SHAPE)]
 Memory = Annotated[str | None, option("--memory", "SIZE", "Such as 32G. A plain number is MiB.", SHAPE)]
 Disk = Annotated[str | None, option("--disk", "SIZE", "Such as 2T. A plain number is GiB.", SHAPE)]
 Resources = Annotated[Texts, option("--resource", "CLASS=N", "Any other resource. Repeatable.", SHAPE)]
-Gpus = Annotated[
-    Texts,
-    option("--gpu", "PROFILE", "Such as A100-20C, or 2xT4-4Q. Repeatable.", SHAPE, completing.profiles),
-]
 SpecFile = Annotated[
     Path | None, option("--spec", "FILE", "The API's body, in YAML or JSON. Flags add to it.", SHAPE)
 ]
@@ -89,10 +85,6 @@ def resources_from(vcpu: str | None, memory: str | None, disk: str | None, other
     return resources
 
 
-def devices_from(gpus: Texts) -> list[dict[str, Any]]:
-    return [amounts.device(gpu) for gpu in gpus or ()]
-
-
 def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) -> dict[str, Any]:
     """The file's body, if any, with the flags that were given: lists and mappings add, the rest replace."""
     body: dict[str, Any] = {}
@@ -115,7 +107,7 @@ def shape_from(
     kind: type[msgspec.Struct],
     spec_file: Path | None,
     sizes: tuple[str | None, str | None, str | None, Texts],
-    gpus: Texts,
+    devices: list[dict[str, Any]] | None,
     groups: Texts,
     traits: Texts,
     labels: Texts,
@@ -127,7 +119,7 @@ def shape_from(
         spec_file,
         kind,
         resources=resources_from(*sizes),
-        devices=devices_from(gpus),
+        devices=devices,
         groups=[group for group, _, _ in split],
         partitions={group: part for group, equals, part in split if equals},
         traits=traits,

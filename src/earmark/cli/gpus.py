@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from earmark.cli.printing import amount_text
+from earmark.cli.printing import amount_text, amounts_text
+from earmark.core.wire.claims import ClaimView
 from earmark.core.wire.hosts import FabricSpec
 
 
@@ -14,10 +15,21 @@ def fabric_fields(fabric: FabricSpec | None) -> dict[str, str]:
     return {"Fabric": kind, **{f"  set {name}": " ".join(cards) for name, cards in fabric.sets.items()}}
 
 
-def asked_text(devices: list[Mapping[str, Any]]) -> str:
-    """Nothing where profiles were merely named, as the devices say it all."""
+def asked_fields(claim: ClaimView) -> dict[str, str]:
+    """What a claim asked for beyond amounts and named profiles, and the provider that each part is on."""
+    asked = claim.asked or {}
+    devices = asked.get("devices", [])
     is_plain = all(device.keys() <= {"profile", "count"} for device in devices)
-    return "" if is_plain else "; ".join(map(_request_text, devices))
+    tests = [*asked.get("traits", ()), *(f"{key}={value}" for key, value in asked.get("labels", {}).items())]
+    fields = {
+        "Asked for": "" if is_plain else "; ".join(map(_request_text, devices)),
+        "On a host with": ", ".join(tests),
+    }
+    for name, part in asked.get("parts", {}).items():
+        things = [amounts_text(part.get("resources", {})), *map(_request_text, part.get("devices", ()))]
+        where = f" on {claim.parts[name]}" if name in claim.parts else ""
+        fields[f"Part {name}"] = "; ".join(filter(None, [*things, *part.get("traits", ())])) + where
+    return fields
 
 
 def _request_text(device: Mapping[str, Any]) -> str:

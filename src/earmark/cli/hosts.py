@@ -9,6 +9,7 @@ from earmark.cli import completing, flags
 from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
 from earmark.cli.flags import HostName, Texts, argument, option
+from earmark.cli.gpus import fabric_fields
 from earmark.cli.printing import (
     amount_text,
     counts_text,
@@ -26,6 +27,7 @@ from earmark.core.model import HostState
 from earmark.core.wire.claims import ClaimView
 from earmark.core.wire.hosts import HostSpec, HostView
 from earmark.errors import InvalidInput
+from earmark.files import amounts
 
 app = typer.Typer(name="host", help="List, add, label, cordon and remove hosts.", no_args_is_help=True)
 
@@ -176,11 +178,12 @@ def remove(
 
 def _cards(gpus: Texts, mode: Mode) -> list[dict[str, Any]]:
     cards: list[dict[str, Any]] = []
-    for given in flags.devices_from(gpus):
-        model, _, address = given["profile"].partition("@")
-        if not 0 < given["count"] <= (1 if address else limits.CARDS_IN_HOST):
+    for name, given in map(amounts.counted, gpus or ()):
+        model, _, address = name.partition("@")
+        count = 1 if given is None else given
+        if not 0 < count <= (1 if address else limits.CARDS_IN_HOST):
             raise InvalidInput(f"--gpu: Give 1 to {limits.CARDS_IN_HOST} cards, or one with its address.")
-        for _ in range(given["count"]):
+        for _ in range(count):
             cards.append({"address": address or f"gpu{len(cards)}", "model": model, "mode": mode})
     return cards
 
@@ -237,6 +240,7 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
             "Used": ", ".join(f"{resource} {_use(host, resource)}" for resource in host.used),
             "Room for": ", ".join(f"{count}x{profile}" for profile, count in host.available.items() if count),
             "IOMMU groups": "; ".join(" + ".join(group) for group in host.iommu_groups),
+            **fabric_fields(host.fabric),
             "UUID": host.uuid,
         }
     )

@@ -8,6 +8,7 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, option
+from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import plural, print_refusal, print_table, say
 from earmark.cli.selecting import Hosts, Selector, chosen_names
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, drain_with_nova, plan_with_nova
@@ -57,12 +58,13 @@ def plan_drain(
 
 @goals.command("make-room", epilog="Example: earmark plan make-room --vcpu 32 --gpu 4xA100-40C")
 @connected
+@with_gpu_flags
 def make_room(
     where: Where,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
-    gpu: flags.Gpus = None,
+    gpu: Devices = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,

@@ -23,7 +23,11 @@ _CLASSES = {
     "RAM": "MEMORY_MB",
     "DISK": "DISK_GB",
 }
+_OR = re.compile(r",|\sor\s", re.IGNORECASE)
+_LINKED = re.compile(r"\slinked$", re.IGNORECASE)
+_SMALLEST_GPU_MB = 512
 _LONGEST = 60
+_LONGEST_DEVICE = 4000
 
 
 def number(text: str, *, decimal: str | None = ".") -> float:
@@ -67,6 +71,14 @@ def amount(resource: str, text: str, *, decimal: str | None = ".") -> int:
     return whole_number(text, decimal=decimal)
 
 
+def gpu_memory(text: str, *, decimal: str | None = ".") -> int:
+    """In MiB. A bare 24 surely means GiB, and as MiB would quietly get the smallest GPU."""
+    memory = size(text, "M", decimal=decimal)
+    if 0 < memory < _SMALLEST_GPU_MB and text.strip()[-1].isdigit():
+        raise ValueError(f"A plain number is MiB. Did you mean {memory}G?")
+    return memory
+
+
 def seconds(text: str, *, decimal: str | None = ".") -> float:
     expected = "a time such as 90, 10m or 2h"
     digits, unit = _split(text, expected)
@@ -89,9 +101,29 @@ def counted(text: str) -> tuple[str, int | None]:
 
 
 def device(text: str) -> dict[str, Any]:
-    """The same, as an entry of a claim's `devices`."""
-    profile, count = counted(text)
-    return {"profile": profile, "count": 1 if count is None else count}
+    """An entry of a claim's `devices`: `2xT4-4Q`, `L4-24Q or 2xT4-16Q`, `24G+` or `4xH100-80GB linked`.
+
+    A comma does as well as `or`.
+    """
+    if len(text) > _LONGEST_DEVICE:
+        raise _instead_of("a GPU profile, or a few", text)
+    text, linked = _LINKED.subn("", text.strip())
+    choices = [counted(choice) for choice in _OR.split(text)]
+    name, count = choices[0]
+    entry: dict[str, Any] = {"linked": True} if linked else {}
+    if len(choices) > 1:
+        if not all(name for name, _ in choices):
+            raise _instead_of("a profile on each side of a comma or an `or`", text)
+        return entry | {"any_of": [alternative(*choice) for choice in choices]}
+    if name.endswith("+") and name[0].isdigit():
+        entry["min_memory_mb"] = gpu_memory(name[:-1])
+    else:
+        entry["profile"] = name
+    return entry | {"count": 1 if count is None else count}
+
+
+def alternative(profile: str, count: int | None) -> str | dict[str, Any]:
+    return profile if count is None else {"profile": profile, "count": count}
 
 
 def resource_class(name: str) -> str:

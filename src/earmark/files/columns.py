@@ -37,6 +37,9 @@ _OWN: dict[Kind, dict[str, str]] = {
     "claims": {
         "name": "vm claim instance",
         "gpu": "gpus gpu_profile profile vgpu device devices",
+        "gpu_memory": "",
+        "gpu_series": "",
+        "linked": "nvlink",
         "groups": "group",
         "partitions": "partition",
         "host": "",

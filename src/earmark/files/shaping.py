@@ -138,6 +138,8 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
     if isinstance(kind, inspect.IntType):
         if text.isascii() and text.isdigit() and len(text) < 20:
             return int(text)
+        if path.endswith(".min_memory_mb"):
+            return amounts.size(text, "M")
         resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
         return amounts.amount(resource[1] if resource else "", text)
     if isinstance(kind, inspect.FloatType):
@@ -151,6 +153,8 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
         return next((choice for choice in kind.values if plain_key(str(choice)) == plain_key(text)), text)
     if isinstance(kind, inspect.StructType) and kind.cls is DeviceSpec:
         return amounts.device(text)
+    if re.search(r"\.any_of\[\d+\]$", path) and (choice := amounts.counted(text))[1] is not None:
+        return amounts.alternative(*choice)
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("This has half of a surrogate pair, which is not text.")
     return text

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from earmark import limits
 from earmark.files import amounts
@@ -21,6 +22,10 @@ def parse_sheet(
     for row in header.rows(columns.names, faults):
         with faults.noting():
             yield columns.kind, _Line(row, columns, faults).node()
+
+
+def _truth(text: str, decimal: str | None) -> bool:
+    return amounts.truth(text)
 
 
 class _Line:
@@ -118,8 +123,41 @@ class _Line:
         return [(name, count) for name, _ in kinds]
 
     def _devices(self) -> list[Node]:
-        node = partial(self._node, "gpu")
-        return [node({"profile": node(name), "count": node(str(n))}) for name, n in self._counted() if n]
+        entries = self._by_memory() if self._text("gpu_memory") else self._by_name()
+        narrowing: dict[str, object] = {}
+        if self._text("linked") and self._row.read(self._columns["linked"], _truth):
+            narrowing["linked"] = True
+        if self._text("gpu_series"):
+            narrowing["series"] = self._items("gpu_series", r"[\s,;|]+")
+        if narrowing and not entries:
+            raise self._row.error("", "This row says how its GPUs must be, and asks for none.")
+        return [self._tree("gpu", entry | narrowing) for entry in entries]
+
+    def _by_name(self) -> list[dict[str, Any]]:
+        items = [item for item in self._items("gpu") if item not in ("-", "0")]
+        try:
+            entries = [amounts.device(item) for item in items]
+        except ValueError as error:
+            raise self._row.error(self._columns["gpu"], str(error)) from None
+        if self._text("gpu_count"):
+            for entry, (_, count) in zip(entries, self._counted(), strict=True):
+                entry["count"] = count
+        return [entry for entry in entries if entry.get("count", 1)]
+
+    def _by_memory(self) -> list[dict[str, Any]]:
+        column = self._columns["gpu_memory"]
+        if self._items("gpu"):
+            raise self._row.error(column, "Give a GPU's profile or its least memory, and not both.")
+        memory = self._row.read(column, amounts.gpu_memory)
+        count = self._row.whole_number(self._columns["gpu_count"]) if self._text("gpu_count") else 1
+        return [{"min_memory_mb": memory, "count": count}] if memory and count else []
+
+    def _tree(self, field: str, value: object) -> Node:
+        if isinstance(value, dict):
+            return self._node(field, {key: self._tree(field, each) for key, each in value.items()})
+        if isinstance(value, list):
+            return self._node(field, [self._tree(field, each) for each in value])
+        return self._node(field, str(value))
 
     def _cards(self) -> list[Node]:
         addresses = self._items("gpu_address", r"[\s,;|]+")

@@ -1,7 +1,8 @@
 // "Would it fit?": a dry run of a claim, with the explanation if it would not.
 
 import { get } from "./api.js";
-import { amounts, bar, el, field, fill, isMember, link, links, naturally, note, plain, plural, trouble, waiting } from "./dom.js";
+import { amounts, bar, el, field, fill, isMember, link, links, naturally, note, plain, plural, select, trouble, waiting } from "./dom.js";
+import { devicesOf } from "./gpus.js";
 import { deviceTable } from "./lists.js";
 import { fleet } from "./store.js";
 
@@ -10,8 +11,11 @@ const LARGEST = 2 ** 31 - 1;
 const FIELDS = [
   ["vcpu", "vCPUs", "8"],
   ["memory", "Memory", "32G"],
-  ["gpu", "GPU profile", "2xT4-4Q"],
+  ["gpu", "GPU profile", "L4-24Q or 2xT4-16Q"],
+  ["gpuMemory", "Or least GPU memory", "24G"],
   ["count", "GPUs", "1"],
+  ["models", "Card models", "A100, H100"],
+  ["series", "Series", "C, Q, MIG, whole"],
   ["disk", "Disk", "100G"],
   ["groups", "Groups", "db, web"],
   ["partitions", "Partition sets", "shards=left"],
@@ -27,6 +31,8 @@ export function fitView(node, _, query) {
       name, placeholder: placeholder && `e.g. ${placeholder}`, value: query.get(name), autocomplete: "off",
       spellcheck: "false", list: name === "gpu" && "profiles",
     })));
+  const linking = [["", "Not required"], ["yes", "Required"]];
+  inputs.splice(FIELDS.findIndex(([name]) => name === "series") + 1, 0, field("NVLink", select("linked", linking, query.get("linked"))));
   const form = el("form", { class: "panel fit", onsubmit: submit, oninput: forget },
     inputs, profiles, el("button", {}, "Check"));
   const verdict = el("div", { "aria-live": "polite" });
@@ -104,22 +110,7 @@ function pairs(label, form, items) {
   return Object.fromEntries(found);
 }
 
-// As on the command line: 2xT4-4Q, T4-4Q x 2 or T4-4Q=2.
-function devicesOf(gpu, count) {
-  const devices = listed(gpu).map((text) => {
-    const found = text.match(/^(?<count>\d+)\s*[x×*]\s*(?<profile>\S.*)$/i)
-      ?? text.match(/^(?<profile>.*?\S)(?:\s+x|\s*[×*=])\s*(?<count>\d+)$/i);
-    return found ? { profile: found.groups.profile, count: Number(found.groups.count) } : { profile: text };
-  });
-  if (count === undefined) return devices;
-  if (!devices.length) throw new Error("GPU profile: Say which kind of GPU.");
-  if (devices.length > 1 || (devices[0].count ?? count) !== count) {
-    throw new Error("GPUs: Give the number here or beside each profile, and not both.");
-  }
-  return [{ ...devices[0], count }];
-}
-
-function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, traits, host }) {
+function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, traits, host, gpuMemory, models, series, linked }) {
   // As on the command line, a set may also be written among the groups.
   const sets = pairs("Partition sets", "GROUP=SET",
     [...listed(partitions), ...listed(groups).filter((group) => group.includes("="))]);
@@ -127,7 +118,10 @@ function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, tr
     resources: {
       VCPU: whole("vCPUs", vcpu), MEMORY_MB: whole("Memory", memory, "M"), DISK_GB: whole("Disk", disk, "G"),
     },
-    devices: devicesOf(gpu, whole("GPUs", count)),
+    devices: devicesOf({
+      named: listed(gpu), memory: whole("GPU memory", gpuMemory, "M"), count: whole("GPUs", count),
+      models: listed(models), series: listed(series), linked: !!linked,
+    }),
     groups: [...new Set([...listed(groups).filter((group) => !group.includes("=")), ...Object.keys(sets)])],
     partitions: sets,
     labels: pairs("Host labels", "KEY=VALUE", listed(labels)),
@@ -139,7 +133,8 @@ function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, tr
 function fits(claim) {
   return [
     el("section", { class: "panel verdict", "data-fits": "yes" },
-      el("h2", {}, "Yes, on ", link("host", claim.host)), note(amounts(claim.resources))),
+      el("h2", {}, "Yes, on ", link("host", claim.host)), note(amounts(claim.resources)),
+      claim.fabric_set && note(`Its cards are in the fabric's set ${claim.fabric_set}.`)),
     claim.devices.length > 0 && deviceTable(claim.devices.map((device) => ({ ...device, uuid: null }))),
   ];
 }

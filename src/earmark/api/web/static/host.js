@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { address, amount, badge, el, fill, inOrder, meter, note, number, resourceTitle } from "./dom.js";
 import { filterWord } from "./fleet.js";
+import { fabricTable } from "./gpus.js";
 import { claimTable, violationTable } from "./lists.js";
 import { nameDrawer } from "./names.js";
 
@@ -23,6 +24,7 @@ export function hostView(node, name) {
       el("div", { class: "stats" }, inOrder(host.used).map(used)),
       violations.length > 0 && [el("h2", {}, "Violations"), violationTable(violations)],
       cards.length > 0 && [el("h2", {}, "Cards"), el("div", { class: "cards" }, cards.map((c) => card(c, owners)))],
+      host.fabric && [el("h2", {}, "Linked cards"), fabricTable(host.fabric, cards)],
       el("h2", {}, "Claims"),
       claimTable(claims, "Nothing is claimed here."),
       count > claims.length && note(`These are the first ${number(claims.length)} of ${number(count)}.`));

@@ -5,6 +5,7 @@ import {
   amounts, badge, counted, el, facts, field, fill, isMember, link, links, note, number, plain, select, table, time,
   trouble, waiting,
 } from "./dom.js";
+import { askedFacts } from "./gpus.js";
 import { fleet } from "./store.js";
 
 const PAGE = 100;
@@ -112,6 +113,7 @@ function claimFacts(claim) {
     ["Host", link("host", claim.host)],
     ["Resources", amounts(claim.resources)],
     ...providers.map(([provider, held]) => [`From ${provider}`, amounts(held)]),
+    ...askedFacts(claim),
     ["Moving to", move && [link("host", move.host), `, with ${amounts(move.resources)}`]],
     ["Moves with", move && links("claim", move.companions)],
     ["Groups", links("group", claim.groups)],
@@ -125,10 +127,10 @@ function claimFacts(claim) {
   ]);
 }
 
-function ruleOf({ policy, scope, max_per_domain: most, labels, traits }) {
+function ruleOf({ policy, scope, max_per_domain: most, labels, traits, tightest }) {
   const hosts = [...Object.entries(labels).map((pair) => pair.join("=")), ...traits].join(", ");
   return {
-    "affinity": `All members share one ${scope}.`,
+    "affinity": `All members share one ${[...tightest, scope].join(", else one ")}.`,
     "anti-affinity": `At most ${most} in each ${scope}.`,
     "partition": `Different sets never share a ${scope}.`,
     "host-affinity": `Members stay on hosts with ${hosts}.`,
