@@ -1,7 +1,7 @@
 # Each target sets up what it needs under .venv, .demo and .cache. docs/testing.md describes them.
 PYTHON ?= python3
 BIN := .venv/bin
-SUITES := install browser db deploy host openstack
+SUITES := ansible operations install browser db deploy host openstack
 
 .PHONY: demo test check format bench constraints $(SUITES:%=test-%)
 

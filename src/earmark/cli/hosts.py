@@ -1,5 +1,6 @@
 """`earmark host`."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 import typer
@@ -217,11 +218,19 @@ def _print_hosts(hosts: list[HostView], empty: str = "") -> None:
             *(_use(host, resource) for resource in ("VCPU", "MEMORY_MB", "DISK_GB")),
             counts_text(card.model for card in host.cards),
             pairs_text(host.labels),
+            _unclaimed(host),
             host.cordon and host.cordon.reason,
         )
         for host in hosts
     )
-    print_table(("host", "state", "vcpu", "memory", "disk", "cards", "labels", "reason"), rows, empty=empty)
+    headings = ("host", "state", "vcpu", "memory", "disk", "cards", "labels", "unclaimed", "reason")
+    print_table(headings, rows, empty=empty)
+
+
+def _unclaimed(host: HostView) -> str:
+    """The devices that take room though no claim holds them."""
+    counts = Counter(remnant.state for remnant in host.agent.remnants) if host.agent else {}
+    return ", ".join(f"{count} {state}" for state, count in counts.items())
 
 
 def _print_host(host: HostView, claims: list[ClaimView]) -> None:
