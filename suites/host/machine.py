@@ -93,6 +93,7 @@ class Machine:
             echo 0 >/sys/bus/pci/devices/{NVME}/sriov_drivers_autoprobe
             echo 2 >/sys/bus/pci/devices/{NVME}/sriov_numvfs
             {bind_to_vfio(GROUP[0], GROUP[2], BESIDE_A_DISK, ALONE)}
+            mkdir -p /dev/hugepages; mount -t hugetlbfs hugetlbfs /dev/hugepages
             libvirtd -d
             systemctl enable --now earmark-agent
             virsh domcapabilities --virttype qemu >/dev/null

@@ -1,5 +1,6 @@
 """What every rule says of hosts, held against what `take` then grants, on random fleets in random states."""
 
+import os
 import random
 from collections import defaultdict
 
@@ -18,6 +19,7 @@ from tests.engine import test_against_oracle as specs
 from tests.engine.oracle import Oracle
 from tests.engine.test_derived_state import HOSTS, disturb
 from tests.support.memory import MemoryLedger
+from tests.topology import chance
 
 MOST = 3
 
@@ -70,3 +72,18 @@ def test_masks_allowances_and_signatures_agree_with_take(nested):
             memory.run(lambda turn, spec=spec: check(turn, spec, seen))
     causes = ("closed", "trait", "group", "resource", "device", "twins")
     assert seen >= {(cause, outcome) for cause in causes for outcome in (True, False)}
+
+
+def test_so_do_those_of_the_rules_on_nics_and_cores():
+    seen = set()
+    for seed in range(200 if os.environ.get("FULL") else 8):
+        dice, memory = random.Random(seed), MemoryLedger()
+        twin = chance.random_host(dice)
+        for name, spec in {"h1": twin, "h2": twin, "h3": chance.random_host(dice)}.items():
+            memory.client.put_host(name, spec)
+        for step in range(25):
+            spec = chance.random_claim(dice)
+            memory.run(lambda turn, spec=spec: check(turn, spec, seen))
+            chance.disturb(dice, memory.client, f"vm{step}")
+            assert (list(chance.faults(memory.client)), memory.client.violations()) == ([], []), seed
+    assert seen >= {(cause, outcome) for cause in ("nic", "cores", "twins") for outcome in (True, False)}
