@@ -1,5 +1,6 @@
 # Prometheus alert rules for Earmark, for a scrape job named earmark. The thresholds are places to start.
 # Every replica reports the same fleet, so figures about the fleet are taken with max, and not summed.
+# docs/runbook.md says what to do about each alert.
 groups:
   - name: earmark
     rules:
@@ -58,7 +59,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} released devices could not be removed. Run earmark audit."
+          summary: "{{ $value }} released devices could not be removed. Run earmark host list to find them."
 
       - alert: EarmarkCardFailed
         expr: max(earmark_cards{state="failed"}) > 0
@@ -72,6 +73,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} cards stay {{ $labels.state }}. Run earmark card list --state {{ $labels.state }}."
+
+      - alert: EarmarkRolloutFailed
+        expr: max(earmark_rollout_hosts{step="failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts have failed in a rollout, and stay out of service. Run earmark rollout list."
 
       - alert: EarmarkNearlyFull
         expr: max by (resource) (earmark_resource_used / earmark_resource_capacity) > 0.9

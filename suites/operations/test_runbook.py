@@ -18,7 +18,9 @@ CARD = "0000:41:00.0"
 
 def report(fleet, sequence=1, **found):
     version = fleet.orders("gpu-2").version
-    fleet.report("gpu-2", {"boot_id": "boot", "sequence": sequence, "version": version} | found)
+    hardware = {key: getattr(fleet.get_host("gpu-2"), key) for key in ("resources", "cards")}
+    said = {"boot_id": "boot", "sequence": sequence, "version": version, "hardware": hardware}
+    fleet.report("gpu-2", said | found)
 
 
 def fall_silent(fleet):
@@ -57,6 +59,19 @@ def put_a_slice_on_each_card(fleet):
                 fleet.update_card(host.name, others[0], state="up")
 
 
+def declare_a_project(fleet):
+    fleet.put_project("vision", {"guarantee": {"GPU": 6}, "limit": {"GPU": 8, "VCPU": 32}})
+    fleet.claim("notebook", vm(30, gpu="A100-40C", project="vision"))
+
+
+def fail_an_update(fleet):
+    fleet.enrol("gpu-5", "driver-580", runner="earlier")
+    for step in ("draining", "updating"):
+        fleet.take_step("gpu-5", "driver-580", {"runner": "earlier", "step": step})
+    failure = "Its command ended with status 1."
+    fleet.take_step("gpu-5", "driver-580", {"runner": "earlier", "step": "updating", "failure": failure})
+
+
 MISHAPS = {
     "A dead host": fall_silent,
     "A dead card": fail_a_card,
@@ -66,6 +81,9 @@ MISHAPS = {
     "EarmarkDeviceQuarantined": quarantine_a_device,
     "EarmarkCardFailed": fail_a_card,
     "EarmarkCardUnusable": lose_nvml,
+    "EarmarkRolloutFailed": fail_an_update,
+    "EarmarkProjectNearLimit": declare_a_project,
+    "EarmarkGuaranteeIdle": declare_a_project,
     "EarmarkProfileStranded": put_a_slice_on_each_card,
 }
 

@@ -43,6 +43,9 @@ def test_the_commands_and_files_set_and_show_them(earmark, fleet, tmp_path):
     )
     earmark("apply h.yaml")
     assert earmark("host list").rows[1][-1] == "New"
+    (tmp_path / "hosts.csv").write_text("name,vcpu,state,reason\nh2,8,cordoned,Burn-in\nh3,8,up,\n")
+    earmark("apply hosts.csv")
+    assert [record(each) and each.cordon.reason for each in fleet.hosts()] == ["New", "Burn-in", None]
     earmark("host cordon h1 --reason '[b]PSU'")
     shown = earmark("host show h1").out
     assert "[b]PSU" in shown

@@ -26,6 +26,14 @@ def test_a_held_claim_is_moved_with_no_command(earmark, fleet):
     assert [(claim.state, claim.host != "h1") for claim in fleet.claims(state="held")] == [("held", True)] * 2
 
 
+def test_the_command_is_told_whether_the_vm_runs(earmark, fleet):
+    run_vm(fleet, "running", "h1")
+    run_vm(fleet, "stopped", "h1")
+    fleet.park("stopped")
+    earmark("drain h1 --exec './do move {claim} {state}'")
+    assert sorted(logged()) == [["move", "running", "active"], ["move", "stopped", "parked"]]
+
+
 def test_a_claim_that_is_started_during_its_move_is_migrated_after_all(earmark, fleet, monkeypatch):
     fleet.claim("a", vm(host="h1"))
     confirm_move = fleet.confirm_move

@@ -74,6 +74,8 @@ def test_each_command_that_names_hosts_takes_a_selector(earmark, fleet):
     assert names("plan drain -l row=a", "moves", "claim") == ["a"]
     assert names("plan consolidate -l row=a", "moves") == []
     assert earmark("capacity --vcpu 4 --remove-selector row=a --json").json["count"] == 10
+    fleet.put_project("p", {})
+    assert names("project dedicate p -l row=a --dry-run") == ["h1", "h3", "h5"]
     earmark("host cordon -l rack=r2")
     earmark("host down -l rack=r2 --dry-run")
     assert states(fleet) == dict.fromkeys(["h2", "h4", "h6"], "cordoned")

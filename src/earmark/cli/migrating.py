@@ -18,7 +18,7 @@ from earmark.errors import Conflict, NoFit, NotFound, SearchLimit
 
 Outcome = Literal["moved", "reverted", "held"]
 
-_FIELDS = ("claim", "uuid", "from", "to", "devices")
+_FIELDS = ("claim", "uuid", "from", "to", "devices", "state")
 _REFUSALS_FOR_A_CLAIM = 3
 # A move may need a device that the one before it freed, once the host's agent has cleaned it.
 _CLEANING_SECONDS = 120
@@ -166,7 +166,11 @@ class Mover:
 
 def _values_for(claim: ClaimView) -> dict[str, str]:
     assert claim.move is not None
-    devices = msgspec.json.encode(claim.move.devices).decode()
-    return dict(
-        zip(_FIELDS, (claim.name, claim.uuid, claim.host or "", claim.move.host, devices), strict=True)
-    )
+    return {
+        "claim": claim.name,
+        "uuid": claim.uuid,
+        "from": claim.host or "",
+        "to": claim.move.host,
+        "devices": msgspec.json.encode(claim.move.devices).decode(),
+        "state": claim.state if claim.parked_at is None else "parked",
+    }

@@ -9,8 +9,9 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
-from earmark.cli.flags import HostNames, Texts, argument, option
+from earmark.cli.flags import Texts, argument, option
 from earmark.cli.printing import amount_text, fetched, note_dry_run, print_fields, print_table, say
+from earmark.cli.selecting import Hosts, Selector, chosen_hosts
 from earmark.client import Client
 from earmark.core.wire.projects import ProjectSpec, ProjectView
 from earmark.errors import InvalidInput, NotFound
@@ -105,7 +106,8 @@ def remove(client: Client, name: ProjectName) -> None:
 def dedicate(
     client: Client,
     name: ProjectName,
-    hosts: HostNames,
+    hosts: Hosts = None,
+    selector: Selector = None,
     undo: Annotated[bool, typer.Option("--undo", help="Stop keeping them for it.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -114,7 +116,7 @@ def dedicate(
     if not undo:
         client.get_project(name)
     changed = []
-    for host in [client.get_host(host) for host in hosts]:
+    for host in chosen_hosts(client, hosts, selector):
         projects = [project for project in host.projects if project != name] + ([] if undo else [name])
         changed.append(client.update_host(host.name, projects=projects, dry_run=dry_run))
     if as_json:

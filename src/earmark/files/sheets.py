@@ -59,7 +59,7 @@ class _Line:
             fields["tags"] = self._node("tags", self._pairs("tags"))
             if self._text("ttl"):
                 fields["ttl"] = self._node("ttl", repr(self._row.read("ttl", amounts.seconds)))
-        for field in filter(self._text, ("state", "host", "policy", "project", "user")):
+        for field in filter(self._text, ("state", "reason", "host", "policy", "project", "user")):
             fields[field] = self._node(field, self._text(field))
         return Node(fields, self._row.line)
 

@@ -36,6 +36,7 @@ class Tile(NamedTuple):
 
     `amounts` has (class, capacity, used), and `claims` (state, count) for those that live here.
     `service` has each card's state of service, such as `cordoned`.
+    `rollouts` has its step in each that it has not finished.
     """
 
     seen: int
@@ -50,6 +51,7 @@ class Tile(NamedTuple):
     groups: tuple[str, ...]
     remnants: tuple[str, ...]
     violations: tuple[Violation, ...]
+    rollouts: tuple[str, ...]
 
     @property
     def condition(self) -> str:
@@ -70,6 +72,7 @@ class Totals(NamedTuple):
     remnants: Counter[str]
     cards: Counter[tuple[CardState, str]]
     service: Counter[str]
+    rollouts: Counter[str]
 
     def copy(self) -> "Totals":
         return Totals(*(counter.copy() for counter in self))  # type: ignore[arg-type]
@@ -80,7 +83,7 @@ class Survey:
 
     def __init__(self, index: HostIndex) -> None:
         self.tiles: dict[str, Tile] = {}  # by root, the latest to change last
-        self.totals = Totals(Counter(), Counter(), Counter(), Counter(), Counter(), Counter(), Counter())
+        self.totals = Totals._make(Counter() for _ in Totals._fields)
         self.put_off: dict[str, object] = {}  # groups left to a copy, each with a token of its latest visit
         self._index = index
         self._members_left = 0
@@ -184,6 +187,8 @@ class Survey:
             totals.remnants[state] += sign
         for state in tile.service:
             totals.service[state] += sign
+        for step in tile.rollouts:
+            totals.rollouts[step] += sign
         for card in tile.cards:
             totals.cards[card, condition] += sign
             if not totals.cards[card, condition]:
@@ -246,4 +251,10 @@ def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:
         tuple({group for claim in claims for group in claim.groups}),
         tuple([remnant.state for remnant in host.agent.remnants]) if host.agent else (),
         tuple(host_violations(fleet, host)) if claims or host.bound else (),
+        _steps_of(host) if host.record.rollouts else (),
     )
+
+
+def _steps_of(host: Host) -> tuple[str, ...]:
+    entries = host.record.rollouts.values()
+    return tuple("failed" if entry.failure else entry.step for entry in entries if entry.step != "done")

@@ -154,6 +154,8 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     yield _gauge(
         "devices_unclaimed", about, ["state"], totals.remnants, ("cleaning", "quarantined", "foreign")
     )
+    steps = ("waiting", "draining", "updating", "checking", "failed")
+    yield _gauge("rollout_hosts", "Hosts that a rollout has not finished.", ["step"], totals.rollouts, steps)
     kinds = [("capacity", "hard"), ("card", "hard"), ("group", "hard"), ("group", "soft")]
     kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated")]
     yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)

@@ -1,7 +1,7 @@
 // One host, with each card drawn as its slots and their owners.
 
 import { get } from "./api.js";
-import { address, amount, badge, el, fill, inOrder, meter, note, number, resourceTitle } from "./dom.js";
+import { address, amount, badge, el, facts, fill, inOrder, meter, note, number, resourceTitle, time } from "./dom.js";
 import { filterWord } from "./fleet.js";
 import { fabricTable } from "./gpus.js";
 import { claimTable, violationTable } from "./lists.js";
@@ -21,6 +21,7 @@ export function hostView(node, name) {
       el("p", { class: "chips" },
         Object.entries(host.labels).map(([key, value]) => labelChip(`${key}=${value}`)),
         host.traits.map((trait) => el("span", { class: "chip" }, trait))),
+      maintenance(host),
       el("div", { class: "stats" }, inOrder(host.used).map(used)),
       violations.length > 0 && [el("h2", {}, "Violations"), violationTable(violations)],
       cards.length > 0 && [el("h2", {}, "Cards"), el("div", { class: "cards" }, cards.map((c) => card(c, owners)))],
@@ -29,6 +30,16 @@ export function hostView(node, name) {
       claimTable(claims, "Nothing is claimed here."),
       count > claims.length && note(`These are the first ${number(claims.length)} of ${number(count)}.`));
   };
+}
+
+function maintenance({ cordon, rollouts }) {
+  const unfinished = Object.entries(rollouts).filter(([, { step }]) => step !== "done");
+  if (!cordon && !unfinished.length) return false;
+  return facts([
+    ["Out of service", cordon && `Since ${time(cordon.at)}, by ${cordon.author}`],
+    ["Reason", cordon?.reason],
+    ...unfinished.map(([name, { step, failure }]) => [`Rollout ${name}`, failure ? `Failed while ${step}. ${failure}` : step]),
+  ]);
 }
 
 function labelChip(label) {
