@@ -49,6 +49,15 @@ CLOSED = """
     POST /v1/plans
     PUT /v1/projects/{name}
     DELETE /v1/projects/{name}
+    GET /v1/queue
+    POST /v1/queue/earliest
+    GET /v1/requests
+    GET /v1/requests/{name}
+    PUT /v1/requests/{name}
+    PATCH /v1/requests/{name}
+    DELETE /v1/requests/{name}
+    POST /v1/requests/{name}/extend
+    POST /v1/claims/{name}/extend
     POST /v1/resilience
     POST /v1/tokens
     GET /v1/tokens

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import math
+import traceback
 import uuid
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.lifecycle import expire_due
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet
+from earmark.core.queue import wake
 from earmark.ledger import Settings, Timers
 from earmark.ledger.batch import Operation
 from earmark.ledger.fair_turns import FairTurns
@@ -41,6 +43,9 @@ class MemoryLedger:
     def run(self, action, actor=SYSTEM, dry_run=False):
         operation = Operation(action, actor, dry_run=dry_run)
         self.events += operation.run(Turn(self.index, self.now, actor, self.new_uuid))
+        waking = Operation(wake, SYSTEM)
+        self.events += waking.run(Turn(self.index, self.now, SYSTEM, self.new_uuid))
+        assert waking.error is None, traceback.print_exception(waking.error)
         self.fleet.settle()
         if operation.error is not None:
             raise operation.error

@@ -18,6 +18,7 @@ from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_du
 from earmark.core.index import HostIndex
 from earmark.core.model import Change, Event, Fleet, Principal
 from earmark.core.place import warm_up
+from earmark.core.queue.order import order_of
 from earmark.core.quota.accounts import spans_of
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Operation, Retry
@@ -27,6 +28,7 @@ from earmark.ledger.gauges import Gauges
 from earmark.ledger.store import Commit, Confirmation, Head, Store, StoreError
 from earmark.ledger.store.archive import Retention
 from earmark.ledger.surroundings import Surroundings
+from earmark.ledger.waking import Waker
 from earmark.ledger.watch import Watch
 
 T = TypeVar("T")
@@ -47,6 +49,8 @@ class Timers:
     # How long one operation may search at its first turn, and at each further one.
     first_search: float = 0.02
     further_search: float = 0.08
+    # How long the queue may work in one batch.
+    waking: float = 0.05
     poll: float = 1.0
     trim: float = 10.0
     unused_copy: float = 120.0
@@ -95,6 +99,7 @@ class Ledger:
         self.fair = FairTurns(lambda: self.around.stopwatch())
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
+        self._waker = Waker(self.around, self.searches, self._nudge, self._timers.waking, self._timers.poll)
         self._queue: deque[Operation] = deque()
         self._work = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
@@ -125,7 +130,8 @@ class Ledger:
         self._work.set()
         for chore in self._chores:
             chore.cancel()
-        await asyncio.gather(*self._chores, *filter(None, [self._loop]), return_exceptions=True)
+        tasks = [*self._chores, *self._waker.close(), *filter(None, [self._loop])]
+        await asyncio.gather(*tasks, return_exceptions=True)
         await self.around.in_order(self.store.close)
         self.around.close()
 
@@ -186,10 +192,17 @@ class Ledger:
                 return
             await asyncio.sleep(self._timers.batch)
 
+    def _nudge(self) -> None:
+        if not self._queue and not self._closing:
+            self._queue.append(Operation(lambda turn: None, SYSTEM, queued_at=self.around.stopwatch()))
+            self._work.set()
+
     async def _serve(self) -> None:
         while self._queue or not self._closing:
             if self._queue:
                 await self._round(self._queue)
+                if not self._closing:
+                    self._waker.plan(self.index)
                 continue
             if self._locked:
                 await self._unlock()
@@ -262,6 +275,9 @@ class Ledger:
             waiting.appendleft(Operation(expire_due, SYSTEM))
         if self._hosts_are_in_doubt:
             waiting.appendleft(Operation(doubt_hosts, SYSTEM))
+        line = self.fleet.line
+        self._waker.begin_batch()
+        events += self._wake(batch, now, front_only=True)
         deadline = around.stopwatch() + self._timers.batch
         while waiting and len(batch) < _BATCH_OPERATIONS:
             retry = waiting[0].retry
@@ -276,7 +292,17 @@ class Ledger:
             )
             if operation.future is not None and around.stopwatch() > deadline:
                 break
-        return events
+            # What this call has freed is the line's before it is the next call's.
+            if line.follows_claims and waiting:
+                events += self._wake(batch, now, front_only=True)
+        return events + self._wake(batch, now, front_only=False)
+
+    def _wake(self, batch: list[Operation], now: float, *, front_only: bool) -> list[Event]:
+        operation = self._waker.operation(self.index, now, front_only=front_only)
+        if operation is None:
+            return []
+        batch.append(operation)
+        return operation.run(Turn(self.index, now, SYSTEM, self.around.new_uuid, self.head.revision))
 
     async def _confirm(self, base: Head | None, commit: Commit | None, keys: list[str]) -> Confirmation:
         self._locked = False
@@ -345,6 +371,7 @@ class Ledger:
             index = HostIndex(Fleet.of(records))
             if self.settings.warms_up:
                 warm_up(index)
+                order_of(index)
             return head, index
 
         head, self.index = await self._insist(load)
@@ -375,6 +402,7 @@ class Ledger:
         _log.error("A batch failed: %s", error, exc_info=not isinstance(error, StoreError))
         self._contended = False
         self._pause_expiry()
+        self._waker.pause()
         await self._unlock()
         callers = [operation for operation in batch if operation.future is not None]
         if not isinstance(error, StoreError) and len(callers) > 1:

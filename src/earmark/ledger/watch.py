@@ -1,12 +1,18 @@
 """Waiting for commits, without waking everyone at each."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from earmark.core.model import Agent, Change, Claim, HostRecord, Record
+from earmark.core.model.queue import QueuedRequest
 
 _ANY = ""
+
+
+def request_topic(name: str) -> str:
+    """What to wait for, in place of a host, to hear when a request is granted or ends."""
+    return f"request/{name}"
 
 
 class Watch:
@@ -37,7 +43,7 @@ class Watch:
             if not waiters and self._waiters.get(host) is waiters:
                 del self._waiters[host]
 
-    def committed(self, revision: int, changes: Iterable[Change]) -> None:
+    def committed(self, revision: int, changes: Sequence[Change]) -> None:
         hosts = {
             host: None
             for change in changes
@@ -47,6 +53,9 @@ class Watch:
         for host in (*hosts, _ANY):
             self._changed[host] = revision
             self._wake(host)
+        for change in changes:
+            if change.kind == QueuedRequest.kind and change.record is None:
+                self._changed.pop(request_topic(change.key), None)
 
     def reloaded(self, revision: int) -> None:
         self._floor = revision
@@ -68,6 +77,8 @@ class Watch:
 def _hosts(record: Record | None) -> tuple[str, ...]:
     if isinstance(record, Claim):
         return record.hosts
+    if isinstance(record, QueuedRequest):
+        return () if record.is_pending else (request_topic(record.name),)
     if isinstance(record, HostRecord):
         return (record.uuid,)
     return (record.host,) if isinstance(record, Agent) else ()

@@ -13,6 +13,7 @@ from earmark.api.service import (  # noqa: F401
     parking,
     plans,
     projects,
+    queue,
     rollouts,
     tokens,
     usage,

@@ -10,7 +10,15 @@ import msgspec
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.views import event_view
 from earmark.core.model import Agent, CardModel, Change, Claim, Group, HostRecord, Provider
-from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
+from earmark.core.model.queue import QueuedRequest
+from earmark.core.wire.changes import (
+    LIST_CHANGES,
+    ChangedView,
+    ChangePage,
+    ChangeQuery,
+    CommitView,
+    RequestChangeView,
+)
 from earmark.errors import Conflict, InvalidInput
 from earmark.ledger import Ledger
 from earmark.ledger.store import Head
@@ -100,6 +108,11 @@ def commit_view(commit: Logged, changes: list[Change], standing: _LookUp) -> Com
         at=commit.at,
         changed=changed,
         events=[event_view(event) for event in commit.events],
+        requests=[
+            RequestChangeView(name=record.name, state=record.state, project=record.project)
+            for _, _, record, _ in changes
+            if isinstance(record, QueuedRequest)
+        ],
     )
 
 

@@ -162,6 +162,26 @@ class CardState:
             self.geometry, self.taken | span, tuple(sorted(counts.items())), vfs, self.blocked, seats
         )
 
+    def offers(self, profile: str) -> bool:
+        cut = self.geometry.cuts.get(profile)
+        return cut is not None and cut.most > 0
+
+    def shut(self) -> "CardState":
+        """The same card, with room for nothing."""
+        return _state(self.geometry, self.taken, self.counts, self.vfs, True, self.seats)
+
+    def beside(self, other: "CardState") -> "CardState":
+        """The card with only the room that it also has in another state, or near enough to steer a search."""
+        if other is self:
+            return self
+        geometry = self.geometry
+        counts = self.counts
+        if geometry.pooled or geometry.lock != "none":
+            counts = tuple(sorted((Counter(dict(counts)) | Counter(dict(other.counts))).items()))
+        vfs = None if self.vfs is None or other.vfs is None else min(self.vfs, other.vfs)
+        seats = tuple(seat for seat in self.seats if seat in other.seats)
+        return _state(geometry, self.taken | other.taken, counts, vfs, self.blocked or other.blocked, seats)
+
     @property
     def worth(self) -> float:
         """The share of the card that one profile could still fill, as a mean over the profiles."""

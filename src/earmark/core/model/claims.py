@@ -106,7 +106,8 @@ class Claim(Record, frozen=True):
     `left` lists roots where it still has allocations but no longer lives, as after Nova's evacuation.
     A `preemptible` claim may borrow what is guaranteed to other projects. All others are firm.
     Its duration `ends_at` some time, if it has one. `grace` is the notice that it wants, in seconds.
-    `request` names the request that made it.
+    `request` names the request that made it. One that is only `supposed` is never stored. It stands for a
+    claim at a `later` time, which today's quotas do not bind, or for whoever is `first` in line.
     """
 
     kind: ClassVar[str] = "claim"
@@ -138,6 +139,7 @@ class Claim(Record, frozen=True):
     grace: float | None = None
     request: str | None = None
     eviction: Eviction | None = None
+    supposed: Literal["later", "first"] | None = None
 
     @property
     def key(self) -> str:

@@ -26,9 +26,9 @@ class Alarm(NamedTuple):
 class Line:
     """All of it follows from the records, through writes and undoing alike.
 
-    `stirred` says that something has changed which could let a request in, or break a hold. `changed` and
-    `emptied` name the requests that were written, and those that lost their last claim. The queue
-    clears them.
+    `stirred` says that something has changed which could let a request in, or break a hold, and `arrived`
+    that a request has joined the line. `changed` names the requests in line that were written, and `emptied`
+    those that lost their last claim. The queue clears all four.
     """
 
     def __init__(self) -> None:
@@ -45,22 +45,26 @@ class Line:
         self.holds_in: dict[str, dict[str, None]] = {}  # group -> requests
         self.holds_for: dict[str, dict[str, None]] = {}  # purpose -> requests
         self.troubled: dict[str, None] = {}  # bookings that have no room
+        self.near: dict[str, None] = {}  # bookings that are about to start, or should have
+        self.ending = 0  # how many claims have a time to leave
         self.alarms: SortedList[Alarm] = SortedList()
         self.last_serial = 0
         # For the rule on held room to keep what it works out for a root, until anything there changes.
         self.timelines: dict[str, object] = {}
         self.stirred = False
+        self.arrived = False
         self.changed: dict[str, None] = {}
         self.emptied: dict[str, None] = {}
 
     def copy(self) -> "Line":
         twin = Line()
         twin.names.uuids = self.names.uuids.copy()
-        for name in ("states", "promised", "noticed", "troubled", "alarms"):
+        for name in ("states", "promised", "noticed", "troubled", "near", "alarms"):
             setattr(twin, name, getattr(self, name).copy())
         for name in ("granted", "victims", "preemptible", "holds_on", "holds_in", "holds_for"):
             setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
         twin.follows_claims = self.follows_claims
+        twin.ending = self.ending
         twin.last_serial = self.last_serial
         return twin
 
@@ -72,8 +76,8 @@ class Line:
             self._index_claim(new, True)
         if old is not None and old.request is not None and old.request not in self.granted:
             self.emptied[old.request] = None
-        # A firm claim that arrives makes room for no one.
-        if old is not None or (new is not None and new.preemptible):
+        # A firm claim that arrives makes room for no one. One that is adopted may take what is held.
+        if old is not None or (new is not None and (new.preemptible or new.state != "held")):
             self.stirred = True
 
     def request_changed(self, old: QueuedRequest | None, new: QueuedRequest | None) -> None:
@@ -82,6 +86,7 @@ class Line:
             self._index_request(old, False)
         if new is not None:
             self._index_request(new, True)
+            self.arrived |= new.is_in_line and new.state == "waiting"
             self.last_serial = max(self.last_serial, new.serial)
             if new.state == "granted" and new.name not in self.granted:
                 self.emptied[new.name] = None
@@ -121,7 +126,8 @@ class Line:
 
     def _index_request(self, request: QueuedRequest, is_in: bool) -> None:
         name = request.name
-        self.changed[name] = None
+        if request.is_in_line:
+            self.changed[name] = None
         self.states[request.state] += 1 if is_in else -1
         (self.names.add if is_in else self.names.discard)(name, name)
         if request.is_pending:
@@ -130,12 +136,16 @@ class Line:
                     self.promised[member.name] = name
                 elif self.promised.get(member.name) == name:
                     del self.promised[member.name]
+            if request.is_near:
+                _flag(self.near, name, is_in)
             if request.trouble:
                 _flag(self.troubled, name, is_in)
         if (at := _next_alarm(request)) is not None:
             self._set_alarm(Alarm(at, "request", name), is_in)
 
     def _set_alarm(self, alarm: Alarm, is_in: bool) -> None:
+        if alarm.kind == "claim":
+            self.ending += 1 if is_in else -1
         (self.alarms.add if is_in else self.alarms.discard)(alarm)
 
 

@@ -1,9 +1,11 @@
 """Requests that wait, and the room that is held for them."""
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from earmark.core.model.claims import Holding
+from earmark.core.model.demand import Demand
 from earmark.core.model.record import Record, Value
 
 RequestState = Literal[
@@ -51,6 +53,7 @@ class QueuedRequest(Record, frozen=True):
     expected: float | None = None
     deadline: float | None = None
     granted_at: float | None = None
+    requeued_at: float | None = None
     ended_at: float | None = None
     evictions: int = 0
     noticed: bool = False
@@ -75,6 +78,7 @@ class Place(Value, frozen=True):
     """Where one claim is to go. If `loose`, any whole cards of the same models there will do as well."""
 
     holding: Holding
+    demand: Demand
     loose: bool = False
     groups: tuple[str, ...] = ()
     partitions: tuple[tuple[str, str], ...] = ()
@@ -110,6 +114,8 @@ class Hold(Record, frozen=True):
     places: tuple[Place, ...] = ()
     kept: tuple[Kept, ...] = ()
     lends: bool = False
+    project: str | None = None
+    preemptible: bool = False
 
     @property
     def key(self) -> str:
@@ -118,6 +124,12 @@ class Hold(Record, frozen=True):
     @property
     def until(self) -> float:
         return math.inf if self.end is None else self.end
+
+    def places_on(self, root: str) -> Sequence[Place]:
+        """Those on a host. A provider that only lends may be drawn on by any."""
+        if len(self.roots) == 1:
+            return self.places
+        return [place for place in self.places if place.holding.host == root] or self.places
 
 
 class RunTimes(Record, frozen=True):

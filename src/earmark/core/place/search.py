@@ -1,17 +1,20 @@
 """What every way of searching shares: trying one request on one host, and what that has shown so far."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 
 from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.holdings import claim_at
-from earmark.core.fit.tree import fits
+from earmark.core.fit.tree import Fit, fits
 from earmark.core.index import HostIndex, Mask
+from earmark.core.model import Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.choosing import choices
 from earmark.core.place.ranked import note_misfit, ranked
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules import Breach, take
+from earmark.core.rules.held.room import without_held_devices
 from earmark.errors import SearchLimit
 
 # One awkward host must not use up the steps that the next, easy one needs.
@@ -76,14 +79,11 @@ class Search:
                 self.budget.spend(STEPS_FOR_A_TRY)
                 yield from self.placements(chosen, row)
             return
-        ranking = ranking_named(self.index, request.ranking)
         budget = Budget(_STEPS_FOR_A_HOST, self.index.deadline.check)
         fitted = False
-        found = fits(fleet, host, request.demand, budget, credit=request.credit, roomy=ranking.roomy)
-        # Where a claim is already, the fits that keep the most of what it holds come first.
-        # Where it cares what is near, the nearest do.
-        if request.credit.host != host.uuid and request.demand.locality is None:
-            found = ranking.order(host, request.demand, found)
+        found = self._fits(request, host, budget)
+        if fleet.holds and (view := without_held_devices(fleet, host, request)) is not None:
+            found = chain(self._fits(request, view, budget), found)
         try:
             for fit in found:
                 fitted = True
@@ -102,6 +102,15 @@ class Search:
                 note_misfit(self.index, request, row)
         spent = _STEPS_FOR_A_HOST - budget.left
         self.budget.spend(spent if fitted else max(spent - _FREE_STEPS_FOR_A_HOST, 0))
+
+    def _fits(self, request: ClaimRequest, host: Host, budget: Budget) -> Iterator[Fit]:
+        ranking = ranking_named(self.index, request.ranking)
+        found = fits(self.fleet, host, request.demand, budget, credit=request.credit, roomy=ranking.roomy)
+        # Where a claim is already, the fits that keep the most of what it holds come first.
+        # Where it cares what is near, the nearest do.
+        if request.credit.host != host.uuid and request.demand.locality is None:
+            return ranking.order(host, request.demand, found)
+        return found
 
 
 def both(one: Mask | None, other: Mask | None) -> Mask | None:

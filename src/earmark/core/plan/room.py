@@ -30,6 +30,8 @@ def make_room(box: Sandbox, spec: ClaimSpec, count: int, within: Mask, most: int
     start = box.mark()
     name = box.unused_name("the request")
     (request,) = requests_of(box.turn, [(name, spec)], preview=True)
+    # Making room is how an operator helps the first in line. The moves still respect what it holds.
+    request = replace(request, claim=replace(request.claim, supposed="first"))
     if not request.native:
         demand = with_child_traits(box.fleet, request.demand)
         request = replace(request, demand=demand, claim=replace(request.claim, demand=demand))

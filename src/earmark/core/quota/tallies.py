@@ -78,6 +78,10 @@ class Tallies:
         """A project that holds nothing and was never declared has an empty tally, which is not kept."""
         return self._named.get(project) or Tally(project, self.top)
 
+    def at_the_top(self) -> list[Tally]:
+        """Those of the projects that have no parent."""
+        return [tally for tally in self._named.values() if tally.parent is self.top]
+
     def count(self, charge: Charge, times: int, *, is_declared: bool) -> None:
         first = self._kept(charge.project)
         amounts = charge.amounts

@@ -143,7 +143,7 @@ class Quota(Rule):
             return None
         usage = usage_of(write.fleet)
         first = write.claims[0] if write.claims else None
-        if first is None:
+        if first is None or first.supposed == "later":
             return None
         if first.native and not write.olds:
             overrun = usage.overrun([usage.charge_of(claim) for claim in write.claims])
@@ -158,7 +158,7 @@ class Quota(Rule):
         return Breach(CAUSE, refusal_for(overrun).detail, place)
 
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
-        if not fleet.projects:
+        if not fleet.projects or request.claim.supposed == "later":
             return ()
         usage = usage_of(fleet)
         added, removed = change_for(usage, (request,))

@@ -33,6 +33,14 @@ class ChangedView(View, kw_only=True):
     moving_to: str | None = None
 
 
+class RequestChangeView(View, kw_only=True):
+    """A request as the commit left it."""
+
+    name: str
+    state: str
+    project: str | None
+
+
 class CommitView(View, kw_only=True):
     """`events` are the lines that the commit added to claims' histories."""
 
@@ -41,6 +49,7 @@ class CommitView(View, kw_only=True):
     at: float
     changed: list[ChangedView]
     events: list[EventView]
+    requests: list[RequestChangeView] = []
 
 
 class ChangePage(View, kw_only=True):

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from earmark import limits
 from earmark.core.model.queue import RequestState
-from earmark.core.wire.claims import ClaimSpec, ClaimView, DeviceView, Duration, Priority
+from earmark.core.wire.claims import ClaimSpec, ClaimView, Duration, Priority
 from earmark.core.wire.fields import Body, Name, PageQuery, View, Wait
 from earmark.core.wire.route import ADMIN, READERS, Route
 
@@ -82,13 +82,21 @@ class WhyView(View, kw_only=True):
     project: str | None = None
 
 
+class HeldDeviceView(View, kw_only=True):
+    """`card` is the card's address, and `start` the first slot."""
+
+    profile: str
+    card: str
+    start: int | None
+
+
 class HeldView(View, kw_only=True):
     """Room that is held on one host. `devices` is empty until it is known which they will be."""
 
     host: str
     resources: dict[str, int]
     profiles: dict[str, int]
-    devices: list[DeviceView]
+    devices: list[HeldDeviceView]
 
 
 class RequestView(View, kw_only=True):

@@ -1,0 +1,195 @@
+"""A request's claims by kind, and how many of each kind a host could take, by counting alone.
+
+These counts may be too kind and are never too strict. They say where to look, and the search has to prove it.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from earmark.core.cards.states import card_state, card_states, geometries
+from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
+from earmark.core.index.domains import in_domains
+from earmark.core.index.hosts import fixed
+from earmark.core.index.offers import offers_in
+from earmark.core.model import HOST_SCOPE, Amounts, Claim, Demand, Device, Fleet, Host
+from earmark.core.model.request import ClaimRequest, swappable
+from earmark.core.queue.members import supposed
+from earmark.core.rules.contract import binding_conditions
+from earmark.core.rules.held.moments import lasting_remnants
+
+_ALTERNATIVES = 32
+_ROWS_BETWEEN_CHECKS = 64
+# The amounts and the devices that one claim takes from its host.
+Size = tuple[Amounts, Amounts]
+
+
+class Ask:
+    """`count` claims that are alike. Each has one of `sizes`, as GPUs may be asked for by need.
+
+    `most` is, for every row, how many the host could take if it were empty. With `ever`, a host that is out
+    of service counts too.
+    """
+
+    def __init__(self, index: HostIndex, request: ClaimRequest, count: int, *, ever: bool = False) -> None:
+        (self.request,) = supposed([request], 0.0, None)
+        self.count = count
+        self._index = index
+        self.demands = list(islice(alternatives_of(index, request.demand), _ALTERNATIVES))
+        self.sizes = tuple(_size(index.fleet, demand) for demand in self.demands)
+        self.most_by_size = [
+            self._counts(size, measures.capacity, _room_when_empty) * self._allowed(demand, ever)
+            for size, demand in zip(self.sizes, self.demands, strict=True)
+        ]
+        self.most = self._best(self.most_by_size)
+
+    def room_now(self) -> Floats:
+        """For every row, how many there is room for, held or not."""
+        pairs = zip(self.sizes, self.most_by_size, strict=True)
+        return self._best(
+            [np.minimum(self._counts(size, measures.free, measures.room), m) for size, m in pairs]
+        )
+
+    def _best(self, counts: Sequence[Floats]) -> Floats:
+        if len(counts) == 1:
+            return counts[0]
+        # Claims of different sizes may share a host.
+        return np.minimum(sum(counts, np.zeros(len(self._index))), self.count)
+
+    def _counts(self, size: Size, amount_of: Callable[..., float], room_for: Callable[..., float]) -> Floats:
+        counts = np.full(len(self._index), float(self.count))
+        for measure, amounts in zip((amount_of, room_for), size, strict=True):
+            for name, amount in amounts:
+                counts = np.minimum(counts, self._index.column(measure, name) // amount)
+        return counts
+
+    def _allowed(self, demand: Demand, ever: bool) -> Mask:
+        index = self._index
+        request = replace(self.request, demand=demand)
+        allowed: Mask = index.column(measures.is_owned_by, True) != 0
+        if request.host is not None:
+            allowed &= in_domains(index, HOST_SCOPE, [request.host])
+        for condition in binding_conditions(index.fleet, request):
+            if condition.is_fixed and not (ever and condition.cause == "closed"):
+                allowed &= condition.allows(index, EVERY_ROW)
+        return allowed
+
+
+def asks_of(index: HostIndex, requests: Sequence[ClaimRequest], *, ever: bool = False) -> list[Ask]:
+    asks = []
+    for alike in swappable(requests):
+        asks.append(Ask(index, alike[0], len(alike), ever=ever))
+        if len(asks) > 1:
+            index.deadline.check()
+    return asks
+
+
+def usable(asks: Sequence[Ask]) -> Mask:
+    mask: Mask = asks[0].most > 0
+    for ask in asks[1:]:
+        mask |= ask.most > 0
+    return mask
+
+
+def alternatives_of(index: HostIndex, demand: Demand) -> Iterator[Demand]:
+    """Each way to choose what a demand leaves open, whether or not there is room for it now."""
+    at = demand.first_open
+    if at is None:
+        yield demand
+        return
+    for pair in offers_in(index).alternatives(demand.requests[at]):
+        yield from alternatives_of(index, demand.with_request(at, demand.requests[at].chosen(*pair)))
+
+
+def own_resources(fleet: Fleet, demand: Demand) -> dict[str, int]:
+    """Without the classes that a sharing provider might supply."""
+    if not fleet.sharers:
+        return demand.resources
+    lent = {name for uuid in fleet.sharers for name in fleet.providers[uuid].inventories}
+    return {name: amount for name, amount in demand.resources.items() if name not in lent}
+
+
+def _size(fleet: Fleet, demand: Demand) -> Size:
+    return tuple(own_resources(fleet, demand).items()), tuple(demand.devices.items())
+
+
+@fixed
+def _room_when_empty(index: HostIndex, host: Host, profile: str) -> float:
+    cuts = ((geometry.cuts.get(profile), geometry.slots) for geometry in geometries(index.fleet, host))
+    return sum([min(cut.most, slots // cut.size) for cut, slots in cuts if cut is not None])
+
+
+def by_host(index: HostIndex, key: Hashable, rows: Mask, measure: Callable[[Host], float]) -> Floats:
+    """`measure` for these rows, and infinity for the others. What is worked out lasts until its host changes.
+
+    Unlike a column's first reading, this stops at the deadline and goes on from there the next time.
+    """
+    values = index.vector(key, lambda changed: np.full(len(changed), math.nan))
+    for number, row in enumerate(np.flatnonzero(rows & np.isnan(values)).tolist(), 1):
+        values[row] = measure(index.host(row))
+        if not number % _ROWS_BETWEEN_CHECKS:
+            index.lessons += 1
+            index.deadline.check()
+    return np.where(rows, values, math.inf)
+
+
+class Vacancy:
+    """What one host has free, as claims are supposed to leave it."""
+
+    def __init__(self, fleet: Fleet, host: Host) -> None:
+        self._fleet = fleet
+        self._host = host
+        self.free: dict[str, int] = {}
+        for provider in host.providers:
+            used = fleet.usage(provider.uuid)
+            for name, inventory in provider.inventories.items():
+                self.free[name] = self.free.get(name, 0) + max(inventory.capacity - used.get(name, 0), 0)
+        self._states = list(card_states(fleet, host))
+        self._gone: set[Device] = set()
+        self._stale = {device.card for device in host.remnants}
+
+    def leave(self, claim: Claim, sign: int = 1) -> None:
+        """With a `sign` of -1, it comes back."""
+        root = self._host.uuid
+        for uuid, amounts in claim.charges.items():
+            if uuid in self._fleet.trees[root]:
+                for name, amount in amounts.items():
+                    self.free[name] = self.free.get(name, 0) + sign * amount
+        for device in claim.devices_on(root):
+            (self._gone.add if sign > 0 else self._gone.discard)(device)
+            self._stale.add(device.card)
+
+    def let_go(self, claims: Sequence[Claim], sign: int = 1) -> None:
+        for claim in claims:
+            self.leave(claim, sign)
+
+    def room(self, profile: str) -> int:
+        if self._stale:
+            self._recut()
+        return sum([state.room(profile) for state in self._states])
+
+    def count(self, sizes: Sequence[Size], most: int) -> int:
+        """How many claims of these sizes it has room for, up to `most`."""
+        total = 0
+        for resources, devices in sizes:
+            count = most
+            for name, amount in resources:
+                count = min(count, self.free.get(name, 0) // amount)
+            for profile, amount in devices if count else ():
+                count = min(count, self.room(profile) // amount)
+            total += count
+        return min(total, most)
+
+    def _recut(self) -> None:
+        host = self._host
+        held = self._fleet.devices.get(host.uuid, {})
+        lasting = lasting_remnants(host)
+        for at, card in enumerate(host.cards):
+            if card.address in self._stale:
+                devices = [device for device in held.get(card.address, ()) if device not in self._gone]
+                devices += [device for device in lasting if device.card == card.address]
+                self._states[at] = card_state(card, self._states[at].geometry, devices)
+        self._stale.clear()

@@ -1,0 +1,163 @@
+"""One pass over the line: the front in its order, and then those that can pass it."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from earmark.core.actions.turn import Turn
+from earmark.core.index import NO_DEADLINE, Mask, OutOfTime
+from earmark.core.model.queue import QueuedRequest
+from earmark.core.model.request import ClaimRequest
+from earmark.core.queue.agenda import agenda_of
+from earmark.core.queue.asks import Ask, asks_of, usable
+from earmark.core.queue.granting import end, try_start
+from earmark.core.queue.holding import drop_hold, hold_for_first, keep_what_comes_free
+from earmark.core.queue.members import claim_requests
+from earmark.core.queue.order import Order, order_of
+from earmark.core.queue.preempting import try_to_preempt
+from earmark.core.queue.stops import stopping_quota
+from earmark.errors import EarmarkError
+
+# Requests for different models of card do not stand in each other's way, so each model has its own first.
+_FIRSTS = 8
+_PREEMPTORS_BEHIND = 32
+
+
+class Attempt:
+    """The steps that can be taken for one request. One whose host or group is gone has failed for good."""
+
+    def __init__(self, turn: Turn, request: QueuedRequest) -> None:
+        self._turn = turn
+        self.request = request
+        self.requests: list[ClaimRequest] = []
+        try:
+            self.requests = claim_requests(turn, request)
+        except EarmarkError as error:
+            end(turn, request, "failed", error.detail)
+
+    @cached_property
+    def asks(self) -> list[Ask]:
+        return asks_of(self._turn.index, self.requests)
+
+    def start(self, yielding: Collection[str] = ()) -> bool:
+        return self._step("start", lambda: try_start(self._turn, self.request, self.requests, yielding))
+
+    def evict(self, yielding: Collection[str] = ()) -> bool:
+        return self._step("evict", lambda: try_to_preempt(self._turn, self.request, self.requests, yielding))
+
+    def tend(self, how: Callable[[Turn, QueuedRequest, Sequence[ClaimRequest]], None]) -> None:
+        self._step("tend", lambda: how(self._turn, self.request, self.requests) is None)
+
+    def hold(self) -> None:
+        def step() -> bool:
+            hold_for_first(self._turn, self.request, self.requests, self.asks)
+            return True
+
+        if not self._step("hold", step):
+            self.hold_for_now()
+
+    def hold_for_now(self) -> None:
+        """Without looking ahead, which takes time."""
+        with self._turn.index.until(NO_DEADLINE):
+            keep_what_comes_free(self._turn, self.request, self.asks, foresee=False)
+
+    def _step(self, what: str, step: Callable[[], bool]) -> bool:
+        if not self.requests:
+            return True
+        return agenda_of(self._turn.index).attempt(self._turn, self.request.name, what, step)
+
+
+def serve_the_front(turn: Turn) -> None:
+    """Grant in order for as long as there is room, or victims. The first that is left holds what it can."""
+    fleet = turn.fleet
+    agenda = agenda_of(turn.index)
+    order = order_of(turn.index)
+    firsts: dict[str, Mask] = {}  # with the hosts that each could use
+    while len(firsts) < _FIRSTS and (request := _next_in_order(order, firsts)) is not None:
+        yielding = [name for name in fleet.line.holds_for.get("first", ()) if name not in firsts]
+        if order.was_tried(request) and request.name in yielding and request.name in agenda.usable:
+            firsts[request.name] = agenda.usable[request.name]
+            continue
+        attempt = Attempt(turn, request)
+        if _start_or_evict(turn, order, attempt, yielding):
+            if agenda.untended:
+                return
+            order.keep_up()
+            continue
+        order.note_tried(request)
+        if request.state == "preempting":
+            continue
+        if order.is_limited(request) or _is_stopped(turn, attempt):
+            order.note_stopped(request)
+        else:
+            _hold(turn, attempt, yielding)
+            firsts[request.name] = usable(attempt.asks)
+    agenda.usable = firsts
+    for name in [name for name in fleet.line.holds_for.get("first", ()) if name not in firsts]:
+        drop_hold(fleet, name)
+
+
+def _next_in_order(order: Order, firsts: dict[str, Mask]) -> QueuedRequest | None:
+    if not len(order) or (firsts and not order.has_several_profiles()):
+        return None
+    lanes = order.worth_trying()
+    if firsts:
+        lanes &= order.apart_from(np.any(list(firsts.values()), axis=0))
+    return order.first(lanes, besides=firsts)
+
+
+def _start_or_evict(turn: Turn, order: Order, attempt: Attempt, yielding: list[str]) -> bool:
+    request = attempt.request
+    try:
+        if not attempt.requests or (order.has_room(request) and attempt.start(yielding)):
+            return True
+        if request.state == "waiting" and order.may_evict(request):
+            if attempt.evict(yielding):
+                return True
+            order.note_cannot_evict(request)
+    except OutOfTime:
+        # Others have their turn before the next attempt, and must not take its room meanwhile.
+        if request.state == "waiting" and request.name not in turn.fleet.holds:
+            attempt.hold_for_now()
+        raise
+    return False
+
+
+def _is_stopped(turn: Turn, attempt: Attempt) -> bool:
+    """By a quota, or by hosts that are out of service. No room that it held would help it."""
+    if any(ask.most.sum() < ask.count for ask in attempt.asks):
+        return True
+    return stopping_quota(turn, attempt.request, attempt.asks) is not None
+
+
+def _hold(turn: Turn, attempt: Attempt, yielding: list[str]) -> None:
+    """Those that it has overtaken plan again after it."""
+    fleet = turn.fleet
+    name = attempt.request.name
+    if name not in fleet.holds:
+        for other in yielding:
+            drop_hold(fleet, other)
+    try:
+        attempt.hold()
+    except OutOfTime:
+        if name not in fleet.holds:
+            attempt.hold_for_now()
+        raise
+
+
+def serve_the_rest(turn: Turn) -> None:
+    """Grant what cannot delay the front, and then evict for those behind it, where that cannot either."""
+    order = order_of(turn.index)
+    while len(order) and (passers := order.passers(turn.now)):
+        for request in passers:
+            if Attempt(turn, request).start():
+                if turn.fleet.line.stirred:
+                    return
+                order.keep_up()
+                break
+            order.note_cannot_pass(request)
+    for request in order.preemptors(_PREEMPTORS_BEHIND) if len(order) else ():
+        if Attempt(turn, request).evict():
+            return
+        order.note_cannot_evict(request)
