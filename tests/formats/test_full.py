@@ -67,6 +67,7 @@ def test_it_opens_whole_and_work_goes_on(tmp_path, capsys, folder, kind):
             assert as_then(commits[: len(seen["changes"])], seen["changes"]) == seen["changes"]
             types = re.findall(r"^# TYPE (.*)", http.get("/metrics").text, re.MULTILINE)
             assert set(seen["metrics"]) - set(types) == set()
+        check_claims_are_counted(client)
         check_rules_still_bind(client)
         check_openstack_goes_on(client, http)
         check_tokens(server, seen["tokens"])
@@ -95,6 +96,11 @@ def check_receipts(http, seen):
         answer = http.request(**receipt["request"])
         body = as_then(answer.json(), receipt["body"]) if answer.content else None
         assert (answer.status_code, body) == (receipt["status"], receipt["body"]), receipt["request"]
+
+
+def check_claims_are_counted(client):
+    projects = {claim.project for claim in client.claims()} - {None}
+    assert projects and all(client.put_project(name).used for name in projects)
 
 
 def check_rules_still_bind(client):

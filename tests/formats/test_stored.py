@@ -1,5 +1,6 @@
 """A database and a backup of each released format. Neither file is ever made again: a new format adds two."""
 
+import gzip
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import earmark
 from earmark.ledger.store import schema
+from earmark.ledger.store.backup import opening_of
 from tests.store.helpers import command
 from tests.support.fleets import vm
 
@@ -34,4 +36,19 @@ def test_it_opens_and_is_still_in_use(tmp_path, capsys, format_, kind):
         with pytest.raises(earmark.NoFit):
             client.claim("db-2", vm(groups=["db"]))
         client.confirm_move("db-1")
+        assert client.usage("claim").usage[0].name == "db-1"
     assert command(capsys, "check", "--db", database)[0] == 0
+
+
+def test_a_database_of_the_first_format_is_backed_up_as_it_is_and_then_closed_to_its_release(
+    tmp_path, capsys
+):
+    database, backup = tmp_path / "earmark.db", tmp_path / "backup"
+    with closing(sqlite3.connect(database)) as connection:
+        connection.executescript((HERE / "1.sql").read_text())
+        assert command(capsys, "backup", backup, "--db", database)[0] == 0
+        lines = gzip.decompress(backup.read_bytes()).splitlines()
+        assert lines[1:-1] == (HERE / "1.backup").read_bytes().splitlines()[1:-1]
+        assert opening_of(backup).earmark_backup == 1
+        earmark.connect(database).close()
+        assert connection.execute("SELECT format FROM earmark_head").fetchall() == [(schema.FORMAT,)]

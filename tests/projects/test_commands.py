@@ -31,6 +31,9 @@ def test_a_file_flags_and_the_listing_agree(earmark, fleet):  # noqa: F811
     earmark("project dedicate research h2")
     assert "research" in earmark("host show h2").out
     assert earmark("project dedicate research h2 --undo --json").json["hosts"][0]["projects"] == []
+    Path("hosts.csv").write_text("name,vcpu,projects\nh3,4,vision;research\n")
+    earmark("apply hosts.csv")
+    assert fleet.get_host("h3").projects == ["research", "vision"]
     earmark("project remove vision", 4)
 
 

@@ -99,6 +99,33 @@ def test_a_move_counts_once_and_only_growth_is_refused(eight):
     eight.move("vm")
 
 
+def test_no_plan_is_changed_by_a_quota(fleet):
+    for number, model in enumerate(("A100-80GB", "H100-80GB", "H100-80GB", "A100-80GB")):
+        fleet.put_host(f"h{number}", host(8 + number, cards=[card(model, mode="mig")]))
+    for number in range(8):
+        fleet.claim(f"vm{number}", vm(2 + number % 2, gpu="2g.20gb", project="p", host=f"h{number % 4}"))
+
+    def answers():
+        goals = [{"goal": "drain", "hosts": ["h0"]}, {"goal": "consolidate"}, {"goal": "balance"}]
+        goals.append({"goal": "make-room", "claim": vm(gpu="7g.80gb")})
+        return [fleet.plan(goal).moves for goal in goals], fleet.resilience()
+
+    before = answers()
+    assert before[0][0] and before[1].survives
+    fleet.put_project("p", {"limit": {"VCPU": 0, "GPU": 0, "H100-80GB": 0}})
+    fleet.put_project("q", {"guarantee": {"MEMORY_MB": 10**9}})
+    assert answers() == before
+
+
+def test_a_parked_vm_resumes_only_within_quota(eight):
+    eight.put_project("p", {"limit": {"GPU": 1}})
+    eight.claim("parked", whole(project="p"))
+    eight.confirm("parked")
+    eight.park("parked")
+    eight.claim("other", whole(project="p"))
+    over_quota(eight.resume, "parked")
+
+
 def test_a_batch_is_refused_whole_and_told_how_many_would_do(eight):
     eight.put_project("p", {"limit": {"GPU": 3}})
     refusal = over_quota(eight.claim_all, batch(5, whole(project="p")))

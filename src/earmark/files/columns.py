@@ -33,6 +33,7 @@ _OWN: dict[Kind, dict[str, str]] = {
         "rack": "",
         "zone": "",
         "state": "",
+        "projects": "",
         "reason": "",
     },
     "claims": {

@@ -60,6 +60,9 @@ def delete_project(turn: Turn, project: Project) -> None:
     if uuids := fleet.project_claims.get(name):
         claims = _listed(fleet.claims[uuid].label for uuid in uuids)
         raise Conflict(f"Project {name!r} still has claims: {claims}. Release them.", code="project_in_use")
+    if waiting := [each.name for each in fleet.requests.values() if each.project == name and each.is_pending]:
+        detail = f"Project {name!r} still has requests: {_listed(waiting)}. Cancel them."
+        raise Conflict(detail, code="project_in_use")
     if children := fleet.subprojects.get(name):
         raise Conflict(
             f"Project {name!r} has projects below it: {_listed(children)}. "

@@ -6,7 +6,7 @@ No message names those projects, as whoever is refused may not be allowed to kno
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection
+from earmark.core.index import Floats, HostIndex, Mask, Selection
 from earmark.core.index.hosts import fixed
 from earmark.core.model import Claim, Fleet, Host
 from earmark.core.model.projects import lineage
@@ -75,7 +75,7 @@ class _OwnHostsFirst(Condition):
         return False
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
-        ranks += _SHARED_HOST * index.column(_is_shared)[EVERY_ROW]
+        ranks += _SHARED_HOST * index.column(_is_shared)
 
 
 _OWN_HOSTS_FIRST = _OwnHostsFirst()
@@ -99,7 +99,8 @@ class Dedicated(Rule):
             [name for name in lineage(fleet.projects, request.claim.project) if name in fleet.dedicated]
         )
         # A resize stays where it is if it can, even on a shared host.
-        return (_IsOpenTo(own), _OWN_HOSTS_FIRST) if own and not request.moves else (_IsOpenTo(own),)
+        may_stay = request.moves and not request.avoid
+        return (_IsOpenTo(own), _OWN_HOSTS_FIRST) if own and not may_stay else (_IsOpenTo(own),)
 
     def host_violations(self, fleet: Fleet, host: Host) -> Iterator[Violation]:
         if not host.record.projects:

@@ -212,7 +212,7 @@ def _only_moves(old: Claim, new: Claim) -> bool:
 def _limits_passed(fleet: Fleet, usage: Usage) -> Iterator[Violation]:
     for name in fleet.projects:
         tally = usage.of(name)
-        for key, limit in tally.limit.items():
+        for key, limit in tally.limit.items() if tally.used else ():
             if (used := tally.used.get(key, 0)) > limit:
                 detail = f"Project {name!r} uses {shown(used)} {key}, and its limit is {shown(limit)}."
                 yield Violation("limit", detail, (), (), excess=shown(used - limit), project=name)
