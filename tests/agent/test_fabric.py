@@ -1,6 +1,5 @@
 """Partitions from Fabric Manager and bridges from NVML, and the hook that activates a partition."""
 
-import json
 import sys
 
 import pynvml
@@ -11,58 +10,16 @@ from earmark.agent.capture import read_capture, replayed, write_capture
 from earmark.agent.discovery import discover
 from earmark.agent.fabric_manager import FabricError, FabricManager
 from earmark.client.domain_xml import read_domain
+from tests.agent.fake_fmpm import NO_CONNECTION, NOT_CONFIGURED, NVLINK_ERROR, Fmpm
 from tests.agent.fake_sysfs import A100, Gpu
 from tests.agent.rig import StartFailed, hardware_of
 from tests.need.boards import BUSES, H100, PARTITIONS, address, modules
 
-UNINITIALIZED, IN_USE, NOT_CONFIGURED, NO_CONNECTION, NVLINK_ERROR = -4, -7, -8, -9, -10
 WHOLE = [{"match": "10de:*", "mode": "passthrough"}]
 
 
 class Crash(BaseException):
     """The hook was killed."""
-
-
-class Fmpm:
-    """Neither -a nor -d can be repeated. `failures` has the status for an option, and `after` runs last."""
-
-    def __init__(self):
-        self.active = set()
-        self.calls = []
-        self.failures = {}
-        self.tells_buses = False
-        self.after = lambda option: None
-
-    def __call__(self, arguments):
-        option = arguments[0]
-        status = self.failures.get(option) or self.change(*arguments)
-        self.after(option)
-        return status % 256, "Failed." if status else json.dumps(self.listing()) * (option == "-l")
-
-    def change(self, option, number=""):
-        if option == "--set-activated-list":
-            self.failures.clear()
-        elif option == "-a":
-            if any(set(PARTITIONS[other]) & set(PARTITIONS[int(number)]) for other in self.active):
-                return IN_USE
-            self.active.add(int(number))
-        elif option == "-d":
-            if int(number) not in self.active:
-                return UNINITIALIZED
-            self.active.remove(int(number))
-        self.calls += [f"{option} {number}".strip()] * (option != "-l")
-        return 0
-
-    def listing(self):
-        def gpu(module):
-            bus = f"0000{address(module).upper()}" if self.tells_buses else ""
-            return {"physicalId": module, "uuid": "", "pciBusId": bus, "maxNumNvLinks": 18}
-
-        partitions = [
-            {"partitionId": at, "isActive": int(at in self.active), "gpuInfo": list(map(gpu, some))}
-            for at, some in enumerate(PARTITIONS)
-        ]
-        return {"version": 1, "numPartitions": len(partitions), "partitionInfo": partitions}
 
 
 def bind(host, driver):

@@ -3,11 +3,13 @@
 import os
 import random
 from collections import defaultdict
+from contextlib import suppress
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
+from earmark import NoFit
 from earmark.core.actions.claims import requests_of
 from earmark.core.fit.signature import Signatures
 from earmark.core.index import EVERY_ROW
@@ -18,6 +20,7 @@ from earmark.core.wire.claims import ClaimSpec
 from tests.engine import test_against_oracle as specs
 from tests.engine.oracle import Oracle
 from tests.engine.test_derived_state import HOSTS, disturb
+from tests.need import random_fleets
 from tests.support.memory import MemoryLedger
 from tests.topology import chance
 
@@ -87,3 +90,19 @@ def test_so_do_those_of_the_rules_on_nics_and_cores():
             chance.disturb(dice, memory.client, f"vm{step}")
             assert (list(chance.faults(memory.client)), memory.client.violations()) == ([], []), seed
     assert seen >= {(cause, outcome) for cause in ("nic", "cores", "twins") for outcome in (True, False)}
+
+
+def test_the_same_holds_for_needs_and_fabrics():
+    seen = set()
+    for seed in range(12):
+        dice = random.Random(seed)
+        memory = MemoryLedger()
+        twin = random_fleets.host(dice, slices=True)
+        for name, spec in {"h1": twin, "h2": twin, "h3": random_fleets.host(dice, slices=True)}.items():
+            memory.client.put_host(name, spec)
+        for serial in range(12):
+            spec = random_fleets.claim(dice, slices=True)
+            memory.run(lambda turn, spec=spec: check(turn, spec, seen))
+            with suppress(NoFit):
+                memory.client.claim(f"vm{serial}", spec | {"host": dice.choice(["h1", "h2", "h3"])})
+    assert seen >= {(cause, outcome) for cause in ("device", "fabric", "twins") for outcome in (True, False)}

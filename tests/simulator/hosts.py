@@ -164,9 +164,7 @@ class Boot:
 def live(world, client, name):
     """One VM, from its claim to its release. Its start races the claim's expiry."""
     chance, ttl = world.chance, world.chance.uniform(0.1, 1.5)
-    claim = client.claim(
-        name, {"devices": [{"profile": chance.choice([*MOST])}], "ttl": ttl, "policy": "pack"}
-    )
+    claim = client.claim(name, {"devices": [world.device_to_ask_for()], "ttl": ttl, "policy": "pack"})
     world.sleep(chance.choice((0, 0, ttl, ttl, ttl + 1)) * chance.uniform(0.9, 1.02))
     seats = [_seat(world, claim, claim)]
     try:

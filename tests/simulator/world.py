@@ -19,7 +19,7 @@ from earmark.tools.verify.checker import Step, first_fault
 from earmark.tools.verify.native import NativeTarget
 from earmark.tools.verify.workload import Cell
 from tests.simulator.database import Database
-from tests.simulator.hosts import Machine, PowerCut, live
+from tests.simulator.hosts import MOST, Machine, PowerCut, live
 from tests.simulator.replicas import Process, client_of
 from tests.simulator.scheduler import Broken, Scheduler
 
@@ -32,6 +32,8 @@ class HistoryFault(Broken):
 
 
 class World(Scheduler):
+    machine = Machine
+
     def __init__(self, seed):
         super().__init__(seed)
         self.tally, self.released, self.machines, self.replicas = Counter(), set(), {}, []
@@ -41,6 +43,13 @@ class World(Scheduler):
 
     def count(self, what):
         self.tally[what] += 1
+
+    @property
+    def is_calm(self):
+        return self._calm
+
+    def device_to_ask_for(self):
+        return {"profile": self.chance.choice([*MOST])}
 
     def story(self):
         admin, others = self.race()
@@ -56,7 +65,7 @@ class World(Scheduler):
     def race(self):
         """Returns an administrator's client, and the work that goes on until all is calm."""
         self.replicas += [Process(self) for _ in range(self.chance.choice((2, 3, 3)))]
-        self.machines |= {name: Machine(self, name) for name in ("gpu1", "gpu2")}
+        self.machines |= {name: self.machine(self, name) for name in ("gpu1", "gpu2")}
         admin, cell = client_of(self, SYSTEM), Cell("sim", self.chance)
         NativeTarget(admin).set_up(cell)
         self.lossiness = self.chance.choice((0.0, 0.01, 0.03))

@@ -72,13 +72,13 @@ def whole_among(links: Links, entries: Entries) -> Amounts:
 
 
 @lru_cache(maxsize=1 << 14)
-def room_in_sets(links: Links | None, states: States, entries: Entries) -> int:
-    """At most how many claims with these entries the sets allow."""
+def room_in_sets(links: Links | None, states: States, entries: Entries, are_all: bool = True) -> int:
+    """At most how many claims the sets allow, where these entries `are_all` that one has, or only some."""
     linked = [entry for entry in entries if entry.needs_links]
     if links is None:
         return 0 if linked else _UNLIMITED
     room = _UNLIMITED
-    if links.strict and (whole := whole_among(links, entries)):
+    if are_all and links.strict and (whole := whole_among(links, entries)):
         room = len(sets_for(links, states, whole, True))
     for profile, count, _ in linked:
         room = min(room, sum([room_in(states, each.cards, profile) // count for each in links.widest]))

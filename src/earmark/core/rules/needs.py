@@ -55,27 +55,29 @@ def _offered(need: DeviceRequest, model: str, geometry: Geometry, offers: tuple[
     return tuple([pair for pair in pairs if (cut := geometry.cuts.get(pair[0])) and cut.most])
 
 
-def _times(index: HostIndex, host: Host, need: DeviceRequest, in_sets: bool = True) -> float:
-    """At most how many claims with this need the host's cards could take."""
+def _times(index: HostIndex, host: Host, need: DeviceRequest, is_alone: bool) -> float:
+    """At most how many claims with this need the host's cards could take. Unless it `is_alone` in its claim,
+    other devices may complete its set.
+    """
     cards = _serving(index.fleet, host, need)
     if not cards:
         return 0
     if host.bound is not None:
         room = available_on(index.fleet, host)
         return sum(room[profile] // count for profile, count in {p for card in cards for p in card.offered})
-    return _times_in(
-        cards, card_states(index.fleet, host), links_of(host) if in_sets else None, need.linked and in_sets
-    )
+    return _times_in(cards, card_states(index.fleet, host), links_of(host), need.linked, is_alone)
 
 
 @lru_cache(maxsize=1 << 14)
-def _times_in(cards: tuple[_Card, ...], states: States, links: Links | None, linked: bool) -> float:
+def _times_in(
+    cards: tuple[_Card, ...], states: States, links: Links | None, linked: bool, is_alone: bool
+) -> float:
     rooms: dict[tuple[str, int], int] = {}
     for card in cards:
         for pair in card.offered:
             rooms[pair] = rooms.get(pair, 0) + states[card.at].room(pair[0])
     times = {
-        pair: min(room // pair[1], room_in_sets(links, states, (Entry(*pair, linked),)))
+        pair: min(room // pair[1], room_in_sets(links, states, (Entry(*pair, linked),), is_alone))
         for pair, room in rooms.items()
     }
     shares = (_claims_on(states[card.at], [pair for pair in card.offered if times[pair]]) for card in cards)
@@ -127,16 +129,17 @@ class _CanServe(Condition):
 
     need: DeviceRequest
     at: int
+    is_alone: bool
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return index.column(_times, self.need)[rows] >= 1
+        return index.column(_times, self.need, self.is_alone)[rows] >= 1
 
     def allows_row(self, index: HostIndex, row: int) -> bool:
-        return _times(index, index.host(row), self.need) >= 1
+        return _times(index, index.host(row), self.need, self.is_alone) >= 1
 
     def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
         """Sets are left out, so that the rule on them can say what is wrong with each choice."""
-        allowed = index.column(_times, self.need, False) >= 1
+        allowed = index.column(_times, replace(self.need, linked=False), False) >= 1
         if request.credit.devices and (row := index.rows.get(request.credit.host or "")) is not None:
             allowed[row] = self._offered(index)[row]
         return allowed
@@ -148,7 +151,9 @@ class _CanServe(Condition):
         return f"Room for {need_words(self.need)}"
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
-        yield Allowance(replace(self.need, part=""), [index.column(_times, self.need)])
+        yield Allowance(
+            (replace(self.need, part=""), self.is_alone), [index.column(_times, self.need, self.is_alone)]
+        )
         # Once a profile is chosen, the rule on slots counts this.
         if self.need.profile is None and not index.fleet.bound:
             share = index.column(_least_share, self.need)
@@ -199,7 +204,11 @@ class _CanServe(Condition):
 @lru_cache(maxsize=4096)
 def _conditions(demand: Demand) -> list[_CanServe]:
     needs = enumerate(demand.requests)
-    return [_CanServe(need, at) for at, need in needs if need.profile is None or need.models]
+    return [
+        _CanServe(need, at, len(demand.requests) == 1)
+        for at, need in needs
+        if need.profile is None or need.models
+    ]
 
 
 @register
