@@ -95,7 +95,7 @@ def _in_order(turn: Turn, query: ClaimQuery) -> Iterable[Claim]:
     )
 
 
-def _own_claim(turn: Turn, call: Call[object]) -> Claim:
+def _own_claim(turn: Turn, call: Call[object, object]) -> Claim:
     return confined(turn, native_claim(turn, call.name))
 
 
