@@ -19,7 +19,7 @@ BODIES = {
     "PUT /v1/hosts/{name}": host(),
     "POST /v1/hosts/{name}/report": {"boot_id": "b", "sequence": 1, "version": ""},
 }
-ACTS_FOR = {"host": {"host": "h1"}, "member": {"project": "none"}}
+ACTS_FOR = {"host": {"host": "h1"}, "member": {"project": "team"}}
 PLUG_IN = re.compile(r"/v1/nova/.*|/v1/hosts/\{name\}/bound-cards")
 
 

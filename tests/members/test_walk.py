@@ -9,12 +9,10 @@ import re
 from urllib.parse import quote
 
 import pytest
-from msgspec.structs import replace
 
 from earmark.api.service import HANDLERS
 from earmark.api.web import page
 from earmark.core.actions import SYSTEM
-from earmark.core.model.claims import Eviction
 from earmark.openstack.placement import routing
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
@@ -49,15 +47,6 @@ CLOSED = """
     POST /v1/plans
     PUT /v1/projects/{name}
     DELETE /v1/projects/{name}
-    GET /v1/queue
-    POST /v1/queue/earliest
-    GET /v1/requests
-    GET /v1/requests/{name}
-    PUT /v1/requests/{name}
-    PATCH /v1/requests/{name}
-    DELETE /v1/requests/{name}
-    POST /v1/requests/{name}/extend
-    POST /v1/claims/{name}/extend
     POST /v1/resilience
     POST /v1/tokens
     GET /v1/tokens
@@ -69,7 +58,16 @@ APART = {"policy": "anti-affinity"}
 # In an order in which each succeeds: what the member calls the thing in the path, and the body.
 OPEN = {
     "PUT /v1/groups/{name}": ("own", APART),
-    "PUT /v1/claims/{name}": ("own", vm(groups=["own"])),
+    "PUT /v1/claims/{name}": ("own", vm(groups=["own"], duration=900)),
+    "POST /v1/claims/{name}/extend": ("own", {"seconds": 5}),
+    "PUT /v1/requests/{name}": ("job", {"claims": [vm(16, host="full")], "duration": 900}),
+    "GET /v1/requests/{name}": ("job", None),
+    "PATCH /v1/requests/{name}": ("job", {"deadline": None}),
+    "POST /v1/requests/{name}/extend": ("job", {"seconds": 5}),
+    "GET /v1/requests": (None, None),
+    "GET /v1/queue": (None, None),
+    "POST /v1/queue/earliest": (None, {"claims": [vm()], "duration": 900}),
+    "DELETE /v1/requests/{name}": ("job", None),
     "POST /v1/claims": (None, {"claims": [vm(name="spare")]}),
     "PATCH /v1/claims/{name}": ("own", {"tags": {"a": "b"}}),
     "POST /v1/claims/{name}/start": ("own", None),
@@ -91,7 +89,7 @@ OPEN = {
     "DELETE /v1/groups/{name}": ("own", None),
     "GET /v1/projects": (None, None),
     "GET /v1/projects/{name}": ("mine", None),
-    "POST /v1/claims/{name}/give-up": ("noticed", None),
+    "POST /v1/claims/{name}/give-up": ("overdue", None),
     "GET /v1/usage": (None, None),
     "GET /v1/changes": (None, None),
     "GET /v1/hosts/{name}": ("kept", None),
@@ -108,11 +106,14 @@ GUESSES = [
     "zzvm",
     "zzgroup",
     "zzgone",
+    "zzjob",
+    "zzteam:zzfull",
     "z-zgroup",
     "zz",
     "db-1",
     "db",
 ]
+_QUEUES_OWN = ("Hold(", "RunTimes(")
 
 
 class World:
@@ -130,6 +131,7 @@ class World:
         self._fill(self.theirs, "zzvm", "zzgroup", "zzgone")
         self._fill(self.mine, "moving", "spare-group", "gone")
         self._tangle(admin)
+        self._contend(admin)
         self.foreign = self.records_of_others()
         self.uuids = [claim.uuid for claim in admin.claims() if claim.project != "mine"]
 
@@ -159,17 +161,24 @@ class World:
         admin.join("tangled", "zzgone")
         admin.leave("tangled", "zzgone")
         admin.delete_group("zzgone")
-        admin.claim("noticed", vm(project="mine", preemptible=True))
 
-        def give_notice(turn):
-            notice = Eviction("priority", turn.now, turn.now + 999, "zzteam:zzjob", "zzteam")
-            turn.fleet.put(replace(turn.claim("noticed"), eviction=notice))
-
-        self.faces.run(self.faces.ledger.submit(give_notice, SYSTEM))
+    def _contend(self, admin):
+        """The other team evicts some of the member's claims, and is ahead of it in the line."""
+        for name, place in (("noticed", "full"), ("overdue", "other"), ("reprieved", "small")):
+            admin.put_host(place, host(16))
+            admin.claim(name, vm(8, project="mine", preemptible=True, host=place, grace=3600))
+            admin.confirm(name)
+            body = {"claims": [vm(16, host=place, name=f"zz{place}")], "priority": 9}
+            answer = self.faces.begin("PUT", f"/v1/requests/zz{place}", self.theirs, json=body).result()
+            assert answer.json()["state"] == "preempting"
+        admin.cancel("zzteam:zzsmall")
+        admin.request("zzjob", {"claims": [vm(16, host="full")], "project": "zzteam", "priority": 5})
 
     def records_of_others(self):
         records = self.faces.run(self.faces.ledger.submit(lambda turn: turn.fleet.records(), SYSTEM))
-        return sorted(repr(record) for record in records if getattr(record, "project", None) != "mine")
+        # The member gives up its room on one host, and so lets a request in there.
+        shown = (repr(record) for record in records if getattr(record, "project", None) != "mine")
+        return sorted(text for text in shown if "zzother" not in text and not text.startswith(_QUEUES_OWN))
 
     def call(self, method, path, body=None, said="", **query):
         """The member's call. Its answer may repeat what it `said`, and have nothing else of others."""
@@ -222,6 +231,8 @@ def test_no_field_of_a_body_or_a_query_leads_to_others(world, guess):
     for body in [*bodies, vm(partitions={guess: "a"}), vm(labels={"team": guess}, host="h1", vcpu=99)]:
         world.call("PUT", "/v1/claims/new", body, guess, dry_run="true")
         world.call("POST", "/v1/claims", {"claims": [body | {"name": "new"}]}, guess, dry_run="true")
+        world.call("PUT", "/v1/requests/new", {"claims": [body]}, guess, dry_run="true")
+        world.call("POST", "/v1/queue/earliest", {"claims": [body], "duration": 60}, guess)
         world.call("POST", "/v1/capacity", {"shape": body}, guess)
         world.call("POST", "/v1/capacity", {"shape": vm(), "project": guess}, guess)
         world.call("GET", "/ui/data/fit", said=guess, spec=json.dumps(body))
@@ -241,6 +252,7 @@ def test_refusals_that_others_cause_name_none_of_them(world):
         world.call("PUT", "/v1/claims/new", vm(host="kept")),
         world.call("PUT", "/v1/claims/new", vm(200)),
         world.call("PUT", "/v1/claims/new", vm(host="h4", gpu="T4-16Q")),
+        world.call("PUT", "/v1/claims/new", vm(host="full")),
         world.call("DELETE", "/v1/groups/db"),
     ]
     assert [answer.status_code for answer in refusals] == [409] * len(refusals)
@@ -271,6 +283,7 @@ def test_history_has_only_the_members_own_claims_of_that_name(world):
         return [event["action"] for event in world.call("GET", f"/v1/claims/{name}/history").json()["events"]]
 
     assert actions("tangled") == ["claimed", "joined", "joined", "left"]
+    assert actions("reprieved") == ["claimed", "confirmed", "evicting", "reprieved"]
     assert actions("gone") == ["claimed", "released"]
     world.faces.client.claim("given", vm(project="mine"))
     world.faces.client.release("given")

@@ -6,6 +6,7 @@ from earmark.api.http import Headers
 from earmark.core.actions import SYSTEM
 from earmark.core.actions.tokens import digest_of, live
 from earmark.core.model import Principal, Role
+from earmark.core.wire.decoding import is_name
 from earmark.errors import Unauthorized
 from earmark.ledger import Ledger
 
@@ -48,7 +49,7 @@ def native_role(roles: tuple[str, ...]) -> Role | None:
 def vouched_for(name: str, role: Role | None, project: str | None) -> Principal | None:
     """A caller that OpenStack vouches for. It is a member only of the project that its token is scoped to."""
     if role == "member":
-        return Principal(name, role, project=project) if project else None
+        return Principal(name, role, project=project) if project and is_name(project) else None
     return Principal(name, role) if role else None
 
 

@@ -37,6 +37,7 @@ class Line:
         self.names = Names()
         self.states: Counter[str] = Counter()
         self.promised: dict[str, str] = {}  # a claim's name -> the pending request that will make it
+        self.of_project: dict[str, dict[str, None]] = {}  # project -> its requests
         self.granted: dict[str, dict[str, None]] = {}  # request -> its claims
         self.victims: dict[str, dict[str, None]] = {}  # request -> the claims under notice for it
         self.noticed: dict[str, None] = {}  # all claims under notice
@@ -61,7 +62,7 @@ class Line:
         twin.names.uuids = self.names.uuids.copy()
         for name in ("states", "promised", "noticed", "troubled", "near", "alarms"):
             setattr(twin, name, getattr(self, name).copy())
-        for name in ("granted", "victims", "preemptible", "holds_on", "holds_in", "holds_for"):
+        for name in ("of_project", "granted", "victims", "preemptible", "holds_on", "holds_in", "holds_for"):
             setattr(twin, name, {key: inner.copy() for key, inner in getattr(self, name).items()})
         twin.follows_claims = self.follows_claims
         twin.ending = self.ending
@@ -130,6 +131,8 @@ class Line:
             self.changed[name] = None
         self.states[request.state] += 1 if is_in else -1
         (self.names.add if is_in else self.names.discard)(name, name)
+        if request.project is not None:
+            _set(self.of_project, request.project, name, is_in)
         if request.is_pending:
             for member in request.members:
                 if is_in:

@@ -54,7 +54,7 @@ def record_of(turn: Turn, name: str, spec: RequestSpec) -> QueuedRequest:
     common = {field: _common(spec, field) for field in ("project", "priority", "preemptible", "duration")}
     duration = common.pop("duration")
     common = {field: value for field, value in common.items() if value}
-    names = _names(name, spec.claims)
+    names = names_of(name, spec.claims)
     claims = [_claim_spec(member, common, spec.user) for member in spec.claims]
     texts = [_CANONICAL.encode(claim).decode() for claim in claims]
     start = None if spec.start is None else round(spec.start, 3)
@@ -87,7 +87,7 @@ def _common(spec: RequestSpec, field: str) -> Any:
     return next(iter(values), None)
 
 
-def _names(name: str, members: Sequence[MemberSpec]) -> list[str]:
+def names_of(name: str, members: Sequence[MemberSpec]) -> list[str]:
     if len(members) == 1:
         return [members[0].name or name]
     names = [member.name or f"{name}-{number}" for number, member in enumerate(members, 1)]

@@ -64,10 +64,14 @@ def check_size(body: bytes, most_values: int | None) -> None:
         raise TooLarge(f"The body is over the limit of {most_values} values (commas and brackets).")
 
 
+def is_name(text: str) -> bool:
+    return len(text) <= limits.NAME_LENGTH and bool(_NAME.match(text)) and not _SURROGATE.search(text)
+
+
 def check_path(path: dict[str, str]) -> None:
     """Everything in a path is a name."""
     for field, value in path.items():
-        if len(value) > limits.NAME_LENGTH or not _NAME.match(value) or _SURROGATE.search(value):
+        if not is_name(value):
             meaning = PATTERN_MEANINGS[NAME_PATTERN]
             raise invalid_field(field, f"Expected {meaning}, of 1 to {limits.NAME_LENGTH} characters.")
 

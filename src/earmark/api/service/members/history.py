@@ -1,6 +1,7 @@
 """A member's part of the history, and of the stream of changes."""
 
 import asyncio
+import re
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from earmark.api.service.views import event_view
 from earmark.core.actions import Turn
 from earmark.core.model import CardModel, Change, Claim, Event, Group
 from earmark.core.model.full_names import project_in
+from earmark.core.model.queue import QueuedRequest
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
 from earmark.core.wire.claims import CLAIM_HISTORY, EventView, History
 from earmark.errors import NotFound
@@ -21,9 +23,12 @@ from earmark.ledger.store import Head
 from earmark.ledger.store.archive import Logged
 from earmark.ledger.store.entries import decode_entry
 
-# The detail of these says where the claim is. That of any other action may name others, and is left out.
-_PLACINGS = frozenset({"claimed", "moving", "moved", "reverted"})
-_JOININGS = frozenset({"joined", "left"})
+# The detail of these is about the claim itself. That of an action which is not listed here is left out.
+_ABOUT_ITSELF = {"claimed", "moving", "moved", "reverted", "parked", "resumed"}
+_ABOUT_ITSELF |= {"granted", "extended", "reprieved", "overstayed"}
+_NOTICES = {"evicting", "evicted", "ended"}
+_FOR_WHOM = re.compile(r"""^For .*['"]\. """)
+_JOININGS = {"joined", "left"}
 # How long a follower rests after commits that were not its own, so that it reads the next few together.
 _REST_SECONDS = 0.1
 
@@ -36,8 +41,11 @@ def _is_own(member: Member, event: Event) -> bool:
 
 def _event_shown(member: Member, event: EventView) -> EventView:
     detail = ""
-    if event.action in _PLACINGS:
+    if event.action in _ABOUT_ITSELF:
         detail = member.text(event.detail.partition(", overriding ")[0])
+    elif event.action in _NOTICES:
+        # The request may be gone by now, and then nothing says whose it was.
+        detail = member.text(_FOR_WHOM.sub("", event.detail))
     elif event.action in _JOININGS:
         detail = member.group_name(event.detail.partition(", by force: ")[0]) or ""
     return replace(event, name=_claim_name(member, event.claim, event.name), detail=detail)
@@ -110,13 +118,15 @@ def _own_commits(member: Member, logged: list[Logged]) -> list[CommitView]:
             view = changes.commit_view(commit._replace(events=events), own, member.fleet.providers.get)
             view.changed = [_changed_shown(member, changed) for changed in view.changed]
             view.events = [_event_shown(member, event) for event in view.events]
+            for request in view.requests:
+                request.name = member.name_of(member.fleet.requests.get, request.name)
             views.append(view)
     return views
 
 
 def _concerns(member: Member, change: Change, released: set[str]) -> bool:
     """The log keeps only the key of what was removed."""
-    if isinstance(change.record, Claim | Group):
+    if isinstance(change.record, Claim | Group | QueuedRequest):
         return member.owns(change.record.project)
     if change.kind == Claim.kind:
         return change.key in released

@@ -4,11 +4,13 @@ import ast
 import re
 from collections.abc import Callable, Collection
 from typing import Protocol, TypeVar
+from urllib.parse import quote
 
 from earmark import limits
 from earmark.core.model import Claim, Fleet, Group, Principal
 from earmark.core.model.full_names import prefix_of, project_in
 from earmark.core.model.projects import is_within, lineage, subtree
+from earmark.core.wire.decoding import is_name
 from earmark.errors import Conflict, Forbidden, NotFound, invalid_field
 
 HIDDEN = "(not yours)"
@@ -32,7 +34,12 @@ class Member:
     def __init__(self, fleet: Fleet, actor: Principal) -> None:
         assert actor.project is not None
         self.fleet = fleet
-        self.user = actor.name
+        # Keystone allows names that Earmark does not.
+        self.user = (
+            actor.name
+            if is_name(actor.name)
+            else quote(actor.name, "@", errors="replace")[: limits.NAME_LENGTH]
+        )
         self.project = actor.project
         self.lineage = list(lineage(fleet.projects, actor.project))
         self.prefix = prefix_of(actor.project)
@@ -86,6 +93,10 @@ class Member:
             return claim
         found = self.find(self.fleet.claim_named, name)
         return found[1] if found else None
+
+    def claim_name_to_write(self, name: str) -> str:
+        existing = self.claim_if_any(name)
+        return existing.label if existing else self.name_to_write(self.fleet.claim_named, name, "claim")
 
     def claim(self, name: str) -> Claim:
         claim = self.claim_if_any(name)

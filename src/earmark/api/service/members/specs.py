@@ -1,5 +1,6 @@
 """What a member asks for, checked and put into the operators' terms."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from earmark import limits
 from earmark.api.service.members.member import Member
 from earmark.api.service.members.opening import operators_only
+from earmark.core.model import Fleet
 from earmark.core.wire.claims import ClaimSpec, MoveSpec, NamedClaimSpec, ShapeSpec
 from earmark.errors import Conflict, Forbidden, TooLarge
 
@@ -52,26 +54,27 @@ def with_full_groups(member: Member, spec: ShapeT) -> ShapeT:
     return replace(spec, groups=groups, partitions=partitions)
 
 
-def claim_to_make(member: Member, name: str, spec: ClaimT, project: str | None = None) -> tuple[str, ClaimT]:
-    """Its full name, and its spec. `project` is the default, where that is not the member's own."""
+def checked(member: Member, spec: ClaimT, project: str) -> ClaimT:
+    """A claim that is to be for `project`, with its groups in full."""
     check_size(spec, "a claim")
     check_no_override(spec)
-    project = member.project_for(spec.project or project)
     check_priority(member, project, spec.priority)
-    existing = member.claim_if_any(name)
-    if existing is None:
-        name = member.name_to_write(member.fleet.claim_named, name, "claim")
-    else:
-        name = existing.label
+    return with_full_groups(member, spec)
+
+
+def claim_to_make(member: Member, name: str, spec: ClaimT) -> tuple[str, ClaimT]:
+    """Its full name, and its spec."""
+    project = member.project_for(spec.project)
+    spec = checked(member, spec, project)
+    name = member.claim_name_to_write(name)
+    existing = member.fleet.claim_named(name)
     # A colleague that asks for the same claim again gets it, as the first caller would.
-    user = spec.user or (existing.user if existing else member.user[: limits.NAME_LENGTH])
-    return name, replace(with_full_groups(member, spec), project=project, user=user)
+    user = spec.user or (existing.user if existing else member.user)
+    return name, replace(spec, project=project, user=user)
 
 
-def claims_to_make(
-    member: Member, specs: Sequence[NamedClaimSpec], project: str | None = None
-) -> list[NamedClaimSpec]:
-    made = (claim_to_make(member, spec.name, spec, project) for spec in specs)
+def claims_to_make(member: Member, specs: Sequence[NamedClaimSpec]) -> list[NamedClaimSpec]:
+    made = (claim_to_make(member, spec.name, spec) for spec in specs)
     named = [replace(spec, name=name) for name, spec in made]
     check_room(member, [(spec.name, spec) for spec in named])
     return named
@@ -79,9 +82,13 @@ def claims_to_make(
 
 def check_room(member: Member, specs: Sequence[tuple[str, ClaimSpec]]) -> None:
     fleet = member.fleet
-    counts: dict[str, int] = {}
-    for name, spec in specs:
-        if spec.project is not None and fleet.claim_named(name) is None:
-            count = counts.get(spec.project) or len(fleet.project_claims.get(spec.project, ()))
-            counts[spec.project] = count + 1
-            check_count(spec.project, count + 1, limits.MEMBER_CLAIMS, "claims")
+    new = Counter(spec.project for name, spec in specs if spec.project and fleet.claim_named(name) is None)
+    for project, count in new.items():
+        check_count(project, claims_in(fleet, project) + count, limits.MEMBER_CLAIMS, "claims")
+
+
+def claims_in(fleet: Fleet, project: str) -> int:
+    """Those that it has, and those that its requests wait for."""
+    requests = (fleet.requests[name] for name in fleet.line.of_project.get(project, ()))
+    awaited = sum(len(request.members) for request in requests if request.is_pending)
+    return len(fleet.project_claims.get(project, ())) + awaited
