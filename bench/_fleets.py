@@ -81,6 +81,14 @@ def build(database: Path, hosts: int, *, full: bool = False) -> None:
     store.close()
 
 
+def store_records(database: Path, records: list[Record]) -> None:
+    store = Store.open(str(database))
+    head, _ = store.load()
+    for first in range(0, len(records), 10_000):
+        head = _commit(store, head, [Change(r.kind, r.key, r) for r in records[first : first + 10_000]], [])
+    store.close()
+
+
 def _claimed(claim: Claim) -> Event:
     return Event(claim.uuid, claim.label, 0.0, "admin", "claimed", "32768 MEMORY_MB, 8 VCPU on h100@100@")
 

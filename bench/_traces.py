@@ -18,6 +18,12 @@ class Traces:
         hosts, requests, racks = "PM_res.csv", "VM_data_C1.csv", "topology_provider.csv"
         return tuple(self._file("topology-groups", name) for name in (hosts, requests, racks))
 
+    def kth(self) -> Path:
+        return self._file("kth-sp2", "KTH-SP2_log.swf.gz")
+
+    def itp(self) -> list[Path]:
+        return [self._file("microsoft-itp", f"cluster{number:02}.csv.gz") for number in range(1, 11)]
+
     def _file(self, folder: str, name: str) -> Path:
         path = self._directory / folder / name
         if not path.is_file():

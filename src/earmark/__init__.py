@@ -26,6 +26,7 @@ from earmark.core.wire.groups import ExpectSpec, GroupSpec, GroupView, Violation
 from earmark.core.wire.hosts import CardSpec, ChildSpec, FabricSpec, HostSpec, HostView, InventorySpec
 from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 from earmark.core.wire.projects import NamedProjectSpec, ProjectSpec, ProjectView
+from earmark.core.wire.queue import EarliestView, MemberSpec, QueueView, RequestSpec, RequestView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
 from earmark.core.wire.usage import UsagePage, UsageRow
 from earmark.errors import (
@@ -62,6 +63,7 @@ __all__ = [
     "Conflict",
     "DeviceSpec",
     "DeviceView",
+    "EarliestView",
     "EarmarkError",
     "EventView",
     "ExpectSpec",
@@ -75,6 +77,7 @@ __all__ = [
     "InvalidInput",
     "InventorySpec",
     "LayoutSpec",
+    "MemberSpec",
     "ModelSpec",
     "ModelView",
     "MoveSpec",
@@ -95,8 +98,11 @@ __all__ = [
     "ProfileSpec",
     "ProjectSpec",
     "ProjectView",
+    "QueueView",
     "QuotaExcess",
     "Reason",
+    "RequestSpec",
+    "RequestView",
     "Resilience",
     "ResilienceSpec",
     "SearchLimit",

@@ -1,18 +1,19 @@
-"""`python -m tests.simulator FIRST [COUNT]` runs that many seeds, or replays the one."""
+"""`python -m tests.simulator [queue] FIRST [COUNT]` runs that many seeds, or replays the one."""
 
 import sys
 import time
 import traceback
 from collections import Counter
 
-from tests.simulator.world import simulate
+from tests.simulator.queueing import QueueWorld
+from tests.simulator.world import World, simulate
 
 
-def main(first, count=1):
+def main(world, first, count=1):
     tally, failed = Counter(), []
     for seed in range(first, first + count):
         try:
-            happened, last_hash = simulate(seed)
+            happened, last_hash = simulate(seed, world)
         except Exception:
             failed.append(seed)
             print(f"Seed {seed} failed: {traceback.format_exc(limit=-4)}", flush=True)
@@ -27,4 +28,5 @@ def main(first, count=1):
     return bool(failed)
 
 
-sys.exit(main(*map(int, sys.argv[1:])))
+of_the_queue = sys.argv[1:2] == ["queue"]
+sys.exit(main(QueueWorld if of_the_queue else World, *map(int, sys.argv[1 + of_the_queue :])))

@@ -26,6 +26,9 @@ class Process:
     def now(self):
         return 1_800_000_000 + self._world.now + self._skew
 
+    def set_clock_off_by(self, seconds):
+        self._skew = seconds
+
     def stopwatch(self):
         # Now and then an operation seems slow, which ends its batch.
         return self._world.now + 0.06 * self._world.odds(0.05)

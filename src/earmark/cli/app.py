@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 from earmark.cli import (
     agent,
     apply,
+    booking,
     bound,
     capacity,
     cards,
@@ -25,6 +26,7 @@ from earmark.cli import (
     parking,
     plans,
     projects,
+    queue,
     replay,
     rollouts,
     serve,
@@ -43,6 +45,7 @@ from earmark.errors import EarmarkError, NoFit, OverQuota
 # The sections of `earmark --help`, and the order within each. A command that none names goes into the last.
 _SECTIONS = {
     "Claims": "claim move start confirm abort park resume release claims show tag history domain xml",
+    "Waiting and booking": "queue book extend cancel",
     "The fleet": "apply host card group project usage model violations watch",
     "Plans": "plan drain rollout capacity replay",
     "OpenStack": "import-placement compare-placement export-placement nova bound-cards heal "
@@ -72,6 +75,8 @@ for module in (
     claims,
     lifecycle,
     parking,
+    queue,
+    booking,
     domains,
     apply,
     hosts,

@@ -69,6 +69,12 @@ def _print_claim(claim: ClaimView) -> None:
         "User": claim.user,
         "Tags": pairs_text(claim.tags),
         "Owner": "the Placement API" if claim.owner == "placement" else "",
+        "Request": claim.request,
+        "Priority": claim.priority or None,
+        "Preemptible": "yes" if claim.preemptible else "",
+        "Ends": time_text(claim.ends_at),
+        "Must leave": _notice_text(claim),
+        "Parked": time_text(claim.parked_at),
         "Expires": time_text(claim.expires_at),
         "UUID": claim.uuid,
     }
@@ -86,7 +92,16 @@ def _print_claim(claim: ClaimView) -> None:
 
 
 def _state_text(claim: ClaimView) -> str:
-    return claim.state if claim.parked_at is None else "parked"
+    state = claim.state if claim.parked_at is None else "parked"
+    return state if claim.eviction is None else f"{state},evicting"
+
+
+def _notice_text(claim: ClaimView) -> str:
+    notice = claim.eviction
+    if notice is None:
+        return ""
+    for_whom = f", for {notice.by}" if notice.by else ""
+    return f"by {time_text(notice.deadline)}{' (overdue)' if notice.overdue else ''}{for_whom}. {notice.why}"
 
 
 def _groups_text(claim: ClaimView) -> str:

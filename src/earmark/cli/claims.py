@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from earmark.cli import completing, flags
+from earmark.cli import completing, flags, queue_flags, waiting
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, Where, connected
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
@@ -53,6 +53,14 @@ def claim(
     project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,
     user: Annotated[str | None, option("--user", "NAME", "The user that it counts for.")] = None,
     tag: Annotated[Texts, option("--tag", "KEY=VALUE", "A label of your own, to find it by.")] = None,
+    wait: queue_flags.Wait = False,
+    queue: queue_flags.Queue = False,
+    deadline: queue_flags.Deadline = None,
+    priority: queue_flags.Priority = None,
+    preemptible: queue_flags.Preemptible = False,
+    requeue: queue_flags.Requeue = False,
+    duration: queue_flags.Duration = None,
+    grace: queue_flags.Grace = None,
     as_xml: AsXml = False,
     into: Into = None,
     dry_run: DryRun = False,
@@ -73,14 +81,23 @@ def claim(
         ttl=None if ttl is None else flags.read("--ttl", ttl, amounts.seconds),
         project=project,
         user=user,
+        priority=priority,
+        preemptible=preemptible or None,
+        duration=queue_flags.seconds_from("--duration", duration),
+        grace=queue_flags.seconds_from("--grace", grace),
         tags=flags.pairs_from("--tag", tag),
     )
     as_xml = wants_xml(as_xml, into, as_json)
     definition = read_definition(into)
     if as_xml and len(names) > 1:
         raise InvalidInput("--xml takes one claim. Place these together, then run `earmark xml` for each.")
+    request = queue_flags.request_if_asked(names, body, wait or queue, deadline, requeue)
+    if queue and (wait or as_xml):
+        raise InvalidInput("--queue returns at once, so it goes with neither --wait nor --xml.")
     with where.open() as client:
-        if len(names) == 1:
+        if request is not None:
+            claims = waiting.ask(client, names[0], request, wait=wait, dry_run=dry_run, as_json=as_json)
+        elif len(names) == 1:
             claims = [client.claim(names[0], body, dry_run=dry_run)]
         else:
             claims = client.claim_all([body | {"name": name} for name in names], dry_run=dry_run)

@@ -1,13 +1,16 @@
 """`earmark replay`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from earmark.cli import replay_waits
 from earmark.cli.common import AsJson, print_json
-from earmark.cli.flags import Encoding, argument
+from earmark.cli.flags import Encoding, argument, option
 from earmark.cli.printing import print_table, progress_bar
+from earmark.cli.queue_flags import seconds_from
 from earmark.core.wire.claims import Ranking
 from earmark.errors import InvalidInput
 
@@ -15,12 +18,17 @@ if TYPE_CHECKING:
     from earmark.tools.replay import Protocol, ReplayResult, Trace
 
 app = typer.Typer()
+_JOBS = "For a log of jobs"
 
 
 @app.command(epilog="Example: earmark replay nodes.csv pods.csv --inflate 1.3 --plot packing.png")
 def replay(
-    hosts: Annotated[Path, argument("HOSTS.csv", "The fleet, empty.")],
-    requests: Annotated[Path, argument("REQUESTS.csv", "The requests, in order of arrival.")],
+    files: Annotated[
+        list[Path],
+        argument(
+            "FILE", "The empty fleet and then the requests. Or logs of jobs, with any hosts and projects."
+        ),
+    ],
     racks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The rack of each host, for a trace with NUMA nodes.")
     ] = None,
@@ -46,18 +54,63 @@ def replay(
             metavar="FILE", help="Run every policy, and draw allocation against demand: PNG, SVG or PDF."
         ),
     ] = None,
+    size: Annotated[
+        int | None,
+        option("--size", "N", "With no file of hosts: N processors, or N GPUs on hosts of 8.", _JOBS),
+    ] = None,
+    gpu: Annotated[str | None, option("--gpu", "PROFILE", "What one GPU of a job is.", _JOBS)] = None,
+    preemptible: Annotated[
+        bool, typer.Option("--preemptible", help="Jobs may borrow, and be evicted.", rich_help_panel=_JOBS)
+    ] = False,
+    stopping: Annotated[
+        str | None, option("--stopping", "TIME", "How long an evicted job takes to leave.", _JOBS)
+    ] = None,
+    checkpoint: Annotated[
+        str | None,
+        option("--checkpoint", "TIME", "How often a job saves its work. By default, never.", _JOBS),
+    ] = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a trace through a scratch ledger, and report how well a policy packs it."""
-    from earmark.tools.replay import Protocol, read_trace
-    from earmark.tools.replay import plot as plots
+    """Try a trace: how well a policy packs its requests, or how long its jobs wait in the queue."""
+    from earmark.tools.replay import Protocol
+    from earmark.tools.replay.timed import TimedProtocol, is_job_log
 
     protocol = Protocol(inflate, churn, departures, seed)
-    _check_outputs([hosts, requests, racks], [out, plot])
+    leaving = seconds_from("--stopping", stopping) or 0.0
+    timed = TimedProtocol(size, gpu, preemptible, leaving, seconds_from("--checkpoint", checkpoint))
+    _check_outputs([*files, racks], [out, plot])
+    if len(files) == 2 and timed == TimedProtocol() and not any(is_job_log(f, encoding) for f in files):
+        _pack(files, racks, policy, protocol, (out, plot), encoding, as_json)
+        return
+    if racks or plot or inflate is not None or churn or departures:
+        raise InvalidInput(
+            "--racks, --inflate, --churn, --departures and --plot go with files of hosts and requests. "
+            "They do not go with a log of jobs, or with its options."
+        )
+    result = replay_waits.run(files, replace(timed, policy=policy), encoding)
+    if out is not None:
+        _write(out, result.as_csv().encode())
+    replay_waits.report(result, as_json)
+
+
+def _pack(
+    files: list[Path],
+    racks: Path | None,
+    policy: Ranking,
+    protocol: "Protocol",
+    outputs: tuple[Path | None, Path | None],
+    encoding: str | None,
+    as_json: bool,
+) -> None:
+    from earmark.tools.replay import plot as plots
+    from earmark.tools.replay import read_trace
+
+    hosts, requests = files
+    out, plot = outputs
     if plot is not None:
         plots.check_plot(plot)
-    trace = read_trace(hosts, requests, racks, timed=departures, encoding=encoding)
+    trace = read_trace(hosts, requests, racks, timed=protocol.departures, encoding=encoding)
     outcomes = {name: _run(trace, name, protocol) for name in (get_args(Ranking) if plot else [policy])}
     if out is not None:
         _write(out, outcomes[policy].as_csv().encode())

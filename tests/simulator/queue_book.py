@@ -1,0 +1,117 @@
+"""The queue's promises, checked against each commit as the database has it."""
+
+from collections import Counter, defaultdict
+
+from earmark.core.model import Claim
+from earmark.core.model.queue import Hold, QueuedRequest
+
+FOR_A_REQUEST = ("priority", "guarantee")
+# The slots of a card that each profile takes.
+SLOTS = {"T4": 1, "1g.5gb": 1, "3g.20gb": 4}
+
+
+def sizes(holding):
+    """By (host, what), where `what` is a class, or the card of a slice, or the model of whole cards."""
+    found = Counter()
+    for amounts in holding.allocations.values():
+        found.update({(holding.host, resource): amount for resource, amount in amounts.items()})
+    for device in holding.devices:
+        found[holding.host, "T4" if device.profile == "T4" else "slots"] += SLOTS[device.profile]
+    return found
+
+
+class QueueBook:
+    """`room` is what each host has. `granted` is called with the claims of each grant."""
+
+    def __init__(self, world, room, granted):
+        self._world = world
+        self._room = room
+        self._granted = granted
+        self.claims = {}
+        self.requests = {}
+        self.evicted_at = 0.0
+        self.grants = Counter()  # by (name, serial)
+        self._paid_for = defaultdict(list)  # request -> the victims that have left for it
+        self._let_down = set()  # requests of which a victim overstayed
+
+    def committed(self, commit):
+        database = self._world.database
+        before = self.claims
+        were = self.requests
+        self.claims = {claim.uuid: claim for claim in database.of_kind(Claim)}
+        self.requests = {request.name: request for request in database.of_kind(QueuedRequest)}
+        self._world.tally.update(event.action for event in commit.events)
+        self._follow_victims(before)
+        for name, was in were.items():
+            self._world.require(name in self.requests, f"The request {name} was lost while {was.state}")
+        new = [claim for claim in self.claims.values() if self._is_new(claim, before, commit)]
+        for request in self.requests.values():
+            self._check_request(
+                request, were.get(request.name), [c for c in new if c.request == request.name]
+            )
+        self._check_room([hold for hold in database.of_kind(Hold) if hold.purpose == "booking"], new)
+
+    def _is_new(self, claim, before, commit):
+        """A victim that is queued again keeps its uuid, and may leave and return in one commit."""
+        claimed = any(event.claim == claim.uuid and event.action == "claimed" for event in commit.events)
+        return claim.uuid not in before or claimed
+
+    def _follow_victims(self, before):
+        for uuid, claim in self.claims.items():
+            notice = claim.eviction
+            if notice is None or notice.request is None:
+                continue
+            if notice.overdue:
+                self._let_down.add(notice.request)
+            if uuid not in before or before[uuid].eviction is None:
+                self._check_notice(claim, notice)
+        for uuid, claim in before.items():
+            if uuid not in self.claims and claim.eviction and claim.eviction.cause in FOR_A_REQUEST:
+                self._paid_for[claim.eviction.request].append(claim.name)
+
+    def _check_notice(self, victim, notice):
+        require = self._world.require
+        request = self.requests[notice.request]
+        self._world.count(f"evictions by {notice.cause}")
+        require(victim.preemptible, f"{victim.name} is firm, and is evicted for {request.name}")
+        require(request.is_pending, f"{victim.name} is evicted for {request.name}, which is {request.state}")
+        if notice.cause in FOR_A_REQUEST:
+            self.evicted_at = self._world.now
+            outranks = request.priority > victim.priority or request.project != victim.project
+            require(outranks, f"{victim.name} is evicted for its equal {request.name}")
+
+    def _check_request(self, request, was, new):
+        require = self._world.require
+        name = request.name
+        require(request.state != "failed", f"{name} has failed: {request.trouble}")
+        if new:
+            self.grants[name, request.serial] += 1
+            require(len(new) == len(request.members), f"{name} was granted in part")
+            require(self.grants[name, request.serial] <= 1 + request.evictions, f"{name} was granted twice")
+            self._granted(new)
+        if new or request.state == "cancelled" or (request.state == "expired" and request.deadline):
+            self._paid_for.pop(name, None)
+            self._let_down.discard(name)
+        if was is None or was.state == request.state:
+            return
+        if request.state == "expired":
+            require(request.deadline, f"The booking {name} ran out, and was never granted")
+        if request.state == "waiting" and name not in self._let_down:
+            require(name not in self._paid_for, f"{self._paid_for.get(name)} left in vain for {name}")
+
+    def _check_room(self, bookings, new):
+        """No host is overfull now, nor when any booking starts, by what its firm claims have stated."""
+        self._check_sum("now", [claim.holding for claim in self.claims.values()])
+        for booking in bookings if new else ():
+            at = booking.start
+            firm = [
+                c for c in self.claims.values() if not c.preemptible and (c.ends_at is None or c.ends_at > at)
+            ]
+            places = [
+                place for other in bookings if other.start <= at < other.until for place in other.places
+            ]
+            self._check_sum(f"when {booking.request} starts", [each.holding for each in (*firm, *places)])
+
+    def _check_sum(self, when, holdings):
+        for (_, what), amount in sum(map(sizes, holdings), Counter()).items():
+            self._world.require(amount <= self._room[what], f"A host gives out {amount} of {what} {when}")
