@@ -3,6 +3,7 @@
 import pytest
 
 from earmark import Conflict, Forbidden, NotFound, limits
+from earmark.core.queue import granting
 from tests.members.teams import names
 from tests.support.fleets import vm
 
@@ -106,3 +107,12 @@ def test_requests_are_few_and_ended_ones_make_way(teams, monkeypatch):
     teams.vision.cancel("b")
     teams.vision.request("c", {"claims": [vm()]})
     assert names(teams.vision.requests()) == ["b", "c"]
+
+
+def test_naming_ever_new_users_leaves_a_bounded_trace(teams, monkeypatch):
+    monkeypatch.setattr(granting, "_USERS_REMEMBERED", 2)
+    for number in range(4):
+        teams.vision.request("job", {"claims": [vm()], "user": f"user-{number}", "duration": 60})
+        teams.vision.confirm("job")
+        teams.vision.release("job")
+    assert len(teams.ledger.fleet.run_times) == 2

@@ -17,6 +17,7 @@ from earmark.core.rules.quota import quota_refusal
 from earmark.errors import SearchLimit
 
 _RUNS_REMEMBERED = 2
+_USERS_REMEMBERED = 50_000
 
 
 def try_start(
@@ -109,6 +110,9 @@ def _learn(turn: Turn, request: QueuedRequest) -> None:
     if request.user and request.duration and request.start is None and request.granted_at is not None:
         whose = _whose(request.project, request.user)
         earlier = turn.fleet.run_times.get(whose)
+        # Members name their own users, so there could be no end of them.
+        if earlier is None and len(turn.fleet.run_times) >= _USERS_REMEMBERED:
+            turn.fleet.remove(next(iter(turn.fleet.run_times.values())))
         seconds = (*(earlier.seconds if earlier else ()), max(turn.now - request.granted_at, 0.0))
         turn.fleet.put(RunTimes(whose, seconds[-_RUNS_REMEMBERED:]))
 

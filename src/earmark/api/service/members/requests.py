@@ -75,7 +75,7 @@ def _own_request(member: Member, call: CallT) -> CallT:
 def _checked(member: Member, call: Call[RequestSpec]) -> Call[RequestSpec]:
     """With its project filled in and its groups in full. A request's claims all have one project."""
     spec = call.body
-    named = [each.project for each in (spec, *spec.claims) if each.project]
+    named = filter(None, [spec.project, *(claim.project for claim in spec.claims)])
     projects = [member.project_for(project) for project in dict.fromkeys(named)]
     project = projects[0] if projects else member.project
     specs.check_priority(member, project, spec.priority)
