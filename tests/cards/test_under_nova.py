@@ -37,3 +37,12 @@ def test_a_supposed_copy_of_the_host_has_its_cards_in_service(memory, fleet):
     fleet.update_card("h", "41:00.0", state="cordoned")
     question = {"shape": {"resources": {"VGPU": 1}}}
     assert (fleet.capacity(question).count, fleet.capacity(question | {"add_like": {"h": 1}}).count) == (0, 4)
+
+
+def test_a_question_by_need_is_answered_from_novas_cards(memory, fleet):
+    api = Face(memory)
+    api.add("h", VCPU=8)
+    api.add("h_41", "h", VGPU=4)
+    fleet.put_bound_cards("h", {"cards": [declared("41")]})
+    devices = ({"any_of": ["L4-4Q", "T4-4Q"]}, {"min_memory_mb": 3000}, {"min_memory_mb": 5000})
+    assert [fleet.capacity({"shape": {"devices": [device]}}).count for device in devices] == [4, 4, 0]

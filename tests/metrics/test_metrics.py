@@ -12,6 +12,7 @@ from earmark.api.web import metrics
 from earmark.core.actions import SYSTEM
 from earmark.core.model import Agent
 from earmark.ledger.store import StoreError
+from tests.need.boards import H100, board
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, cards, host, vm
 
@@ -161,3 +162,10 @@ def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(faces):
     (group,) = yaml.safe_load((ROOT / "examples/alerts.yml").read_text())["groups"]
     used = {name for rule in group["rules"] for name in re.findall(r"earmark_\w+", rule["expr"])}
     assert used and {name.removesuffix("_bucket") for name in used} <= served
+
+
+def test_free_sets_are_counted_by_size(faces):
+    faces.client.put_host("hgx", board())
+    faces.client.claim("one", vm(gpu=H100))
+    values = scrape(faces)
+    assert [values["fabric_sets_free", size] for size in "1248"] == [7, 3, 1, 0]

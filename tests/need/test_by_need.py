@@ -174,6 +174,21 @@ def test_room_is_made_for_a_need(fleet):
     assert len(fleet.plan({"goal": "make-room", "claim": asking(min_memory_mb=20480)}).moves) == 1
 
 
+def test_a_first_choice_that_is_over_quota_gives_way(mixed):
+    mixed.put_project("vision", {"limit": {"L4": 0.5, "T4": 1}})
+    assert profiles(mixed.claim("a", L4_ELSE_T4 | {"project": "vision"})) == ["T4-16Q"]
+    with pytest.raises(Conflict) as refusal:
+        mixed.claim("b", L4_ELSE_T4 | {"project": "vision"})
+    assert refusal.value.code == "over_quota"
+
+
+def test_a_request_waits_for_any_of_its_choices(mixed):
+    claims = mixed.claim_all(named(3, L4_ELSE_T4))
+    assert mixed.request("job", {"claims": [{"name": "late", **L4_ELSE_T4}]}).state == "waiting"
+    mixed.release(next(claim.name for claim in claims if claim.host == "t4"))
+    assert profiles(mixed.get_claim("late")) == ["T4-16Q"]
+
+
 def test_a_place_that_an_earlier_turn_found_keeps_its_choice(memory, mixed):
     devices = [DeviceSpec(any_of=["H200", "T4-4Q"], count=2), DeviceSpec(min_memory_mb=8000, series=["Q"])]
     spec = ClaimSpec(devices=devices)

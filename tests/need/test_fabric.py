@@ -96,6 +96,14 @@ def test_each_linked_entry_has_its_own_set(fleet):
     assert len(fleet.claim("a", {"devices": [pair, pair]}).devices) == 4
 
 
+def test_many_linked_entries_are_settled_within_the_search_limit(fleet):
+    fleet.put_host("h1", bridged(8))
+    pair = {"profile": "A100-80GB", "count": 2, "linked": True}
+    with pytest.raises(NoFit):
+        fleet.claim("a", {"devices": [pair] * 60, "host": "h1"})
+    assert len(fleet.claim("a", {"devices": [pair] * 4}).devices) == 8
+
+
 def test_vgpus_can_be_linked_and_slices_keep_pairs_whole(fleet):
     fleet.put_host("h1", bridged(mode="equal"))
     fleet.claim("a", vm(gpu="A100D-40C"))
@@ -144,6 +152,24 @@ def test_a_claim_that_was_placed_before_the_fabric_was_known_is_a_violation(flee
     assert violation.claims == ["a"]
     assert "are not one of its sets" in violation.detail
     assert modules(fleet.move("a", {"resources": {"VCPU": 2}}).move) == modules(fleet.get_claim("a"))
+
+
+def test_a_repair_moves_such_a_claim_onto_a_set(fleet):
+    fleet.put_host("h1", board(fabric=None))
+    fleet.claim("a", vm(gpu=H100, count=2))
+    crossed = {"strict": True, "sets": {"x": [address(5), address(1)], "y": [address(7), address(2)]}}
+    for name in ("h1", "h2"):
+        fleet.put_host(name, board(fabric=crossed))
+    assert [move.claim for move in fleet.plan({"goal": "repair"}).moves] == ["a"]
+
+
+def test_a_claim_leaves_a_cordoned_card_with_its_whole_set(fleet):
+    fleet.put_host("h1", board())
+    before = fleet.claim("a", vm(gpu=H100, count=2))
+    fleet.update_card("h1", before.devices[0].card, state="cordoned")
+    after = fleet.move("a", {"host": "h1"}).move
+    assert tuple(modules(after)) == PARTITIONS[int(after.fabric_set)]
+    assert not set(modules(after)) & set(modules(before))
 
 
 def test_a_fabric_is_read_back_and_removed(fleet):

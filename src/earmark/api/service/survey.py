@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from earmark import limits
 from earmark.core.actions import Turn
+from earmark.core.cards.fabric import links_of, unused_sets
 from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
@@ -37,6 +38,7 @@ class Tile(NamedTuple):
     `amounts` has (class, capacity, used), and `claims` (state, count) for those that live here.
     `service` has each card's state of service, such as `cordoned`.
     `rollouts` has its step in each that it has not finished.
+    `sets` has the size of each set of its fabric, and whether all its cards are free.
     """
 
     seen: int
@@ -52,6 +54,7 @@ class Tile(NamedTuple):
     remnants: tuple[str, ...]
     violations: tuple[Violation, ...]
     rollouts: tuple[str, ...]
+    sets: tuple[tuple[int, bool], ...]
 
     @property
     def condition(self) -> str:
@@ -73,6 +76,7 @@ class Totals(NamedTuple):
     cards: Counter[tuple[CardState, str]]
     service: Counter[str]
     rollouts: Counter[str]
+    sets: Counter[tuple[int, bool]]
 
     def copy(self) -> "Totals":
         return Totals(*(counter.copy() for counter in self))  # type: ignore[arg-type]
@@ -189,6 +193,8 @@ class Survey:
             totals.service[state] += sign
         for step in tile.rollouts:
             totals.rollouts[step] += sign
+        for size, is_free in tile.sets:
+            totals.sets[size, is_free and condition == "open"] += sign
         for card in tile.cards:
             totals.cards[card, condition] += sign
             if not totals.cards[card, condition]:
@@ -252,7 +258,15 @@ def _tile(fleet: Fleet, host: Host, seen: int) -> Tile:
         tuple([remnant.state for remnant in host.agent.remnants]) if host.agent else (),
         tuple(host_violations(fleet, host)) if claims or host.bound else (),
         _steps_of(host) if host.record.rollouts else (),
+        _sets_of(fleet, host) if host.record.fabric else (),
     )
+
+
+def _sets_of(fleet: Fleet, host: Host) -> tuple[tuple[int, bool], ...]:
+    links = links_of(host)
+    assert links is not None
+    unused = unused_sets(links, card_states(fleet, host))
+    return tuple([(len(each.cards), each in unused) for each in links.sets])
 
 
 def _steps_of(host: Host) -> tuple[str, ...]:

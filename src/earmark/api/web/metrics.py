@@ -160,6 +160,7 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated")]
     yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)
     yield from _device_gauges(totals)
+    yield _free_sets(totals)
     yield from project_gauges(figures.projects)
 
 
@@ -186,6 +187,14 @@ def _device_gauges(totals: Totals) -> Iterator[Metric]:
     causes = [(p, cause) for p in profiles for cause in ("geometry", "host_full", "host_closed")]
     about = "Devices that free slots would make, and that cannot be had."
     yield _gauge("devices_stranded", about, ["profile", "cause"], stranded, causes)
+
+
+def _free_sets(totals: Totals) -> Metric:
+    sizes = sorted({size for (size, _), count in totals.sets.items() if count})
+    free = Tally({str(size): totals.sets[size, True] for size in sizes})
+    return _gauge(
+        "fabric_sets_free", "Sets of linked cards that are wholly free.", ["cards"], free, list(free)
+    )
 
 
 def _first(names: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ States = tuple[CardState, ...]
 # The sizes of the unused sets that a choice of cards would break, the largest first. Less is better.
 Broken = tuple[int, ...]
 _CACHED = 1 << 14
+_CARDS_COMPARED = 8
 
 
 class CardSet(NamedTuple):
@@ -115,6 +116,11 @@ def sets_for(links: Links, states: States, devices: Amounts, exactly: bool) -> l
     return sorted(found, key=lambda pair: (pair[0], len(pair[1].cards)))
 
 
+def unused_sets(links: Links, states: States) -> list[CardSet]:
+    unused = unused_cards(states)
+    return [each for each in links.sets if not each.bits & ~unused]
+
+
 def room_in(states: States, cards: Iterable[int], profile: str) -> int:
     return sum([states[card].room(profile) for card in cards])
 
@@ -125,10 +131,13 @@ def least_broken(links: Links, states: States, cards: Sequence[int], devices: Am
     taken = 0
     for profile, missing in devices:
         left = [card for card in cards if states[card].room(profile)]
+        if missing >= room_in(states, left, profile):
+            taken |= bits_of(left)
+            continue
+        left.sort(key=lambda card: links.broken(before, 1 << card))
         while missing > 0 and left:
-            card = left[0]
-            if missing < len(left):
-                card = min((links.broken(before & ~taken, 1 << card), card) for card in left)[1]
+            # Taking one card makes its neighbours cheaper, but only the cheapest few are looked at again.
+            card = min((links.broken(before & ~taken, 1 << card), card) for card in left[:_CARDS_COMPARED])[1]
             left.remove(card)
             taken |= 1 << card
             missing -= states[card].room(profile)

@@ -40,8 +40,8 @@ class Offer(NamedTuple):
         )
 
 
-def offers_of(model: str, geometry: Geometry, models: Mapping[str, CardModel]) -> Iterator[Offer]:
-    card_memory = _card_memory(model, geometry, models)
+def offers_of(model: str, geometry: Geometry, card_memory: int) -> Iterator[Offer]:
+    card_memory = card_memory or max(map(_slice_memory, geometry.cuts), default=0)
     for profile, cut in geometry.cuts.items():
         if not cut.most:
             continue
@@ -51,6 +51,15 @@ def offers_of(model: str, geometry: Geometry, models: Mapping[str, CardModel]) -
             yield Offer(profile, model, _slice_memory(profile), _series_of(profile), card_memory)
 
 
+def card_memory_of(model: str, models: Mapping[str, CardModel]) -> int:
+    """A model of the operator's own is as large as its name says, or else as its largest profile."""
+    if (memory := memory_of(model)) or model not in models:
+        return memory
+    profiles = (profile for layout in models[model].layouts.values() for profile in layout.profiles)
+    return max((memory_of(profile.name) for profile in profiles), default=0)
+
+
+@lru_cache(maxsize=4096)
 def memory_of(profile: str) -> int:
     """In MiB, as far as the name alone tells."""
     board = board_spelt(profile)
@@ -78,15 +87,6 @@ def _stands_for(name: str, model: str) -> bool:
         return board is board_spelt(model)
     family = product_of(name)
     return bool(family) and spelling_of(family) == spelling_of(name) and family == product_of(model)
-
-
-def _card_memory(model: str, geometry: Geometry, models: Mapping[str, CardModel]) -> int:
-    """A model of the operator's own is as large as its name says, or else as its largest profile."""
-    if memory := memory_of(model):
-        return memory
-    layouts = models[model].layouts.values() if model in models else ()
-    profiles = [*geometry.cuts, *(profile.name for layout in layouts for profile in layout.profiles)]
-    return max(map(_slice_memory, profiles), default=0)
 
 
 def _slice_memory(profile: str) -> int:

@@ -96,8 +96,7 @@ def _by_sets(
     assert links is not None
     states = card_states(fleet, host)
     held = [at for device in kept for at, card in enumerate(host.cards) if card.address == device.card]
-    for confined in in_sets(links, states, wanted, held):
-        budget.spend(2)
+    for confined in in_sets(links, states, wanted, held, budget):
         profile, cards, _ = confined[0]
         is_exact = cards is not None and len(cards) == confined.count(confined[0]) == len(confined)
         if not is_exact or kept or profile not in links.whole:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from earmark.core.cards.fabric import Links, States, sets_for
+from earmark.core.cards.fabric import Links, States, room_in, sets_for
+from earmark.core.fit.budget import Budget
 
 Cards = tuple[int, ...]
 
@@ -30,23 +31,29 @@ class _Together(NamedTuple):
 
 
 def in_sets(
-    links: Links, states: States, wanted: list[Wanted], kept: Sequence[int]
+    links: Links, states: States, wanted: list[Wanted], kept: Sequence[int], budget: Budget
 ) -> Iterator[list[Wanted]]:
     """Each way to confine the devices to sets. `kept` has the card of each device that may be used again."""
     bundles = _bundles(links, wanted)
+    choices = [list(_choices(links, states, bundle, wanted, kept)) for bundle in bundles]
+
+    def has_room(confined: list[Wanted], one: Wanted) -> bool:
+        rivals = sum(each.profile == one.profile and each.cards == one.cards for each in confined)
+        return rivals <= room_in(states, one.cards or (), one.profile) + len(kept)
 
     def confine(narrowed: list[Wanted], done: int) -> Iterator[list[Wanted]]:
         if done == len(bundles):
             yield narrowed
             return
-        bundle = bundles[done]
-        for cards in _choices(links, states, bundle, wanted, kept):
+        for cards in choices[done]:
+            budget.spend(len(wanted))
             confined = list(narrowed)
-            for at in bundle.devices:
+            for at in bundles[done].devices:
                 confined[at] = narrowed[at].within(cards)
-            yield from confine(confined, done + 1)
+            if not done or has_room(confined, confined[bundles[done].devices[0]]):
+                yield from confine(confined, done + 1)
 
-    return confine(wanted, 0)
+    return confine(wanted, 0) if all(choices) else iter(())
 
 
 def _bundles(links: Links, wanted: list[Wanted]) -> list[_Together]:

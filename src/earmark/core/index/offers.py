@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from earmark.core.cards.geometry import CardState, Geometry
-from earmark.core.cards.memory import Offer, alternatives, offers_of
+from earmark.core.cards.memory import Offer, alternatives, card_memory_of, offers_of
 from earmark.core.cards.states import card_states, geometries
 from earmark.core.index.hosts import HostIndex
 from earmark.core.model import Amounts, Host
@@ -37,7 +37,11 @@ class Offers:
     def all(self) -> list[Offer]:
         if self._offers is None:
             models = self._index.fleet.models
-            found = {offer for model, geometry in self._kinds for offer in offers_of(model, geometry, models)}
+            found = {
+                offer
+                for model, geometry in self._kinds
+                for offer in offers_of(model, geometry, card_memory_of(model, models))
+            }
             self._offers = sorted(found, key=lambda offer: (offer.order, offer.model))
         return self._offers
 

@@ -10,7 +10,7 @@ from earmark.core.model.record import Value
 Series = Literal["C", "Q", "MIG", "whole", "B", "A"]
 
 
-class DeviceRequest(Value, frozen=True):
+class DeviceRequest(Value, frozen=True, cache_hash=True):
     """`count` devices of one profile, for the part `part`. It is open until the search chooses the `profile`.
 
     The choice is among the (profile, count) pairs of `any_of`, or among the profiles of these `series` that

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from earmark.core.cards.bound import available_on
 from earmark.core.cards.fabric import Links, States, links_of
 from earmark.core.cards.geometry import CardState, Geometry
-from earmark.core.cards.memory import Offer, alternatives, is_among, offers_of
+from earmark.core.cards.memory import alternatives, card_memory_of, is_among, offers_of
 from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_states, geometries
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
@@ -34,23 +34,41 @@ class _Card(NamedTuple):
     offered: Amounts
 
 
-def _serving(fleet: Fleet, host: Host, need: DeviceRequest) -> tuple[_Card, ...]:
-    kinds = zip(host.cards, geometries(fleet, host), strict=True)
-    known: dict[tuple[str, Geometry], Amounts] = {}
-    found = []
-    for at, (card, geometry) in enumerate(kinds):
-        if (card.model, geometry) not in known:
-            offers = tuple(offers_of(card.model, geometry, fleet.models))
-            known[card.model, geometry] = _offered(need, card.model, geometry, offers)
-        if offered := known[card.model, geometry]:
-            found.append(_Card(at, offered))
-    return tuple(found)
+class _Serving:
+    """The cards that could serve a need, shared by all the hosts with the same cards.
+
+    `least_share` is the least share of a card, or of several, that would do. It is 0 if none would.
+    """
+
+    def __init__(
+        self, need: DeviceRequest, kinds: tuple[Geometry, ...], models: tuple[str, ...], memories: Amounts
+    ) -> None:
+        offered = {
+            (model, kind): _offered(need, model, kind, dict(memories).get(model, 0))
+            for model, kind in dict.fromkeys(zip(models, kinds, strict=True))
+        }
+        pairs = enumerate(zip(models, kinds, strict=True))
+        self.cards = [_Card(at, offered[pair]) for at, pair in pairs if offered[pair]]
+        self.choices = list(dict.fromkeys(choice for card in self.cards for choice in card.offered))
+        shares = (
+            n * kind.cuts[name].size / kind.slots for (_, kind), some in offered.items() for name, n in some
+        )
+        self.least_share = min(shares, default=0.0)
 
 
-@lru_cache(maxsize=4096)
-def _offered(need: DeviceRequest, model: str, geometry: Geometry, offers: tuple[Offer, ...]) -> Amounts:
+_shared_serving = lru_cache(maxsize=4096)(_Serving)
+
+
+def _serving(fleet: Fleet, host: Host, need: DeviceRequest) -> _Serving:
+    models = tuple([card.model for card in host.cards])
+    memories = [(model, card_memory_of(model, fleet.models)) for model in dict.fromkeys(models)]
+    return _shared_serving(need, geometries(fleet, host), models, tuple(memories))
+
+
+def _offered(need: DeviceRequest, model: str, geometry: Geometry, card_memory: int) -> Amounts:
     if not is_among(model, need.models):
         return ()
+    offers = list(offers_of(model, geometry, card_memory))
     pairs = alternatives(need, offers) if need.profile is None else ((need.profile, need.count),)
     return tuple([pair for pair in pairs if (cut := geometry.cuts.get(pair[0])) and cut.most])
 
@@ -59,19 +77,18 @@ def _times(index: HostIndex, host: Host, need: DeviceRequest, is_alone: bool) ->
     """At most how many claims with this need the host's cards could take. Unless it `is_alone` in its claim,
     other devices may complete its set.
     """
-    cards = _serving(index.fleet, host, need)
-    if not cards:
+    serving = _serving(index.fleet, host, need)
+    if not serving.cards:
         return 0
     if host.bound is not None:
         room = available_on(index.fleet, host)
-        return sum(room[profile] // count for profile, count in {p for card in cards for p in card.offered})
-    return _times_in(cards, card_states(index.fleet, host), links_of(host), need.linked, is_alone)
+        return sum(room[profile] // count for profile, count in serving.choices)
+    return _times_in(serving, card_states(index.fleet, host), links_of(host), need.linked, is_alone)
 
 
 @lru_cache(maxsize=1 << 14)
-def _times_in(
-    cards: tuple[_Card, ...], states: States, links: Links | None, linked: bool, is_alone: bool
-) -> float:
+def _times_in(serving: _Serving, states: States, links: Links | None, linked: bool, is_alone: bool) -> float:
+    cards = serving.cards
     rooms: dict[tuple[str, int], int] = {}
     for card in cards:
         for pair in card.offered:
@@ -96,14 +113,7 @@ def _claims_on(state: CardState, pairs: list[tuple[str, int]]) -> float:
 
 @fixed
 def _least_share(index: HostIndex, host: Host, need: DeviceRequest) -> float:
-    """The least share of a card, or of several, that would serve. It is 0 if no card here would."""
-    kinds = geometries(index.fleet, host)
-    shares = (
-        count * kinds[card.at].cuts[profile].size / kinds[card.at].slots
-        for card in _serving(index.fleet, host, need)
-        for profile, count in card.offered
-    )
-    return min(shares, default=0)
+    return _serving(index.fleet, host, need).least_share
 
 
 def need_words(need: DeviceRequest) -> str:
@@ -154,6 +164,7 @@ class _CanServe(Condition):
         yield Allowance(
             (replace(self.need, part=""), self.is_alone), [index.column(_times, self.need, self.is_alone)]
         )
+        index.deadline.check()
         # Once a profile is chosen, the rule on slots counts this.
         if self.need.profile is None and not index.fleet.bound:
             share = index.column(_least_share, self.need)
@@ -163,6 +174,7 @@ class _CanServe(Condition):
         return None
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
+        index.deadline.check()
         yield Blame(
             "profile", f"has no card that offers {need_words(self.need)}", failed & ~self._offered(index)
         )
@@ -186,9 +198,7 @@ class _CanServe(Condition):
         """Fewer of what would serve. `explain` looks for other profiles."""
         host = index.host(row)
         room = available_on(index.fleet, host)
-        for profile, count in {
-            p: None for card in _serving(index.fleet, host, self.need) for p in card.offered
-        }:
+        for profile, count in _serving(index.fleet, host, self.need).choices:
             if 0 < room[profile] < count and self.at < len(request.demand.requests):
                 demand = request.demand.with_request(self.at, self.need.named(profile, room[profile]))
                 return Relaxation(f"ask for {room[profile]} {profile}", replace(request, demand=demand))
