@@ -85,9 +85,16 @@ class Tallies:
     def count(self, charge: Charge, times: int, *, is_declared: bool) -> None:
         first = self._kept(charge.project)
         amounts = charge.amounts
+        pairs = amounts.items()
         tally: Tally | None = first
         while tally is not None:
-            add_to(tally.used, amounts, times)
+            if times == 1:
+                # Every claim comes this way, and no total can come to nothing.
+                used = tally.used
+                for key, amount in pairs:
+                    used[key] = used.get(key, 0) + amount
+            else:
+                add_to(tally.used, amounts, times)
             if not charge.is_firm:
                 add_to(tally.borrowed, amounts, times)
             tally = tally.parent
@@ -116,11 +123,30 @@ class Tallies:
         self, added: Sequence[Charge], removed: Sequence[Charge], capacity: ByKey | None
     ) -> Overrun | None:
         """The first bound that a change would pass, or go further past. Without `capacity`, only limits."""
+        if len(added) == 1 and not removed and self._has_room(added[0], capacity):
+            return None
         signed = [(charge, 1) for charge in added] + [(charge, -1) for charge in removed]
         found = self._past_limit(signed)
         if found is None and capacity is not None and self.guaranteed:
             return self._past_capacity([pair for pair in signed if pair[0].is_firm], capacity)
         return found
+
+    def _has_room(self, charge: Charge, capacity: ByKey | None) -> bool:
+        """The quick test that nearly every claim passes: no bound is as near as its amounts."""
+        amounts = charge.amounts
+        tally = self._named.get(charge.project)
+        while tally is not None:
+            used = tally.used
+            for key, limit in tally.limit.items():
+                if key in amounts and used.get(key, 0) + amounts[key] > limit:
+                    return False
+            tally = tally.parent
+        if capacity is None or not self.guaranteed:
+            return True
+        for key in amounts:
+            if key in self.guaranteed and self.top.drawn(key) + amounts[key] > capacity.get(key, 0):
+                return False
+        return True
 
     def _past_limit(self, signed: Iterable[tuple[Charge, int]]) -> Overrun | None:
         growth: dict[tuple[Tally, str], Amount] = {}
@@ -192,8 +218,8 @@ def _settle_idle(first: Tally, key: str) -> None:
     tally: Tally | None = first
     while tally is not None:
         idle = tally.idle_below.get(key, 0)
-        if key in tally.guarantee:
-            idle = max(idle, tally.guarantee[key] - tally.firm(key))
+        if key in tally.guarantee and (unused := tally.guarantee[key] - tally.firm(key)) > idle:
+            idle = unused
         change = idle - tally.idle.get(key, 0)
         parent = tally.parent
         if change:

@@ -45,6 +45,7 @@ class Usage:
         self._counted: dict[str, Charge] = {}
         self._least: dict[Demand, dict[str, Amount]] = {}
         self._last_allowed: list[Charge] = []
+        self._last_charge: tuple[Claim, Charge] | None = None
         # Nova holds the source of a migration under another uuid, and the two count as one.
         self._stand_ins: dict[str, dict[str, None]] = {}
         self._stale_projects = dict.fromkeys(fleet.projects)
@@ -60,7 +61,11 @@ class Usage:
         return self.supply.capacity
 
     def charge_of(self, claim: Claim) -> Charge:
-        return Charge(claim.project, not claim.preemptible, claim_amounts(self._fleet, claim))
+        # `take` asks this of a claim just before it is counted.
+        if self._last_charge is None or self._last_charge[0] is not claim:
+            amounts = claim_amounts(self._fleet, claim)
+            self._last_charge = claim, Charge(claim.project, not claim.preemptible, amounts)
+        return self._last_charge[1]
 
     def least_amounts(self, demand: Demand) -> ByKey:
         """What a demand counts for at the least, wherever it lands. One profile may be on several models."""
@@ -116,6 +121,7 @@ class Usage:
             self._stale_projects = {}
         if self._stale_hosts:
             self._least.clear()
+            self._last_charge = None
             _work_off(self._stale_hosts, self._recount_host, pause)
         _work_off(self._stale_claims, self._recount_claim, pause)
         self.is_behind = False

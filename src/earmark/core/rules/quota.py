@@ -37,10 +37,10 @@ def change_for(usage: Usage, requests: Iterable[ClaimRequest]) -> tuple[list[Cha
     removed = []
     for request in requests:
         claim = request.claim
-        if is_exempt(request):
-            continue
         amounts = usage.least_amounts(request.demand)
         if request.moves:
+            if is_exempt(request):
+                continue
             removed.append(usage.charge_of(claim))
             amounts = largest((amounts, removed[-1].amounts))
         added.append(Charge(claim.project, not claim.preemptible, amounts))
