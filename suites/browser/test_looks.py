@@ -9,6 +9,7 @@ from tests.support.fleets import cards, host, vm
 HOST = "gpu-compute-production-frankfurt-{:03}.datacentre-one.example.internal"
 CLAIM = "customer_analytics_pipeline_production_worker_{:02}"
 GROUP = "customer_analytics_pipeline_production_workers_kept_apart"
+PROJECT = "customer_analytics_pipeline_production_and_all_its_staging"
 # Each address, with something that shows once it is drawn.
 VIEWS = {
     "": ".map a .name",
@@ -17,6 +18,8 @@ VIEWS = {
     f"claim/{CLAIM.format(1)}": "dd",
     "groups": "td",
     f"group/{GROUP}": "td",
+    "projects": ".history",
+    f"project/{PROJECT}": ".history",
     "violations": "td",
     "audit": "td",
     "fit?vcpu=1&gpu=T4-4Q": ".verdict",
@@ -74,6 +77,9 @@ def fill(client):
         override = {"groups": [GROUP], "reason": "for one night"}
         spec = vm(1, 512, "T4-4Q", groups=[GROUP], host=HOST.format(1), override=override)
         client.claim(CLAIM.format(number), spec)
+    client.put_project(PROJECT, {"limit": {"VCPU": 1, "MEMORY_MB": 4096}, "guarantee": {"T4": 0.5}})
+    client.put_project(f"{PROJECT}_child", {"parent": PROJECT})
+    client.claim("counted", vm(project=f"{PROJECT}_child", user=PROJECT, host=HOST.format(2)))
     client.confirm(CLAIM.format(1))
     client.start(CLAIM.format(2))
     client.update_host(HOST.format(6), state="cordoned")

@@ -8,6 +8,7 @@ from copy import copy
 from unittest.mock import patch
 
 from earmark.core.model import Fleet
+from earmark.core.quota.tallies import Tallies
 from earmark.ledger import Ledger
 from earmark.ledger.batch import Operation
 from earmark.ledger.store import Confirmation, Head
@@ -48,6 +49,7 @@ _WITHOUT = {
     "the undo": (Fleet, "undo", _keep_what_lost),
     "the wait for commit": (Ledger, "_decide", _answer_at_once),
     "the check of the head before a read": (CommitLog, "confirm", _trust_memory),
+    "quotas": (Tallies, "overrun", lambda *_, **__: None),
     "receipts": (Operation, "receipt", lambda operation: None),
     "receipts for refused repeats": (Operation, "receipt", _forget_refusals),
 }

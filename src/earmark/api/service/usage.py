@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from earmark import limits
 from earmark.api.service.dispatch import Call, handles
-from earmark.api.service.usage_sums import COLUMNS, UsageSums, sum_of
+from earmark.api.service.usage_sums import UsageSums
 from earmark.core.actions import Turn
 from earmark.core.model import Claim
 from earmark.core.model.projects import subtree
@@ -45,11 +45,12 @@ async def get_usage(ledger: Ledger, call: Call[None, UsageQuery]) -> UsagePage:
         raise invalid_field("from", "It is later than `to`.")
     snapshot = await ledger.submit(partial(_snapshot, query), call.actor)
     period = _period(start, end, query.step, snapshot.now, ledger.settings.retention.usage_seconds)
-    standing: list[Span] = []
+    sums = UsageSums(query, period, snapshot.projects)
     for first in range(0, len(snapshot.claims), _CLAIMS_IN_TURN):
         some = snapshot.claims[first : first + _CLAIMS_IN_TURN]
-        standing += await ledger.submit(partial(_spans, some, snapshot.now), call.actor)
-    rows, last = await ledger.around.aside(lambda: _page(ledger, query, period, snapshot, standing))
+        standing = await ledger.submit(partial(_spans, some, snapshot.now), call.actor)
+        await ledger.around.aside(partial(sums.add_spans, standing))
+    rows, last = await ledger.around.aside(lambda: _page(ledger, sums, period, snapshot.revision))
     following = None
     if last is not None:
         # Later pages are of the same period, though time goes on.
@@ -115,22 +116,10 @@ def _spans(claims: Sequence[Claim], now: float, turn: Turn) -> list[Span]:
 
 
 def _page(
-    ledger: Ledger, query: UsageQuery, period: Period, snapshot: _Snapshot, standing: Sequence[Span]
+    ledger: Ledger, sums: UsageSums, period: Period, revision: int
 ) -> tuple[list[UsageRow], str | None]:
-    sums = UsageSums(query.by, period)
-    most = max(min(query.limit, limits.USAGE_CELLS // period.steps), 1)
-    after = None if query.by == "model" else query.after
-
-    def is_wanted(project: str, user: str) -> bool:
-        return (snapshot.projects is None or project in snapshot.projects) and query.user in (None, user)
-
-    for span in standing:
-        each = sum_of(span, period) if is_wanted(span.project, span.user) else None
-        if each is not None and (after is None or sums.name_of(each) > after):
-            sums.add(each)
-    columns = tuple(dict.fromkeys([*COLUMNS[query.by], *(["user"] if query.user else [])]))
-    with ledger.store.archive.accounts.sums(period, snapshot.revision, columns, after) as sources:
+    with ledger.store.archive.accounts.sums(period, revision, sums.columns, sums.after) as sources:
         for source in sources:
             with closing(source):
-                sums.add_leading((each for each in source if is_wanted(each.project, each.user)), most + 1)
-    return sums.page(most, with_steps=query.step is not None)
+                sums.add_sums(source)
+    return sums.page()

@@ -1,17 +1,18 @@
 """Adding up the spans of the accounts, for one page of an answer."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from fractions import Fraction
 
+from earmark import limits
 from earmark.core.quota import GPU
 from earmark.core.quota.accounts import Span, held_from
-from earmark.core.wire.usage import UsageBy, UsageRow
+from earmark.core.wire.usage import UsageBy, UsageQuery, UsageRow
 from earmark.ledger.store.accounts import Period, Sum
 
 _HOUR = 3600 * 1000
 # The columns that tell spans apart. Rows are in the order of the first.
-COLUMNS: dict[UsageBy, tuple[str, ...]] = {
+_COLUMNS: dict[UsageBy, tuple[str, ...]] = {
     "project": ("project",),
     "user": ("user", "project"),
     "model": ("project",),
@@ -22,7 +23,7 @@ COLUMNS: dict[UsageBy, tuple[str, ...]] = {
 _Row = tuple[str, str, str]
 
 
-def sum_of(span: Span, period: Period) -> Sum | None:
+def _sum_of(span: Span, period: Period) -> Sum | None:
     """A standing claim's span, as the database would give it."""
     began = max(span.began, period.start) - period.start
     ended = min(span.ended, period.end) - period.start
@@ -32,45 +33,73 @@ def sum_of(span: Span, period: Period) -> Sum | None:
 
 
 class UsageSums:
-    """Times are summed as whole numbers for each size of claim, so the answer does not depend on order."""
+    """Times are summed as whole numbers for each size of claim, so the answer does not depend on order.
 
-    def __init__(self, by: UsageBy, period: Period) -> None:
-        self._by = by
+    It keeps only the names that can be on the page. `projects` are those that were asked about, if any.
+    """
+
+    def __init__(self, query: UsageQuery, period: Period, projects: Container[str] | None) -> None:
+        self._query = query
+        self._by = query.by
         self._period = period
+        self._projects = projects
+        self._most = max(min(query.limit, limits.USAGE_CELLS // period.steps), 1)
+        self.after = None if query.by == "model" else query.after
+        # The first name that is known to be on a later page.
+        self._beyond: str | None = None
+        self._rows_kept = 2 * self._most
         # row -> amounts -> (first step, last step) -> [spans, began, ended]
         self._rows: dict[_Row, dict[str, dict[tuple[int, int], list[int]]]] = {}
 
-    def name_of(self, each: Sum) -> str:
-        return "" if self._by == "model" else str(getattr(each, self._by))
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*_COLUMNS[self._by], *(["user"] if self._query.user else [])]))
 
-    def add(self, each: Sum) -> None:
-        row = each[:3] if self._by == "claim" else (self.name_of(each), "", "")
-        by_steps = self._rows.setdefault(row, {}).setdefault(each.amounts, {})
-        sums = by_steps.setdefault((each.first, each.last), [0, 0, 0])
-        sums[0] += each.spans
-        sums[1] += each.began
-        sums[2] += each.ended
+    def add_spans(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            if (each := _sum_of(span, self._period)) is not None:
+                self._add(each)
 
-    def add_leading(self, in_order: Iterable[Sum], most: int) -> None:
-        """Read no further than is needed to know `most` names."""
-        names = {""}
+    def add_sums(self, in_order: Iterable[Sum]) -> None:
+        """It reads no further than the page needs."""
         for each in in_order:
-            self.add(each)
-            names.add(self.name_of(each))
-            if len(names) > most:
+            if not self._add(each):
                 return
 
-    def page(self, most: int, *, with_steps: bool) -> tuple[list[UsageRow], str | None]:
-        """The rows of the first `most` names, after any with no name, and the last name if more follow."""
+    def page(self) -> tuple[list[UsageRow], str | None]:
+        """The rows, and the last name if more follow. A row with no name comes first, and is extra."""
+        with_steps = self._query.step is not None
         if self._by == "model":
             return self._by_model(with_steps), None
-        names = heapq.nsmallest(most + 1, {row[0] for row in self._rows} - {""})
-        last = names[:most][-1] if names else ""
+        self._drop_later_pages()
         rows = []
-        for row in sorted(row for row in self._rows if row[0] <= last):
+        for row in sorted(self._rows):
             totals = self._totals(row)
             rows.append(_view(row, ((key, steps) for (key, _), steps in totals.items()), with_steps))
-        return [row for row in rows if row.hours], last if len(names) > most else None
+        return [row for row in rows if row.hours], None if self._beyond is None else max(self._rows)[0]
+
+    def _add(self, each: Sum) -> bool:
+        """False if its name is on a later page."""
+        name = "" if self._by == "model" else str(getattr(each, self._by))
+        if self._beyond is not None and name >= self._beyond:
+            return False
+        is_wanted = self._projects is None or each.project in self._projects
+        if is_wanted and self._query.user in (None, each.user) and (self.after is None or name > self.after):
+            by_amounts = self._rows.setdefault(each[:3] if self._by == "claim" else (name, "", ""), {})
+            sums = by_amounts.setdefault(each.amounts, {}).setdefault((each.first, each.last), [0, 0, 0])
+            sums[0] += each.spans
+            sums[1] += each.began
+            sums[2] += each.ended
+            if len(self._rows) > self._rows_kept:
+                self._drop_later_pages()
+        return True
+
+    def _drop_later_pages(self) -> None:
+        names = heapq.nsmallest(self._most + 1, {row[0] for row in self._rows} - {""})
+        if len(names) > self._most:
+            self._beyond = beyond = names[-1]
+            self._rows = {row: sums for row, sums in self._rows.items() if row[0] < beyond}
+        self._rows_kept = 2 * max(len(self._rows), self._most)
 
     def _by_model(self, with_steps: bool) -> list[UsageRow]:
         rows = []

@@ -115,7 +115,7 @@ def _hint(usage: Usage, overrun: Overrun, added: Sequence[Charge], removed: Sequ
     left = max(overrun.limit - overrun.used, 0)
     if overrun.project is None:
         borrowing = [charge._replace(is_firm=False) for charge in added]
-        if not removed and usage.overrun(borrowing) is None:
+        if not removed and usage.of(None).idle_below.get(key) and usage.overrun(borrowing) is None:
             return "Make it preemptible, and it may borrow what is guaranteed to others while that is idle."
         return f"Release firm claims that hold {shown(overrun.asked - left)} {key}, or lower a guarantee."
     freeing = (

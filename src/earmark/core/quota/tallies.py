@@ -215,15 +215,17 @@ class Tallies:
 
 
 def _settle_idle(first: Tally, key: str) -> None:
+    """Work `idle` out anew from a project upwards. Each passes its change on to its parent."""
+    change: Amount = 0
     tally: Tally | None = first
     while tally is not None:
         idle = tally.idle_below.get(key, 0)
-        if key in tally.guarantee and (unused := tally.guarantee[key] - tally.firm(key)) > idle:
-            idle = unused
+        if change:
+            idle = tally.idle_below[key] = idle + change
+        if key in tally.guarantee:
+            unused = tally.guarantee[key] - tally.used.get(key, 0) + tally.borrowed.get(key, 0)
+            idle = unused if unused > idle else idle
         change = idle - tally.idle.get(key, 0)
-        parent = tally.parent
         if change:
             tally.idle[key] = idle
-            if parent is not None:
-                parent.idle_below[key] = parent.idle_below.get(key, 0) + change
-        tally = parent
+        tally = tally.parent

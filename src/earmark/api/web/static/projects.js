@@ -90,7 +90,7 @@ function historyOf(query, by, project) {
       el("div", { class: "choices" },
         choices(query, "key", key, keys.map((each) => [each, resourceTitle(each)])), choices(query, "days", days, periods)),
       key && chart(found, key, by),
-      hoursTable(found, keys, by),
+      hoursTable(found, keys.filter((each) => each === key || FIRST_KEYS.includes(each)), by),
       found.next && note("There are more than these. earmark usage lists all."),
     ];
   };
