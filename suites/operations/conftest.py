@@ -10,4 +10,6 @@ from tests.conftest import embedded  # noqa: F401
 @pytest.fixture
 def reader(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(typer.main, "get_command", cache(typer.main.get_command))
-    return Reader(tmp_path, monkeypatch, capfd)
+    sitting = Reader(tmp_path, monkeypatch, capfd)
+    yield sitting
+    sitting.leave()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from earmark.cli.app import run
+from tests.support.databases import wait_until
 
 ROOT = Path(__file__).parents[2]
 _NEEDS_A_SHELL = re.compile(r"[|&<>$*]")
@@ -57,6 +58,7 @@ class Reader:
     def __init__(self, folder, monkeypatch, capfd):
         self._monkeypatch = monkeypatch
         self._capfd = capfd
+        self._servers = []
         (folder / "examples").symlink_to(ROOT / "examples")
         monkeypatch.chdir(folder)
         monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
@@ -77,11 +79,26 @@ class Reader:
             for pair in shlex.split(command)[1:]:
                 self._monkeypatch.setenv(*pair.split("=", 1))
             return 0, ""
+        if command.endswith(" &"):
+            return self._serve(shlex.split(command)[:-1])
         if command.startswith("earmark ") and not (_IS_FULL or _NEEDS_A_SHELL.search(command)):
             return self._run_here(shlex.split(command)[1:])
         words = ["bash", "-o", "pipefail", "-c", command]
         done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
         return done.returncode, done.stdout
+
+    def leave(self):
+        for server in self._servers:
+            server.terminate()
+            server.wait()
+
+    def _serve(self, words):
+        log = Path("server.log")
+        with log.open("w") as file:
+            server = subprocess.Popen(words, stdout=file, stderr=file)
+        self._servers.append(server)
+        wait_until(lambda: server.poll() is not None or "Listening on" in log.read_text(), "the server")
+        return server.poll() or 0, log.read_text()
 
     def _run_here(self, words):
         """Both streams go to one, so that their lines are in the order in which a terminal shows them."""
