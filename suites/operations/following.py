@@ -62,6 +62,7 @@ class Reader:
         (folder / "examples").symlink_to(ROOT / "examples")
         monkeypatch.chdir(folder)
         monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+        monkeypatch.setenv("PYTHONUNBUFFERED", "1")
         for name in [name for name in os.environ if name.startswith(("EARMARK_", "OS_"))]:
             monkeypatch.delenv(name)
 
