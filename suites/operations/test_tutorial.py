@@ -1,6 +1,5 @@
 """From its second section on. suites/install tries the installation."""
 
-
 from suites.operations.following import ROOT, steps_in
 from tests.support.databases import free_port
 

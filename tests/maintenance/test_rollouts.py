@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.maintenance.racks import COMMANDS, add_racks, logged, run_vm, states, steps, write_script
+from tests.support.fleets import host, vm
 
 RUN = f"rollout run r -l rack=r1 {COMMANDS}"
 RACK = ["h1", "h3", "h5"]
@@ -112,3 +113,29 @@ def test_a_signal_lets_the_command_end_and_starts_no_other(earmark, fleet):
 def test_a_mistake_changes_nothing(earmark, fleet, words, code):
     earmark(f"rollout run r {COMMANDS} {words}", code)
     assert steps(fleet) == {}
+
+
+def test_quotas_dedicated_hosts_requests_and_bookings_outlast_a_rollout(earmark, fleet, memory):
+    fleet.put_project("p", {"limit": {"VCPU": 4}})
+    fleet.put_project("other", {})
+    fleet.update_host("h2", projects=["other"])
+    run_vm(fleet, "at-the-limit", "h1", project="p")
+    fleet.request("booked", {"claims": [vm(16)], "start": memory.now + 3600, "duration": 3600})
+    fleet.request("waits", {"claims": [vm(14, labels={"rack": "r1"})]})
+    earmark(f"rollout run r --all {COMMANDS}")
+    assert "h2" not in [words[3] for words in logged() if words[0] == "move"]
+    assert [fleet.get_request(name).state for name in ("booked", "waits")] == ["booked", "granted"]
+    assert (len(logged("update")), states(fleet), fleet.violations()) == (6, {}, [])
+
+
+def test_a_booking_that_needs_a_host_gets_it_back_before_any_vm_does(earmark, fleet, memory):
+    fleet.put_host("h7", host(64, labels={"rack": "r1"}))
+    fleet.request("booked", {"claims": [vm(64)], "start": memory.now + 3600, "duration": 3600})
+    earmark(RUN)
+    booking = fleet.get_request("booked")
+    assert (logged("update")[0], booking.trouble, [each.host for each in booking.held]) == (
+        "h7",
+        None,
+        ["h7"],
+    )
+    assert fleet.violations() == []
