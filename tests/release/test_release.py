@@ -52,6 +52,9 @@ def test_a_program_of_the_release_runs_over_http(server):
 
 def test_the_released_client_and_agent_work_with_this_server(with_release, tmp_path):
     with Server(tmp_path / "earmark.db", auth="token") as server:
+        with server.client() as client:
+            # The program lists tokens, and does not know this role.
+            client.create_token("a-member", "member", project="vision")
         assert with_release(HERE / "program.py", server.url, server.token).split() == CLAIMS_LEFT
         served = with_release(HERE / "agent_program.py", server.url, server.token, tmp_path)
     assert served.splitlines() == ["classic 4", "sriov 2", "vendor 4"]
