@@ -111,7 +111,7 @@ def test_freed_room_is_held_while_the_other_victim_leaves_s6(memory, fleet):
 
     fleet.release("quick")
     assert ask(fleet, "quick", gpus(4), **LOW).state == "waiting"
-    with pytest.raises(NoFit, match="for a request that is evicting"):
+    with pytest.raises(NoFit, match="holds that room"):
         fleet.claim("plain", gpus(1, duration=1))
     memory.wait(60)
     assert (fleet.get_claim("slow").state, states(fleet)["big"]) == ("active", "preempting")

@@ -119,7 +119,7 @@ def _held_views(fleet: Fleet, hold: Hold) -> list[HeldView]:
     ]
     for place in hold.places:
         holding = place.holding
-        if holding.host in fleet.providers:
+        if holding.host is not None and holding.host in fleet.providers:
             views.append(
                 HeldView(
                     host=fleet.providers[holding.host].name,

@@ -73,7 +73,7 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         priority=claim.priority,
         ends_at=claim.ends_at,
         request=claim.request,
-        eviction=claim.eviction and eviction_view(claim),
+        eviction=eviction_view(claim) if claim.eviction else None,
     )
 
 

@@ -286,7 +286,7 @@ class Fleet(Tables):
                     link(self.dedicated, project, record.uuid)
 
     def _project_changed(self, old: Project | None, new: Project | None) -> None:
-        self.line.stirred = True
+        self.line.rules_changed()
         if old is not None:
             self.project_names.discard(old.name, old.name)
             if old.parent is not None:
@@ -306,7 +306,7 @@ class Fleet(Tables):
                 self._forget_host(self.provider_names.uuids[bound.host])
 
     def _group_changed(self, old: Group | None, new: Group | None) -> None:
-        self.line.stirred = True
+        self.line.rules_changed()
         for group in filter(None, (old, new)):
             self._censuses.pop(group.name, None)
 

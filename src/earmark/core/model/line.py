@@ -1,6 +1,7 @@
 """The indexes over requests, held room, and the claims that will end or can be evicted."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 from sortedcontainers import SortedList
@@ -52,6 +53,7 @@ class Line:
         self.last_serial = 0
         # For the rule on held room to keep what it works out for a root, until anything there changes.
         self.timelines: dict[str, object] = {}
+        self.rules_version = 0  # it grows when a project or a group changes
         self.stirred = False
         self.arrived = False
         self.changed: dict[str, None] = {}
@@ -68,6 +70,13 @@ class Line:
         twin.ending = self.ending
         twin.last_serial = self.last_serial
         return twin
+
+    def rules_changed(self) -> None:
+        self.rules_version += 1
+        self.stirred = True
+
+    def alarms_from(self, time: float) -> Iterator[Alarm]:
+        return iter(self.alarms.irange(Alarm(time, "claim", "")))
 
     def claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         self.follows_claims = True

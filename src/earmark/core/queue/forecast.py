@@ -149,7 +149,7 @@ class Forecaster:
             return self._anywhere or any(root in rows and self._usable[rows[root]] for root in roots)
 
         ends = {hold.until for hold in fleet.holds.values() if matter(hold.roots)}
-        alarms = fleet.line.alarms.irange((time,))
+        alarms = fleet.line.alarms_from(time)
         for alarm in alarms if self._thorough else islice(alarms, _TIMES_SEEN):
             if alarm.kind == "claim" and matter(fleet.claims[alarm.key].hosts):
                 ends.add(alarm.at)

@@ -1,7 +1,7 @@
 """Claims that are evicted together, and the cheapest set of them that will do."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from math import comb
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Cost(NamedTuple):
     """The lowest priority first, then the fewest, then the youngest."""
 
     priority: float
-    count: int
+    claims: int
     priorities: int
     ages: tuple[float, ...]
 
@@ -40,6 +40,13 @@ def cost_of(gangs: Iterable[Gang]) -> Cost:
     priorities = [claim.priority for claim in claims]
     ages = sorted((-claim.created_at for claim in claims), reverse=True)
     return Cost(max(priorities, default=float("-inf")), len(claims), sum(priorities), tuple(ages))
+
+
+def size_of(gang: Gang) -> float:
+    """What it frees for each claim that goes: its devices, and then its amounts."""
+    devices = sum(len(claim.holding.devices) for claim in gang.claims)
+    amounts = sum(n for c in gang.claims for held in c.holding.allocations.values() for n in held.values())
+    return (devices * 1e12 + amounts) / len(gang.claims)
 
 
 def cheapest_first(gangs: Iterable[Gang]) -> list[Gang]:
@@ -95,21 +102,19 @@ def without_those_spared(gangs: Sequence[Gang], will_do: Test) -> list[Gang]:
     return needed
 
 
-def cheaper_set(pool: Sequence[Gang], than: Cost | None, may_do: Test, will_do: Test) -> list[Gang] | None:
+def cheaper_set(
+    pool: Sequence[Gang], than: Cost | None, may_do: Test, is_allowed: Test, will_do: Test
+) -> list[Gang] | None:
     """The cheapest of the small sets that will do, if it is cheaper. `may_do` is quick, and too kind."""
-    sets = [(cost_of(gangs), gangs) for gangs in _small_sets(pool, than) if may_do(gangs)]
-    sets.sort(key=lambda pair: pair[0])
-    for cost, gangs in sets[:_PROOFS_TRIED]:
-        if than is not None and cost >= than:
-            break
-        if will_do(gangs):
-            return list(gangs)
-    return None
+    priced = ((cost_of(gangs), gangs) for gangs in _small_sets(pool, than) if may_do(gangs))
+    sets = sorted((pair for pair in priced if than is None or pair[0] < than), key=lambda pair: pair[0])
+    allowed = (gangs for _, gangs in sets if is_allowed(gangs))
+    return next((list(gangs) for gangs in islice(allowed, _PROOFS_TRIED) if will_do(gangs)), None)
 
 
 def _small_sets(pool: Sequence[Gang], than: Cost | None) -> Iterator[tuple[Gang, ...]]:
     left = _SETS_TRIED
-    for size in range(1, min(len(pool), than.count if than else len(pool)) + 1):
+    for size in range(1, min(len(pool), than.claims if than else len(pool)) + 1):
         left -= comb(len(pool), size)
         if left < 0:
             return

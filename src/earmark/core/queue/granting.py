@@ -1,6 +1,7 @@
 """The grant of a request, and its ending."""
 
 import hashlib
+import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -99,11 +100,16 @@ def _is_taken(fleet: Fleet, name: str) -> bool:
 
 
 def expected_run(fleet: Fleet, project: str | None, user: str | None, duration: float | None) -> float | None:
-    """People ask for far more time than they use, but one person's runs are much alike."""
+    """People ask for far more time than they use, but one person's runs are much alike.
+
+    This only orders those that end in time by what they stated, so a wrong guess delays no one ahead.
+    """
     runs = fleet.run_times.get(_whose(project, user)) if user and duration else None
     if runs is None or duration is None:
         return None
-    return max(min(sum(runs.seconds) / len(runs.seconds), duration), 1.0)
+    usual = min(max(sum(runs.seconds) / len(runs.seconds), 1.0), duration)
+    # Halfway in ratio, as the next run may be the long one that the time was asked for.
+    return math.sqrt(usual * duration)
 
 
 def _learn(turn: Turn, request: QueuedRequest) -> None:

@@ -18,10 +18,12 @@ def grace_of(claim: Claim) -> float:
 
 def give_notice(turn: Turn, claim: Claim, cause: EvictionCause, by: QueuedRequest | None = None) -> None:
     """The claim stays charged until it is released. One that is only held has no VM, and goes at once."""
-    deadline = max(turn.now + grace_of(claim), by.start or 0 if by else 0)
-    eviction = Eviction(cause, turn.now, deadline, by and by.name, by and by.project)
-    detail = eviction.why if by is None else f"For {by.name!r}. {eviction.why}"
+    eviction = Eviction(cause, turn.now, turn.now + grace_of(claim))
+    detail = eviction.why
     if by is not None:
+        deadline = max(eviction.deadline, by.start or 0)
+        eviction = replace(eviction, deadline=deadline, request=by.name, project=by.project)
+        detail = f"For {by.name!r}. {detail}"
         _mark_request(turn.fleet, claim, noticed=True)
     if claim.state == "held":
         release(turn, claim, "ended" if by is None else "evicted", detail)

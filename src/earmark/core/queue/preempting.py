@@ -13,12 +13,13 @@ from earmark.core.model.queue import Hold, QueuedRequest
 from earmark.core.model.request import ClaimRequest
 from earmark.core.queue.agenda import agenda_of
 from earmark.core.queue.asks import Ask, asks_of
+from earmark.core.queue.choosing import Choice
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
 from earmark.core.queue.notices import give_notice, is_overdue, spare_victims, take_back, victims_of
 from earmark.core.queue.rights import BookingRights, Rights, Shares
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
-from earmark.core.queue.victims import Choice, VictimSearch
+from earmark.core.queue.victims import VictimSearch
 from earmark.core.rules.held.moments import BORROWER
 from earmark.core.rules.held.room import coming_room, lasting_spare
 

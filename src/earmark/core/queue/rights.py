@@ -84,13 +84,13 @@ class Shares:
     def overrun(self, project: str | None, preemptible: bool, asked: Asked) -> Overrun | None:
         return self.usage.overrun([Charge(project, not preemptible, asked.amounts)])
 
-    def standing(self, project: str | None) -> Hashable:
+    def standing(self, project: str | None) -> list[object]:
         """All that `stays_within` and its limits depend on."""
         bounded = (t for t in self.usage.of(project).upwards() if t.guarantee or t.limit)
         return [
             (t.guarantee, t.limit, [(t.used.get(key), self._use(t, key)) for key in (*t.guarantee, *t.limit)])
             for t in bounded
-        ]  # type: ignore[return-value]
+        ]
 
     def keys_over(self, tally: Tally) -> Hashable:
         return tuple([(key, self._use(tally, key) > amount) for key, amount in tally.guarantee.items()])

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from earmark.core.actions.turn import Turn
 from earmark.core.index import NO_DEADLINE, Mask, OutOfTime
 from earmark.core.model.queue import QueuedRequest
@@ -14,9 +12,12 @@ from earmark.core.queue.asks import Ask, asks_of, usable
 from earmark.core.queue.granting import end, try_start
 from earmark.core.queue.holding import drop_hold, hold_for_first, keep_what_comes_free
 from earmark.core.queue.members import claim_requests
-from earmark.core.queue.order import Order, order_of
+from earmark.core.queue.order import order_of
 from earmark.core.queue.preempting import try_to_preempt
+from earmark.core.queue.sieve import Sieve
 from earmark.core.queue.stops import stopping_quota
+from earmark.core.quota import usage_of
+from earmark.core.rules.quota import quota_refusal
 from earmark.errors import EarmarkError
 
 # Requests for different models of card do not stand in each other's way, so each model has its own first.
@@ -47,7 +48,25 @@ class Attempt:
         return self._step("evict", lambda: try_to_preempt(self._turn, self.request, self.requests, yielding))
 
     def tend(self, how: Callable[[Turn, QueuedRequest, Sequence[ClaimRequest]], None]) -> None:
-        self._step("tend", lambda: how(self._turn, self.request, self.requests) is None)
+        def step() -> bool:
+            how(self._turn, self.request, self.requests)
+            return True
+
+        self._step("tend", step)
+
+    def lacks_only_room(self) -> bool:
+        """Whether it is sure that no quota, group or long search was why it did not start."""
+        fleet = self._turn.fleet
+        if (
+            any(each.claim.groups for each in self.requests)
+            or self.request.name in agenda_of(self._turn.index).slow
+        ):
+            return False
+        if not fleet.projects:
+            return True
+        is_unsure = any(each.demand.is_open for each in self.requests) or usage_of(fleet).supply.ambiguous
+        is_held = "booking" in fleet.line.holds_for or "victims" in fleet.line.holds_for
+        return not (is_unsure or is_held or quota_refusal(fleet, self.requests))
 
     def hold(self) -> None:
         def step() -> bool:
@@ -73,23 +92,24 @@ def serve_the_front(turn: Turn) -> None:
     fleet = turn.fleet
     agenda = agenda_of(turn.index)
     order = order_of(turn.index)
+    sieve = turn.index.companion(Sieve)
     firsts: dict[str, Mask] = {}  # with the hosts that each could use
-    while len(firsts) < _FIRSTS and (request := _next_in_order(order, firsts)) is not None:
+    while len(firsts) < _FIRSTS and (request := sieve.first(firsts.values(), firsts)) is not None:
         yielding = [name for name in fleet.line.holds_for.get("first", ()) if name not in firsts]
-        if order.was_tried(request) and request.name in yielding and request.name in agenda.usable:
+        if sieve.was_tried(request) and request.name in yielding and request.name in agenda.usable:
             firsts[request.name] = agenda.usable[request.name]
             continue
         attempt = Attempt(turn, request)
-        if _start_or_evict(turn, order, attempt, yielding):
+        if _start_or_evict(turn, sieve, attempt, yielding):
             if agenda.untended:
                 return
             order.keep_up()
             continue
-        order.note_tried(request)
+        sieve.note_tried(request)
         if request.state == "preempting":
             continue
-        if order.is_limited(request) or _is_stopped(turn, attempt):
-            order.note_stopped(request)
+        if sieve.is_limited(request) or _is_stopped(turn, attempt):
+            sieve.note_stopped(request)
         else:
             _hold(turn, attempt, yielding)
             firsts[request.name] = usable(attempt.asks)
@@ -98,24 +118,15 @@ def serve_the_front(turn: Turn) -> None:
         drop_hold(fleet, name)
 
 
-def _next_in_order(order: Order, firsts: dict[str, Mask]) -> QueuedRequest | None:
-    if not len(order) or (firsts and not order.has_several_profiles()):
-        return None
-    lanes = order.worth_trying()
-    if firsts:
-        lanes &= order.apart_from(np.any(list(firsts.values()), axis=0))
-    return order.first(lanes, besides=firsts)
-
-
-def _start_or_evict(turn: Turn, order: Order, attempt: Attempt, yielding: list[str]) -> bool:
+def _start_or_evict(turn: Turn, sieve: Sieve, attempt: Attempt, yielding: list[str]) -> bool:
     request = attempt.request
     try:
-        if not attempt.requests or (order.has_room(request) and attempt.start(yielding)):
+        if not attempt.requests or (sieve.has_room(request) and attempt.start(yielding)):
             return True
-        if request.state == "waiting" and order.may_evict(request):
+        if request.state == "waiting" and sieve.may_evict(request):
             if attempt.evict(yielding):
                 return True
-            order.note_cannot_evict(request)
+            sieve.note_cannot_evict(request)
     except OutOfTime:
         # Others have their turn before the next attempt, and must not take its room meanwhile.
         if request.state == "waiting" and request.name not in turn.fleet.holds:
@@ -149,15 +160,25 @@ def _hold(turn: Turn, attempt: Attempt, yielding: list[str]) -> None:
 def serve_the_rest(turn: Turn) -> None:
     """Grant what cannot delay the front, and then evict for those behind it, where that cannot either."""
     order = order_of(turn.index)
-    while len(order) and (passers := order.passers(turn.now)):
-        for request in passers:
-            if Attempt(turn, request).start():
-                if turn.fleet.line.stirred:
-                    return
-                order.keep_up()
-                break
-            order.note_cannot_pass(request)
-    for request in order.preemptors(_PREEMPTORS_BEHIND) if len(order) else ():
+    sieve = turn.index.companion(Sieve)
+    while _try_passers(turn, sieve):
+        if turn.fleet.line.stirred:
+            return
+        order.keep_up()
+    sieve.note_none_can_pass()
+    for request in sieve.preemptors(_PREEMPTORS_BEHIND):
         if Attempt(turn, request).evict():
             return
-        order.note_cannot_evict(request)
+        sieve.note_cannot_evict(request)
+
+
+def _try_passers(turn: Turn, sieve: Sieve) -> bool:
+    """Up to the first that is granted. False if none was left to try."""
+    any_tried = False
+    for request in sieve.passers(turn.now):
+        attempt = Attempt(turn, request)
+        if attempt.start():
+            return True
+        sieve.note_cannot_pass(request, only_for_room=attempt.lacks_only_room())
+        any_tried = True
+    return any_tried

@@ -97,7 +97,7 @@ def names_of(name: str, members: Sequence[MemberSpec]) -> list[str]:
 
 
 def _claim_spec(member: MemberSpec, common: dict[str, Any], user: str | None) -> ClaimSpec:
-    fields = asdict(member) | common | {"duration": None, "user": member.user or user}
+    fields: dict[str, Any] = asdict(member) | common | {"duration": None, "user": member.user or user}
     del fields["name"]
     return ClaimSpec(**fields)
 

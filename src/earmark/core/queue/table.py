@@ -1,6 +1,6 @@
 """Rows that come and go, with a numpy column for each thing that is known of them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,12 +12,14 @@ K = TypeVar("K", bound=Hashable)
 class Table(Generic[K]):
     """A row that is not in use has each column's `blank`. Adding a row may replace the columns."""
 
-    def __init__(self) -> None:
+    def __init__(self, blanks: Mapping[str, Any]) -> None:
         self.rows: dict[K, int] = {}
         self.keys: list[K | None] = []
         self._vacant: list[int] = []
         self._columns: dict[Hashable, NDArray[Any]] = {}
         self._blanks: dict[Hashable, Any] = {}
+        for name, blank in blanks.items():
+            self.column(name, blank)
 
     def __getitem__(self, name: Hashable) -> NDArray[Any]:
         return self._columns[name]

@@ -12,9 +12,9 @@ from earmark.core.queue.bookings import is_at_rest, tend_booking
 from earmark.core.queue.granting import claims_are_gone, end, try_start
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.notices import is_overdue, time_is_up, victims_of
-from earmark.core.queue.order import Order
 from earmark.core.queue.preempting import find_victims, tend_preemptor
 from earmark.core.queue.serving import Attempt, serve_the_front, serve_the_rest
+from earmark.core.queue.sieve import Sieve
 
 # So that a pass ends even if some rule lets a hold be placed where it does not stand.
 _MOVES_IN_A_PASS = 4
@@ -55,11 +55,11 @@ def wake(turn: Turn, *, front_only: bool = False) -> bool:
 def _round(turn: Turn, front_only: bool) -> None:
     line = turn.fleet.line
     agenda = agenda_of(turn.index)
-    order = turn.index.companion(Order)
+    sieve = turn.index.companion(Sieve)
     _keep_time(turn)
     if line.stirred:
         _note_changed_hosts(turn.index)
-        order.forget_attempts()
+        sieve.forget()
         agenda.front_is_due = True
         line.stirred = False
     agenda.front_is_due |= line.arrived or bool(agenda.untended)
@@ -75,7 +75,7 @@ def _round(turn: Turn, front_only: bool) -> None:
             return
         # The front has changed its own holds, which matters only to those behind it.
         if line.stirred:
-            order.forget_attempts(only_passing=True)
+            sieve.forget(only_passing=True)
             line.stirred = bool(line.near) and len(turn.events) > events
         agenda.front_is_due = False
     if not front_only:

@@ -113,7 +113,7 @@ class _Sweep:
         return None if found is None or found == self._usage.overrun(added, removed) else found
 
     def _ending_by(self, time: float) -> Iterator[Claim]:
-        for alarm in self._fleet.line.alarms.irange((self._by,)):
+        for alarm in self._fleet.line.alarms_from(self._by):
             if alarm.at > time:
                 return
             if alarm.kind == "claim":

@@ -10,7 +10,7 @@ import numpy as np
 from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex, Mask, Selection, measures
 from earmark.core.model import Claim, Device, Fleet, Host
-from earmark.core.model.queue import Purpose
+from earmark.core.model.queue import Hold, Purpose
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Allowance, Blame, Breach, Condition
 from earmark.core.rules.held.moments import Comer, Moment, moments_on
@@ -114,17 +114,20 @@ def last_start(index: HostIndex, host: Host) -> float:
     return moments[-1].hold.start if moments else -math.inf
 
 
+def _first_short(
+    index: HostIndex, host: Host, name: str, is_profile: bool, amount: int, comer: Comer
+) -> Hold | None:
+    for moment in moments_on(index.fleet, host):
+        if moment.binds(comer) and _spare(index, host, moment, name, is_profile) < amount:
+            return moment.hold
+    return None
+
+
 def _short_from(
     index: HostIndex, host: Host, name: str, is_profile: bool, amount: int, comer: Comer
 ) -> float:
-    for moment in moments_on(index.fleet, host):
-        if moment.binds(comer) and _spare(index, host, moment, name, is_profile) < amount:
-            return moment.hold.start
-    return math.inf
-
-
-def _is_held_for(index: HostIndex, host: Host, purpose: Purpose) -> float:
-    return any(moment.hold.purpose == purpose for moment in moments_on(index.fleet, host))
+    hold = _first_short(index, host, name, is_profile, amount, comer)
+    return math.inf if hold is None else hold.start
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,7 @@ class LeavesHeldRoom(Condition):
         asked = (self.name, self.is_profile, self.amount, self.comer)
         allowed: Mask = index.column(_short_from, *asked) >= self.until
         # A resize takes only the difference where it is, which is left to `take`.
-        if self.home in index.rows:
+        if self.home is not None and self.home in index.rows:
             allowed[index.rows[self.home]] = True
         return allowed[rows]
 
@@ -164,8 +167,14 @@ class LeavesHeldRoom(Condition):
         return host.uuid if host.uuid in index.fleet.line.holds_on else None
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
-        for purpose, words in WORDS.items():
-            yield Blame(CAUSE, words, failed & (index.column(_is_held_for, purpose) != 0))
+        purposes = {purpose: np.zeros(len(index), bool) for purpose in WORDS}
+        for row in np.flatnonzero(failed).tolist():
+            if hold := _first_short(
+                index, index.host(row), self.name, self.is_profile, self.amount, self.comer
+            ):
+                purposes[hold.purpose][row] = True
+        for purpose, hosts in purposes.items():
+            yield Blame(CAUSE, WORDS[purpose], hosts)
 
     def distance(self, index: HostIndex) -> float:
         return 1.4
