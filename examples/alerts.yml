@@ -111,3 +111,30 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "No {{ $labels.profile }} fits, though free slots would make {{ $value }}. A make-room plan may help."
+
+      - alert: EarmarkLongWait
+        expr: max(earmark_longest_wait_seconds) > 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A request has waited for {{ $value | humanizeDuration }}. Run earmark queue for the reason."
+
+      - alert: EarmarkManyEvictions
+        expr: sum(increase(earmark_eviction_notices_total{cause!="duration"}[1h])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} claims were told to leave within an hour, and may have lost their work."
+
+      - alert: EarmarkOverstay
+        expr: max(earmark_claims_overstaying) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} claims are past the deadline of their notice. Run earmark violations."
+
+      - alert: EarmarkBookingWithoutRoom
+        expr: max(earmark_bookings_without_room) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} bookings have lost their room, and will not start as things stand. Run earmark queue."

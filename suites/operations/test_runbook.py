@@ -72,6 +72,11 @@ def fail_an_update(fleet):
     fleet.take_step("gpu-5", "driver-580", {"runner": "earlier", "step": "updating", "failure": failure})
 
 
+def queue_behind_a_claim(fleet):
+    cpus = fleet.get_host("gpu-2").capacity["VCPU"]
+    fleet.request("late", {"claims": [vm(cpus, host="gpu-2")]})
+
+
 MISHAPS = {
     "A dead host": fall_silent,
     "A dead card": fail_a_card,
@@ -84,6 +89,7 @@ MISHAPS = {
     "EarmarkRolloutFailed": fail_an_update,
     "EarmarkProjectNearLimit": declare_a_project,
     "EarmarkGuaranteeIdle": declare_a_project,
+    "EarmarkLongWait": queue_behind_a_claim,
     "EarmarkProfileStranded": put_a_slice_on_each_card,
 }
 

@@ -18,6 +18,7 @@ from earmark.api.http import respond, respond_problem
 from earmark.api.service.survey import Survey, Totals, surveyed
 from earmark.api.web.answers import Answers
 from earmark.api.web.project_metrics import Sample, project_gauges, project_samples
+from earmark.api.web.queue_metrics import QueueCounters, QueueFigures
 from earmark.api.web.readers import ALLOW, check_method, reader
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.model import Event
@@ -39,6 +40,7 @@ class _Figures(NamedTuple):
     totals: Totals
     violations: Tally[tuple[str, str]]
     groups: int
+    queue: QueueFigures
     projects: list[Sample]
 
 
@@ -72,6 +74,7 @@ class Metrics(Gauges):
         stages = histogram("stage_seconds", "Time in each stage of a batch.", _SECONDS, "stage")
         self._stages = {stage: stages.labels(stage) for stage in ("queue", "decide", "confirm", "catch_up")}
         self._granted = self._decisions.labels("granted", "")
+        self._queue = QueueCounters(registry)
         ledger.gauges = self
 
     def stood(self, batch: Sequence[Operation], events: Sequence[Event], times: Sequence[float]) -> None:
@@ -85,7 +88,9 @@ class Metrics(Gauges):
             self._stages["queue"].observe(began - calls[0].queued_at)
             self._stages["decide"].observe(decided - began)
             self._stages["confirm"].observe(confirmed - decided)
-        for action, count in Tally([event.action for event in events]).items():
+        actions = Tally([event.action for event in events])
+        self._queue.count(self._ledger.fleet, events, actions)
+        for action, count in actions.items():
             self._events.labels(action).inc(count)
             if action in _GRANTS:
                 self._granted.inc(count)
@@ -131,7 +136,13 @@ class Metrics(Gauges):
             broken = Tally[tuple[str, str]](
                 (v.kind, "hard" if v.hard else "soft") for v in survey.violations()
             )
-            return _Figures(survey.totals.copy(), broken, len(turn.fleet.groups), project_samples(turn.fleet))
+            return _Figures(
+                survey.totals.copy(),
+                broken,
+                len(turn.fleet.groups),
+                QueueFigures.of(turn),
+                project_samples(turn.fleet),
+            )
 
         with suppress(Unavailable):
             self._figures = await surveyed(self._ledger, SYSTEM, read)
@@ -160,6 +171,7 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated")]
     yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)
     yield from _device_gauges(totals)
+    yield from figures.queue.gauges()
     yield _free_sets(totals)
     yield from project_gauges(figures.projects)
 

@@ -78,6 +78,11 @@ export const percent = (used, capacity) => (capacity ? `${Math.round((100 * used
 export const time = (seconds) =>
   seconds && new Date(seconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+export function span(seconds) {
+  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, each]) => seconds >= each) ?? ["second", 1];
+  return seconds && plural(seconds / size, unit);
+}
+
 export function amount(resource, value) {
   const units = ["MiB", "GiB", "TiB", "PiB"];
   let unit = ["_MB", "_GB"].indexOf(resource.slice(-3));

@@ -16,10 +16,14 @@ const FILTERS = [["project", "Project", "Any"], ["user", "User", "Any"], ["tag",
 
 const tagsOf = (claim) => Object.entries(claim.tags).map((pair) => pair.join("=")).join(", ");
 
+function stateOf({ state, parked_at: parkedAt, eviction }) {
+  return [badge(parkedAt ? "parked" : state), eviction && [" ", badge(eviction.overdue ? "overdue" : "evicting")]];
+}
+
 export function claimTable(claims, empty) {
   const rows = claims.map((claim) => [
     link("claim", claim.name),
-    badge(claim.state),
+    stateOf(claim),
     [link("host", claim.host), claim.move && [" → ", link("host", claim.move.host)]],
     amounts(claim.resources),
     counted(claim.devices.map((device) => device.profile)),
@@ -97,7 +101,7 @@ export function claimView(node, name) {
     ]);
     const history = events.toReversed().map((event) => [time(event.at), event.actor, event.action, plain(event.detail)]);
     fill(node,
-      el("h1", {}, claim?.name ?? name, " ", badge(claim?.state ?? "released")),
+      el("h1", {}, claim?.name ?? name, " ", claim ? stateOf(claim) : badge("released")),
       claim && claimFacts(claim),
       claim?.devices.length > 0 && [el("h2", {}, "Devices"), deviceTable(claim.devices)],
       claim?.move?.devices.length > 0 && [el("h2", {}, "Devices after the move"), deviceTable(claim.move.devices)],
@@ -122,6 +126,13 @@ function claimFacts(claim) {
     ["User", claim.user],
     ["Tags", tagsOf(claim)],
     ["Owner", claim.owner === "placement" && "The Placement API"],
+    ["Request", link("request", claim.request)],
+    ["Priority", claim.priority && String(claim.priority)],
+    ["Preemptible", claim.preemptible && "Yes"],
+    ["Ends", time(claim.ends_at)],
+    ["Must leave", claim.eviction && `By ${time(claim.eviction.deadline)}. ${claim.eviction.why}`],
+    ["Makes way for", link("request", claim.eviction?.by)],
+    ["Parked", time(claim.parked_at)],
     ["Expires", time(claim.expires_at)],
     ["UUID", el("code", {}, claim.uuid)],
   ]);

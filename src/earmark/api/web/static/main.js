@@ -9,6 +9,7 @@ import { fleetView } from "./fleet.js";
 import { hostView } from "./host.js";
 import { auditView, claimsView, claimView, groupsView, groupView, violationsView } from "./lists.js";
 import { projectsView, projectView } from "./projects.js";
+import { queueView, requestView } from "./queue.js";
 import { clearSearch, startSearch } from "./search.js";
 import { fleet, follow, forgetFleet, refresh } from "./store.js";
 
@@ -18,6 +19,8 @@ const VIEWS = new Map([
   ["host", [hostView, "Host", "fleet"]],
   ["claims", [claimsView, "Claims", "claims"]],
   ["claim", [claimView, "Claim", "claims"]],
+  ["queue", [queueView, "Queue", "queue"]],
+  ["request", [requestView, "Request", "queue"]],
   ["groups", [groupsView, "Groups", "groups"]],
   ["group", [groupView, "Group", "groups"]],
   ["projects", [projectsView, "Projects", "projects"]],
@@ -27,7 +30,7 @@ const VIEWS = new Map([
   ["fit", [fitView, "Would it fit?", "fit"]],
 ]);
 // A member has only these, and begins at the first.
-const MEMBERS_PAGES = ["claims", "claim", "groups", "group", "projects", "project", "fit"];
+const MEMBERS_PAGES = ["claims", "claim", "queue", "request", "groups", "group", "projects", "project", "fit"];
 const RETRY_MS = 3000;
 const THEME = "earmark.theme";
 const main = document.querySelector("main");
