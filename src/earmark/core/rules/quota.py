@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earmark.core.index import HostIndex, Mask, Selection
+from earmark.core.index import Floats, HostIndex, Mask, Selection
 from earmark.core.index.hosts import fixed
 from earmark.core.model import Claim, Demand, Fleet, Host
 from earmark.core.model.demand import summed
@@ -99,9 +99,9 @@ class _HasOtherModel(_IsPassed):
     may_mix: bool
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        def count(shares: tuple[Share, ...]) -> Mask:
+        def count(shares: tuple[Share, ...]) -> Floats:
             columns = (index.column(_offers, self.profile, share)[rows] for share in shares)
-            return sum(columns, np.zeros(len(index))[rows])  # type: ignore[return-value]
+            return sum(columns, np.zeros(len(index))[rows])
 
         beyond = count(self.beyond)
         allowed: Mask = (count(self.within) > 0) | (beyond == 0) | ((beyond > 1) & self.may_mix)

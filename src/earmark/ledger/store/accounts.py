@@ -151,7 +151,8 @@ class Accounts:
         """Every replica takes the oldest spans, so deleting them first lets only one of them go on."""
         if not taken:
             return
-        revision, position = taken[-1][:2]
+        revision = taken[-1].revision
+        position = taken[-1].position
         is_taken = (spans.c.revision < revision) | (spans.c.position <= position)
         deleted = connection.execute(delete(spans).where(spans.c.revision <= revision, is_taken))
         if deleted.rowcount != len(taken):
