@@ -4,7 +4,15 @@ from earmark.core.model.line import Line
 from earmark.core.model.names import Names
 from tests.support.fleets import add_hosts, card, host, vm
 
-NOTES_OF_THE_QUEUE = ("stirred", "rules_version", "arrived", "changed", "emptied", "timelines")
+NOTES_OF_THE_QUEUE = (
+    "stirred",
+    "hosts_version",
+    "rules_version",
+    "arrived",
+    "changed",
+    "emptied",
+    "timelines",
+)
 
 
 def contents(fleet):

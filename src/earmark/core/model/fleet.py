@@ -324,7 +324,7 @@ class Fleet(Tables):
     def _forget_host(self, root: str) -> None:
         self._hosts.pop(root, None)
         self.touched[root] = True
-        self.line.stirred = True
+        self.line.hosts_changed()
 
     def _forget_censuses(self, provider: Provider | None) -> None:
         """Have the groups with a member on this provider, or in its tree, counted afresh."""

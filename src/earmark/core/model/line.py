@@ -54,6 +54,7 @@ class Line:
         # For the rule on held room to keep what it works out for a root, until anything there changes.
         self.timelines: dict[str, object] = {}
         self.rules_version = 0  # it grows when a project or a group changes
+        self.hosts_version = 0  # and this when a host does, apart from its claims
         self.stirred = False
         self.arrived = False
         self.changed: dict[str, None] = {}
@@ -75,6 +76,10 @@ class Line:
         self.rules_version += 1
         self.stirred = True
 
+    def hosts_changed(self) -> None:
+        self.hosts_version += 1
+        self.stirred = True
+
     def alarms_from(self, time: float) -> Iterator[Alarm]:
         return iter(self.alarms.irange(Alarm(time, "claim", "")))
 
@@ -86,9 +91,11 @@ class Line:
             self._index_claim(new, True)
         if old is not None and old.request is not None and old.request not in self.granted:
             self.emptied[old.request] = None
-        # A firm claim that arrives makes room for no one. One that is adopted may take what is held.
-        if old is not None or (new is not None and (new.preemptible or new.state != "held")):
-            self.stirred = True
+        if old is None:
+            # A firm claim that arrives makes room for no one. One that is adopted may take what is held.
+            self.stirred |= new is not None and (new.preemptible or new.state != "held")
+        else:
+            self.stirred |= new is None or bool(self.near) or _bearing(old) != _bearing(new)
 
     def request_changed(self, old: QueuedRequest | None, new: QueuedRequest | None) -> None:
         self.follows_claims = True
@@ -159,6 +166,19 @@ class Line:
         if alarm.kind == "claim":
             self.ending += 1 if is_in else -1
         (self.alarms.add if is_in else self.alarms.discard)(alarm)
+
+
+def _bearing(claim: Claim) -> object:
+    """What the queue sees of a claim. Most changes, such as its start, are not among it."""
+    return (
+        claim.holding,
+        claim.move,
+        claim.groups,
+        claim.ends_at,
+        claim.eviction,
+        claim.project,
+        claim.priority,
+    )
 
 
 def _next_alarm(request: QueuedRequest) -> float | None:

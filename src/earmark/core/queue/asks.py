@@ -6,6 +6,7 @@ These counts may be too kind and are never too strict. They say where to look, a
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,9 +23,33 @@ from earmark.core.rules.contract import binding_conditions
 from earmark.core.rules.held.moments import lasting_remnants
 
 _ALTERNATIVES = 32
+_CELLS_KEPT = 500_000
 _ROWS_BETWEEN_CHECKS = 64
 # The amounts and the devices that one claim takes from its host.
 Size = tuple[Amounts, Amounts]
+
+
+class _Option(NamedTuple):
+    demand: Demand
+    size: Size
+    most: Floats
+
+
+class _Known:
+    """What empty hosts could take is the same until a host, a group or a project changes."""
+
+    def __init__(self, index: HostIndex) -> None:
+        self._index = index
+        self._version: object = None
+        self._options: dict[object, list[_Option]] = {}
+
+    def current(self) -> dict[object, list[_Option]]:
+        line = self._index.fleet.line
+        version = (line.hosts_version, line.rules_version)
+        if version != self._version or len(self._options) * len(self._index) > _CELLS_KEPT:
+            self._version = version
+            self._options = {}
+        return self._options
 
 
 class Ask:
@@ -38,12 +63,14 @@ class Ask:
         (self.request,) = supposed([request], 0.0, None)
         self.count = count
         self._index = index
-        self.demands = list(islice(alternatives_of(index, request.demand), _ALTERNATIVES))
-        self.sizes = tuple(_size(index.fleet, demand) for demand in self.demands)
-        self.most_by_size = [
-            self._counts(size, measures.capacity, _room_when_empty) * self._allowed(demand, ever)
-            for size, demand in zip(self.sizes, self.demands, strict=True)
-        ]
+        known = index.companion(_Known).current()
+        key = (request.swap_key, request.claim.project, count, ever)
+        if key not in known:
+            demands = list(islice(alternatives_of(index, request.demand), _ALTERNATIVES))
+            known[key] = [self._option(demand, ever) for demand in demands]
+        self.demands = [option.demand for option in known[key]]
+        self.sizes = tuple([option.size for option in known[key]])
+        self.most_by_size = [option.most for option in known[key]]
         self.most = self._best(self.most_by_size)
 
     def room_now(self) -> Floats:
@@ -52,6 +79,11 @@ class Ask:
         return self._best(
             [np.minimum(self._counts(size, measures.free, measures.room), m) for size, m in pairs]
         )
+
+    def _option(self, demand: Demand, ever: bool) -> _Option:
+        size = _size(self._index.fleet, demand)
+        most = self._counts(size, measures.capacity, _room_when_empty) * self._allowed(demand, ever)
+        return _Option(demand, size, most)
 
     def _best(self, counts: Sequence[Floats]) -> Floats:
         if len(counts) == 1:

@@ -90,6 +90,18 @@ class Lanes:
             if len(self.requests.keys) > _BETWEEN_CHECKS or len(self.classes) > _BETWEEN_CHECKS:
                 self._begin()
 
+    def lone_newcomer(self) -> QueuedRequest | None:
+        """The request that has just joined an empty line. Most can start, and need never have a row."""
+        fleet = self._index.fleet
+        if self.requests.rows or self._unread or len(fleet.line.changed) > _BETWEEN_CHECKS:
+            return None
+        new = [
+            request
+            for name in fleet.line.changed
+            if (request := fleet.requests.get(name)) and request.is_in_line
+        ]
+        return new[0] if len(new) == 1 else None
+
     def pause(self, left: int) -> None:
         """For long work that can go on at the next turn."""
         if left and not left % _BETWEEN_CHECKS:

@@ -1,6 +1,7 @@
 """One pass over the line: the front in its order, and then those that can pass it."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from earmark.core.actions.turn import Turn
@@ -11,6 +12,7 @@ from earmark.core.queue.agenda import agenda_of
 from earmark.core.queue.asks import Ask, asks_of, usable
 from earmark.core.queue.granting import end, try_start
 from earmark.core.queue.holding import drop_hold, hold_for_first, keep_what_comes_free
+from earmark.core.queue.lanes import Lanes
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.order import order_of
 from earmark.core.queue.preempting import try_to_preempt
@@ -91,6 +93,10 @@ def serve_the_front(turn: Turn) -> None:
     """Grant in order for as long as there is room, or victims. The first that is left holds what it can."""
     fleet = turn.fleet
     agenda = agenda_of(turn.index)
+    lone = turn.index.companion(Lanes).lone_newcomer()
+    if lone is not None and lone.name not in fleet.holds:
+        with suppress(OutOfTime):
+            Attempt(turn, lone).start()
     order = order_of(turn.index)
     sieve = turn.index.companion(Sieve)
     firsts: dict[str, Mask] = {}  # with the hosts that each could use
