@@ -74,6 +74,15 @@ def test_a_count_is_of_one_profile(mixed):
     assert profiles(claim) == ["T4-16Q"] * 2
 
 
+def test_a_model_of_the_operators_own_has_the_memory_in_its_name_and_a_nic_has_none(fleet):
+    models = ("MI300X-192GB", "CX7-400Gb", "NIC-200GB")
+    some = [card(model, bus, mode="passthrough") for bus, model in enumerate(models)]
+    fleet.put_host("h1", host(cards=some, topology={"nics": [some[2]["address"]]}))
+    assert profiles(fleet.claim("a", asking(min_memory_mb=100_000))) == ["MI300X-192GB"]
+    with pytest.raises(NoFit):
+        fleet.claim("b", asking(min_memory_mb=1))
+
+
 def test_hosts_that_come_and_go_are_noticed(mixed):
     wanted = asking(min_memory_mb=100_000)
     with pytest.raises(NoFit):

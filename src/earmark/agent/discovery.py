@@ -17,9 +17,9 @@ def discover(hardware: Hardware, known_types: KnownTypes, links: KnownLinks | No
     links = links or KnownLinks()
     board = read_board(hardware.context, links)
     spec.fabric = fabric_spec(board, links, spec.cards)
-    for card in spec.cards:
-        if card.mode == "passthrough" and (obstacle := board.obstacle(card.address)):
-            hardware.context.warn(f"Card {card.address} is unavailable: {obstacle}.")
+    for address in (card.address for card in spec.cards if card.mode == "passthrough"):
+        if obstacle := board.obstacle(address):
+            hardware.context.warn(f"Card {address} is unavailable: {obstacle}.")
     states = []
     for card in (card_of(card, card.address) for card in spec.cards):
         devices = [

@@ -106,7 +106,7 @@ def _sweep(
 ) -> dict[str, str]:
     state = host.state
     active = {partition.id for partition in board.partitions if partition.is_active}
-    stuck = {}
+    stuck: dict[str, str] = {}
     for number, owner in list(state.activated.items()):
         cards = board.cards.get(number, frozenset())
         if owner in state.holders and state.holders[owner].phase == "running" and number not in active:

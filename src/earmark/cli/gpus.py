@@ -1,6 +1,6 @@
 """GPU requests and fabrics as people read them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from earmark.cli.printing import amount_text, amounts_text
@@ -38,7 +38,9 @@ def _request_text(device: Mapping[str, Any]) -> str:
         words = [_counted(f"{amount_text('MEMORY_MB', device['min_memory_mb'])} or more", count)]
     else:
         choices = device.get("any_of") or [device["profile"]]
-        named = ({"profile": each} if isinstance(each, str) else each for each in choices)
+        named: Iterator[dict[str, Any]] = (
+            {"profile": each} if isinstance(each, str) else each for each in choices
+        )
         words = [", else ".join(_counted(each["profile"], each.get("count", count)) for each in named)]
     words += [f"{key} {' or '.join(device[key])}" for key in ("series", "models") if key in device]
     return ", ".join([*words, "linked"] if device.get("linked") else words)

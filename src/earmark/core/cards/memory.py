@@ -12,7 +12,8 @@ from earmark.core.catalogue.spelling import spelling_of
 from earmark.core.model import CardModel
 from earmark.core.model.device_requests import DeviceRequest, Series
 
-_GIB_IN_NAME = re.compile(r"(?<![0-9])([0-9]{1,4}) ?gi?b\b", re.IGNORECASE)
+# Not Gb, which is a NIC's speed.
+_GIB_IN_NAME = re.compile(r"(?<![0-9])([0-9]{1,4}) ?(?:Gi?B|gb)\b")
 _SERIES_ORDER = get_args(Series)
 _MIB = 1024
 

@@ -100,7 +100,7 @@ def _relaxations(
     index: HostIndex, request: ClaimRequest, failures: Failures, row: int
 ) -> Iterator[Relaxation]:
     """Relax each condition that the host fails, and then each thing in turn that conditions cannot see."""
-    steps = []
+    steps: list[str] = []
     records: list[Record] = []
     for condition in [condition for condition, failed in failures if failed[row]]:
         relaxation = condition.relax(index, request, row)

@@ -84,8 +84,9 @@ class Offers:
     def _note_kinds(self, row: int, host: Host | None) -> None:
         kinds = set()
         if host is not None:
-            models = (card.model for card in host.cards)
-            kinds = set(zip(models, geometries(self._index.fleet, host), strict=True))
+            nics = host.record.topology.nics if host.record.topology else ()
+            cards = zip(host.cards, geometries(self._index.fleet, host), strict=True)
+            kinds = {(card.model, geometry) for card, geometry in cards if card.address not in nics}
         if list(_recount(self._kinds, self._kinds_at.get(row, set()), kinds)):
             self._offers = None
             self._alternatives.clear()

@@ -82,7 +82,7 @@ def _times(index: HostIndex, host: Host, need: DeviceRequest, is_alone: bool) ->
         return 0
     if host.bound is not None:
         room = available_on(index.fleet, host)
-        return sum(room[profile] // count for profile, count in serving.choices)
+        return sum(room.get(profile, 0) // count for profile, count in serving.choices)
     return _times_in(serving, card_states(index.fleet, host), links_of(host), need.linked, is_alone)
 
 
@@ -199,7 +199,7 @@ class _CanServe(Condition):
         host = index.host(row)
         room = available_on(index.fleet, host)
         for profile, count in _serving(index.fleet, host, self.need).choices:
-            if 0 < room[profile] < count and self.at < len(request.demand.requests):
+            if 0 < room.get(profile, 0) < count and self.at < len(request.demand.requests):
                 demand = request.demand.with_request(self.at, self.need.named(profile, room[profile]))
                 return Relaxation(f"ask for {room[profile]} {profile}", replace(request, demand=demand))
         return None
