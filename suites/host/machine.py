@@ -26,6 +26,8 @@ _SETTINGS = f"""
 url = "{URL}"
 token_file = "/run/jobs/host.token"
 allocation_ratios = {{ VCPU = 16 }}
+on_eviction = "shutdown"
+power_off_when_due = true
 
 [[cards]]
 match = "{NVME}"
