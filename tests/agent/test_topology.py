@@ -158,6 +158,22 @@ def test_the_hook_refuses_a_domain_that_would_take_the_pages_of_another_node(ser
         host.libvirt.start("a")
 
 
+def test_cores_are_not_offered_while_a_domain_runs_on_them_with_no_claim(server_with):
+    host = server_with()
+    host.libvirt.start(host.libvirt.define(pinned_by_hand("older", "6")))
+    host.agent.step()
+    define(host, "a", PINNED)
+    host.libvirt.start("a")
+    host.admin.release("a")
+    for _ in range(2):
+        assert [node.busy_cpus for node in host.view.free_on_nodes] == ["2-3,10-11", "6"]
+        with pytest.raises(NoFit, match="while a domain may run on cores that it has no claim to"):
+            host.admin.claim("b", PINNED)
+        host.settle()
+    host.libvirt.stop("a")
+    assert [node.free_cpus for node in host.settle().view.free_on_nodes] == ["2-3,10-11", "7,15"]
+
+
 def test_a_domain_that_is_larger_than_its_claim_starts_and_is_reported(new_host, memory):
     host = new_host().settle()
     define(host, "a", {"resources": {"VCPU": 2, "MEMORY_MB": 1024}})

@@ -4,7 +4,6 @@ from earmark.agent.drivers import Context, FoundCard
 from earmark.agent.fabric_manager import FabricManager
 from earmark.agent.hardware import Hardware
 from earmark.agent.nvml import Nvml
-from earmark.agent.settings import Settings
 from earmark.agent.sysfs import PCI
 from tests.agent.fake_fmpm import NO_CONNECTION, NVLINK_ERROR, Fmpm
 from tests.need.boards import BUSES, H100, PARTITIONS, address
@@ -24,7 +23,7 @@ class Board(Machine):
         self.fmpm = Fmpm()
         self.fmpm.tells_buses = True
         context = Context(
-            self, Nvml(None), Settings(host=self.name), lambda _: None, FabricManager(self._fmpm)
+            self, Nvml(None), self.hardware.context.settings, lambda _: None, FabricManager(self._fmpm)
         )
         self.hardware = Hardware(context, [self])
         super().boot()

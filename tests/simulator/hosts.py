@@ -12,15 +12,20 @@ from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
 from earmark.agent.state import AgentState
+from earmark.client.domain_cpus import Pinning
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Principal
+from earmark.core.model.cpus import cpu_bits, read_cpus
 from tests.simulator.replicas import Line
 
 CARD, VFS = "0000:41:00.0", ("0000:41:00.4", "0000:41:00.5", "0000:41:00.6")
+DEDICATED = 0xF0
 MOST = {"SIM-1": 3, "SIM-2": 2}
 _SYSFS = {
     "devices/system/node/node0/cpulist": "0-7",
-    "devices/system/node/node0/meminfo": "MemTotal: 8192 kB",
+    "devices/system/node/node0/meminfo": "MemTotal: 16384 kB",
+    "devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages": "3",
+    **{f"devices/system/cpu/cpu{cpu}/topology/core_cpus_list": f"{cpu & 6}-{cpu | 1}" for cpu in range(8)},
 }
 
 
@@ -36,7 +41,9 @@ class Machine:
     def __init__(self, world, name):
         self.world, self.name, self.state = world, name, AgentState()
         self.line, self.boots = Line(world, Principal(name, "host", name)), 0
-        self.hardware = Hardware(Context(self, Nvml(None), Settings(host=name), lambda _: None), [self])
+        self.hardware = Hardware(
+            Context(self, Nvml(None), Settings(host=name, dedicated_cpus="4-7"), lambda _: None), [self]
+        )
         self.boot()
 
     def boot(self):
@@ -71,7 +78,8 @@ class Machine:
             hook.started(domain)
         except EarmarkError as error:
             world.count("starts too late" if isinstance(error, NotFound) else "failed starts")
-            offered_in_vain = error.detail.startswith("Cannot make") and domain.claim not in world.released
+            is_taken = error.detail.startswith("Cannot make") or "CPUs" in error.detail
+            offered_in_vain = is_taken and domain.claim not in world.released
             world.require(world.went_back or not offered_in_vain, error.detail)
             self.stop(domain)
             return False
@@ -89,6 +97,11 @@ class Machine:
             users = [other.name for other in self.running.values() if source in other.sources]
             world.require(not users, f"{domain.name} and {users} share {source} on {self.name}")
             world.require(source in self.devices, f"{domain.name} starts without its device on {self.name}")
+        for other in self.running.values():
+            shared = other.pinning.cpus & domain.pinning.cpus & DEDICATED
+            world.require(not shared, f"{domain.name} and {other.name} share a core on {self.name}")
+        if domain.pinning.cpus & DEDICATED:
+            world.count("pinned starts")
         self.running[domain.uuid] = domain
         world.check_running()
 
@@ -118,7 +131,7 @@ class Machine:
         return _SYSFS.get(path)
 
     def entries(self, path):
-        return ["node0"]
+        return ["hugepages-2048kB"] if path.endswith("hugepages") else ["node0"]
 
     def link(self, path):
         return None
@@ -164,7 +177,11 @@ class Boot:
 def live(world, client, name):
     """One VM, from its claim to its release. Its start races the claim's expiry."""
     chance, ttl = world.chance, world.chance.uniform(0.1, 1.5)
-    claim = client.claim(name, {"devices": [world.device_to_ask_for()], "ttl": ttl, "policy": "pack"})
+    spec = {"devices": [world.device_to_ask_for()], "ttl": ttl, "policy": "pack"}
+    if world.odds(0.5):
+        spec["resources"] = {"VCPU": chance.randint(1, 3), "MEMORY_MB": 2}
+        spec |= {"pinned": True, "huge_pages": "2M"}
+    claim = client.claim(name, spec)
     world.sleep(chance.choice((0, 0, ttl, ttl, ttl + 1)) * chance.uniform(0.9, 1.02))
     seats = [_seat(world, claim, claim)]
     try:
@@ -195,7 +212,9 @@ def _migrate(world, client, claim, seats):
 
 def _seat(world, claim, end):
     sources = tuple(device.address for device in end.devices)
-    return world.machines[end.host], Domain(claim.uuid, claim.name, claim.uuid, sources)
+    cpus = cpu_bits(cpu for cell in end.guest.cells for cpu in cell.cpus) or read_cpus(end.guest.cpus)
+    pinning = Pinning(cpus=cpus, floats=False)
+    return world.machines[end.host], Domain(claim.uuid, claim.name, claim.uuid, sources, pinning=pinning)
 
 
 def _release(world, client, claim):

@@ -14,7 +14,7 @@ SEEDS, IN_A_TEST = 200, 50
 HAZARDS = {
     "compact", "crash", "cut off", "expired", "late commits", "locks taken back", "lost and late messages",
     "lost answers to commits", "migrations", "pause", "reboot", "restores", "starts", "starts too late",
-    "take database away", "answers: over_quota",
+    "take database away", "pinned starts", "answers: over_quota",
 }  # fmt: skip
 
 

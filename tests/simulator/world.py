@@ -193,13 +193,16 @@ class World(Scheduler):
             for claim in self.database.of_kind(Claim):
                 if claim.name.startswith("vm-"):
                     admin.release(claim.uuid)
-            agents = {name: admin.get_host(name).agent for name in self.machines}
+            hosts = {name: admin.get_host(name) for name in self.machines}
         except (NotFound, Unavailable) as error:
             return error.detail
-        for name, agent in agents.items():
+        for name, host in hosts.items():
+            agent = host.agent
             booked = {r.address for r in agent.remnants if r.state == "foreign" and self.went_back}
             # A device that a restore brought back cannot be tried while a forgotten one is in its way.
             blocked = [r for r in agent.remnants if r.state == "quarantined" and booked]
+            if any(node.busy_cpus for node in host.free_on_nodes):
+                return f"{name} has busy cores"
             if agent.silent or agent.reconciling or len(booked) + len(blocked) < len(agent.remnants):
                 return f"{name} is {agent}"
             if booked != set(self.machines[name].devices):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from earmark.agent.hypervisor import Guest
+from earmark.agent.state import AgentState
 from earmark.client.domain_xml import Domain
 from earmark.core.model.cpus import cpu_bits, list_cpus, read_cpus
 from earmark.core.model.locality import GuestSize, excess_words
-from earmark.core.wire.agents import ClaimOrder, Orders
+from earmark.core.wire.agents import ClaimOrder, Orders, Report
 from earmark.core.wire.topology import GuestView
 from earmark.errors import Conflict
 
@@ -26,6 +28,32 @@ def check_cores(orders: Orders, domain: Domain) -> None:
             f"The domain {domain.name} uses the CPUs {list_cpus(stray)}, which are kept for pinned claims."
         )
         raise Conflict(f"{detail} {_ADVICE if domain.claim else 'Make a claim for it, or pin it elsewhere.'}")
+
+
+def check_running(state: AgentState, domain: Domain) -> None:
+    """The books can be wrong about what runs, as after a restore or when a host that was set down returns."""
+    wanted = domain.pinning.cpus & read_cpus(state.orders.dedicated_cpus)
+    for uuid, holder in state.holders.items() if wanted else ():
+        if uuid != domain.uuid and holder.phase != "checking" and (shared := wanted & read_cpus(holder.cpus)):
+            raise Conflict(f"The domain {holder.name} still runs on the CPUs {list_cpus(shared)}.")
+
+
+def note_busy_cpus(state: AgentState, guests: list[Guest] | None, report: Report) -> None:
+    """Say which dedicated CPUs a domain runs on without a claim to them. With no `guests`, none is idle."""
+    orders = state.orders
+    topology = report.hardware.topology if report.hardware else None
+    dedicated = cpu_bits(
+        cpu for node in (topology.nodes if topology else ()) for core in node.cores for cpu in core
+    )
+    dedicated |= read_cpus(orders.dedicated_cpus)
+    users = [(guest.domain.claim, guest.domain.pinning.cpus) for guest in guests or () if guest.running]
+    users += [(holder.claim, read_cpus(holder.cpus)) for holder in state.holders.values()]
+    busy = 0
+    for uuid, cpus in users if dedicated else ():
+        claim = state.claim(uuid or "")
+        busy |= cpus & dedicated & ~(_cpus_of(claim) if claim else 0)
+    report.busy_cpus = list_cpus(busy)
+    report.idle_cpus = "" if guests is None else list_cpus(read_cpus(orders.busy_cpus) & ~busy)
 
 
 def check_placement(orders: Orders, claim: ClaimOrder, domain: Domain, isolated: int) -> None:

@@ -20,6 +20,7 @@ from earmark.client import domain_xml
 from earmark.client.domain_cpus import merge_guest
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Device
+from earmark.core.model.cpus import list_cpus
 from earmark.core.model.iommu import attached_with, with_their_groups
 from earmark.core.wire.agents import ClaimOrder, Orders
 from earmark.errors import Conflict, EarmarkError, NotFound, Unavailable
@@ -51,6 +52,7 @@ class Hook:
         self._check_guest(orders, claim, domain)
         with self._environment.locked_state() as state:
             state.orders = orders
+            guest_checks.check_running(state, domain)
             holder = state.holders[domain.uuid]
             holder.phase = "starting"
             holder.first = claim.state != "active"
@@ -125,7 +127,9 @@ class Hook:
                 if holder.claim == claim and uuid != domain.uuid:
                     raise Conflict(f"The claim {claim} is in use by the domain {holder.name}.")
             now = self._environment.clock.uptime()
-            state.holders[domain.uuid] = Holder(domain.name, claim, domain.sources, now)
+            state.holders[domain.uuid] = Holder(
+                domain.name, claim, domain.sources, now, cpus=list_cpus(domain.pinning.cpus)
+            )
 
     def _orders(self, uuid: str) -> tuple[Orders, bool]:
         """The orders, and whether they come from the server."""

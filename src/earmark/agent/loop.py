@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from earmark.agent import partitions, upkeep
+from earmark.agent import guest_checks, partitions, upkeep
 from earmark.agent.devices import LockedHost, label
 from earmark.agent.environment import Environment
 from earmark.agent.evictions import Background, Evictions, in_a_thread
@@ -77,11 +77,18 @@ class Agent:
             unsent = list(state.unsent)
         # After a restore, the server may return to orders that were reported on, and need the answer again.
         unknown = report.hardware is not None and orders.boot_id is None
-        self._send(report, again=unknown or orders.reconciling or orders.silent or bool(report.cleaned))
+        self._send(
+            report,
+            again=unknown or orders.reconciling or orders.silent or bool(report.cleaned or report.idle_cpus),
+        )
         for claim in unsent:
             environment.send_outcome(claim)
         evicting = self._evictions.follow(orders, guests)
-        return _RETRY_SECONDS if report.cleaning or report.waiting or evicting else POLL_SECONDS
+        return (
+            _RETRY_SECONDS
+            if report.cleaning or report.busy_cpus or report.waiting or evicting
+            else POLL_SECONDS
+        )
 
     def _guests(self) -> list[Guest] | None:
         """None while libvirt does not answer."""
@@ -116,6 +123,7 @@ class Agent:
             report.hardware = None if awaited else host_spec(context, host.survey)
             if report.hardware is not None:
                 report.hardware.fabric = fabric_spec(board, host.state.links, report.hardware.cards)
+            guest_checks.note_busy_cpus(host.state, guests, report)
         if self._hypervisor is not None and guests is not None:
             try:
                 report.evidence = gather(context, host.survey, guests, environment.boot_id, environment.clock)

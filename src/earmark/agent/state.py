@@ -35,6 +35,7 @@ class Holder(msgspec.Struct):
 
     It is `starting` from just before the server is told so. `undo` lists what to remove if it never runs.
     On a `first` start the claim has never been active, and with `abort` a failure releases it.
+    `cpus` lists the host's CPUs that it names.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Holder(msgspec.Struct):
     first: bool = False
     abort: bool = False
     undo: list[Device] = []
+    cpus: str = ""
 
 
 class AgentState(msgspec.Struct):

@@ -25,7 +25,7 @@ from earmark.core.model import (
     Remnant,
     SeenDevice,
 )
-from earmark.core.model.cpus import list_cpus
+from earmark.core.model.cpus import list_cpus, read_cpus
 from earmark.core.model.node_use import dedicated_cpus
 from earmark.core.wire.agents import ClaimOrder, Notice, Orders, Report
 from earmark.core.wire.hosts import CardSpec, HostSpec
@@ -77,6 +77,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
         orders.silent = agent.silent
         orders.reconciling = agent.reconciling
         orders.remnants = list(agent.remnants)
+        orders.busy_cpus = agent.busy_cpus
     return orders
 
 
@@ -114,6 +115,7 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     reconciling = bool(report.waiting) or host.record.state == "down" or (in_doubt and outdated)
     remnants = (*_released(old, report), *_foreign(fleet, host, report))
     agent = Agent(host.uuid, report.boot_id, False, reconciling, remnants, report.sequence, report.waiting)
+    agent = replace(agent, busy_cpus=_still_busy(old, report))
     if old is None or fleet.mark() > mark or replace(agent, sequence=old.sequence) != old:
         fleet.put(agent)
 
@@ -132,6 +134,15 @@ def _keeping_what_operators_set(hardware: HostSpec, host: Host | None) -> HostSp
     return replace(
         hardware, traits=hardware.traits or list(host.root.traits), aggregates=list(host.root.aggregates)
     )
+
+
+def _still_busy(agent: Agent | None, report: Report) -> str:
+    """A core that was released after the agent looked is in neither of its lists, and stays busy."""
+    try:
+        earlier = read_cpus(agent.busy_cpus) if agent else 0
+        return list_cpus(earlier & ~read_cpus(report.idle_cpus) | read_cpus(report.busy_cpus))
+    except ValueError as error:
+        raise InvalidInput(f"busy_cpus or idle_cpus: {error}", field="busy_cpus") from None
 
 
 def _released(agent: Agent | None, report: Report) -> Iterator[Remnant]:

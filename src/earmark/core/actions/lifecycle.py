@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from earmark import limits
 from earmark.core.actions.turn import Turn
 from earmark.core.model import LIFECYCLE, Claim, Device, Fleet, Holding, Remnant, Step
+from earmark.core.model.cpus import list_cpus, read_cpus
+from earmark.core.model.node_use import use_of
 from earmark.errors import Conflict, invalid_field
 
 _PAST = {"start": "starting", "confirm": "confirmed", "abort": "aborted", "expire": "expired"}
@@ -61,13 +63,18 @@ def release(turn: Turn, claim: Claim, action: str = "released", detail: str = ""
 
 
 def vacate(turn: Turn, claim: Claim, holding: Holding, kept: Iterable[Device] = ()) -> None:
-    """Leave the devices of a holding that was given up for the host's agent to clean, if any may exist."""
+    """Leave the devices and cores of a holding that was given up for the host's agent to confirm free."""
     agent = turn.fleet.agents.get(holding.host or "")
     if agent is None or claim.state == "held":
         return
     known = {*kept, *(remnant.device for remnant in agent.remnants)}
     left = (Remnant(device, "cleaning", claim.uuid) for device in holding.devices if device not in known)
-    turn.fleet.put(replace(agent, remnants=(*agent.remnants, *left)))
+    busy = (
+        list_cpus(read_cpus(agent.busy_cpus) | use_of(holding.cells).cpus)
+        if holding.cells
+        else agent.busy_cpus
+    )
+    turn.fleet.put(replace(agent, remnants=(*agent.remnants, *left), busy_cpus=busy))
 
 
 def expiry_is_due(fleet: Fleet, now: float) -> bool:

@@ -63,6 +63,7 @@ class Agent(Record, frozen=True):
     """Exists once the native host `host` has had an agent. A silent or reconciling host takes nothing new.
 
     `sequence` is that of the last report that changed anything. `waiting` is what holds up reconciling.
+    `busy_cpus` lists dedicated CPUs on which a domain may be running though its claim does not hold them.
     """
 
     kind: ClassVar[str] = "agent"
@@ -74,6 +75,7 @@ class Agent(Record, frozen=True):
     remnants: tuple[Remnant, ...] = ()
     sequence: int = 0
     waiting: str = ""
+    busy_cpus: str = ""
 
     @property
     def key(self) -> str:

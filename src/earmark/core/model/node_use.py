@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from earmark.core.model.claims import Claim, Holding
-from earmark.core.model.cpus import cpu_bits
+from earmark.core.model.cpus import cpu_bits, read_cpus
 from earmark.core.model.fleet import Fleet
 from earmark.core.model.topology import Cell, Node, Topology
 
@@ -60,7 +60,15 @@ def claims_with_cells(fleet: Fleet, root: str) -> Iterator[Claim]:
 
 
 def use_on(fleet: Fleet, root: str) -> NodeUse:
-    return use_by(claims_with_cells(fleet, root), root)
+    """With the cores that no claim holds, and that are not free either."""
+    use = use_by(claims_with_cells(fleet, root), root)
+    busy = busy_cpus(fleet, root)
+    return NodeUse(use.cpus | busy, use.pages) if busy else use
+
+
+def busy_cpus(fleet: Fleet, root: str) -> int:
+    agent = fleet.agents.get(root)
+    return read_cpus(agent.busy_cpus) if agent is not None and agent.busy_cpus else 0
 
 
 def use_by(claims: Iterable[Claim], root: str) -> NodeUse:

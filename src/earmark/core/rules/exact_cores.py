@@ -10,7 +10,7 @@ from earmark.core.cards.places import anchors_of, place_of
 from earmark.core.model import Claim, Demand, Fleet, Holding, Host
 from earmark.core.model.cpus import cpu_bits, list_cpus
 from earmark.core.model.locality import ANYWHERE, size_asked, size_held
-from earmark.core.model.node_use import claims_with_cells, pages_of, use_by, use_of
+from earmark.core.model.node_use import busy_cpus, claims_with_cells, pages_of, use_by, use_of
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import Cell, Node, page_size
 from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
@@ -74,6 +74,11 @@ def _host_breach(write: Write, host: Host) -> Breach | None:
     after = [*(claim for claim in before if claim.uuid not in replaced), *write.claims]
     if (shared := _shared_cpus(host, after)) and (shared := shared & ~_shared_cpus(host, before)):
         return Breach("cores_taken", f"CPUs {list_cpus(shared)} of {host.name} are already taken.", host.uuid)
+    added = use_by(write.claims, host.uuid).cpus & ~use_by(write.olds, host.uuid).cpus
+    if write.kind == "grant" and (busy := added & busy_cpus(write.fleet, host.uuid)):
+        return Breach(
+            "cleaning", f"A domain may still run on CPUs {list_cpus(busy)} of {host.name}.", host.uuid
+        )
     # A VM that exists has its pages, whatever the books say.
     for (node, page_mb), claimed in use_by(after, host.uuid).pages.items() if write.kind == "grant" else ():
         is_over = claimed > pages_of(_node(host, node), page_mb)

@@ -14,7 +14,7 @@ from earmark.core.cards.states import card_states
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
 from earmark.core.model import Amounts, Demand, Fleet, Host
 from earmark.core.model.locality import ANYWHERE, GuestSize, size_asked, with_locality, without_locality
-from earmark.core.model.node_use import cores_by_node, use_on
+from earmark.core.model.node_use import busy_cpus, cores_by_node, use_on
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, Topology, page_size
 from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation
@@ -150,6 +150,11 @@ class _RoomOnNodes(Condition):
             yield Blame(f"no_{cause}", f"has {self._words_for(resource, 'no')}", lacking)
             short = failed & (index.column(measures.free, resource) < amount)
             yield Blame(cause, f"has fewer than {self._words_for(resource, amount)} free", short)
+        if self.guest.locality.pinned and index.fleet.agents:
+            busy = failed & (index.column(_has_busy_cpus) != 0)
+            yield Blame(
+                "cleaning", f"{self.words()}, while a domain may run on cores that it has no claim to", busy
+            )
         yield Blame(self.cause, self.words(), failed)
 
     def distance(self, index: HostIndex) -> Floats:
@@ -194,6 +199,10 @@ class _RoomOnNodes(Condition):
         if resource == DEDICATED_CPU:
             return f"{amount} dedicated CPU{plural}"
         return f"{amount} huge page{plural} of {page_size(self.guest.locality.page_mb)}"
+
+
+def _has_busy_cpus(index: HostIndex, host: Host) -> float:
+    return busy_cpus(index.fleet, host.uuid) != 0
 
 
 def _declared(index: HostIndex, host: Host, resource: str) -> float:

@@ -11,7 +11,7 @@ from earmark.core.wire.claims import ClaimList
 from earmark.core.wire.fields import Body, Name, Owner, Resources, Text, Uuid, View, Wait
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, READERS_OR_HOST, Route
-from earmark.core.wire.topology import GuestView
+from earmark.core.wire.topology import CpuList, GuestView
 
 
 class Notice(View, kw_only=True):
@@ -60,6 +60,7 @@ class Orders(View, kw_only=True):
     iommu_groups: tuple[tuple[str, ...], ...] = ()
     modes: dict[str, Mode] = {}
     dedicated_cpus: str = ""
+    busy_cpus: str = ""
 
 
 class OrdersQuery(Body, kw_only=True):
@@ -90,6 +91,8 @@ class Report(Body, kw_only=True):
     `cleaning` and `quarantined` give the reason that each released device is still there, and
     `foreign_users` says who uses a `foreign` device, where that is known.
     By card, `faults` lists what has gone wrong in this boot, and `unavailable` why it cannot be used now.
+    `busy_cpus` are dedicated CPUs on which a domain runs with no claim to them. `idle_cpus` are those that
+    the orders call busy, and on which none does.
     """
 
     boot_id: Name
@@ -105,6 +108,8 @@ class Report(Body, kw_only=True):
     foreign_users: Annotated[dict[Uuid, Text], _MANY] = {}
     faults: Annotated[dict[Name, Annotated[list[Text], Meta(max_length=FAULTS_OF_CARD)]], _BY_CARD] = {}
     unavailable: Annotated[dict[Name, Text], _BY_CARD] = {}
+    busy_cpus: CpuList = ""
+    idle_cpus: CpuList = ""
 
 
 class Adoptee(Body, kw_only=True):
