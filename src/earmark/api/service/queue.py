@@ -203,7 +203,7 @@ def find_earliest(turn: Turn, call: Call[RequestSpec]) -> EarliestView:
     members = [replace(member, name=None) for member in call.body.claims]
     request = record_of(turn, name, replace(_with_seconds(call.body), claims=members))
     requests = claim_requests(turn, request)
-    refuse_if_hopeless(turn, request.shape, requests)
+    refuse_if_hopeless(turn, requests)
     forecast = earliest_booking(turn, request, requests)
     if forecast is None:
         detail = (

@@ -205,10 +205,8 @@ class Fleet(Tables):
         self.line.request_changed(old, new)
 
     def _hold_changed(self, old: Hold | None, new: Hold | None) -> None:
-        self.line.hold_changed(old, new)
-        for hold in filter(None, (old, new)):
-            for root in hold.roots:
-                self.touched.setdefault(root, False)
+        for root in self.line.hold_changed(old, new):
+            self.touched.setdefault(root, False)
 
     def _expect_expiry(self, due: float, uuid: str) -> None:
         heapq.heappush(self.expiries, (due, uuid))

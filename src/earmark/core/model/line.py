@@ -108,18 +108,22 @@ class Line:
             if new.state == "granted" and new.name not in self.granted:
                 self.emptied[new.name] = None
 
-    def hold_changed(self, old: Hold | None, new: Hold | None) -> None:
+    def hold_changed(self, old: Hold | None, new: Hold | None) -> list[str]:
+        """Returns the roots on which it makes a difference."""
         for hold, is_in in ((old, False), (new, True)):
             if hold is None:
                 continue
             _set(self.holds_for, hold.purpose, hold.request, is_in)
             for root in hold.roots:
                 _set(self.holds_on, root, hold.request, is_in)
-                self.timelines.pop(root, None)
             for place in hold.places:
                 for group in place.groups:
                     _set(self.holds_in, group, hold.request, is_in)
         self.stirred = True
+        roots = _roots_changed(old, new)
+        for root in roots:
+            self.timelines.pop(root, None)
+        return roots
 
     def _index_claim(self, claim: Claim, is_in: bool) -> None:
         uuid = claim.uuid
@@ -166,6 +170,14 @@ class Line:
         if alarm.kind == "claim":
             self.ending += 1 if is_in else -1
         (self.alarms.add if is_in else self.alarms.discard)(alarm)
+
+
+def _roots_changed(old: Hold | None, new: Hold | None) -> list[str]:
+    if old is None or new is None or not (old.kept and new.kept and old.start == new.start):
+        return [root for hold in (old, new) if hold is not None for root in hold.roots]
+    before = {kept.host: kept for kept in old.kept}
+    after = {kept.host: kept for kept in new.kept}
+    return [root for root in before | after if before.get(root) != after.get(root)]
 
 
 def _bearing(claim: Claim) -> object:

@@ -1,5 +1,6 @@
 """A request that the empty fleet could not hold would wait for ever, so it is refused."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -30,12 +31,14 @@ class _Proven:
     """For each shape, the hosts and groups with which it was seen to fit. It fits while they stand."""
 
     def __init__(self, index: HostIndex) -> None:
-        self.by_shape: dict[str, tuple[list[Host], list[Group]]] = {}
+        self.by_shape: dict[object, tuple[list[Host], list[Group]]] = {}
 
 
-def refuse_if_hopeless(turn: Turn, shape: str, requests: Sequence[ClaimRequest]) -> None:
+def refuse_if_hopeless(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
     """Hosts and cards that are out of service count, as they may come back. In doubt, it may wait."""
     fleet = turn.fleet
+    kinds = tuple(Counter(request.swap_key for request in requests).items())
+    shape = (kinds, requests[0].claim.project if fleet.dedicated else None)
     proven = turn.index.companion(_Proven).by_shape
     groups = groups_of(fleet, dict.fromkeys(name for request in requests for name in request.claim.groups))
     hosts, known_groups = proven.get(shape, (None, None))

@@ -41,7 +41,7 @@ def submit(turn: Turn, name: str, spec: RequestSpec) -> tuple[QueuedRequest, boo
     requests = claim_requests(turn, request)
     if sum(each.demand.most_devices for each in requests) > limits.DEVICES_IN_BATCH:
         raise invalid_field("claims", f"A request asks for at most {limits.DEVICES_IN_BATCH} devices.")
-    refuse_if_hopeless(turn, request.shape, requests)
+    refuse_if_hopeless(turn, requests)
     if request.start is not None:
         book(turn, request, requests)
     fleet.put(request)
