@@ -24,6 +24,7 @@ _FREE_STEPS_FOR_A_HOST = 64
 STEPS_FOR_A_TRY = 25
 # The choices of several entries multiply.
 _STEPS_FOR_A_CHOICE = 100
+_CHOICES_ON_TRUST = 2
 
 
 class Search:
@@ -60,9 +61,12 @@ class Search:
 
     def _place_first_choice(self, request: ClaimRequest, mask: Mask | None) -> int | None:
         """The first choice on any host beats the second on the best."""
-        for chosen in choices(self.index, request):
-            if chosen.demand.is_open and next(self.rows_for(chosen, mask), None) is None:
-                continue
+        host = None if request.host is None else self.fleet.host(request.host)
+        # Whether any host is left for the open request costs more to ask than one choice does to try.
+        check_after = _CHOICES_ON_TRUST if len(request.demand.requests) == 1 else 0
+        for tried, chosen in enumerate(choices(self.index, request, host)):
+            if tried == check_after and next(self.rows_for(request, mask), None) is None:
+                return None
             if (row := self.place(chosen, mask)) is not None:
                 return row
             self.index.deadline.check()
