@@ -84,6 +84,7 @@ def test_things_are_added_and_removed(converge, client):
     client.put_host("stays", host())
     client.put_host("goes", host())
     client.claim("goes", vm(host="stays"))
+    client.create_token("expired", "member", project="p", ttl=0.001)
     converge(
         [
             task("host", "goes", state="absent"),
@@ -91,6 +92,7 @@ def test_things_are_added_and_removed(converge, client):
             task("host", "comes", resources={"MEMORY_MB": "1.5G"}),
             task("claim", "comes", resources={"VCPU": 1}, host="stays"),
             task("token", "comes", host="stays"),
+            task("token", "expired", project="p"),
         ]
     )
     assert "goes" not in [each.name for each in (*client.hosts(), *client.claims())]

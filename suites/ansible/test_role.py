@@ -13,6 +13,7 @@ import pytest
 from suites.ansible.playing import ROOT
 from tests.agent.fake_sysfs import T4, FakeSysfs
 
+IS_FULL = bool(os.environ.get("FULL"))
 SYSTEMCTL = """#!/bin/sh
 cd "$(dirname "$0")"
 case $1 in
@@ -77,9 +78,10 @@ def test_the_agent_is_installed_once_and_upgraded(ansible, tmp_path, wheel, depe
     def calls():
         return (fakes / "calls").read_text().splitlines()
 
-    assert "See whether they have changed" in play("--check")
-    assert not root.exists()
-    assert not (fakes / "calls").exists()
+    if IS_FULL:
+        assert "See whether they have changed" in play("--check")
+        assert not root.exists()
+        assert not (fakes / "calls").exists()
 
     play()
     token = root / "etc/earmark/agent.token"
@@ -93,7 +95,7 @@ def test_the_agent_is_installed_once_and_upgraded(ansible, tmp_path, wheel, depe
     before = calls()
     assert (play(earmark_agent_token=""), calls()) == ([], before)
 
-    if not os.environ.get("FULL"):
+    if not IS_FULL:
         return
     # Another build of the same version is installed, and settings with a mistake are not.
     with zipfile.ZipFile(wheel, "a") as archive:

@@ -62,8 +62,8 @@ def test_a_check_is_asked_until_the_host_is_well(earmark, fleet):
 
 def test_a_host_whose_vm_did_not_move_is_not_changed(earmark, fleet):
     Path("fail-move-on-h1").touch()
-    earmark(RUN, 1)
-    assert (logged(), states(fleet), fleet.get_claim("on-h1").move) == ([], {"h1": "cordoned"}, None)
+    assert "h3 was stopped while draining" in earmark(f"{RUN} --at-once 2", 1).out
+    assert (logged(), list(states(fleet)), fleet.get_claim("on-h1").move) == ([], ["h1", "h3"], None)
     Path("fail-move-on-h1").unlink()
     earmark(RUN)
     assert logged("update") == RACK

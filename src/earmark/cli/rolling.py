@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from earmark.cli.migrating import Migration, Mover, warn_if_held
 from earmark.cli.programs import Command, Programs
-from earmark.cli.progress_of_rollout import RolloutProgress
+from earmark.cli.rollout_progress import RolloutProgress
 from earmark.cli.servicing import Procedure, Servicing
 from earmark.client import Client
 from earmark.core.wire.rollouts import BlockedHost, Wave, WavesSpec

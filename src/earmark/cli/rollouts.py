@@ -16,6 +16,7 @@ from earmark.cli.plans import INTERRUPTED, WAIT_SECONDS, Keep, RelaxLabels, prin
 from earmark.cli.printing import plural, print_table, say, time_text
 from earmark.cli.selecting import Hosts, Selector, chosen_hosts
 from earmark.client import Client
+from earmark.core.model.maintenance import UNDER_WAY
 from earmark.core.wire.hosts import HostView, RolloutEntryView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, WavesSpec
 from earmark.errors import InvalidInput, NotFound, invalid_field
@@ -122,8 +123,8 @@ def run(
     """Cordon, drain, change, check and reopen each host. Run it again to resume."""
     from earmark.cli.migrating import migration_command
     from earmark.cli.programs import Programs
-    from earmark.cli.progress_of_rollout import RolloutProgress
     from earmark.cli.rolling import Rollout
+    from earmark.cli.rollout_progress import RolloutProgress
     from earmark.cli.servicing import Procedure, host_command
 
     def show(line: str, is_failure: bool) -> None:
@@ -281,5 +282,7 @@ def _print_summary(rollout: str, entries: dict[str, RolloutEntryView]) -> None:
     for host, entry in entries.items():
         if entry.failure:
             say(f"{host} failed while {entry.step}, and stays out of service.", "red")
+        elif entry.step in UNDER_WAY:
+            say(f"{host} was stopped while {entry.step}, and stays out of service.", "yellow")
     total = plural(len(entries), "host")
     say(f"The rollout {rollout} is done on {finished:,} of {total}. Run it again to resume.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from earmark.cli.programs import Command, Programs
-from earmark.cli.progress_of_rollout import RolloutProgress
+from earmark.cli.rollout_progress import RolloutProgress
 from earmark.errors import Conflict
 
 _CUT_OFF = (

@@ -5,6 +5,7 @@ short_description: Make or revoke an access token
 description:
   - A secret is returned only by the run that makes the token. Give the task C(no_log), and store the secret.
   - A token cannot be changed. If one of this name has another role, host or project, the task fails.
+  - One that has expired is made anew.
 author: The Earmark project
 extends_documentation_fragment: [earmark.fleet.api]
 options:
@@ -51,10 +52,24 @@ secret:
   returned: success
 """
 
+import time
+
 from ansible_collections.earmark.fleet.plugins.module_utils.api import Api, module_with, path_of
 from ansible_collections.earmark.fleet.plugins.module_utils.changes import given, only
 
 _FIELDS = ("name", "role", "host", "project")
+
+
+def wanted_by(module):
+    if module.params["state"] == "absent":
+        return {}
+    wanted = only(module.params, _FIELDS)
+    usual_role = "host" if wanted["host"] else "member" if wanted["project"] else "reader"
+    return {**wanted, "role": wanted["role"] or usual_role}
+
+
+def has_expired(token):
+    return token["expires_at"] is not None and token["expires_at"] <= time.time()
 
 
 def main():
@@ -62,24 +77,21 @@ def main():
         [], role={"type": "str"}, host={"type": "str"}, project={"type": "str"}, ttl={"type": "float"}
     )
     api = Api(module)
-    wanted = only(module.params, _FIELDS)
-    wanted["role"] = wanted["role"] or (
-        "host" if wanted["host"] else "member" if wanted["project"] else "reader"
-    )
+    name = module.params["name"]
     listed = api.call("GET", "/v1/tokens")
-    found = [token for token in listed["tokens"] + listed["members"] if token["name"] == wanted["name"]]
-    before = only(found[0], _FIELDS) if found else {}
-    after = {} if module.params["state"] == "absent" else wanted
+    found = next((token for token in listed["tokens"] + listed["members"] if token["name"] == name), None)
+    before = only(found, _FIELDS)
+    after = wanted_by(module)
     if before and after and before != after:
-        module.fail_json(
-            msg=f"The token {wanted['name']!r} has another role, host or project. Revoke it first."
-        )
+        module.fail_json(msg=f"The token {name!r} has another role, host or project. Revoke it first.")
+    is_changed = before != after or bool(found and has_expired(found))
     secret = ""
-    if after and not before and not module.check_mode:
-        secret = api.call("POST", "/v1/tokens", {**wanted, **given(module, ["ttl"])})["secret"]
-    if before and not after and not module.check_mode:
-        api.call("DELETE", path_of("tokens", wanted["name"]), tolerate="not_found")
-    module.exit_json(changed=before != after, diff={"before": before, "after": after}, secret=secret)
+    if is_changed and not module.check_mode:
+        if before:
+            api.call("DELETE", path_of("tokens", name), tolerate="not_found")
+        if after:
+            secret = api.call("POST", "/v1/tokens", {**after, **given(module, ["ttl"])})["secret"]
+    module.exit_json(changed=is_changed, diff={"before": before, "after": after}, secret=secret)
 
 
 if __name__ == "__main__":
