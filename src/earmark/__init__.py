@@ -28,6 +28,7 @@ from earmark.core.wire.plans import Plan, PlannedMove, PlanSpec, Stuck
 from earmark.core.wire.projects import NamedProjectSpec, ProjectSpec, ProjectView
 from earmark.core.wire.queue import EarliestView, MemberSpec, QueueView, RequestSpec, RequestView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, Wave, Waves, WavesSpec
+from earmark.core.wire.topology import GuestView, NicView, NodeSpec, NodeView, TopologySpec
 from earmark.core.wire.usage import UsagePage, UsageRow
 from earmark.errors import (
     Conflict,
@@ -72,6 +73,7 @@ __all__ = [
     "Forbidden",
     "GroupSpec",
     "GroupView",
+    "GuestView",
     "HostSpec",
     "HostView",
     "InvalidInput",
@@ -87,7 +89,10 @@ __all__ = [
     "NamedHostSpec",
     "NamedModelSpec",
     "NamedProjectSpec",
+    "NicView",
     "NoFit",
+    "NodeSpec",
+    "NodeView",
     "NotFound",
     "OverQuota",
     "OverrideSpec",
@@ -109,6 +114,7 @@ __all__ = [
     "StepSpec",
     "Stuck",
     "TooLarge",
+    "TopologySpec",
     "Unauthorized",
     "Unavailable",
     "UsagePage",

@@ -208,3 +208,23 @@ def test_a_topology_that_cannot_be_is_refused(fleet, topology, words):
 def test_a_size_that_cannot_be_pinned_is_refused(fleet, spec, words):
     with pytest.raises(InvalidInput, match=words):
         fleet.claim("a", spec)
+
+
+def test_a_booking_holds_cores_on_the_node_of_its_gpu(memory, fleet):
+    fleet.put_host("h1", board())
+    fleet.claim("other", guest(gpus=1))
+    fleet.request("booked", {"claims": [pinned(4, 4, gpus=1)], "start": memory.now + 60, "duration": 60})
+    fleet.claim("first", pinned(4))
+    # Each node now has four threads to spare.
+    with pytest.raises(NoFit, match="booked"):
+        fleet.claim("third", pinned(6))
+    memory.wait(61)
+    assert cells(fleet.get_claim("booked"))[0][0] == 1
+
+
+def test_a_waiting_request_evicts_the_claim_on_the_node_that_it_needs(fleet):
+    fleet.put_host("h1", board())
+    fleet.claim("other", guest(gpus=1))
+    nodes = {cells(fleet.claim(name, pinned(8, preemptible=True)))[0][0]: name for name in "ab"}
+    assert fleet.request("urgent", {"claims": [pinned(8, gpus=1)], "priority": 5}).state == "granted"
+    assert {claim.name for claim in fleet.claims()} == {"other", "urgent", nodes[0]}

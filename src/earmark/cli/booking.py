@@ -10,6 +10,7 @@ from earmark.cli.flags import RULES, argument, option
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run, print_fields, time_text
 from earmark.cli.request_views import print_request
+from earmark.cli.topology import Locality, with_locality_flags
 from earmark.client import Client
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.queue import EarliestView
@@ -21,6 +22,7 @@ app = typer.Typer()
 @app.command(epilog="Example: earmark book demo --gpu 8xH100-80GB --start 2027-01-05T09:00 --duration 8h")
 @with_client
 @with_gpu_flags
+@with_locality_flags
 def book(
     client: Client,
     names: Annotated[list[str], argument("NAME", "A claim to book. The first also names the booking.")],
@@ -35,6 +37,7 @@ def book(
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
+    locality: Locality = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,
@@ -55,6 +58,7 @@ def book(
         group,
         trait,
         label,
+        locality,
         host=host,
         project=project,
         user=user,

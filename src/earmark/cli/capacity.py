@@ -13,6 +13,7 @@ from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
+from earmark.cli.topology import Locality, with_locality_flags
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, survey_of
 from earmark.client import Client
 from earmark.core.wire.capacity import Capacity, Resilience
@@ -29,12 +30,14 @@ _WHAT_IF = "What if"
 @app.command(epilog="Examples: earmark capacity --vcpu 8 --gpu A100-20C; earmark capacity --survive rack")
 @connected
 @with_gpu_flags
+@with_locality_flags
 def capacity(
     where: Where,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
+    locality: Locality = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,
@@ -68,7 +71,9 @@ def capacity(
     as_json: AsJson = False,
 ) -> None:
     """How many more VMs of a shape fit, or whether the fleet survives a failure."""
-    shape = flags.shape_from(ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
+    shape = flags.shape_from(
+        ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label, locality
+    )
     if bool(shape or flavor) == bool(survive):
         raise InvalidInput("Give either a shape, such as --vcpu 8, or --survive with `host` or a label.")
     if flavor and shape.keys() - {"groups", "traits", "labels"}:

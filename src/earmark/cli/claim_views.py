@@ -15,6 +15,7 @@ from earmark.cli.printing import (
     say,
     time_text,
 )
+from earmark.cli.topology import locality_fields
 from earmark.core.wire.claims import ClaimView, DeviceView
 
 _USUAL = ("VCPU", "MEMORY_MB", "DISK_GB")
@@ -63,6 +64,7 @@ def _print_claim(claim: ClaimView) -> None:
         **asked_fields(claim),
         **_devices("Device", claim.devices),
         "Fabric set": claim.fabric_set,
+        **locality_fields(claim),
         "Groups": _groups_text(claim),
         "Override": override and f"{', '.join(override.groups)}: {override.reason}",
         "Project": claim.project,
@@ -84,6 +86,7 @@ def _print_claim(claim: ClaimView) -> None:
             "New resources": amounts_text(move.resources) if move.resources != claim.resources else "",
             **_devices("New device", move.devices),
             "New fabric set": move.fabric_set,
+            **locality_fields(move, "New "),
             "Moves with": ", ".join(move.companions),
         }
     print_fields(fields)

@@ -11,6 +11,7 @@ from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_x
 from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run
+from earmark.cli.topology import Locality, with_locality_flags
 from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
 from earmark.files import amounts
@@ -33,6 +34,7 @@ OverrideReason = Annotated[
 @app.command(epilog="Example: earmark claim db-1 --vcpu 8 --memory 32G --gpu A100-20C --group db")
 @connected
 @with_gpu_flags
+@with_locality_flags
 def claim(
     where: Where,
     names: Annotated[list[str], argument("NAME", "Several are placed together, all or none.")],
@@ -40,6 +42,7 @@ def claim(
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
+    locality: Locality = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,
@@ -75,6 +78,7 @@ def claim(
         group,
         trait,
         label,
+        locality,
         host=host,
         policy=policy,
         override=_override(override, reason),
@@ -113,6 +117,7 @@ def claim(
 )
 @connected
 @with_gpu_flags
+@with_locality_flags
 def move(
     where: Where,
     name: flags.ClaimName,
@@ -122,6 +127,7 @@ def move(
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
+    locality: Locality = None,
     no_gpu: Annotated[
         bool, typer.Option("--no-gpu", help="Give up its devices.", rich_help_panel=SHAPE)
     ] = False,
@@ -157,6 +163,7 @@ def move(
         policy=policy,
         override=_override(override, reason),
     )
+    body |= locality or {}
     if no_gpu:
         body["devices"] = []
     if (confirm or revert) and (body or dry_run or confirm == revert):
@@ -185,6 +192,8 @@ def _override(groups: Texts, reason: str | None) -> dict[str, Any] | None:
 
 def _resized(claim: ClaimView, changes: dict[str, int]) -> dict[str, int]:
     """The API replaces all of a claim's resources. Here, those that no flag names keep their amounts."""
+    if claim.asked and claim.guest and claim.guest.cells:
+        return dict(claim.asked["resources"]) | changes
     kept = {resource: amount for resource, amount in claim.resources.items() if resource not in changes}
     # A claim's view sums its parts, which a resize keeps, so these totals might count them twice.
     if kept and set(claim.allocations) != {claim.host}:

@@ -111,6 +111,7 @@ def shape_from(
     groups: Texts,
     traits: Texts,
     labels: Texts,
+    locality: dict[str, Any] | None,
     **more: Any,
 ) -> dict[str, Any]:
     """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
@@ -124,6 +125,7 @@ def shape_from(
         partitions={group: part for group, equals, part in split if equals},
         traits=traits,
         labels=pairs_from("--label", labels),
+        **(locality or {}),
         **more,
     )
 

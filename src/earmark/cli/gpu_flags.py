@@ -1,13 +1,11 @@
 """The flags that ask for GPUs, which every command that describes a VM shares."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 
 from earmark.cli import completing
+from earmark.cli.flag_groups import flag_group
 from earmark.cli.flags import SHAPE, Texts, option, read
 from earmark.core.model.device_requests import Series
 from earmark.errors import InvalidInput, invalid_field
@@ -53,20 +51,7 @@ class GpuFlags(NamedTuple):
         return [entry | narrowing for entry in entries]
 
 
-def with_gpu_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Put the flags in place of a command's parameter `gpu`, which gets the devices that they ask for."""
-    parameters = list(inspect.signature(command).parameters.values())
-    at = [parameter.name for parameter in parameters].index("gpu")
-    parameters[at : at + 1] = inspect.signature(GpuFlags).parameters.values()
-
-    @wraps(command)
-    def with_flags(*first: Any, **given: Any) -> None:
-        flags = GpuFlags(*(given.pop(name) for name in GpuFlags._fields))
-        command(*first, gpu=flags.devices(), **given)
-
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_flags
+with_gpu_flags = flag_group("gpu", GpuFlags, GpuFlags.devices)
 
 
 def _by_memory(text: str) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from earmark.cli.printing import (
     time_text,
 )
 from earmark.cli.selecting import Hosts, Selector, chosen_hosts
+from earmark.cli.topology import print_nodes
 from earmark.client import Client
 from earmark.core.model import HostState
 from earmark.core.wire.claims import ClaimView
@@ -253,6 +254,7 @@ def _print_host(host: HostView, claims: list[ClaimView]) -> None:
             "UUID": host.uuid,
         }
     )
+    print_nodes(host)
     if host.cards:
         say("")
         holders = _holders(host, claims)

@@ -11,6 +11,7 @@ from earmark.cli.flags import Texts, option
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import plural, print_refusal, print_table, say
 from earmark.cli.selecting import Hosts, Selector, chosen_names
+from earmark.cli.topology import Locality, with_locality_flags
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, drain_with_nova, plan_with_nova
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.plans import Plan, PlanSpec, Stuck
@@ -59,12 +60,14 @@ def plan_drain(
 @goals.command("make-room", epilog="Example: earmark plan make-room --vcpu 32 --gpu 4xA100-40C")
 @connected
 @with_gpu_flags
+@with_locality_flags
 def make_room(
     where: Where,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
+    locality: Locality = None,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     group: flags.Groups = None,
@@ -80,7 +83,9 @@ def make_room(
     as_json: AsJson = False,
 ) -> None:
     """Make room for a request that fragmentation blocks."""
-    claim = flags.shape_from(ClaimSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label)
+    claim = flags.shape_from(
+        ClaimSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label, locality
+    )
     spec_of_plan = _spec("make-room", host, keep, max_moves) | {"claim": claim, "count": count}
     _show(where, spec_of_plan, selector, nova, os_cloud, as_json)
 

@@ -173,3 +173,9 @@ def _whole(value: Fraction, text: str, expected: str) -> int:
 def _instead_of(expected: str, text: str, remark: str = "") -> ValueError:
     shown = repr(text[:_LONGEST]) if text.strip() else "nothing"
     return ValueError(f"Expected {expected}, and not {shown}{remark}.")
+
+
+def page_size(text: str) -> str:
+    """1GiB, 1 GB and 1g are all 1G. Anything else is left for the check of the body to refuse."""
+    size = re.fullmatch(r"([0-9]{1,4}) ?([mg])(?:i?b)?", text.strip(), re.IGNORECASE)
+    return f"{size[1]}{size[2].upper()}" if size else text.strip().lower()

@@ -10,7 +10,7 @@ from msgspec import inspect
 
 from earmark import limits
 from earmark.core.wire.decoding import convert
-from earmark.core.wire.fields import CLASS_PATTERN, DeviceSpec
+from earmark.core.wire.fields import CLASS_PATTERN, PAGE_SIZE_OR_NONE_PATTERN, PAGE_SIZE_PATTERN, DeviceSpec
 from earmark.errors import InvalidInput, TooLarge, unknown_key
 from earmark.files import amounts
 from earmark.files.nodes import Node
@@ -23,6 +23,10 @@ T = TypeVar("T")
 _type_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
 _QUOTAS = ("limit", "guarantee")
 plain_key = cache(column_name)
+_KEY_SPELLERS: dict[str, Callable[[str], str]] = {
+    CLASS_PATTERN: amounts.resource_class,
+    PAGE_SIZE_PATTERN: amounts.page_size,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +96,10 @@ class Shaper:
         return data
 
     def _mapping(self, given: dict[str, Node], kind: inspect.DictType, path: str) -> dict[str, Any]:
-        of_classes = getattr(kind.key_type, "pattern", None) == CLASS_PATTERN
+        spelt = _KEY_SPELLERS.get(getattr(kind.key_type, "pattern", None) or "", str.strip)
         data: dict[str, Any] = {}
         for key, node in given.items():
-            name = amounts.resource_class(key) if of_classes else key.strip()
+            name = spelt(key)
             if path in _QUOTAS:
                 name = quota_key(key)
             if name in data:
@@ -155,6 +159,8 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
         return amounts.device(text)
     if re.search(r"\.any_of\[\d+\]$", path) and (choice := amounts.counted(text))[1] is not None:
         return amounts.alternative(*choice)
+    if getattr(kind, "pattern", None) == PAGE_SIZE_OR_NONE_PATTERN:
+        return amounts.page_size(text)
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("This has half of a surrogate pair, which is not text.")
     return text

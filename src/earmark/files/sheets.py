@@ -59,6 +59,8 @@ class _Line:
             fields["groups"] = self._list("groups")
             fields["partitions"] = self._node("partitions", self._pairs("partitions"))
             fields["tags"] = self._node("tags", self._pairs("tags"))
+            for field in filter(self._text, ("near_nic", "nic_profile", "pinned", "huge_pages")):
+                fields[field] = self._node(field, self._text(field))
             if self._text("ttl"):
                 fields["ttl"] = self._node("ttl", repr(self._row.read("ttl", amounts.seconds)))
         for field in filter(self._text, ("state", "reason", "host", "policy", "project", "user")):

@@ -168,7 +168,7 @@ def _fleet_gauges(figures: _Figures) -> Iterator[Metric]:
     steps = ("waiting", "draining", "updating", "checking", "failed")
     yield _gauge("rollout_hosts", "Hosts that a rollout has not finished.", ["step"], totals.rollouts, steps)
     kinds = [("capacity", "hard"), ("card", "hard"), ("group", "hard"), ("group", "soft")]
-    kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated")]
+    kinds += [(kind, "hard") for kind in ("limit", "guarantee", "dedicated", "nic", "cores", "huge_pages")]
     yield _gauge("violations", "Rules that stand broken.", ["kind", "rule"], figures.violations, kinds)
     yield from _device_gauges(totals)
     yield from figures.queue.gauges()

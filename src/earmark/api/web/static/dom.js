@@ -91,7 +91,10 @@ export function amount(resource, value) {
   return `${number(value)} ${units[unit]}`;
 }
 
-const TITLES = new Map([["VCPU", "vCPU"], ["MEMORY_MB", "Memory"], ["DISK_GB", "Disk"], ["VGPU", "vGPU"]]);
+const TITLES = new Map([
+  ["VCPU", "vCPU"], ["PCPU", "Pinned CPU"], ["MEMORY_MB", "Memory"], ["HUGE_PAGES_2M", "2 MiB pages"],
+  ["HUGE_PAGES_1G", "1 GiB pages"], ["DISK_GB", "Disk"], ["VGPU", "vGPU"],
+]);
 export const resourceTitle = (resource) => TITLES.get(resource) ?? resource;
 
 // A sentence of the server's, with the page's words in place of the names of resource classes.
@@ -113,7 +116,10 @@ export function inOrder(resources) {
 }
 
 export function amounts(resources) {
-  const words = { VCPU: " vCPU", MEMORY_MB: "", DISK_GB: " disk" };
+  const words = {
+    VCPU: " vCPU", PCPU: " pinned CPU", MEMORY_MB: "", HUGE_PAGES_2M: " × 2 MiB pages", HUGE_PAGES_1G: " × 1 GiB pages",
+    DISK_GB: " disk",
+  };
   return inOrder(resources).map((name) => amount(name, resources[name]) + (words[name] ?? ` ${name}`)).join(", ");
 }
 

@@ -5,6 +5,7 @@ import { amounts, bar, el, field, fill, isMember, link, links, naturally, note, 
 import { devicesOf } from "./gpus.js";
 import { deviceTable } from "./lists.js";
 import { fleet } from "./store.js";
+import { localityFacts, localityInputs, localityOf } from "./topology.js";
 
 const LARGEST = 2 ** 31 - 1;
 // Each field's name, label, and example.
@@ -32,7 +33,8 @@ export function fitView(node, _, query) {
       spellcheck: "false", list: name === "gpu" && "profiles",
     })));
   const linking = [["", "Not required"], ["yes", "Required"]];
-  inputs.splice(FIELDS.findIndex(([name]) => name === "series") + 1, 0, field("NVLink", select("linked", linking, query.get("linked"))));
+  inputs.splice(FIELDS.findIndex(([name]) => name === "series") + 1, 0, field("NVLink", select("linked", linking, query.get("linked"))),
+    ...localityInputs(query));
   const form = el("form", { class: "panel fit", onsubmit: submit, oninput: forget },
     inputs, profiles, el("button", {}, "Check"));
   const verdict = el("div", { "aria-live": "polite" });
@@ -110,7 +112,7 @@ function pairs(label, form, items) {
   return Object.fromEntries(found);
 }
 
-function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, traits, host, gpuMemory, models, series, linked }) {
+function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, traits, host, gpuMemory, models, series, linked, ...others }) {
   // As on the command line, a set may also be written among the groups.
   const sets = pairs("Partition sets", "GROUP=SET",
     [...listed(partitions), ...listed(groups).filter((group) => group.includes("="))]);
@@ -125,6 +127,7 @@ function specOf({ vcpu, memory, disk, gpu, count, groups, partitions, labels, tr
     groups: [...new Set([...listed(groups).filter((group) => !group.includes("=")), ...Object.keys(sets)])],
     partitions: sets,
     labels: pairs("Host labels", "KEY=VALUE", listed(labels)),
+    ...localityOf(others),
     traits: listed(traits),
     host: host.trim() || undefined,
   };
@@ -134,7 +137,8 @@ function fits(claim) {
   return [
     el("section", { class: "panel verdict", "data-fits": "yes" },
       el("h2", {}, "Yes, on ", link("host", claim.host)), note(amounts(claim.resources)),
-      claim.fabric_set && note(`Its cards are in the fabric's set ${claim.fabric_set}.`)),
+      claim.fabric_set && note(`Its cards are in the fabric's set ${claim.fabric_set}.`),
+      localityFacts(claim).map(([title, words]) => words && note(`${title}: ${words}`))),
     claim.devices.length > 0 && deviceTable(claim.devices.map((device) => ({ ...device, uuid: null }))),
   ];
 }

@@ -6,6 +6,7 @@ import { filterWord } from "./fleet.js";
 import { fabricTable } from "./gpus.js";
 import { claimTable, violationTable } from "./lists.js";
 import { nameDrawer } from "./names.js";
+import { nodeTable } from "./topology.js";
 
 const HUES = 6;
 const SLOTS_MARKED = 100;
@@ -26,6 +27,7 @@ export function hostView(node, name) {
       violations.length > 0 && [el("h2", {}, "Violations"), violationTable(violations)],
       cards.length > 0 && [el("h2", {}, "Cards"), el("div", { class: "cards" }, cards.map((c) => card(c, owners)))],
       host.fabric && [el("h2", {}, "Linked cards"), fabricTable(host.fabric, cards)],
+      host.topology?.nodes && nodeTable(host, claims),
       el("h2", {}, "Claims"),
       claimTable(claims, "Nothing is claimed here."),
       count > claims.length && note(`These are the first ${number(claims.length)} of ${number(count)}.`));

@@ -7,6 +7,7 @@ import {
 } from "./dom.js";
 import { askedFacts } from "./gpus.js";
 import { fleet } from "./store.js";
+import { localityFacts } from "./topology.js";
 
 const PAGE = 100;
 const AUDIT_SECONDS = 120;
@@ -118,7 +119,9 @@ function claimFacts(claim) {
     ["Resources", amounts(claim.resources)],
     ...providers.map(([provider, held]) => [`From ${provider}`, amounts(held)]),
     ...askedFacts(claim),
+    ...localityFacts(claim),
     ["Moving to", move && [link("host", move.host), `, with ${amounts(move.resources)}`]],
+    ...(move ? localityFacts(move, " after the move") : []),
     ["Moves with", move && links("claim", move.companions)],
     ["Groups", links("group", claim.groups)],
     ["Override", override && `${override.groups.join(", ")}: ${override.reason}`],

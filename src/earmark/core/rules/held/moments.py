@@ -8,6 +8,7 @@ from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states, states_with
 from earmark.core.model import Claim, Device, Fleet, Host
 from earmark.core.model.queue import Hold, Kept, Place
+from earmark.core.rules.held.nodes import spare_on_nodes
 
 Cards = tuple[CardState, ...]
 
@@ -101,7 +102,7 @@ def moment_of(fleet: Fleet, host: Host, hold: Hold, active: Sequence[Hold], gone
     """With the places of the `active` holds, and without the claims that are `gone`."""
     places = [place for each in active for place in each.places_on(host.uuid)]
     left = [fleet.claims[uuid] for uuid in gone]
-    spare = _spare_amounts(fleet, host, places, left)
+    spare = _spare_amounts(fleet, host, places, left) | spare_on_nodes(fleet, host, places, left)
     cards, are_seated = _cards_with(fleet, host, places, left)
     return Moment(hold, spare, cards, are_seated and min(spare.values(), default=0) >= 0)
 

@@ -14,6 +14,7 @@ from earmark.core.model.queue import Hold, Purpose
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Allowance, Blame, Breach, Condition
 from earmark.core.rules.held.moments import Comer, Moment, moments_on
+from earmark.core.rules.held.nodes import draws_on_nodes
 
 CAUSE = "held"
 # No message names a request, as whoever is refused may not be allowed to know of it.
@@ -47,6 +48,7 @@ def _binding(fleet: Fleet, host: Host, claim: Claim, moves: bool) -> Iterator[Mo
 def room_breach(
     fleet: Fleet, host: Host, claim: Claim, draws: dict[tuple[str, str], int], added: Iterable[Device]
 ) -> Breach | None:
+    draws = draws | draws_on_nodes(fleet, host, claim)
     for moment in _binding(fleet, host, claim, claim.move is not None):
         is_short = any(0 < draws.get(key, 0) > spare for key, spare in moment.spare.items())
         if is_short or not _are_seated(host, moment, added):
