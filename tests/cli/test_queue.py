@@ -50,6 +50,14 @@ def test_the_queue_shows_order_and_victims_and_a_cancel_takes_the_notice_back(ea
     assert "Must leave" not in earmark("show low").out
 
 
+def test_park_and_resume(earmark):
+    earmark(f"claim desk {CARD} --vcpu 2")
+    earmark("confirm desk")
+    earmark("park desk")
+    assert earmark("claims").rows[1][:2] == ["desk", "parked"]
+    assert "<hostdev" in earmark("resume desk --wait --xml").out
+
+
 def test_booking_and_finding_the_earliest_time(earmark):
     start = int(time.time()) + 86400
     assert earmark(f"book demo {CARD} --start {start} --duration 2h --json").json["state"] == "booked"

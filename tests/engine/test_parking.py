@@ -80,3 +80,44 @@ def test_a_drain_takes_a_parked_vm_along(client, disk):
     assert client.confirm_move("desk").parked_at is not None
     assert client.resume("desk").host == "h2"
     assert client.violations() == []
+
+
+def test_a_parked_vm_waits_in_line_and_resumes_in_the_commit_that_grants_its_request(client):
+    before, _ = running(client, "desk", disk=80, groups=["apart"])
+    client.park("desk")
+    client.claim("other", vm(1, gpu=CARD, host="h1"))
+    request = client.queue_resume("desk")
+    assert (request.state, client.queue_resume("desk").created_at) == ("waiting", request.created_at)
+    client.release("other")
+    assert client.get_request(request.name).state == "finished"
+    [resumed] = client.claims()
+    assert (resumed.uuid, resumed.parked_at, resumed.groups) == (before.uuid, None, ["apart"])
+    assert (resumed.resources, resumed.asked, len(resumed.devices)) == (before.resources, before.asked, 1)
+    assert client.violations() == []
+
+
+def test_no_one_is_evicted_for_a_parked_vm_that_is_gone(client):
+    running(client, "desk", priority=1)
+    client.park("desk")
+    running(client, "low", preemptible=True)
+    request = client.queue_resume("desk")
+    assert [victim.name for victim in request.victims] == ["low"]
+    client.release("desk")
+    assert client.get_request(request.name).state == "failed"
+    assert client.get_claim("low").eviction is None
+
+
+def test_a_parked_vm_is_no_victim_for_what_it_has_given_back(client):
+    running(client, "desk", preemptible=True)
+    client.park("desk")
+    running(client, "low", preemptible=True)
+    request = client.request("urgent", {"claims": [vm(8, gpu=CARD, host="h1")], "priority": 1})
+    assert [victim.name for victim in request.victims] == ["low"]
+
+
+def test_a_victim_that_parks_has_made_way_and_keeps_its_claim(client):
+    running(client, "desk", preemptible=True)
+    client.request("urgent", {"claims": [vm(8, gpu=CARD, host="h1")], "priority": 1})
+    client.park("desk")
+    assert client.get_request("urgent").state == "granted"
+    assert client.get_claim("desk").eviction is None

@@ -73,6 +73,7 @@ OPEN = {
     "POST /v1/claims/{name}/start": ("own", None),
     "POST /v1/claims/{name}/confirm": ("own", None),
     "POST /v1/claims/{name}/park": ("own", None),
+    "POST /v1/claims/{name}/resume/queue": ("own", None),
     "POST /v1/claims/{name}/resume": ("own", None),
     "POST /v1/claims/{name}/move": ("own", None),
     "POST /v1/claims/{name}/move/confirm": ("own", None),

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli import completing
+from earmark.cli import completing, queue_flags, waiting
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, with_client
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
 from earmark.cli.flags import ClaimName, option
 from earmark.cli.printing import note_dry_run
 from earmark.client import Client
+from earmark.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -40,6 +41,7 @@ def resume(
         str | None, option("--host", "HOST", "On this host, and not its own.", None, completing.hosts)
     ] = None,
     anywhere: Annotated[bool, typer.Option("--anywhere", help="On any host that has room.")] = False,
+    wait: queue_flags.Wait = False,
     as_xml: AsXml = False,
     into: Into = None,
     dry_run: DryRun = False,
@@ -48,6 +50,10 @@ def resume(
     """Take again what a parked VM gave back, before it starts. Its devices are new ones."""
     as_xml = wants_xml(as_xml, into, as_json)
     definition = read_definition(into)
+    if wait and (host or anywhere or dry_run):
+        raise InvalidInput("--wait does not go with --host, --anywhere or --dry-run.")
+    if wait and client.get_claim(name).parked_at is not None:
+        waiting.granted(client, client.queue_resume(name), cancel_if_interrupted=True, done="finished")
     claim = client.resume(name, host=host, anywhere=anywhere, dry_run=dry_run)
     if as_xml:
         print_xml(client, claim, definition)

@@ -31,7 +31,9 @@ def ask(
     return granted(client, request, cancel_if_interrupted=True).claims
 
 
-def granted(client: Client, request: RequestView, *, cancel_if_interrupted: bool) -> RequestView:
+def granted(
+    client: Client, request: RequestView, *, cancel_if_interrupted: bool, done: str = "granted"
+) -> RequestView:
     """Raises NoFit if the request ends instead. What it waits for is said on standard error."""
     try:
         request = _follow(client, request)
@@ -39,7 +41,7 @@ def granted(client: Client, request: RequestView, *, cancel_if_interrupted: bool
         if cancel_if_interrupted:
             _cancel(client, request.name)
         raise
-    if request.state != "granted":
+    if request.state not in ("granted", done):
         detail = f"The request {request.name!r} holds nothing: its state is {request.state}."
         raise NoFit(f"{detail} {request.trouble or ''}".rstrip())
     return request

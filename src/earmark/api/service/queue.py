@@ -76,7 +76,7 @@ def _with_seconds(spec: RequestSpec) -> RequestSpec:
     )
 
 
-def _decided(turn: Turn, name: str) -> RequestView:
+def decided(turn: Turn, name: str) -> RequestView:
     """The request, once the queue has had its turn."""
     with more_time(turn.index, _SECONDS_TO_DECIDE):
         queue.wake(turn)
@@ -92,7 +92,7 @@ def request_view(turn: Turn, request: QueuedRequest, evicted: Iterable[Claim] = 
 @handles(wire.PUT_REQUEST)
 def put_request(turn: Turn, call: Call[RequestSpec]) -> Reply[RequestView]:
     _, created = queue.submit(turn, call.name, _with_seconds(call.body))
-    return Reply(201 if created else 200, _decided(turn, call.name))
+    return Reply(201 if created else 200, decided(turn, call.name))
 
 
 @handles(wire.GET_REQUEST)
@@ -132,13 +132,13 @@ def cancel_request(turn: Turn, call: Call) -> None:
 @handles(wire.SET_DEADLINE)
 def set_deadline(turn: Turn, call: Call[DeadlineSpec]) -> RequestView:
     queue.set_deadline(turn, request_named(turn, call.name), seconds_of("deadline", call.body.deadline))
-    return _decided(turn, call.name)
+    return decided(turn, call.name)
 
 
 @handles(wire.EXTEND_REQUEST)
 def extend_request(turn: Turn, call: Call[ExtendSpec]) -> RequestView:
     queue.extend_request(turn, request_named(turn, call.name), call.body.seconds)
-    return _decided(turn, call.name)
+    return decided(turn, call.name)
 
 
 @handles(wire.EXTEND_CLAIM)

@@ -50,7 +50,7 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
         root: str | None = turn.host(spec.host, field="host").uuid
     else:
         root = None if spec.anywhere else claim.holding.host
-    demand = claim.parked.demand
+    demand = claim.parked.demand.as_asked()
     whole = revised(turn, claim, demand=demand, parked=None)
     request = ClaimRequest(whole, demand, root, waived=claim.override.groups if claim.override else ())
     # So that its own disk and seat are not in its way. A refusal undoes this.
@@ -65,6 +65,15 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
         raise over or explain(turn.index, [request], turn.new_uuid, placer.breaches)
     turn.note(placed[0], "resumed", describe(turn.fleet, placed[0].holding))
     return placed[0]
+
+
+def given_back(claim: Claim) -> Demand:
+    """What a parked claim must take again."""
+    _check_at_rest(claim)
+    if claim.parked is None:
+        raise Conflict(f"Claim {claim.label!r} is not parked.", code="wrong_state")
+    demand = claim.parked.demand.as_asked()
+    return demand.with_less(DISK, 0) if DISK in demand.resources else demand
 
 
 def give_up(turn: Turn, claim: Claim) -> None:

@@ -59,6 +59,7 @@ class QueuedRequest(Record, frozen=True):
     noticed: bool = False
     is_near: bool = False
     trouble: str = ""
+    resumes: str | None = None  # the uuid of the parked claim that it is for
 
     @property
     def key(self) -> str:

@@ -14,6 +14,7 @@ from earmark.core.model.queue import Hold, QueuedRequest, RequestState, RunTimes
 from earmark.core.model.request import ClaimRequest
 from earmark.core.queue.holding import drop_hold
 from earmark.core.queue.notices import spare_victims
+from earmark.core.queue.resuming import take_over
 from earmark.core.rules.quota import quota_refusal
 from earmark.errors import SearchLimit
 
@@ -73,6 +74,8 @@ def _note_granted(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRe
     spare_victims(turn, request.name)
     since = request.start or request.requeued_at or request.created_at
     turn.note(fleet.claims[request.members[0].uuid], "granted", f"after {max(turn.now - since, 0):.1f} s")
+    if request.resumes is not None:
+        take_over(turn, request.resumes, fleet.claims[request.members[0].uuid])
 
 
 def end(turn: Turn, request: QueuedRequest, state: RequestState, trouble: str = "") -> None:

@@ -12,6 +12,7 @@ from earmark.core.actions.turn import Turn
 from earmark.core.model import Demand
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.model.request import ClaimRequest
+from earmark.core.queue.resuming import parked_on
 from earmark.core.wire.claims import ClaimSpec
 from earmark.errors import Conflict
 
@@ -37,6 +38,8 @@ def _demand_in(text: str) -> Demand:
 def claim_requests(turn: Turn, request: QueuedRequest) -> list[ClaimRequest]:
     """Its claims, as if they were granted now. It raises if a host or a group that they name is gone."""
     made = requests_of(turn, [(member.name, spec_in(member.spec)) for member in request.members])
+    if request.resumes is not None:
+        parked_on(turn.fleet, request.resumes, made[0].host)
     ends_at = end_of(request, turn.now)
     requests = []
     for member, each in zip(request.members, made, strict=True):

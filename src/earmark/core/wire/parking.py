@@ -2,6 +2,7 @@
 
 from earmark.core.wire.claims import ClaimView
 from earmark.core.wire.fields import Body, Name
+from earmark.core.wire.queue import RequestView
 from earmark.core.wire.route import ADMIN, ADMIN_OR_HOST, Route
 
 
@@ -35,6 +36,15 @@ RESUME_CLAIM = Route(
     ADMIN,
     ClaimView,
     body=ResumeSpec,
+    previewable=True,
+)
+QUEUE_RESUME = Route(
+    "POST",
+    f"{_CLAIM}/resume/queue",
+    "Make a request that resumes a parked claim on its host, once there is room",
+    ADMIN,
+    RequestView,
+    statuses=(201, 200),
     previewable=True,
 )
 GIVE_UP_CLAIM = Route(

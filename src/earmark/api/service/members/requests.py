@@ -16,6 +16,7 @@ from earmark.core.model.projects import subtree
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.queue.submitting import names_of
 from earmark.core.wire import queue as wire
+from earmark.core.wire.parking import QUEUE_RESUME
 from earmark.core.wire.queue import (
     AheadView,
     QueueQuery,
@@ -115,6 +116,14 @@ def make_room(fleet: Fleet, project: str, claims: int) -> None:
             excess -= len(request.members)
 
 
+def _own_resume(member: Member, call: Call) -> Call:
+    call = own_claim(member, call)
+    claim = member.fleet.claim_named(call.name)
+    assert claim is not None and claim.project is not None
+    make_room(member.fleet, claim.project, 1)
+    return call
+
+
 def _own_queue(member: Member, call: Call[None, QueueQuery]) -> Call[None, QueueQuery]:
     return call._replace(query=replace(call.query, project=member.project_for(call.query.project)))
 
@@ -161,3 +170,4 @@ open_to_members(wire.CANCEL_REQUEST, _own_request, None)
 open_to_members(wire.EXTEND_CLAIM, own_claim, claim_shown)
 open_to_members(wire.GET_QUEUE, _own_queue, _queue_shown)
 open_to_members(wire.FIND_EARLIEST, _checked, lambda member, view: view)
+open_to_members(QUEUE_RESUME, _own_resume, request_shown)
