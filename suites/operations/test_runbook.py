@@ -1,5 +1,6 @@
 """Each case of the runbook is brought about, and then its commands are run."""
 
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +10,7 @@ import earmark
 from earmark.core.actions import SYSTEM
 from earmark.core.model import Agent
 from suites.operations.following import ROOT, sections_of, steps_in
+from tests.support.databases import wait_until
 from tests.support.fleets import vm
 from tests.support.servers import Server
 
@@ -77,6 +79,21 @@ def queue_behind_a_claim(fleet):
     fleet.request("late", {"claims": [vm(cpus, host="gpu-2")]})
 
 
+def overstay(fleet):
+    fleet.claim("batch-1", vm(gpu="A100-40C", host="gpu-6", preemptible=True, grace=0))
+    fleet.confirm("batch-1")
+    fleet.request("urgent", {"claims": [vm(gpu="A100-40C", count=2, host="gpu-6")], "priority": 10})
+    wait_until(fleet.violations, "the end of the notice")
+
+
+def lose_a_booked_host(fleet):
+    fleet.update_host("gpu-6", labels={"room": "lab"})
+    booking = {"claims": [vm(labels={"room": "lab"})], "start": time.time() + 86400, "duration": 3600}
+    fleet.request("course", booking)
+    fleet.update_host("gpu-6", state="down")
+    wait_until(fleet.violations, "the loss of the booking's room")
+
+
 MISHAPS = {
     "A dead host": fall_silent,
     "A dead card": fail_a_card,
@@ -90,6 +107,8 @@ MISHAPS = {
     "EarmarkProjectNearLimit": declare_a_project,
     "EarmarkGuaranteeIdle": declare_a_project,
     "EarmarkLongWait": queue_behind_a_claim,
+    "EarmarkOverstay": overstay,
+    "EarmarkBookingWithoutRoom": lose_a_booked_host,
     "EarmarkProfileStranded": put_a_slice_on_each_card,
 }
 
