@@ -36,11 +36,13 @@ class Agenda:
         self.found: dict[str, Found] = {}
         self.evicted: dict[str, list[Claim]] = {}
         self.moved: Counter[str] = Counter()  # how often the pass has placed each hold anew
+        self._steps = 0
         self._wasted: dict[tuple[str, str], float] = {}
 
     def begin_pass(self) -> None:
         self.evicted.clear()
         self.moved.clear()
+        self._steps = 0
 
     def searched(self, fleet: Fleet, name: str, found: Found | None) -> None:
         self.slow.pop(name, None)
@@ -65,12 +67,16 @@ class Agenda:
             return False
         index.deadline.check()
         lessons = index.lessons
+        self._steps += 1
         try:
-            return step()
+            succeeded = step()
         except OutOfTime:
-            waste = 1 if index.lessons == lessons else 1 / 8
+            # A step that began late in the turn, or that learned something, may well end in the next.
+            waste = 1 if self._steps == 1 and index.lessons == lessons else 1 / 8
             self._wasted[name, what] = self._wasted.get((name, what), 0) + waste
             raise
+        self._wasted.pop((name, what), None)
+        return succeeded
 
     def forget(self, name: str) -> None:
         self.slow.pop(name, None)
