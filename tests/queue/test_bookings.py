@@ -3,7 +3,7 @@
 import pytest
 
 from earmark import NoFit, OverQuota
-from tests.queue.asking import HOUR, LOW, ask, broken, gpu_hosts, gpus, noticed, running, states
+from tests.queue.asking import HOUR, LOW, ask, ask_and_run, broken, gpu_hosts, gpus, noticed, running, states
 from tests.support.fleets import add_hosts, card, host, vm
 
 
@@ -211,3 +211,24 @@ def test_a_drain_does_not_use_booked_room(fleet, book):
         [],
         ["held"],
     )
+
+
+def test_a_preemptor_borrows_booked_room_until_the_booking_is_near(memory, fleet, book):
+    gpu_hosts(fleet, 1, 1)
+    book("b", 1, 2, gpus(1))
+    running(fleet, "lowest", gpus(1, grace=HOUR, **LOW))
+    memory.wait(HOUR / 2)
+    assert (ask(fleet, "higher", gpus(1), priority=1, **LOW).state, broken(memory)) == ("preempting", [])
+    memory.wait(HOUR / 2 - 60)
+    fleet.release("lowest")
+    memory.wait(60)
+    assert states(fleet)["b"] == "granted"
+
+
+def test_a_victim_does_not_come_back_to_the_room_of_a_booking_that_is_near(memory, fleet, book):
+    gpu_hosts(fleet, 1, 1)
+    book("b", 1, 2, gpus(1))
+    ask_and_run(fleet, "borrower", gpus(1), requeue=True, **LOW)
+    memory.wait(HOUR - 60)
+    fleet.release("borrower")
+    assert states(fleet) == {"b": "booked", "borrower": "waiting"}

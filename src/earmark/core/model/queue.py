@@ -126,6 +126,11 @@ class Hold(Record, frozen=True):
     def until(self) -> float:
         return math.inf if self.end is None else self.end
 
+    @property
+    def borrows(self) -> bool:
+        """Whether it is for claims that a booking could evict."""
+        return self.preemptible and self.purpose == "victims"
+
     def places_on(self, root: str) -> Sequence[Place]:
         """Those on a host. A provider that only lends may be drawn on by any."""
         if len(self.roots) == 1:

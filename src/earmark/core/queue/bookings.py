@@ -17,7 +17,7 @@ from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
 from earmark.core.queue.members import end_of
 from earmark.core.queue.notices import is_overdue, take_back, victims_of
-from earmark.core.queue.preempting import evict, is_cleaning, try_to_preempt
+from earmark.core.queue.preempting import call_off, evict, is_cleaning, try_to_preempt
 from earmark.core.queue.trials import trial
 from earmark.core.quota import Overrun
 from earmark.core.rules.held.moments import holds_on, leavers, moment_of
@@ -115,6 +115,10 @@ def _clear_room(
     if request.name not in fleet.line.victims and _place_anew(turn, request, requests, as_stated):
         return
     hold = fleet.holds[request.name]
+    # A borrower that has yet to start is the cheapest to turn away.
+    for other in {each.request: each for root in hold.roots for each in holds_on(fleet, root)}.values():
+        if other.borrows and not _fits(fleet, hold, ()):
+            call_off(turn, fleet.requests[other.request])
     here = [claim for root in hold.roots for claim in fleet.claims_on(root) if claim.leaves_at > hold.start]
     pool = cheapest_first(Gangs(fleet, lambda claim: True).of(here))
     gangs = without_those_spared(pool, lambda gangs: _fits(fleet, hold, gangs))
@@ -154,10 +158,7 @@ def _fits(fleet: Fleet, hold: Hold, evicted: Sequence[Gang], *, lent: bool = Fal
     """Whether its places are free at its start. Of two that start together, the first by name has its way."""
     uuids = {claim.uuid for gang in evicted for claim in gang.claims}
     for root in hold.roots:
-        others = (
-            each for each in holds_on(fleet, root) if each.purpose != "first" and each.until > hold.start
-        )
-        active = [each for each in others if (each.start, each.request) <= (hold.start, hold.request)]
+        active = [each for each in holds_on(fleet, root) if _comes_before(each, hold, lent=lent)]
         claims = fleet.claims_on(root)
         gone = leavers(claims, active, lent=lent) | {
             c.uuid for c in claims if c.uuid in uuids or _is_going(c)
@@ -165,6 +166,12 @@ def _fits(fleet: Fleet, hold: Hold, evicted: Sequence[Gang], *, lent: bool = Fal
         if not moment_of(fleet, fleet.host(root), hold, active, gone).is_sound:
             return False
     return True
+
+
+def _comes_before(other: Hold, hold: Hold, *, lent: bool) -> bool:
+    if other.purpose == "first" or other.until <= hold.start or (lent and other.borrows):
+        return False
+    return other.purpose == "victims" or (other.start, other.request) <= (hold.start, hold.request)
 
 
 def _is_going(claim: Claim) -> bool:

@@ -12,7 +12,7 @@ from earmark.core.actions.turn import Turn
 from earmark.core.model import Fleet
 from earmark.core.model.queue import Hold, QueuedRequest, RequestState, RunTimes
 from earmark.core.model.request import ClaimRequest
-from earmark.core.queue.holding import drop_hold
+from earmark.core.queue.holding import drop_hold, stop_lending
 from earmark.core.queue.notices import spare_victims
 from earmark.core.queue.resuming import take_over
 from earmark.core.rules.quota import quota_refusal
@@ -45,7 +45,11 @@ def try_start(
     try:
         for name in lifted:
             drop_hold(fleet, name)
+        # A victim must not come back to the room of a booking, only to be evicted again.
+        lending = stop_lending(fleet) if request.evictions and fleet.line.near else []
         is_granted = any(_granted(turn, way) for way in ways)
+        for booking in lending:
+            fleet.put(booking)
     finally:
         if not is_granted:
             fleet.undo(mark)

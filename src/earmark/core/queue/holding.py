@@ -83,6 +83,14 @@ def drop_hold(fleet: Fleet, name: str) -> None:
         fleet.remove(fleet.holds[name])
 
 
+def stop_lending(fleet: Fleet) -> list[Hold]:
+    """Suppose that the bookings which are about to start lend nothing. Returns their holds as they were."""
+    holds = [hold for name in fleet.line.near if (hold := fleet.holds.get(name)) and hold.lends]
+    for hold in holds:
+        fleet.put(replace(hold, lends=False))
+    return holds
+
+
 def hold_for_first(
     turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest], asks: Sequence[Ask]
 ) -> None:

@@ -15,7 +15,7 @@ from earmark.core.queue.agenda import agenda_of
 from earmark.core.queue.asks import Ask, asks_of
 from earmark.core.queue.choosing import Choice
 from earmark.core.queue.granting import try_start
-from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
+from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands, stop_lending
 from earmark.core.queue.notices import give_notice, is_overdue, spare_victims, take_back, victims_of
 from earmark.core.queue.rights import BookingRights, Rights, Shares
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
@@ -34,6 +34,8 @@ def find_victims(
     with trial(fleet):
         for name in (request.name, *yielding):
             drop_hold(fleet, name)
+        if request.start is None:
+            stop_lending(fleet)
         for claim in victims_of(fleet, request.name):
             if not is_overdue(claim):
                 fleet.put(replace(claim, eviction=None))
@@ -102,9 +104,14 @@ def tend_preemptor(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimR
         return
     # With nowhere else to go, it waits on for the one that overstays.
     if not (any(map(is_overdue, victims)) and hosts_stand(fleet, hold)):
-        drop_hold(fleet, request.name)
-        spare_victims(turn, request.name)
-        fleet.put(replace(request, state="waiting"))
+        call_off(turn, request)
+
+
+def call_off(turn: Turn, request: QueuedRequest) -> None:
+    """It gives up its room and its victims, and waits in line as before."""
+    drop_hold(turn.fleet, request.name)
+    spare_victims(turn, request.name)
+    turn.fleet.put(replace(request, state="waiting"))
 
 
 def is_cleaning(fleet: Fleet, hold: Hold) -> bool:

@@ -79,7 +79,8 @@ def _moments(fleet: Fleet, host: Host) -> Iterator[Moment]:
         while coming and coming[-1].start <= hold.start:
             active.append(coming.pop())
         active = [other for other in active if other.until > hold.start]
-        yield moment_of(fleet, host, hold, active, leavers(claims, active, lent=hold.lends))
+        counted = [other for other in active if not (hold.lends and other.borrows)]
+        yield moment_of(fleet, host, hold, counted, leavers(claims, counted, lent=hold.lends))
 
 
 def leavers(claims: Iterable[Claim], holds: Sequence[Hold], *, lent: bool) -> set[str]:

@@ -97,7 +97,8 @@ class _Sweep:
     def overrun_beside(self, holds: Sequence[tuple[Hold, Charge]], *, lent: bool) -> Overrun | None:
         active = _Charges()
         for hold, held in holds:
-            active.add(held)
+            if not (lent and hold.borrows):
+                active.add(held)
             for uuid in self._fleet.line.victims.get(hold.request, ()):
                 self._leave(self._fleet.claims[uuid])
         return self.overrun(active, lent=lent)
