@@ -15,8 +15,8 @@ from earmark.core.index import Deadline, HostIndex
 from earmark.core.model import Fleet
 from earmark.core.queue import submit, wake
 from earmark.core.queue.agenda import agenda_of
-from earmark.core.queue.waking import search_aside
 from earmark.core.queue.holding import hosts_stand
+from earmark.core.queue.waking import search_aside
 from earmark.core.wire.queue import RequestSpec
 from tests.queue.asking import ask, broken
 from tests.support.fleets import card, cards, host, vm
