@@ -3,6 +3,7 @@
 import pytest
 
 from earmark import Conflict, InvalidInput, NoFit, NotFound, OverQuota, QuotaExcess
+from earmark.core.quota.usage import count_some, is_being_counted
 from tests.placement.face import Face, consumer_body, uid
 from tests.support.fleets import add_hosts, card, cards, host, vm
 
@@ -260,3 +261,13 @@ def test_consumers_count_and_only_a_limit_refuses_them(fleet, memory):
     assert fleet.get_project("project").used == {"VCPU": 4}
     api.release("vm")
     assert fleet.get_project("project").used == {}
+
+
+def test_a_count_that_is_cut_short_goes_on_where_it_stopped(fleet, memory):
+    add_hosts(fleet, 2, host(300))
+    fleet.claim_all(batch(600, vm(project="p")))
+    assert not count_some(memory.fleet)
+    for number in (0, 599):
+        fleet.release(f"vm{number}")
+    assert is_being_counted(memory.fleet)
+    assert (fleet.put_project("p").used, is_being_counted(memory.fleet)) == ({"VCPU": 598}, False)

@@ -14,6 +14,7 @@ from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import NO_DEADLINE, Deadline, HostIndex, OutOfTime
 from earmark.core.model import Principal
 from earmark.core.place import Progress
+from earmark.core.quota.usage import count_some, is_being_counted
 from earmark.errors import EarmarkError
 from earmark.ledger.batch import Retry
 from earmark.ledger.ledger import Ledger
@@ -53,6 +54,9 @@ class TimedOperation(Generic[T]):
             return await self._go_on()
 
     async def _go_on(self) -> T:
+        # The first quota has all claims counted, which a copy of the fleet could not do for this one.
+        while is_being_counted(self._ledger.fleet):
+            await self._ledger.submit(lambda turn: count_some(turn.fleet), self._actor)
         for searches in range(_SEARCHES_ASIDE + 1):
             with suppress(OutOfTime):
                 return await self._further_turns()

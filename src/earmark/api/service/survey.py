@@ -18,6 +18,7 @@ from earmark.core.cards.geometry import CardState
 from earmark.core.cards.states import card_states
 from earmark.core.index import HostIndex
 from earmark.core.model import Fleet, Group, Host, Principal
+from earmark.core.quota.usage import count_some
 from earmark.core.rules import Violation, group_violations, host_violations
 from earmark.core.rules.violations import fleet_violations
 from earmark.ledger import Ledger
@@ -207,7 +208,7 @@ async def surveyed(ledger: Ledger, actor: Principal, read: Callable[[Survey, Tur
 
     def step(turn: Turn) -> tuple[T] | Survey | None:
         survey = turn.index.companion(Survey)
-        if not survey.advance(turn):
+        if (turn.fleet.projects and not count_some(turn.fleet)) or not survey.advance(turn):
             return None
         return survey if survey.put_off and survey is not checked else (read(survey, turn),)
 

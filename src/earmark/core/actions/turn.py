@@ -56,11 +56,7 @@ class Turn:
 
     def usage(self) -> Usage:
         """What projects use. The first count of a large fleet goes on over several turns."""
-        return usage_of(self.fleet, self._pause)
-
-    def _pause(self) -> None:
-        self.index.lessons += 1
-        self.index.deadline.check()
+        return usage_of(self.fleet, self.index.deadline.check)
 
     def note(self, claim: Claim, action: str, detail: str = "") -> None:
         """Add a line to a claim's history."""

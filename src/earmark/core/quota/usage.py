@@ -1,6 +1,7 @@
 """The tallies of a fleet, which follow its records."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from typing import Any
 
 from earmark.core.model import BoundCards, CardModel, Claim, Demand, Fleet, HostRecord, Project, Provider
@@ -17,6 +18,8 @@ from earmark.core.quota.supply import Supply
 from earmark.core.quota.tallies import Charge, Overrun, Tallies, Tally
 
 _BETWEEN_PAUSES = 64
+# With these, about 10 ms of counting.
+_PAUSES_IN_TURN = 4
 _DEMANDS_KEPT = 8192
 
 
@@ -34,11 +37,36 @@ def usage_of(fleet: Fleet, pause: Callable[[], None] | None = None) -> "Usage":
     return usage
 
 
+def count_some(fleet: Fleet) -> bool:
+    """Do a short turn's share of counting a large fleet. True once `usage_of` has nothing left to do."""
+    pauses = count(1)
+
+    def pause() -> None:
+        if next(pauses) == _PAUSES_IN_TURN:
+            raise _TurnIsOver
+
+    try:
+        usage_of(fleet, pause)
+    except _TurnIsOver:
+        return False
+    return True
+
+
+def is_being_counted(fleet: Fleet) -> bool:
+    """Whether a count was cut short."""
+    return isinstance(fleet.follower, Usage) and fleet.follower.was_cut_short
+
+
+class _TurnIsOver(Exception):
+    pass
+
+
 class Usage:
     """Writes only leave a note here, as records come from the log in any order. Reading does the work."""
 
     def __init__(self, fleet: Fleet) -> None:
         self.is_behind = True
+        self.was_cut_short = False
         self.tallies = Tallies()
         self.supply = Supply()
         self._fleet = fleet
@@ -74,8 +102,8 @@ class Usage:
             if len(self._least) > _DEMANDS_KEPT:
                 self._least.clear()
             amounts = self._least[demand] = resource_amounts(demand.resources.items())
-            for profile, count in demand.devices.items():
-                add_to(amounts, self.least_for(profile), count)
+            for profile, devices in demand.devices.items():
+                add_to(amounts, self.least_for(profile), devices)
         return amounts
 
     def least_for(self, profile: str) -> ByKey:
@@ -116,6 +144,7 @@ class Usage:
 
     def catch_up(self, pause: Callable[[], None] | None) -> None:
         self._last_allowed = []
+        self.was_cut_short = True
         if self._stale_projects:
             self.tallies.declare({name: self._fleet.projects.get(name) for name in self._stale_projects})
             self._stale_projects = {}
@@ -125,6 +154,7 @@ class Usage:
             _work_off(self._stale_hosts, self._recount_host, pause)
         _work_off(self._stale_claims, self._recount_claim, pause)
         self.is_behind = False
+        self.was_cut_short = False
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         for claim in (old, new):
