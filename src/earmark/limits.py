@@ -108,6 +108,7 @@ GRACE_SECONDS = 120
 LONGEST_GRACE_SECONDS = 3600
 ENDED_REQUEST_SECONDS = 24 * 3600
 PENDING_REQUESTS = 250_000
+BOOKINGS = 5000
 BOOKINGS_ON_HOST = 500
 # What the members of one project may ask. The counts of calls and of bytes written are for each replica.
 MEMBER_TOKEN_SECONDS = 90 * 24 * 3600

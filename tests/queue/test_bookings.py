@@ -2,7 +2,7 @@
 
 import pytest
 
-from earmark import NoFit, OverQuota
+from earmark import Conflict, NoFit, OverQuota
 from tests.queue.asking import HOUR, LOW, ask, ask_and_run, broken, gpu_hosts, gpus, noticed, running, states
 from tests.support.fleets import add_hosts, card, host, vm
 
@@ -232,3 +232,14 @@ def test_a_victim_does_not_come_back_to_the_room_of_a_booking_that_is_near(memor
     memory.wait(HOUR - 60)
     fleet.release("borrower")
     assert states(fleet) == {"b": "booked", "borrower": "waiting"}
+
+
+def test_a_booked_host_is_not_emptied_and_a_booked_group_is_not_deleted(fleet, book):
+    gpu_hosts(fleet, 2)
+    fleet.put_group("g", {"policy": "anti-affinity"})
+    running(fleet, "small", gpus(1, host="h1"))
+    running(fleet, "large", gpus(2, host="h2"))
+    book("b", 1, 2, gpus(1, host="h1", groups=["g"]))
+    assert [(move.claim, move.to) for move in fleet.plan({"goal": "consolidate"}).moves] == [("large", "h1")]
+    with pytest.raises(Conflict, match="Room is held"):
+        fleet.delete_group("g")

@@ -71,7 +71,6 @@ class Waker:
         self._paused_until = self._around.stopwatch() + self._pause
 
     def close(self) -> list[Awaitable[None]]:
-        self._paused_until = float("inf")
         if self._timer is not None:
             self._timer.cancel()
         if self._aside is None:

@@ -78,8 +78,10 @@ def _with_seconds(spec: RequestSpec) -> RequestSpec:
 
 def decided(turn: Turn, name: str) -> RequestView:
     """The request, once the queue has had its turn."""
-    with more_time(turn.index, _SECONDS_TO_DECIDE):
-        queue.wake(turn)
+    is_on_a_copy = turn.progress is not None and turn.progress.keeps_result
+    if not is_on_a_copy:
+        with more_time(turn.index, _SECONDS_TO_DECIDE):
+            queue.wake(turn)
     evicted = agenda_of(turn.index).evicted.pop(name, [])
     return request_view(turn, turn.fleet.requests[name], evicted)
 

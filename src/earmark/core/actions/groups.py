@@ -41,6 +41,9 @@ def delete_group(turn: Turn, group: Group) -> None:
         example = turn.fleet.claims[next(iter(members))].label
         detail = f"Group {group.name!r} still has members: {len(members)}, such as {example!r}."
         raise Conflict(detail, code="group_in_use")
+    if holders := turn.fleet.line.holds_in.get(group.name):
+        detail = f"Room is held for members of group {group.name!r}, by request {next(iter(holders))!r}."
+        raise Conflict(detail, code="group_in_use")
     turn.fleet.remove(group)
 
 

@@ -53,6 +53,7 @@ class Line:
         self.last_serial = 0
         # For the rule on held room to keep what it works out for a root, until anything there changes.
         self.timelines: dict[str, object] = {}
+        self.held_quota: object = None  # the same for the quota that is held, until a hold or a host changes
         self.rules_version = 0  # it grows when a project or a group changes
         self.hosts_version = 0  # and this when a host does, apart from its claims
         self.stirred = False
@@ -78,6 +79,7 @@ class Line:
 
     def hosts_changed(self) -> None:
         self.hosts_version += 1
+        self.held_quota = None
         self.stirred = True
 
     def alarms_from(self, time: float) -> Iterator[Alarm]:
@@ -113,6 +115,8 @@ class Line:
         for hold, is_in in ((old, False), (new, True)):
             if hold is None:
                 continue
+            if hold.purpose != "first":
+                self.held_quota = None
             _set(self.holds_for, hold.purpose, hold.request, is_in)
             for root in hold.roots:
                 _set(self.holds_on, root, hold.request, is_in)

@@ -9,6 +9,7 @@ from earmark.core.plan import sizes
 from earmark.core.plan.breakage import GroupBaseline
 from earmark.core.plan.evacuation import evacuate
 from earmark.core.plan.sandbox import Sandbox
+from earmark.core.rules.held.moments import holds_on
 
 _TRIES_FOR_A_HOST = 1500
 # In a larger one, most hosts that resist the first attempt are not worth another.
@@ -27,6 +28,9 @@ def consolidate(box: Sandbox, scope: Mask, most: int) -> bool:
     for row in np.lexsort((loads, counts)):
         host = index.host(int(row)) if in_use[row] else None
         if host is None or host.uuid in receivers or host.record.state == "down":
+            continue
+        # A host is emptied to be switched off, which its bookings would not survive.
+        if any(hold.purpose != "first" for hold in holds_on(box.fleet, host.uuid)):
             continue
         if box.moves_since(start) + counts[row] > most or box.tries_left <= 0:
             return False

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from earmark.core.cards.states import card_state, card_states, geometries
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
+from earmark.core.index.card_kinds import by_kind_of_cards
 from earmark.core.index.domains import in_domains
-from earmark.core.index.hosts import fixed
 from earmark.core.index.offers import offers_in
 from earmark.core.model import HOST_SCOPE, Amounts, Claim, Demand, Device, Fleet, Host
 from earmark.core.model.request import ClaimRequest, swappable
@@ -148,7 +148,7 @@ def _size(fleet: Fleet, demand: Demand) -> Size:
     return tuple(own_resources(fleet, demand).items()), tuple(demand.devices.items())
 
 
-@fixed
+@by_kind_of_cards
 def _room_when_empty(index: HostIndex, host: Host, profile: str) -> float:
     cuts = ((geometry.cuts.get(profile), geometry.slots) for geometry in geometries(index.fleet, host))
     return sum([min(cut.most, slots // cut.size) for cut, slots in cuts if cut is not None])

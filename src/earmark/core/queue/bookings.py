@@ -11,14 +11,14 @@ from earmark.core.model import Claim, Fleet
 from earmark.core.model.claims import EvictionCause
 from earmark.core.model.queue import Hold, QueuedRequest
 from earmark.core.model.request import ClaimRequest
-from earmark.core.queue.forecast import Forecast, Forecaster, Leaving, as_stated, unless_firm
+from earmark.core.queue.forecast import Forecast, Forecaster, Leaving, as_stated, retake, unless_firm
 from earmark.core.queue.gangs import Gang, Gangs, cheapest_first, without_those_spared
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
 from earmark.core.queue.members import end_of
 from earmark.core.queue.notices import is_overdue, take_back, victims_of
 from earmark.core.queue.preempting import call_off, evict, is_cleaning, try_to_preempt
-from earmark.core.queue.trials import trial
+from earmark.core.queue.trials import more_time, trial
 from earmark.core.quota import Overrun
 from earmark.core.rules.held.moments import holds_on, leavers, moment_of
 from earmark.core.rules.held.quota import charge_of_hold, held_overrun
@@ -27,15 +27,18 @@ from earmark.errors import Conflict, NoFit, Reason
 
 _NO_ROOM = "Its host cannot take it, and no other has room for that time."
 _NOT_LET_IN = "Its room is free, but a quota or a group does not let it in."
+_SECONDS_TO_RETAKE = 0.1
 
 
 def book(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -> None:
     """Hold its room, or raise."""
     assert request.start is not None
     start = max(request.start, turn.now)
+    if len(turn.fleet.line.holds_for.get("booking", ())) >= limits.BOOKINGS:
+        raise Conflict(f"A fleet has at most {limits.BOOKINGS} bookings.", code="too_many_bookings")
     with trial(turn.fleet):
         _pass_the_line(turn.fleet)
-        claims = Forecaster(turn, requests, unless_firm).place_at(start, end_of(request, start))
+        claims = _places(turn, requests, start, end_of(request, start))
     if claims is None:
         detail = (
             f"There is no room for {request.name!r} for all of that time, beside firm claims and bookings."
@@ -48,6 +51,21 @@ def book(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -
     if any(len(turn.fleet.line.holds_on.get(root, ())) >= limits.BOOKINGS_ON_HOST for root in hold.roots):
         raise Conflict(f"A host has at most {limits.BOOKINGS_ON_HOST} bookings.", code="too_many_bookings")
     turn.fleet.put(hold)
+
+
+def _places(
+    turn: Turn, requests: Sequence[ClaimRequest], start: float, end: float | None
+) -> list[Claim] | None:
+    """A long search is made on a copy of the fleet, and the turn that follows takes what that found."""
+    progress = turn.progress
+    if progress is not None and progress.is_for(requests):
+        with more_time(turn.index, _SECONDS_TO_RETAKE):
+            if claims := retake(turn, requests, unless_firm, start, end, progress):
+                return claims
+    claims = Forecaster(turn, requests, unless_firm).place_at(start, end)
+    if claims and progress is not None and progress.keeps_result:
+        progress.remember(turn.fleet, requests, claims, 0)
+    return claims
 
 
 def earliest_booking(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -> Forecast | None:

@@ -12,6 +12,7 @@ from earmark.core.actions.turn import Turn
 from earmark.core.index import Floats, HostIndex, Mask
 from earmark.core.model import Claim, Fleet, Host
 from earmark.core.model.request import ClaimRequest
+from earmark.core.place import Progress
 from earmark.core.queue.asks import Ask, Vacancy, asks_of, by_host, usable
 from earmark.core.queue.members import supposed
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
@@ -101,10 +102,10 @@ class Forecaster:
         requests = supposed(self._requests, start, end)
         within = np.zeros(len(index), bool)
         with trial(index.fleet):
-            suppose_gone(index, self._leaving_members(start))
+            suppose_gone(index, _leaving_members(index.fleet, requests, self._leaving, start))
             for rows in self._waves(start):
                 index.deadline.check()
-                self._clear([index.host(row).uuid for row in rows], start)
+                _clear(index, [index.host(row).uuid for row in rows], self._leaving, start)
                 within[rows] = True
                 if claims := try_to_place(self._turn, requests, within):
                     return claims
@@ -125,22 +126,6 @@ class Forecaster:
             del rows[:size]
             size *= 4
 
-    def _clear(self, roots: Sequence[str], by: float) -> None:
-        index = self._turn.index
-        fleet = index.fleet
-        suppose_gone(index, (c for root in roots for c in fleet.claims_on(root) if self._leaving(c) <= by))
-        suppose_clean(fleet, roots)
-        for name in {name: None for root in roots for name in fleet.line.holds_on.get(root, ())}:
-            if fleet.holds[name].until <= by:
-                fleet.remove(fleet.holds[name])
-
-    def _leaving_members(self, by: float) -> list[Claim]:
-        """They may close a domain from a host that the request could not use itself."""
-        fleet = self._turn.fleet
-        groups = {name: None for request in self._requests for name in request.claim.groups}
-        members = (fleet.claims[uuid] for name in groups for uuid in fleet.members.get(name, ()))
-        return [claim for claim in members if self._leaving(claim) <= by]
-
     def _ends_after(self, time: float) -> Iterator[float]:
         fleet = self._turn.fleet
         rows = self._turn.index.rows
@@ -154,6 +139,45 @@ class Forecaster:
             if alarm.kind == "claim" and matter(fleet.claims[alarm.key].hosts):
                 ends.add(alarm.at)
         return iter(sorted(end for end in ends if time < end < math.inf))
+
+
+def retake(
+    turn: Turn,
+    requests: Sequence[ClaimRequest],
+    leaving: Leaving,
+    start: float,
+    end: float | None,
+    found: Progress,
+) -> list[Claim] | None:
+    """Like `place_at`, for places that were found before. Nothing is written."""
+    fleet = turn.fleet
+    roots = {place.holding.host or "": None for place in found.places.values()}
+    requests = supposed(requests, start, end)
+    with trial(fleet):
+        suppose_gone(turn.index, _leaving_members(fleet, requests, leaving, start))
+        _clear(turn.index, [root for root in roots if root in fleet.trees], leaving, start)
+        if not found.resume(fleet, requests):
+            return [fleet.claims[request.claim.uuid] for request in requests]
+    return None
+
+
+def _clear(index: HostIndex, roots: Sequence[str], leaving: Leaving, by: float) -> None:
+    """Make these hosts as they will be by then."""
+    fleet = index.fleet
+    suppose_gone(index, (c for root in roots for c in fleet.claims_on(root) if leaving(c) <= by))
+    suppose_clean(fleet, roots)
+    for name in {name: None for root in roots for name in fleet.line.holds_on.get(root, ())}:
+        if fleet.holds[name].until <= by:
+            fleet.remove(fleet.holds[name])
+
+
+def _leaving_members(
+    fleet: Fleet, requests: Sequence[ClaimRequest], leaving: Leaving, by: float
+) -> list[Claim]:
+    """They may close a domain from a host that the request could not use itself."""
+    groups = {name: None for request in requests for name in request.claim.groups}
+    members = (fleet.claims[uuid] for name in groups for uuid in fleet.members.get(name, ()))
+    return [claim for claim in members if leaving(claim) <= by]
 
 
 def no_sooner_than(index: HostIndex, asks: Sequence[Ask], likely: Mask) -> float:

@@ -11,7 +11,8 @@ from earmark.core.index import Floats, HostIndex, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.model import HOST_SCOPE, Claim, Fleet, Host
 from earmark.core.model.queue import Hold, Kept, Place, Purpose, QueuedRequest
-from earmark.core.model.request import ClaimRequest
+from earmark.core.model.request import ClaimRequest, swappable
+from earmark.core.place.greedy import hardest_first
 from earmark.core.queue.asks import Ask
 from earmark.core.queue.forecast import Forecaster, as_stated, no_sooner_than
 from earmark.core.queue.trials import trial
@@ -21,6 +22,7 @@ from earmark.core.rules.held.moments import moments_on
 # While it is not known which claims will leave, room is kept on this many hosts beyond those that are needed.
 # One request must not stop a whole large fleet.
 SPARE_HOSTS = 32
+_KINDS_COUNTED = 16
 
 
 def hold_at(
@@ -89,6 +91,12 @@ def stop_lending(fleet: Fleet) -> list[Hold]:
     for hold in holds:
         fleet.put(replace(hold, lends=False))
     return holds
+
+
+def largest_kinds(requests: Sequence[ClaimRequest]) -> Sequence[ClaimRequest]:
+    if len(requests) <= _KINDS_COUNTED:
+        return requests
+    return [request for alike in swappable(hardest_first(requests))[:_KINDS_COUNTED] for request in alike]
 
 
 def hold_for_first(

@@ -20,6 +20,7 @@ from earmark.core.queue.notices import give_notice, is_overdue, spare_victims, t
 from earmark.core.queue.rights import BookingRights, Rights, Shares
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
 from earmark.core.queue.victims import VictimSearch
+from earmark.core.quota import usage_of
 from earmark.core.rules.held.moments import BORROWER
 from earmark.core.rules.held.room import coming_room, lasting_spare
 
@@ -40,6 +41,7 @@ def find_victims(
             if not is_overdue(claim):
                 fleet.put(replace(claim, eviction=None))
         asks = asks_of(turn.index, requests)
+        usage_of(fleet, turn.index.deadline.check)
         shares = Shares(fleet)
         asked = shares.asked_by((ask.demands[0], ask.count) for ask in asks if ask.demands)
         rights = (Rights if request.start is None else BookingRights)(shares, request, asked)

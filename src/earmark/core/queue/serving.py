@@ -11,7 +11,7 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.queue.agenda import agenda_of
 from earmark.core.queue.asks import Ask, asks_of, usable
 from earmark.core.queue.granting import end, try_start
-from earmark.core.queue.holding import drop_hold, hold_for_first, keep_what_comes_free
+from earmark.core.queue.holding import drop_hold, hold_for_first, keep_what_comes_free, largest_kinds
 from earmark.core.queue.lanes import Lanes
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.order import order_of
@@ -41,7 +41,9 @@ class Attempt:
 
     @cached_property
     def asks(self) -> list[Ask]:
-        return asks_of(self._turn.index, self.requests)
+        """Of a request with very many kinds of claim, only the largest are counted."""
+        with self._turn.index.until(NO_DEADLINE):
+            return asks_of(self._turn.index, largest_kinds(self.requests))
 
     def start(self, yielding: Collection[str] = ()) -> bool:
         return self._step("start", lambda: try_start(self._turn, self.request, self.requests, yielding))

@@ -9,7 +9,7 @@ from earmark.core.index import OutOfTime, measures
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.queue.asks import Ask, asks_of
 from earmark.core.queue.forecast import Forecaster, as_stated
-from earmark.core.queue.holding import hold_at
+from earmark.core.queue.holding import hold_at, largest_kinds
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.notices import is_overdue, victims_of
 from earmark.core.queue.stops import stopping_quota
@@ -41,9 +41,14 @@ def why_waiting(turn: Turn, request: QueuedRequest) -> Why:
     if request.start is not None:
         return Why("room", request.trouble or "The claims before it have yet to leave its room.")
     try:
-        asks = asks_of(turn.index, claim_requests(turn, request))
+        return _in_line(turn, request, asks_of(turn.index, largest_kinds(claim_requests(turn, request))))
     except EarmarkError as error:
         return Why("rules", error.detail)
+    except OutOfTime:
+        return Why("room", "It waits for room.")
+
+
+def _in_line(turn: Turn, request: QueuedRequest, asks: Sequence[Ask]) -> Why:
     if overrun := stopping_quota(turn, request, asks):
         return _for_quota(overrun)
     for ask in asks:

@@ -83,7 +83,7 @@ def _conditions(fleet: Fleet, request: ClaimRequest) -> Iterator[Condition]:
     claim = request.claim
     demand = request.demand
     until = until_of(claim)
-    whose = (until, comer_of(claim, request.moves), request.credit.host)
+    whose = (until, comer_of(claim, request.moves), request.credit.host, len(fleet.line.holds_on))
     lent = lent_classes(fleet, request) if fleet.sharers else ()
     for resource, amount in demand.resources.items():
         if resource not in lent:

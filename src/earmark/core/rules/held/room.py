@@ -2,13 +2,14 @@
 
 import copy
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from earmark.core.cards.states import card_states
-from earmark.core.index import HostIndex, Mask, Selection, measures
+from earmark.core.index import Floats, HostIndex, Mask, Rows, Selection, measures
+from earmark.core.index.hosts import IN_BULK, M
 from earmark.core.model import Claim, Device, Fleet, Host
 from earmark.core.model.queue import Hold, Purpose
 from earmark.core.model.request import ClaimRequest
@@ -84,6 +85,29 @@ def without_held_devices(fleet: Fleet, host: Host, request: ClaimRequest) -> Hos
     return view
 
 
+def _only_where_held(otherwise: float) -> Callable[[M], M]:
+    """For a measure that is `otherwise` on a host with no hold, so that a new column skips those hosts."""
+
+    def mark(measure: M) -> M:
+        def in_bulk(index: HostIndex, rows: Rows, *arguments: Hashable) -> Floats:
+            values = np.full(len(rows), otherwise)
+            line = index.fleet.line
+            held = [index.rows[root] for root in line.holds_on if root in index.rows]
+            for at in np.flatnonzero(np.isin(rows, held)).tolist():
+                host = index.host(int(rows[at]))
+                # A host's moments are kept, so the next turn goes on from here.
+                if host.uuid not in line.timelines:
+                    index.deadline.check()
+                    index.lessons += 1
+                values[at] = measure(index, host, *arguments)
+            return values
+
+        IN_BULK[measure] = in_bulk
+        return measure
+
+    return mark
+
+
 def _spare(index: HostIndex, host: Host, moment: Moment, name: str, is_profile: bool) -> float:
     """At most how much of a class or a profile a claim can take, if it is still there at this moment."""
     fleet = index.fleet
@@ -98,12 +122,14 @@ def _spare(index: HostIndex, host: Host, moment: Moment, name: str, is_profile: 
     return sum(max(moment.spare.get((p.uuid, name), fleet.free(p, name)), 0) for p in providers)
 
 
+@_only_where_held(_PLENTY)
 def lasting_spare(index: HostIndex, host: Host, name: str, is_profile: bool, comer: Comer) -> float:
     """The same for a claim that has no end."""
     moments = (moment for moment in moments_on(index.fleet, host) if moment.binds(comer))
     return min((_spare(index, host, moment, name, is_profile) for moment in moments), default=_PLENTY)
 
 
+@_only_where_held(_PLENTY)
 def coming_room(index: HostIndex, host: Host, profile: str) -> float:
     """The room for a profile that the victims of others will leave over."""
     moments = (m for m in moments_on(index.fleet, host) if m.hold.purpose == "victims")
@@ -111,6 +137,7 @@ def coming_room(index: HostIndex, host: Host, profile: str) -> float:
     return min(rooms, default=_PLENTY)
 
 
+@_only_where_held(-math.inf)
 def last_start(index: HostIndex, host: Host) -> float:
     moments = moments_on(index.fleet, host)
     return moments[-1].hold.start if moments else -math.inf
@@ -125,6 +152,7 @@ def _first_short(
     return None
 
 
+@_only_where_held(math.inf)
 def _short_from(
     index: HostIndex, host: Host, name: str, is_profile: bool, amount: int, comer: Comer
 ) -> float:
@@ -144,6 +172,7 @@ class LeavesHeldRoom(Condition):
     until: float
     comer: Comer
     home: str | None
+    hosts_held: int
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
         asked = (self.name, self.is_profile, self.amount, self.comer)
@@ -180,3 +209,6 @@ class LeavesHeldRoom(Condition):
 
     def distance(self, index: HostIndex) -> float:
         return 1.4
+
+    def domains_closed(self) -> int:
+        return self.hosts_held
