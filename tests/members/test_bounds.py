@@ -25,6 +25,7 @@ OVERRIDE = {"groups": ["db"], "reason": "because"}
         lambda member: member.put_group("db", {"policy": "affinity", "project": "speech"}),
         lambda member: list(member.claims(project="speech")),
         lambda member: member.capacity({"shape": vm(), "remove": ["h1"]}),
+        lambda member: member.capacity({"shape": vm(), "remove_selector": "rack=r1"}),
     ],
 )
 def test_what_is_an_operators_or_another_projects_is_forbidden(teams, call):

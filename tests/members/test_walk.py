@@ -98,6 +98,14 @@ OPEN = {
     "GET /v1/models/{name}": ("T4", None),
     "POST /v1/capacity": (None, {"shape": vm(groups=["db"])}),
 }
+# A field that gives a right, or names a claim, a group or a project, must be checked on the way in.
+CHECKED_FIELDS = "add add_like claims force group groups override partitions priority project remove remove_selector within"
+FREE_FIELDS = """
+    after aggregates anywhere by deadline devices duration expect from grace hard host huge_pages isolate
+    labels limit max_per_domain near_nic nic_profile partition parts pinned policy preemptible
+    relax_labels requeue resources same_subtree scope seconds shape start state step
+    still_held tag tags tightest to traits ttl user wait
+"""
 ROUTES = {f"{route.method} {route.path}": route for route in HANDLERS}
 # What a member might guess, misspell, or share with another project.
 GUESSES = [
@@ -208,6 +216,12 @@ def test_every_route_has_a_decision():
     closed = set(re.findall(r"[A-Z]+ \S+", CLOSED))
     assert sorted(ROUTES.keys() - closed - OPEN.keys()) == []
     assert closed | OPEN.keys() == ROUTES.keys()
+
+
+def test_every_field_that_a_member_can_send_has_a_decision():
+    kinds = [kind for key in OPEN for kind in (ROUTES[key].body, ROUTES[key].query) if kind]
+    fields = {field for kind in kinds for field in kind.__struct_encode_fields__}
+    assert fields == set(CHECKED_FIELDS.split()) | set(FREE_FIELDS.split())
 
 
 def test_the_closed_routes_refuse(world):

@@ -17,7 +17,7 @@ from earmark.api.service.members.opening import (
 )
 from earmark.api.service.plans import on_a_copy
 from earmark.core import plan
-from earmark.core.wire.capacity import CAPACITY, Capacity, CapacitySpec
+from earmark.core.wire.capacity import CAPACITY, Capacity, CapacitySpec, WhatIf
 from earmark.core.wire.catalogue import GET_MODEL, LIST_MODELS
 from earmark.core.wire.hosts import GET_HOST, HostView
 from earmark.ledger import Ledger
@@ -55,7 +55,7 @@ def _count(call: Call[CapacitySpec], box: plan.Sandbox, spec: CapacitySpec) -> C
 
 @handles(CAPACITY, MEMBER_HANDLERS)
 async def count_room(ledger: Ledger, call: Call[CapacitySpec]) -> Capacity:
-    for field in ("add", "add_like", "remove"):
+    for field in WhatIf.__struct_fields__:
         if getattr(call.body, field):
             raise operators_only("suppose that hosts come or go", field)
     specs.check_size(call.body, "a shape")
