@@ -1,8 +1,9 @@
+import msgspec
 import pytest
 
 from earmark import Conflict, InvalidInput
 from tests.members.teams import names
-from tests.support.fleets import vm
+from tests.support.fleets import host, vm
 
 
 def test_claims_are_listed_by_project_user_and_tag(teams):
@@ -38,3 +39,11 @@ def test_bad_tags_are_refused(teams, tags):
     teams.vision.claim("x", vm(tags={"first": ""}))
     with pytest.raises(InvalidInput, match="tags"):
         teams.vision.tag("x", tags)
+
+
+def test_the_user_and_the_constraints_are_read_back(teams):
+    teams.admin.put_host("h4", host(labels={"rack": "r1"}, traits=["CUSTOM_FAST"]))
+    asked = {"resources": {"VCPU": 2}, "labels": {"rack": "r1"}, "traits": ["CUSTOM_FAST", "!CUSTOM_OLD"]}
+    teams.vision.claim("x", asked | {"user": "ada"})
+    claim = teams.vision.get_claim("x")
+    assert (claim.user, msgspec.to_builtins(claim.asked)) == ("ada", asked)

@@ -99,7 +99,9 @@ OPEN = {
     "POST /v1/capacity": (None, {"shape": vm(groups=["db"])}),
 }
 # A field that gives a right, or names a claim, a group or a project, must be checked on the way in.
-CHECKED_FIELDS = "add add_like claims force group groups override partitions priority project remove remove_selector within"
+CHECKED_FIELDS = """
+    add add_like claims force group groups override partitions priority project remove remove_selector within
+"""
 FREE_FIELDS = """
     after aggregates anywhere by deadline devices duration expect from grace hard host huge_pages isolate
     labels limit max_per_domain near_nic nic_profile partition parts pinned policy preemptible
