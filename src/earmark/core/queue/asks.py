@@ -64,7 +64,7 @@ class Ask:
         self.count = count
         self._index = index
         known = index.companion(_Known).current()
-        key = (request.swap_key, request.claim.project, count, ever)
+        key = (kind_of(index.fleet, request), count, ever)
         if key not in known:
             demands = list(islice(alternatives_of(index, request.demand), _ALTERNATIVES))
             known[key] = [self._option(demand, ever) for demand in demands]
@@ -117,6 +117,12 @@ def asks_of(index: HostIndex, requests: Sequence[ClaimRequest], *, ever: bool = 
         if len(asks) > 1:
             index.deadline.check()
     return asks
+
+
+def kind_of(fleet: Fleet, request: ClaimRequest) -> object:
+    """Equal for claims that fit the same empty hosts. Whose they are matters only for dedicated hosts."""
+    project = request.claim.project if fleet.dedicated else None
+    return replace(request, claim=replace(request.claim, project=project, preemptible=False)).swap_key
 
 
 def usable(asks: Sequence[Ask]) -> Mask:

@@ -1,6 +1,5 @@
 """A request that the empty fleet could not hold would wait for ever, so it is refused."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -13,9 +12,9 @@ from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
 from earmark.core.model import Fleet, Group, Host, Record
 from earmark.core.model.cards import NO_STATUS
 from earmark.core.model.projects import lineage
-from earmark.core.model.request import ClaimRequest
+from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place import Placer
-from earmark.core.queue.asks import Ask, asks_of, usable
+from earmark.core.queue.asks import Ask, asks_of, kind_of, usable
 from earmark.core.queue.members import supposed
 from earmark.core.queue.trials import more_time
 from earmark.core.rules.groups import groups_of
@@ -37,8 +36,7 @@ class _Proven:
 def refuse_if_hopeless(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
     """Hosts and cards that are out of service count, as they may come back. In doubt, it may wait."""
     fleet = turn.fleet
-    kinds = tuple(Counter(request.swap_key for request in requests).items())
-    shape = (kinds, requests[0].claim.project if fleet.dedicated else None)
+    shape = tuple((kind_of(fleet, alike[0]), len(alike)) for alike in swappable(requests))
     proven = turn.index.companion(_Proven).by_shape
     groups = groups_of(fleet, dict.fromkeys(name for request in requests for name in request.claim.groups))
     hosts, known_groups = proven.get(shape, (None, None))
