@@ -20,16 +20,17 @@ def test_an_urgent_request_evicts_a_running_vm_and_starts_on_its_device(machine)
     client = machine.client
     spec = {"devices": [{"profile": PROFILE}]}
     room = client.get_host(NAME).available[PROFILE]
-    others = client.claim_all(spec | {"name": f"firm{number}"} for number in range(room - 1))
+    others = [client.claim(f"firm{number}", spec) for number in range(room - 1)]
     victim = client.claim("borrower", spec | {"preemptible": True, "grace": 1})
     start(machine, victim)
 
-    request = client.request("urgent", {"claims": [spec], "priority": 10})
-    assert (request.state, [each.name for each in request.victims]) == ("preempting", ["borrower"])
+    client.request("urgent", {"claims": [spec], "priority": 10})
     machine.wait_for(lambda: client.get_request("urgent").state == "granted")
     assert machine.run("virsh domstate borrower") == "shut off"
     with pytest.raises(NotFound):
         client.get_claim("borrower")
+    actors = {event.action: event.actor for event in client.history("borrower")}
+    assert "evicting" in actors and actors["released"] == NAME
 
     claim = client.get_claim("urgent")
     start(machine, claim)
