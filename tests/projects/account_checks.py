@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import func, select
 
 import earmark
+from earmark.core.wire.usage import GET_USAGE
 from earmark.ledger.store import Store, schema
 from earmark.ledger.store.archive import Retention
 from tests.projects.small_trace import DAYS, MODELS, add_fleet, jobs
@@ -60,6 +61,10 @@ def check_accounts(database):
             assert reported_hours(second, by, *whole_days) == expected_hours(ran, MODELS, by, *whole_days)
         by_claim = second.usage("claim").usage
         assert by_claim[0].name is None
+        for by in ("user", "claim"):
+            pages = list(second._pages(GET_USAGE, {"by": by, "limit": 1}))
+            assert len(pages) > 1
+            assert [row for page in pages for row in page.usage] == second.usage(by).usage
         total = sum(hours["VCPU"] for hours in expected_hours(ran, MODELS, "user", 0, END).values())
         assert sum(row.hours["VCPU"] for row in by_claim) == pytest.approx(total)
 

@@ -7,7 +7,6 @@ import pytest
 
 import earmark
 from earmark.cli.app import run
-from earmark.core.wire.usage import GET_USAGE
 from tests.projects.account_checks import END, check_accounts
 from tests.projects.small_trace import MODELS, add_fleet, jobs
 from tests.store.helpers import command
@@ -38,7 +37,7 @@ def test_they_equal_an_independent_sum(tmp_path):
     check_accounts(str(tmp_path / "earmark.db"))
 
 
-def test_steps_filters_pages_and_a_backup(clock, embedded, tmp_path, capsys):
+def test_steps_filters_and_a_backup(clock, embedded, tmp_path, capsys):
     add_fleet(embedded)
     ran = play(jobs(25, seed=2), clock, lambda _: embedded, END)
     step = 7 * DAY + 5
@@ -52,10 +51,6 @@ def test_steps_filters_pages_and_a_backup(clock, embedded, tmp_path, capsys):
     assert own
     found = reported_hours(embedded, "model", 0, END, project="lab", user="u")
     assert found == expected_hours(own, MODELS, "model", 0, END)
-    for by in ("project", "claim"):
-        pages = list(embedded._pages(GET_USAGE, {"by": by, "limit": 1}))
-        assert len(pages) > 2
-        assert [row for page in pages for row in page.usage] == embedded.usage(by).usage
 
     assert command(capsys, "backup", tmp_path / "b", "--db", tmp_path / "earmark.db")[0] == 0
     assert command(capsys, "restore", tmp_path / "b", "--db", tmp_path / "other.db")[0] == 0

@@ -9,7 +9,7 @@ from tests.support.fleets import host, vm
 FILE = """
 projects:
   - {name: vision, parent: research, limit: {gpus: 0.5, memory: 64G}}
-  - {name: research, guarantee: {A100-40GB: 1}, weight: 2}
+  - {name: research, guarantee: {A100-40GB: 1}, weight: 2, max_priority: -5}
 """
 
 
@@ -17,6 +17,7 @@ def test_a_file_flags_and_the_listing_agree(earmark, fleet):  # noqa: F811
     Path("projects.yaml").write_text(FILE)
     assert "2 projects" in earmark("apply projects.yaml").out
     earmark("project set vision --limit vcpu=8 --limit memory=none --max-priority 5")
+    assert fleet.get_project("research").max_priority == -5
     vision = fleet.get_project("vision")
     assert (vision.parent, vision.limit, vision.max_priority) == ("research", {"GPU": 0.5, "VCPU": 8}, 5)
 
@@ -31,7 +32,7 @@ def test_a_file_flags_and_the_listing_agree(earmark, fleet):  # noqa: F811
     earmark("project dedicate research h2")
     assert "research" in earmark("host show h2").out
     assert earmark("project dedicate research h2 --undo --json").json["hosts"][0]["projects"] == []
-    Path("hosts.csv").write_text("name,vcpu,projects\nh3,4,vision;research\n")
+    Path("hosts.csv").write_text("name,vcpu,kept_for\nh3,4,vision;research\n")
     earmark("apply hosts.csv")
     assert fleet.get_host("h3").projects == ["research", "vision"]
     earmark("project remove vision", 4)

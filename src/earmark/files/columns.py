@@ -33,7 +33,7 @@ _OWN: dict[Kind, dict[str, str]] = {
         "rack": "",
         "zone": "",
         "state": "",
-        "projects": "",
+        "kept_for": "dedicated_to",
         "reason": "",
     },
     "claims": {

@@ -140,12 +140,7 @@ def _fitting(kind: inspect.Type, node: Node) -> inspect.Type:
 
 def _scalar(text: str, kind: inspect.Type, path: str) -> object:
     if isinstance(kind, inspect.IntType):
-        if text.isascii() and text.isdigit() and len(text) < 20:
-            return int(text)
-        if path.endswith(".min_memory_mb"):
-            return amounts.size(text, "M")
-        resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
-        return amounts.amount(resource[1] if resource else "", text)
+        return _whole(text, path)
     if isinstance(kind, inspect.FloatType):
         field, _, key = path.partition(".")
         if field in _QUOTAS:
@@ -164,6 +159,17 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError("This has half of a surrogate pair, which is not text.")
     return text
+
+
+def _whole(text: str, path: str) -> int:
+    if text.isascii() and text.isdigit() and len(text) < 20:
+        return int(text)
+    if path.endswith(".min_memory_mb"):
+        return amounts.size(text, "M")
+    if path.endswith("priority") and text.startswith("-"):
+        return -amounts.whole_number(text[1:])
+    resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
+    return amounts.amount(resource[1] if resource else "", text)
 
 
 def _place(file: str, node: Node, field: str) -> Place:

@@ -49,8 +49,8 @@ class _Line:
             raise self._row.error(self._columns["name"], detail)
         if kind == "hosts":
             fields["cards"] = self._node("gpu", self._cards())
-            if self._text("projects"):
-                fields["projects"] = self._list("projects")
+            if self._text("kept_for"):
+                fields["projects"] = self._list("kept_for")
             # It is a subheading or a cut row, and would strip a known host of its hardware.
             if not (self._prefixed("resource:") or fields["cards"].value):
                 raise self._row.error("", "This row gives a host no vcpu, memory, other resource or GPU.")

@@ -1,7 +1,7 @@
 """The tallies of a fleet, which follow its records."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from contextlib import suppress
 from typing import Any
 
 from earmark.core.model import BoundCards, CardModel, Claim, Demand, Fleet, HostRecord, Project, Provider
@@ -18,8 +18,8 @@ from earmark.core.quota.supply import Supply
 from earmark.core.quota.tallies import Charge, Overrun, Tallies, Tally
 
 _BETWEEN_PAUSES = 64
-# With these, about 10 ms of counting.
-_PAUSES_IN_TURN = 4
+# Hosts and claims: about 10 ms of work.
+_COUNTED_IN_TURN = 256
 _DEMANDS_KEPT = 8192
 
 
@@ -29,32 +29,38 @@ def usage_of(fleet: Fleet, pause: Callable[[], None] | None = None) -> "Usage":
     The first call counts every claim, so a fleet that declares no project is not asked. `pause` is called
     now and then, and may raise: what has been counted by then is kept.
     """
-    usage = fleet.follower
-    if not isinstance(usage, Usage):
-        usage = fleet.follower = Usage(fleet)
+    usage = _follower_of(fleet)
     if usage.is_behind:
         usage.catch_up(pause)
     return usage
 
 
 def count_some(fleet: Fleet) -> bool:
-    """Do a short turn's share of counting a large fleet. True once `usage_of` has nothing left to do."""
-    pauses = count(1)
+    """Do a short turn's share of counting a large fleet. True once `usage_of` has nothing left to do.
+
+    It also does as much as has come since the last turn, or a busy fleet would never be counted.
+    """
+    usage = _follower_of(fleet)
+    goal = min(usage.backlog, usage.left_at_pause or usage.backlog) - _COUNTED_IN_TURN
 
     def pause() -> None:
-        if next(pauses) == _PAUSES_IN_TURN:
+        if usage.backlog <= goal:
             raise _TurnIsOver
 
-    try:
+    with suppress(_TurnIsOver):
         usage_of(fleet, pause)
-    except _TurnIsOver:
-        return False
-    return True
+    return not usage.is_behind
 
 
 def is_being_counted(fleet: Fleet) -> bool:
     """Whether a count was cut short."""
-    return isinstance(fleet.follower, Usage) and fleet.follower.was_cut_short
+    return isinstance(fleet.follower, Usage) and fleet.follower.left_at_pause > 0
+
+
+def _follower_of(fleet: Fleet) -> "Usage":
+    if not isinstance(fleet.follower, Usage):
+        fleet.follower = Usage(fleet)
+    return fleet.follower
 
 
 class _TurnIsOver(Exception):
@@ -66,7 +72,7 @@ class Usage:
 
     def __init__(self, fleet: Fleet) -> None:
         self.is_behind = True
-        self.was_cut_short = False
+        self.left_at_pause = 0
         self.tallies = Tallies()
         self.supply = Supply()
         self._fleet = fleet
@@ -87,6 +93,10 @@ class Usage:
     @property
     def capacity(self) -> ByKey:
         return self.supply.capacity
+
+    @property
+    def backlog(self) -> int:
+        return len(self._stale_hosts) + len(self._stale_claims)
 
     def charge_of(self, claim: Claim) -> Charge:
         # `take` asks this of a claim just before it is counted.
@@ -144,17 +154,16 @@ class Usage:
 
     def catch_up(self, pause: Callable[[], None] | None) -> None:
         self._last_allowed = []
-        self.was_cut_short = True
         if self._stale_projects:
             self.tallies.declare({name: self._fleet.projects.get(name) for name in self._stale_projects})
             self._stale_projects = {}
         if self._stale_hosts:
             self._least.clear()
             self._last_charge = None
-            _work_off(self._stale_hosts, self._recount_host, pause)
-        _work_off(self._stale_claims, self._recount_claim, pause)
+            self._work_off(self._stale_hosts, self._recount_host, pause)
+        self._work_off(self._stale_claims, self._recount_claim, pause)
         self.is_behind = False
-        self.was_cut_short = False
+        self.left_at_pause = 0
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         for claim in (old, new):
@@ -223,13 +232,13 @@ class Usage:
         if new is not None:
             self.tallies.count(new, 1, is_declared=new.project in projects)
 
-
-def _work_off(
-    stale: dict[str, None], recount: Callable[[str], None], pause: Callable[[], None] | None
-) -> None:
-    done = 0
-    while stale:
-        recount(stale.popitem()[0])
-        done += 1
-        if pause is not None and not done % _BETWEEN_PAUSES:
-            pause()
+    def _work_off(
+        self, stale: dict[str, None], recount: Callable[[str], None], pause: Callable[[], None] | None
+    ) -> None:
+        done = 0
+        while stale:
+            recount(stale.popitem()[0])
+            done += 1
+            if pause is not None and not done % _BETWEEN_PAUSES:
+                self.left_at_pause = self.backlog
+                pause()
