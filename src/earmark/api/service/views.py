@@ -144,7 +144,7 @@ def host_view(fleet: Fleet, host: Host) -> HostView:
         used=dict.fromkeys(capacity, 0) | summed(dict(fleet.usage(p.uuid)) for p in host.providers),
         available=room if host.closed is None else dict.fromkeys(room, 0),
         agent=_agent_view(host.agent) if host.agent else None,
-        topology=topology and topology_spec(topology),
+        topology=topology_spec(topology) if topology else None,
         free_on_nodes=node_views(fleet, host),
         iommu_groups=[list(group) for group in host.record.iommu_groups],
         fabric=spec_of_fabric(host.record.fabric, host.cards),

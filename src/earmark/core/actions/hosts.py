@@ -38,7 +38,7 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     host = old or HostRecord(root, native=True)
     cards = _cards(turn, spec, providers)
     groups = iommu_groups_from(spec.iommu_groups, cards)
-    topology = spec.topology and topology_from(spec.topology, cards)
+    topology = topology_from(spec.topology, cards) if spec.topology else None
     uuids = {provider.uuid for provider in providers.values()}
     if unread is not None or turn.actor.role == "host":
         cards = as_reported(fleet, host, cards, unread or (), uuids)

@@ -31,35 +31,37 @@ class Pair(NamedTuple):
     distance: Distance | None
 
 
-_UNKNOWN = Place()
+_FLAT = Topology()
 
 
 def places_of(host: Host) -> tuple[Place, ...]:
     """The place of each of `host.cards`."""
-    return _places(host.record.topology, tuple([card.address for card in host.cards]))
+    return _in_order(host.record.topology or _FLAT, tuple([card.address for card in host.cards]))
 
 
-def place_of(host: Host, device: Device) -> Place:
-    places = zip(host.cards, places_of(host), strict=True)
-    return next((place for card, place in places if card.address == device.card), _UNKNOWN)
+def places_of_devices(host: Host, devices: Sequence[Device]) -> list[Place]:
+    known, elsewhere = _by_address(host.record.topology or _FLAT)
+    return [known.get(device.card, elsewhere) for device in devices]
 
 
 @lru_cache(maxsize=1024)
-def _places(topology: Topology | None, addresses: tuple[str, ...]) -> tuple[Place, ...]:
-    if topology is None:
-        return (_UNKNOWN,) * len(addresses)
+def _in_order(topology: Topology, addresses: tuple[str, ...]) -> tuple[Place, ...]:
+    known, elsewhere = _by_address(topology)
+    return tuple(known.get(address, elsewhere) for address in addresses)
+
+
+@lru_cache(maxsize=1024)
+def _by_address(topology: Topology) -> tuple[dict[str, Place], Place]:
+    """The places of the cards that it names, and that of all others."""
     nodes = {address: node.id for node in topology.nodes for address in node.cards}
     switches = {address: name for name, below in topology.switches for address in below}
     of_switch = {name: nodes[address] for address, name in switches.items() if address in nodes}
     only = topology.nodes[0].id if len(topology.nodes) == 1 else None
-    return tuple(
-        Place(
-            nodes.get(address, of_switch.get(switches.get(address, ""), only)),
-            switches.get(address),
-            address in topology.nics,
-        )
-        for address in addresses
-    )
+    known = {}
+    for address in (*nodes, *switches, *topology.nics):
+        node = nodes.get(address, of_switch.get(switches.get(address, ""), only))
+        known[address] = Place(node, switches.get(address), address in topology.nics)
+    return known, Place(only)
 
 
 def nic_profile_of(state: CardState) -> str:
@@ -85,10 +87,7 @@ def anchors_of(places: Sequence[Place]) -> Counter[int | None]:
 
 def pairs_of(host: Host, devices: Sequence[Device]) -> Iterator[Pair]:
     """Each GPU of a claim that asked for near NICs. Those are its last devices, in the order of its GPUs."""
-    places = {device: place_of(host, device) for device in devices}
-    gpus = [device for device in devices if not places[device].is_nic]
-    for gpu, nic in zip(gpus, devices[len(devices) - len(gpus) :], strict=True):
-        if places[nic].is_nic:
-            yield Pair(gpu, nic, places[gpu].distance_to(places[nic]))
-        else:
-            yield Pair(gpu, None, None)
+    placed = list(zip(devices, places_of_devices(host, devices), strict=True))
+    gpus = [pair for pair in placed if not pair[1].is_nic]
+    for (gpu, place), (nic, other) in zip(gpus, placed[len(placed) - len(gpus) :], strict=True):
+        yield Pair(gpu, nic, place.distance_to(other)) if other.is_nic else Pair(gpu, None, None)

@@ -1,10 +1,11 @@
 """The devices of a demand that cares where things are, each way with its NICs, its cores and its pages."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from earmark.core.cards.places import Place, anchors_of, place_of, places_of
+from earmark.core.cards.places import Place, anchors_of, places_of, places_of_devices
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.cells import CellChooser
 from earmark.core.fit.devices import Slice, slicings
@@ -55,30 +56,22 @@ class Locator:
     def _slicings(self, mappings: dict[str, list[str]]) -> Iterator[tuple[Piece, ...]]:
         """Those on one node first, unless the host's fabric or the claim's own devices have the say."""
 
-        def among(cards: dict[int, Hashable]) -> Iterator[tuple[Piece, ...]]:
+        def among(cards: dict[int, Place]) -> Iterator[tuple[Piece, ...]]:
             return slicings(self._fleet, self._host, self._demand, mappings, self._kept, self._budget, cards)
 
-        usable: dict[int, Hashable] = {at: p for at, p in enumerate(self._places) if self._is_usable(at, p)}
+        usable = _usable(self._places, self._nics.served if self._nics else None, self._cells is not None)
         is_free = not self._kept and self._host.record.fabric is None
         if self._cells is None or not is_free or sum(self._demand.devices.values()) < 2:
             yield from among(usable)
             return
         for node in filter(self._cells.holds_all, self._cells.nodes):
-            yield from among({at: p for at, p in usable.items() if self._is_for(node, self._places[at])})
+            yield from among({at: p for at, p in usable.items() if p.node == node or p.is_nic})
         yield from (devices for devices in among(usable) if len(self._anchors(devices)) > 1)
 
-    def _is_usable(self, card: int, place: Place) -> bool:
-        if self._nics is not None and not self._nics.serves(card):
-            return False
-        return self._cells is None or place.is_nic or place.node is not None
-
-    @staticmethod
-    def _is_for(node: int, place: Place) -> bool:
-        return place.node == node or place.is_nic
-
     def _anchors(self, devices: tuple[Piece, ...]) -> Counter[int | None]:
-        places = [self._places[d.card] if isinstance(d, Slice) else place_of(self._host, d) for d in devices]
-        return anchors_of(places)
+        new = [self._places[device.card] for device in devices if isinstance(device, Slice)]
+        kept = [device for device in devices if not isinstance(device, Slice)]
+        return anchors_of([*new, *places_of_devices(self._host, kept)])
 
     def _nodes_drawn_on(self, allocations: Allocations) -> set[int]:
         """Where a host counts shared vCPUs or plain memory by node, the guest must be on that node."""
@@ -96,3 +89,10 @@ class Locator:
         if not threads or allocations.get(root, {}).get(DEDICATED_CPU, threads) == threads:
             return allocations
         return allocations | {root: allocations[root] | {DEDICATED_CPU: threads}}
+
+
+@lru_cache(maxsize=4096)
+def _usable(places: tuple[Place, ...], served: frozenset[int] | None, needs_node: bool) -> dict[int, Place]:
+    """The cards that a new device may come from. Do not write to it."""
+    cards = (pair for pair in enumerate(places) if served is None or pair[0] in served)
+    return {at: place for at, place in cards if place.is_nic or place.node is not None or not needs_node}

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
-from earmark.core.cards.places import free_nics, nic_profile_of, places_of
+from earmark.core.cards.geometry import CardState
+from earmark.core.cards.places import Place, free_nics, nic_profile_of, places_of
 from earmark.core.cards.states import card_states
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.devices import Slice
@@ -14,90 +17,130 @@ from earmark.core.model.topology import Distance
 Piece = Device | Slice
 
 
+class _Nearby(NamedTuple):
+    """For each card, the NICs below its switch and those that are near enough. All are positions."""
+
+    below_switch: tuple[tuple[int, ...], ...]
+    in_reach: tuple[tuple[int, ...], ...]
+
+
+@lru_cache(maxsize=1024)
+def _nearby(places: tuple[Place, ...], distance: Distance) -> _Nearby:
+    def within(distance: Distance) -> tuple[tuple[int, ...], ...]:
+        nics: dict[Hashable, tuple[int, ...]] = {}
+        for at, place in enumerate(places):
+            if place.is_nic and (area := place.area(distance)) is not None:
+                nics[area] = (*nics.get(area, ()), at)
+        return tuple(nics.get(place.area(distance), ()) for place in places)
+
+    return _Nearby(within("switch"), within(distance))
+
+
+@lru_cache(maxsize=4096)
+def _offered(
+    states: tuple[CardState, ...],
+    places: tuple[Place, ...],
+    distance: Distance,
+    profile: str | None,
+    own: tuple[int, ...],
+) -> tuple[dict[int, int], frozenset[int]]:
+    """The room of each NIC, and the cards that have a free or an `own` NIC in reach, or need none."""
+    free = free_nics(states, places, profile)
+    usable = {*free, *own}
+    reach = _nearby(places, distance).in_reach
+    return free, frozenset(at for at, p in enumerate(places) if p.is_nic or not usable.isdisjoint(reach[at]))
+
+
 class NicChooser:
     """`kept` are the devices that the claim holds on this host, and may use again."""
 
     def __init__(
         self, fleet: Fleet, host: Host, distance: Distance, profile: str | None, kept: tuple[Device, ...]
     ) -> None:
-        self._distance = distance
-        self._places = places_of(host)
+        self._places = places = places_of(host)
         self._states = card_states(fleet, host)
-        self._positions = {card.address: at for at, card in enumerate(host.cards)}
-        self._free = free_nics(self._states, self._places, profile)
-        nics = {card.address for card, place in zip(host.cards, self._places, strict=True) if place.is_nic}
-        self._kept = [device for device in kept if device.card in nics and profile in (None, device.profile)]
-        self._areas = {self._area(at) for at in [*self._free, *map(self.card_of, self._kept)]} - {None}
-
-    def card_of(self, piece: Piece) -> int:
-        """Its card's position. A card that the host has lost is at none."""
-        return piece.card if isinstance(piece, Slice) else self._positions.get(piece.card, -1)
-
-    def serves(self, card: int) -> bool:
-        """Whether a device on this card could have a NIC, or needs none."""
-        return self._places[card].is_nic or self._area(card) in self._areas
+        self._nearby = _nearby(places, distance)
+        self._cards = {d: at for d in kept for at, card in enumerate(host.cards) if card.address == d.card}
+        self._kept = [
+            d for d, at in self._cards.items() if places[at].is_nic and profile in (None, d.profile)
+        ]
+        own = tuple([self._cards[device] for device in self._kept])
+        self._free, self.served = _offered(self._states, places, distance, profile, own)
 
     def ways(self, devices: Sequence[Piece], budget: Budget) -> Iterator[tuple[Piece, ...]]:
         """The NICs, in the order of the GPUs among `devices`. The nearest and least shared come first."""
-        cards = [self.card_of(device) for device in devices]
-        if -1 in cards:
-            return
-        gpus = [card for card in cards if not self._places[card].is_nic]
-        free = Counter(self._free) - Counter(d.card for d in devices if isinstance(d, Slice))
+        free = self._free.copy()
+        gpus = []
+        for device in devices:
+            card = device.card if isinstance(device, Slice) else self._cards.get(device)
+            if card is None:
+                return
+            if not self._places[card].is_nic:
+                gpus.append(card)
+            elif isinstance(device, Slice) and card in free:
+                free[card] -= 1
         spare = [device for device in self._kept if device not in devices]
         budget.spend(len(gpus))
-        first = self._nearest(gpus, free.copy(), spare)
+        first = self._nearest(gpus, free.copy(), spare.copy())
         if first is None:
             return
         yield first
         # Which NIC is left matters only to another claim of a batch that has stricter needs.
         if not spare:
-            yield from self._others(gpus, free, sorted(map(self.card_of, first)), budget)
+            yield from self._others(gpus, free, [nic.card for nic in first if isinstance(nic, Slice)], budget)
 
-    def _nearest(self, gpus: list[int], free: Counter[int], spare: list[Device]) -> tuple[Piece, ...] | None:
-        """Within an area any NIC serves any GPU, so this fails only where there are too few."""
+    def _nearest(
+        self, gpus: list[int], free: dict[int, int], spare: list[Device]
+    ) -> tuple[Piece, ...] | None:
+        """GPUs that can reach one NIC reach the same NICs, so this fails only where there are too few."""
         chosen: dict[int, Piece] = {}
-        spare = spare.copy()
-        for at, gpu in enumerate(gpus):
-            if own := next((d for d in spare if self._are_near(gpu, self.card_of(d), self._distance)), None):
+        for at, gpu in enumerate(gpus) if spare else ():
+            if own := next((nic for nic in spare if self._cards[nic] in self._nearby.in_reach[gpu]), None):
                 spare.remove(own)
                 chosen[at] = own
-        distances: tuple[Distance, ...] = ("switch", self._distance)
-        for distance, (at, gpu) in product(distances, enumerate(gpus)):
-            near = [] if at in chosen else [n for n in free if free[n] and self._are_near(gpu, n, distance)]
-            if near:
-                nic = max(near, key=free.__getitem__)
+        for nearby, (at, gpu) in product(self._nearby, enumerate(gpus)):
+            if at not in chosen and (nics := [nic for nic in nearby[gpu] if free.get(nic)]):
+                nic = max(nics, key=free.__getitem__)
                 free[nic] -= 1
                 chosen[at] = self._slice(nic)
-        return tuple(chosen[at] for at in range(len(gpus))) if len(chosen) == len(gpus) else None
+        return tuple([chosen[at] for at in range(len(gpus))]) if len(chosen) == len(gpus) else None
 
     def _others(
-        self, gpus: list[int], free: Counter[int], first: list[int], budget: Budget
+        self, gpus: list[int], free: dict[int, int], first: list[int], budget: Budget
     ) -> Iterator[tuple[Piece, ...]]:
         """One way for each other use of the switches and the profiles."""
-        seen = {self._outcome(first)}
-        options = [[nic for nic in free if self._are_near(gpu, nic, self._distance)] for gpu in gpus]
-        kinds = {(self._area(n), *self._kind(n)) for near in options for n in near}
-        if len(kinds) == len({kind[0] for kind in kinds}):
+        options = [[nic for nic in self._nearby.in_reach[gpu] if free.get(nic)] for gpu in gpus]
+        if all(len(set(map(self._kind, nics))) == 1 for nics in options):
             return
-        for nics in product(*options):
+        # GPUs with the same options can trade NICs, so each choice for them is made in one order only.
+        areas = Counter(map(tuple, options))
+        seen = {self._outcome(first)}
+        for choices in product(*[_choices(nics, count, free, budget) for nics, count in areas.items()]):
             budget.spend()
-            if not Counter(nics) - free and (outcome := self._outcome(nics)) not in seen:
+            left = dict(zip(areas, map(iter, choices), strict=True))
+            chosen = [next(left[tuple(nics)]) for nics in options]
+            if (outcome := self._outcome(chosen)) not in seen:
                 seen.add(outcome)
-                yield tuple(map(self._slice, nics))
+                yield tuple(map(self._slice, chosen))
 
     def _outcome(self, nics: Sequence[int]) -> Hashable:
         return frozenset(Counter(map(self._kind, nics)).items())
 
-    def _kind(self, nic: int) -> tuple[Hashable, str]:
+    def _kind(self, nic: int) -> Hashable:
         return self._places[nic], nic_profile_of(self._states[nic])
-
-    def _area(self, card: int) -> Hashable:
-        return self._places[card].area(self._distance)
-
-    def _are_near(self, gpu: int, nic: int, distance: Distance) -> bool:
-        area = self._places[gpu].area(distance)
-        return area is not None and area == self._places[nic].area(distance)
 
     def _slice(self, nic: int) -> Slice:
         return Slice(nic_profile_of(self._states[nic]), nic, None)
+
+
+def _choices(
+    nics: tuple[int, ...], count: int, free: dict[int, int], budget: Budget
+) -> Iterator[tuple[int, ...]]:
+    """Each way to take `count` devices from these NICs."""
+    budget.spend()
+    if not count:
+        yield ()
+    elif sum(free[nic] for nic in nics) >= count:
+        for taken in range(min(count, free[nics[0]]), -1, -1):
+            for rest in _choices(nics[1:], count - taken, free, budget):
+                yield (nics[0],) * taken + rest

@@ -61,7 +61,7 @@ def fits(
     if demand.devices and host.bound is None and not has_room(fleet, host, demand, kept):
         return iter(())
     supply = Supply(fleet, credit.allocations)
-    locator = demand.locality and Locator(fleet, host, demand, budget, credit, roomy)
+    locator = Locator(fleet, host, demand, budget, credit, roomy) if demand.locality else None
     if len(host.providers) == 1 and host.bound is None and not fleet.sharers and _is_plain(demand):
         return _from_root(fleet, host, demand, budget, supply, kept, locator)
     choices = choices_of(fleet, host, demand, supply)

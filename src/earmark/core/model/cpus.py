@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from earmark import limits
 
@@ -15,6 +16,7 @@ def cpu_bits(cpus: Iterable[int]) -> int:
     return bits
 
 
+@lru_cache(maxsize=1024)
 def read_cpus(listing: str) -> int:
     """In libvirt's lists, ^3 takes a CPU out of those before it. Raises ValueError."""
     bits = 0
@@ -28,6 +30,7 @@ def read_cpus(listing: str) -> int:
     return bits
 
 
+@lru_cache(maxsize=1024)
 def list_cpus(bits: int) -> str:
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in _runs(bits))
 

@@ -21,10 +21,13 @@ class NodeUse(NamedTuple):
     pages: Pages
 
     def free_cores(self, node: Node) -> list[tuple[int, ...]]:
-        return [core for core in node.cores if not cpu_bits(core) & self.cpus]
+        return [core for core, cpus in _with_bits(node.cores) if not cpus & self.cpus]
 
     def free_pages(self, node: Node, page_mb: int) -> int:
         return max(pages_of(node, page_mb) - self.pages.get((node.id, page_mb), 0), 0)
+
+
+_NOTHING = NodeUse(0, {})
 
 
 class NodeCores(NamedTuple):
@@ -42,6 +45,15 @@ def cores_by_node(topology: Topology) -> tuple[NodeCores, ...]:
         cpus = cpu_bits(cpu for core in node.cores for cpu in core)
         found.append(NodeCores(cpus, widths.pop() if len(widths) == 1 else 1))
     return tuple(found)
+
+
+@lru_cache(maxsize=1024)
+def _with_bits(cores: tuple[tuple[int, ...], ...]) -> list[tuple[tuple[int, ...], int]]:
+    return [(core, cpu_bits(core)) for core in cores]
+
+
+def whole_cores_in(node: Node, cpus: int) -> int:
+    return sum([core for _, core in _with_bits(node.cores) if core & cpus == core])
 
 
 def dedicated_cpus(topology: Topology) -> int:
@@ -76,11 +88,13 @@ def use_by(claims: Iterable[Claim], root: str) -> NodeUse:
     cpus = 0
     pages: Pages = {}
     for claim in claims:
-        ends = [use_of(end.cells) for end in claim.ends if end.host == root]
-        for end in ends:
-            cpus |= end.cpus
-        for pool in {pool for end in ends for pool in end.pages}:
-            pages[pool] = pages.get(pool, 0) + max(end.pages.get(pool, 0) for end in ends)
+        own = use_of(claim.holding.cells) if claim.holding.host == root else _NOTHING
+        if claim.move is not None and claim.move.holding.host == root:
+            other = use_of(claim.move.holding.cells)
+            own = NodeUse(own.cpus | other.cpus, Counter(own.pages) | Counter(other.pages))
+        cpus |= own.cpus
+        for pool, count in own.pages.items():
+            pages[pool] = pages.get(pool, 0) + count
     return NodeUse(cpus, pages)
 
 

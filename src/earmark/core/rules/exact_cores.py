@@ -6,11 +6,11 @@ A claim's cores are whole, and they and its pages are on the nodes of its GPUs.
 from collections.abc import Iterable, Iterator, Sequence
 
 from earmark.core.cards.cells import kept_cells
-from earmark.core.cards.places import anchors_of, place_of
+from earmark.core.cards.places import anchors_of, places_of_devices
 from earmark.core.model import Claim, Demand, Fleet, Holding, Host
 from earmark.core.model.cpus import cpu_bits, list_cpus
 from earmark.core.model.locality import ANYWHERE, size_asked, size_held
-from earmark.core.model.node_use import busy_cpus, claims_with_cells, pages_of, use_by, use_of
+from earmark.core.model.node_use import busy_cpus, claims_with_cells, pages_of, use_by, use_of, whole_cores_in
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import Cell, Node, page_size
 from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
@@ -25,8 +25,7 @@ def _node(host: Host, number: int) -> Node:
 
 def _cell_fault(host: Host, cell: Cell) -> str | None:
     held = cpu_bits(cell.cpus)
-    cores = map(cpu_bits, _node(host, cell.node).cores)
-    if stray := held & ~sum(core for core in cores if core & held == core):
+    if stray := held & ~whole_cores_in(_node(host, cell.node), held):
         return f"CPUs {list_cpus(stray)} of {host.name} are not whole dedicated cores of node {cell.node}."
     return None
 
@@ -46,7 +45,7 @@ def _end_fault(host: Host, end: Holding, demand: Demand) -> str | None:
     )
     if not (end.cells and is_right):
         return f"The cores and pages on {host.name} are not those that were asked for."
-    anchors = anchors_of([place_of(host, device) for device in end.devices])
+    anchors = anchors_of(places_of_devices(host, end.devices))
     for cell in end.cells if anchors else ():
         if cell.node not in anchors:
             return f"A claim has cores or pages on node {cell.node} of {host.name}, where it has no GPU."

@@ -18,6 +18,8 @@ def new_located_ends(write: Write) -> Sequence[tuple[Host, Holding, Demand]]:
     """Those that a write adds."""
     new = []
     for claim in write.claims:
+        if claim.move is None and not (claim.demand and claim.demand.locality):
+            continue
         for end, demand in located_ends(claim):
             old = write.fleet.claims.get(claim.uuid)
             if end.host is not None and (old is None or (end, demand) not in located_ends(old)):

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from earmark.core.cards.cells import fewest_cells
-from earmark.core.cards.places import places_of
-from earmark.core.cards.states import card_states
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
-from earmark.core.model import Amounts, Demand, Fleet, Host
+from earmark.core.index.hosts import fixed
+from earmark.core.index.nodes import Table, devices_on_nodes, free_on_nodes, sizes_of_nodes
+from earmark.core.model import Amounts, Demand, Host
 from earmark.core.model.locality import ANYWHERE, GuestSize, size_asked, with_locality, without_locality
-from earmark.core.model.node_use import busy_cpus, cores_by_node, use_on
+from earmark.core.model.node_use import busy_cpus
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, Topology, page_size
 from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation
@@ -31,66 +30,67 @@ class _Guest(NamedTuple):
     cells: int
 
     @property
+    def threads(self) -> int:
+        return self.size.vcpus if self.locality.pinned else 0
+
+    @property
     def pages(self) -> int:
         return self.size.memory_mb // self.locality.page_mb if self.locality.page_mb else 0
 
 
-class _Free(NamedTuple):
-    """What one node has for a guest. `devices` is its room for any of the guest's profiles."""
+class _Pools(NamedTuple):
+    """By host and node, what a guest could use. One that may be divided finds the sum in the first column.
 
-    threads: int
-    width: int
-    pages: int
-    devices: int
+    `width` is the threads of a core, and `most` how many guests the node's devices could serve.
+    """
 
-
-def _free_nodes(fleet: Fleet, host: Host, topology: Topology, guest: _Guest) -> list[_Free]:
-    """The nodes that the guest could be on."""
-    use = use_on(fleet, host.uuid)
-    devices: dict[int | None, int] = {}
-    for profile, _ in guest.devices or ():
-        for state, place in zip(card_states(fleet, host), places_of(host), strict=True):
-            devices[place.node] = devices.get(place.node, 0) + state.room(profile)
-    return [
-        _Free(
-            (cores.cpus & ~use.cpus).bit_count(),
-            cores.width,
-            use.free_pages(node, guest.locality.page_mb),
-            devices.get(node.id, 0) if guest.devices else _PLENTY,
-        )
-        for node, cores in zip(topology.nodes, cores_by_node(topology), strict=True)
-        if devices.get(node.id) or not guest.devices
-    ]
+    threads: Table
+    pages: Table
+    width: Table
+    most: Table
 
 
-@lru_cache(maxsize=4096)
-def _is_one_cell(topology: Topology, guest: _Guest) -> bool:
+def _pools(index: HostIndex, guest: _Guest, rows: Selection) -> _Pools:
+    free = free_on_nodes(index, guest.locality.page_mb)[rows]
+    sizes = sizes_of_nodes(index, guest.locality.page_mb)[rows]
+    threads = free["threads"]
+    pages = free["pages"]
+    most = np.full(threads.shape, _PLENTY)
+    if guest.devices:
+        most = devices_on_nodes(index, tuple(profile for profile, _ in guest.devices))[rows]["room"]
+        threads = threads * (most > 0)
+        pages = pages * (most > 0)
+    is_one_cell = _is_one_cell(guest, sizes)
+    if is_one_cell is True:
+        return _Pools(threads, pages, np.maximum(sizes["width"], 1), most)
+    first = np.arange(threads.shape[1]) == 0
+    return _Pools(
+        np.where(is_one_cell, threads, threads.sum(axis=1, keepdims=True) * first),
+        np.where(is_one_cell, pages, pages.sum(axis=1, keepdims=True) * first),
+        np.where(is_one_cell, np.maximum(sizes["width"], 1), 1),
+        np.where(is_one_cell, most, _PLENTY),
+    )
+
+
+def _is_one_cell(guest: _Guest, sizes: Table) -> Mask | bool:
+    """Whether it is sure to be on one node, on every host or on each."""
     if guest.cells or guest.devices is None:
         return guest.cells == 1
     if guest.devices:
         return sum(count for _, count in guest.devices) == 1
-    return fewest_cells(topology, guest.locality, guest.size) <= 1
+    is_large_enough = (sizes["threads"] >= guest.threads) & (sizes["pages"] >= guest.pages)
+    return np.asarray(is_large_enough.any(axis=1, keepdims=True))
 
 
-def _pools(fleet: Fleet, host: Host, guest: _Guest) -> list[_Free]:
-    """The nodes one by one for a guest that must be on one, and else taken together."""
-    topology = host.record.topology
-    nodes = _free_nodes(fleet, host, topology, guest) if topology else []
-    if topology is None or len(nodes) < 2 or _is_one_cell(topology, guest):
-        return nodes
-    return [_Free(sum(n.threads for n in nodes), 1, sum(n.pages for n in nodes), _PLENTY)]
-
-
-def _room(index: HostIndex, host: Host, guest: _Guest) -> float:
-    """At most how many such guests the host can take."""
-    room = 0
-    for free in _pools(index.fleet, host, guest):
-        times = free.devices
-        if guest.locality.pinned:
-            times = min(times, free.threads // free.width // -(-guest.size.vcpus // free.width))
-        if guest.locality.page_mb:
-            times = min(times, free.pages // guest.pages)
-        room += times
+def _room(index: HostIndex, guest: _Guest) -> Floats:
+    """For every row, at most how many such guests it can take."""
+    pools = _pools(index, guest, EVERY_ROW)
+    times = pools.most
+    if guest.threads:
+        times = np.minimum(times, pools.threads // pools.width // -(-guest.threads // pools.width))
+    if guest.pages:
+        times = np.minimum(times, pools.pages // guest.pages)
+    room: Floats = times.sum(axis=1, dtype=np.float64)
     return room
 
 
@@ -108,15 +108,12 @@ class _RoomOnNodes(Condition):
     kept: tuple[GuestSize, ...]
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        allowed: Mask = index.column(_room, self.guest)[rows] >= 1
+        pools = _pools(index, self.guest, rows)
+        has_both = (pools.threads >= self.guest.threads) & (pools.pages >= self.guest.pages)
+        allowed: Mask = np.asarray(has_both.any(axis=1))
         for profile, count in self.guest.devices or ():
             allowed |= index.column(measures.room, profile)[rows] < count
         return allowed
-
-    def allows_row(self, index: HostIndex, row: int) -> bool:
-        host = index.host(row)
-        lacks_gpus = (measures.room(index, host, name) < count for name, count in self.guest.devices or ())
-        return any(lacks_gpus) or _room(index, host, self.guest) >= 1
 
     def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
         allowed = self.allows(index, EVERY_ROW)
@@ -125,7 +122,7 @@ class _RoomOnNodes(Condition):
         return allowed
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
-        yield Allowance(("cells", self.guest), [index.column(_room, self.guest)])
+        yield Allowance(("cells", self.guest), [_room(index, self.guest)])
         for resource, amount in self._amounts():
             yield Allowance(("resource", resource), measures.free_by_provider(index, resource), (amount,))
 
@@ -166,26 +163,25 @@ class _RoomOnNodes(Condition):
         """The most that the best node has, or shared vCPUs and plain memory where it has none."""
         guest = _guest_of(request.demand, self.kept)
         locality = guest.locality
-        wanted = guest.size.vcpus if locality.pinned else 0
-
-        def served(free: _Free) -> float:
-            return min(free.threads / (wanted or np.inf), 1) + min(free.pages / (guest.pages or np.inf), 1)
-
-        best = max(_pools(index.fleet, index.host(row), guest), key=served, default=_Free(0, 1, 0, 0))
+        pools = _pools(index, guest, slice(row, row + 1))
+        served = np.minimum(pools.threads / (guest.threads or np.inf), 1)
+        best = int((served + np.minimum(pools.pages / (guest.pages or np.inf), 1)).argmax())
+        threads = pools.threads.item(best)
+        pages = pools.pages.item(best)
         demand = without_locality(request.demand)
         steps = []
-        if wanted and not best.threads:
+        if guest.threads and not threads:
             locality = replace(locality, pinned=False)
             steps.append("shared vCPUs in place of pinned ones")
-        elif best.threads < wanted:
-            demand = demand.with_less(SHARED_CPU, best.threads)
-            steps.append(f"{best.threads} {SHARED_CPU}")
-        if guest.pages and not best.pages:
+        elif threads < guest.threads:
+            demand = demand.with_less(SHARED_CPU, threads)
+            steps.append(f"{threads} {SHARED_CPU}")
+        if guest.pages and not pages:
             locality = replace(locality, page_mb=0)
             steps.append("no huge pages")
-        elif best.pages < guest.pages:
-            demand = demand.with_less(MEMORY, best.pages * locality.page_mb)
-            steps.append(f"{best.pages * locality.page_mb} {MEMORY}")
+        elif pages < guest.pages:
+            demand = demand.with_less(MEMORY, pages * locality.page_mb)
+            steps.append(f"{pages * locality.page_mb} {MEMORY}")
         changed = replace(request, demand=with_locality(demand, locality))
         return Relaxation(f"ask for {' and '.join(steps)}", changed) if steps else None
 
@@ -201,10 +197,12 @@ class _RoomOnNodes(Condition):
         return f"{amount} huge page{plural} of {page_size(self.guest.locality.page_mb)}"
 
 
+@fixed
 def _has_busy_cpus(index: HostIndex, host: Host) -> float:
     return busy_cpus(index.fleet, host.uuid) != 0
 
 
+@fixed
 def _declared(index: HostIndex, host: Host, resource: str) -> float:
     """A host may count PCPU without naming its cores, and then has none to pin to."""
     return host.record.topology is not None and resource in _totals(host.record.topology)
