@@ -93,6 +93,9 @@ class Line:
             self._index_claim(new, True)
         if old is not None and old.request is not None and old.request not in self.granted:
             self.emptied[old.request] = None
+        # A trial that takes a claim away and puts it back must leave nothing due, or the queue never rests.
+        if new is not None and new.request is not None:
+            self.emptied.pop(new.request, None)
         if old is None:
             # A firm claim that arrives makes room for no one. One that is adopted may take what is held.
             self.stirred |= new is not None and (new.preemptible or new.state != "held")
