@@ -4,7 +4,10 @@ from collections import Counter
 
 import pytest
 
-from earmark import InvalidInput, NoFit
+from earmark import ClaimSpec, InvalidInput, NoFit
+from earmark.core.actions.claims import requests_of
+from earmark.core.index import Deadline, OutOfTime
+from earmark.core.place import Placer, Progress
 from tests.support.fleets import host, vm
 
 # For each row and rack, the VMs that each of its hosts has room for.
@@ -79,3 +82,20 @@ def test_sizes_that_only_just_fit_one_rack_go_there(fleet):
 def test_scopes_that_make_no_sense_are_refused(fleet, fields):
     with pytest.raises(InvalidInput, match="tightest"):
         fleet.put_group("g", TIGHTEST | fields)
+
+
+@pytest.mark.parametrize("group", [{"policy": "affinity", "scope": "rack"}, TIGHTEST])
+@pytest.mark.parametrize("placed", [1, 2, 3])
+def test_a_search_that_runs_out_of_time_goes_on_in_the_tightest_domain(memory, fleet, group, placed):
+    build(fleet, {"row": {"six": (1,) * 6, "four": (2, 2)}})
+    fleet.put_group("g", group)
+    specs = [(f"vm{n}", ClaimSpec(resources={"VCPU": 8}, groups=["g"])) for n in range(4)]
+
+    def in_two_turns(turn):
+        requests = requests_of(turn, specs)
+        placer = Placer(turn.index, turn.new_uuid, progress=Progress())
+        with turn.index.until(Deadline(lambda: placed - len(turn.fleet.claims))), pytest.raises(OutOfTime):
+            placer.place(requests)
+        return [turn.fleet.host(claim.holding.host).name for claim in placer.place(requests)]
+
+    assert sorted(memory.run(in_two_turns)) == ["four-0", "four-0", "four-1", "four-1"]

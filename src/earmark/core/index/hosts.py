@@ -231,8 +231,11 @@ class HostIndex:
             rows = vector.changes.since(vector.at)
             if len(vector.values) < len(self.roots):
                 rows = sorted({*rows, *range(len(vector.values), len(self))})
-                vector.values = np.resize(vector.values, len(self))
-            if len(rows) == 1:
+                # It keeps its old length if the deadline cuts this short.
+                longer = np.resize(vector.values, len(self))
+                longer[rows] = compute(rows)
+                vector.values = longer
+            elif len(rows) == 1:
                 vector.values[rows[0]] = compute(rows)[0]
             else:
                 vector.values[rows] = compute(rows)

@@ -117,7 +117,10 @@ class Placer:
         mark = self._fleet.mark()
         rest = progress.resume(self._fleet, hardest_first(requests))
         is_quick = self._stage < len(_QUICK)
-        if not rest or self._try(_QUICK[self._stage] if is_quick else by_counts, rest):
+        way = _QUICK[self._stage] if is_quick else by_counts
+        # Members that are placed may have settled all that the batch prefers, and left only the filling.
+        ways = [way, best_hosts] if way is as_preferred else [way]
+        if not rest or any(self._try(each, rest) for each in ways):
             return True
         self._fleet.undo(mark)
         if is_quick:

@@ -18,12 +18,15 @@ from earmark.core.rules import conditions_of
 # Counting can overrate a domain. After this many of the tightest have failed, the roomiest is tried.
 _TRIES_IF_ASKED = 8
 _TRIES = 2
+# The tightest domain is the likeliest to fail, and a failure wastes a pass. A larger batch tries it if asked.
+_SMALL_BATCH = 64
 
 
 def tightest_domains(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     """Each gang in turn, and then the rest."""
     examples = {request.swap_key: request for request in requests}
-    chosen = {role: _group_of(search.fleet, request) for role, request in examples.items()}
+    is_small = len(requests) <= _SMALL_BATCH
+    chosen = {role: _group_of(search.fleet, request, is_small) for role, request in examples.items()}
     gangs: dict[Group | None, list[ClaimRequest]] = {}
     for request in requests:
         gangs.setdefault(chosen[request.swap_key], []).append(request)
@@ -35,12 +38,12 @@ def tightest_domains(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     return bool(gangs) and best_hosts(search, rest)
 
 
-def _group_of(fleet: Fleet, request: ClaimRequest) -> Group | None:
-    """The group that asks for the tightest domain, or else the one whose domain a new claim may choose."""
+def _group_of(fleet: Fleet, request: ClaimRequest, unasked: bool) -> Group | None:
+    """The group that asks for the tightest domain, or if `unasked` one whose domain is yet to be chosen."""
     groups = [fleet.groups[name] for name in request.claim.groups if name not in request.waived]
     if asking := next((group for group in groups if group.tightest), None):
         return asking
-    if not groups or request.moves or request.host is not None or request.ranking == "spread":
+    if not (unasked and groups) or request.moves or request.host is not None or request.ranking == "spread":
         return None
     conditions = conditions_of(fleet, request)
     # What a soft group prefers comes before what no one asked for.

@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from itertools import islice
 
 from earmark.core.index import HostIndex, measures
+from earmark.core.index.card_kinds import sort_by_cards
+from earmark.core.index.offers import offers_in
 from earmark.core.model import Fleet
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
 from earmark.core.place.ranked import ranked
@@ -27,7 +29,11 @@ def warm_up(index: HostIndex) -> None:
         measures.free_by_provider(index, resource)
         index.column(measures.capacity, resource)
     index.column(measures.free_cards)
+    if index.column(measures.card_count).any():
+        sort_by_cards(index)
     for request in _examples(index.fleet):
+        if request.demand.requests:
+            offers_in(index)
         next(ranked(index, request), None)
         # And what a refusal would read.
         for condition in binding_conditions(index.fleet, request):
@@ -42,6 +48,13 @@ def _examples(fleet: Fleet) -> list[ClaimRequest]:
         if (demand := claim.demand) is not None:
             scopes = [fleet.groups[name].scope for name in claim.groups if name in fleet.groups]
             several = [(profile, count > 1) for profile, count in demand.devices.items()]
-            for read in (*demand.resources, *several, *scopes, *demand.labels, demand.traits):
+            for read in (
+                *demand.resources,
+                *several,
+                *scopes,
+                *demand.labels,
+                demand.traits,
+                bool(demand.requests),
+            ):
                 examples.setdefault(read, ClaimRequest(claim, demand))
     return list(islice(examples.values(), _EXAMPLES))

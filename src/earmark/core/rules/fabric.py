@@ -21,7 +21,7 @@ from earmark.core.cards.fabric import (
 )
 from earmark.core.cards.states import card_states, states_with
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection
-from earmark.core.index.hosts import fixed
+from earmark.core.index.card_kinds import by_kind_of_cards, by_use_of_cards
 from earmark.core.model import Amounts, Claim, Demand, Fleet, Holding, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import (
@@ -85,18 +85,19 @@ def room_in_sets(links: Links | None, states: States, entries: Entries, are_all:
     return room
 
 
+@by_use_of_cards
 def _room(index: HostIndex, host: Host, entries: Entries) -> float:
     links = links_of(host)
     return room_in_sets(links, () if links is None else card_states(index.fleet, host), entries)
 
 
-@fixed
+@by_kind_of_cards
 def _room_when_empty(index: HostIndex, host: Host, entries: Entries) -> float:
     links = links_of(host)
     return room_in_sets(links, () if links is None else states_with(index.fleet, host, ()), entries)
 
 
-@fixed
+@by_kind_of_cards
 def _sizes(index: HostIndex, host: Host) -> float:
     """Equal for hosts whose sets come in the same sizes, and 0 with no fabric."""
     links = links_of(host)

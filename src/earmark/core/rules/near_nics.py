@@ -12,6 +12,7 @@ from earmark.core.cards.geometry import CardState
 from earmark.core.cards.places import Place, free_nics, nic_profile_of, pairs_of, places_of
 from earmark.core.cards.states import card_states
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
+from earmark.core.index.card_kinds import only_where_offered
 from earmark.core.index.hosts import fixed
 from earmark.core.model import Demand, Fleet, Holding, Host
 from earmark.core.model.locality import ANYWHERE, with_locality, without_locality
@@ -34,6 +35,7 @@ from earmark.errors import did_you_mean
 _WHERE = {"switch": "below its PCIe switch", "node": "on its NUMA node"}
 
 
+@only_where_offered
 def _room(index: HostIndex, host: Host, profile: str, distance: Distance, nic: str | None) -> float:
     if host.record.topology is None:
         return 0

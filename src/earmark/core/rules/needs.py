@@ -15,7 +15,7 @@ from earmark.core.cards.memory import alternatives, card_memory_of, is_among, of
 from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_states, geometries
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
-from earmark.core.index.hosts import fixed
+from earmark.core.index.card_kinds import by_kind_of_cards, by_use_of_cards
 from earmark.core.index.offers import offers_in
 from earmark.core.model import Amounts, Demand, DeviceRequest, Fleet, Host
 from earmark.core.model.request import ClaimRequest
@@ -73,6 +73,7 @@ def _offered(need: DeviceRequest, model: str, geometry: Geometry, card_memory: i
     return tuple([pair for pair in pairs if (cut := geometry.cuts.get(pair[0])) and cut.most])
 
 
+@by_use_of_cards
 def _times(index: HostIndex, host: Host, need: DeviceRequest, is_alone: bool) -> float:
     """At most how many claims with this need the host's cards could take. Unless it `is_alone` in its claim,
     other devices may complete its set.
@@ -111,7 +112,7 @@ def _claims_on(state: CardState, pairs: list[tuple[str, int]]) -> float:
     return min(apart, devices / min(count for _, count in pairs))
 
 
-@fixed
+@by_kind_of_cards
 def _least_share(index: HostIndex, host: Host, need: DeviceRequest) -> float:
     return _serving(index.fleet, host, need).least_share
 

@@ -10,6 +10,7 @@ from earmark import limits
 from earmark.core.cards.fabric import Links, States, least_broken, links_of, sets_for
 from earmark.core.cards.states import card_states
 from earmark.core.index import Floats, HostIndex, Mask, Selection
+from earmark.core.index.card_kinds import by_use_of_cards
 from earmark.core.model import Fleet, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Condition, Rule, register
@@ -21,11 +22,12 @@ _CARD = 1 / (_SCATTERED + 2)
 _SCORE = _CARD * 0.99
 
 
+@by_use_of_cards
 def _cost(index: HostIndex, host: Host, entries: Entries, packs: bool) -> float:
     links = links_of(host)
     if links is None:
-        cards = {card.model for card in host.cards if card.mode == "passthrough"}
-        is_scattered = sum(entry.devices for entry in entries if entry.profile in cards) > 1
+        whole = {card.model for card in host.cards}
+        is_scattered = sum(entry.devices for entry in entries if entry.profile in whole) > 1
         return _SCATTERED * _CARD * is_scattered
     cards_broken = _cards_broken(links, card_states(index.fleet, host), entries)
     return cards_broken * _CARD if packs or cards_broken == _SCATTERED else 0
