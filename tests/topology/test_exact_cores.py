@@ -228,3 +228,25 @@ def test_a_waiting_request_evicts_the_claim_on_the_node_that_it_needs(fleet):
     nodes = {cells(fleet.claim(name, pinned(8, preemptible=True)))[0][0]: name for name in "ab"}
     assert fleet.request("urgent", {"claims": [pinned(8, gpus=1)], "priority": 5}).state == "granted"
     assert {claim.name for claim in fleet.claims()} == {"other", "urgent", nodes[0]}
+
+
+def test_many_ways_to_cut_the_cards_do_not_hide_the_answer(fleet):
+    fleet.put_host("h1", board(8, 16, 64, vfs=8, model="A100-40GB", mode="mig"))
+    fleet.claim("cores", pinned(24, 8))
+    fleet.claim("pages", pinned(8, 60))
+    with pytest.raises(NoFit):
+        fleet.claim("a", pinned(16, 32, 4, profile="1g.5gb", near_nic="switch"))
+    claim = fleet.claim("a", pinned(8, 32, 8, profile="1g.5gb"), dry_run=True)
+    assert [cell.node for cell in claim.guest.cells] == [0]
+    claim = fleet.claim("a", pinned(10, 16, 4, profile="1g.5gb", near_nic="node"))
+    assert [(cell.vcpus, cell.pages) for cell in claim.guest.cells] == [(8, 12), (2, 4)]
+
+
+def test_many_ways_to_choose_nics_do_not_hide_a_closed_host_or_a_quota(fleet):
+    fleet.put_host("h1", board(8, 16, 64, vfs=8))
+    for limit in ({"VCPU": 3}, {"CX7": 0.25}):
+        fleet.put_project("small", {"limit": limit})
+        with pytest.raises(earmark.OverQuota):
+            fleet.claim("a", pinned(3, 8, 4, near_nic="node", project="small"))
+    fleet.update_host("h1", state="cordoned")
+    assert "cordoned" in refusal(fleet, pinned(8, 8, 4, near_nic="node", host="h1")).detail

@@ -9,12 +9,15 @@ from contextlib import suppress
 
 from earmark.core.cards.memory import is_among
 from earmark.core.index import HostIndex
+from earmark.core.index.nodes import sizes_of_nodes
 from earmark.core.index.offers import offers_in
 from earmark.core.model import Demand
 from earmark.core.model.device_requests import DeviceRequest
+from earmark.core.model.locality import size_asked
 from earmark.core.model.request import ClaimRequest
+from earmark.core.model.topology import DEDICATED_CPU, Locality
 from earmark.core.quota import UNIT, ByKey, Charge, Overrun, Usage, shown, usage_of
-from earmark.core.quota.amounts import add_to, largest, smallest
+from earmark.core.quota.amounts import add_to, largest, resource_amounts, smallest
 from earmark.core.rules.quota import change_for, is_exempt, refusal_for
 from earmark.errors import OverQuota
 
@@ -56,7 +59,27 @@ def ways_to_count(index: HostIndex, usage: Usage, demand: Demand) -> list[list[B
             least = usage.least_for(entry.profile)
             each = [_plus_times(way, least, -1) for way in _ways_for(usage, entry, entry.profile, 1)]
             ways += [each] * entry.count
+    if demand.locality is not None:
+        ways += _ways_for_locality(index, usage, demand, demand.locality)
     return [some for some in ways if some]
+
+
+def _ways_for_locality(
+    index: HostIndex, usage: Usage, demand: Demand, locality: Locality
+) -> list[list[ByKey]]:
+    """A claim is also charged for its GPUs' NICs, and for the idle threads of its last core."""
+    ways: list[list[ByKey]] = []
+    if locality.near_nic is not None:
+        offers = usage.supply.offers
+        nics = {name: [share.amounts for share in offers[name] if not share.is_gpu] for name in offers}
+        gpus = sum(count for name, count in demand.devices.items() if not nics.get(name)) + demand.is_open
+        ways += [[way for name in nics if locality.nic_profile in (None, name) for way in nics[name]]] * gpus
+    if locality.pinned:
+        nodes = sizes_of_nodes(index, locality.page_mb)
+        widths = set(nodes["width"][nodes["threads"] > 0].tolist())
+        idle = {-size_asked(demand).vcpus % width for width in widths}
+        ways.append([resource_amounts([(DEDICATED_CPU, threads)]) for threads in sorted(idle)])
+    return ways
 
 
 def _ways_for(usage: Usage, entry: DeviceRequest, profile: str, count: int) -> list[ByKey]:

@@ -56,10 +56,7 @@ class CellChooser:
             left = len(self._cores[node]) if self._locality.pinned else self._pages[node]
             return node not in homes, node in with_gpus, sign * left
 
-        self.nodes = sorted(filter(self._has_some, self._cores), key=rank)
-
-    def holds_all(self, node: int) -> bool:
-        return self._cells([(node, self._size)]) is not None
+        self.nodes = sorted(self._cores, key=rank)
 
     def ways(self, anchors: Counter[int | None], budget: Budget) -> Iterator[tuple[Cell, ...]]:
         """`anchors` counts the claim's GPUs by node."""
@@ -82,7 +79,7 @@ class CellChooser:
             )
             yield self._divided(nodes, [anchors[node] for node in nodes])
         elif count := fewest_cells(self._topology, self._locality, self._size):
-            for some in combinations(self.nodes, count):
+            for some in combinations(filter(self._has_some, self.nodes), count):
                 yield self._divided(sorted(some), [1] * count)
 
     def _divided(self, nodes: list[int], weights: list[int]) -> _Division:
@@ -93,7 +90,7 @@ class CellChooser:
     def _as_kept(self, anchors: Counter[int], budget: Budget) -> Iterator[_Division]:
         """Each cell on a node of its own if that can be, and else several on one."""
         count = len(self._kept)
-        nodes = sorted(anchors) or self.nodes
+        nodes = sorted(anchors) or list(filter(self._has_some, self.nodes))
         # A guest that has more GPUs than vCPUs has no cell on some of their nodes.
         needed = min(len(anchors), most_cells(self._size, self._locality.page_mb))
         sharing = (some for some in product(nodes, repeat=count) if len(set(some)) < count)

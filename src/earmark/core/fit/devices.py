@@ -40,13 +40,16 @@ def slicings(
     kept: tuple[Device, ...],
     budget: Budget,
     among: Mapping[int, Hashable] | None = None,
+    each_within: Sequence[tuple[int, ...]] = (),
 ) -> Iterator[tuple[Device | Slice, ...]]:
     """The devices come in the demand's order. Those in `kept` are used again before any is cut.
 
     With `among`, new devices come only from the cards at its keys, and cards with different values never
-    stand for each other.
+    stand for each other. `each_within` confines each device, in order, to the cards at some positions.
     """
     wanted = _wanted(fleet, host, demand, mappings)
+    if each_within:
+        wanted = [each.within(cards) for each, cards in zip(wanted, each_within, strict=True)]
     links = links_of(host)
     if links is None and demand.requests and any(each.link is not None for each in wanted):
         return iter(())

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice, product
 from typing import NamedTuple
 
-from earmark.core.cards.places import Place, anchors_of, places_of, places_of_devices
+from earmark.core.cards.fabric import links_of
+from earmark.core.cards.places import Place, anchors_of, nic_profile_of, places_of, places_of_devices
+from earmark.core.cards.states import card_states
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.cells import CellChooser
 from earmark.core.fit.devices import Slice, slicings
 from earmark.core.fit.nics import NicChooser, Piece
+from earmark.core.fit.node_splits import node_splits
 from earmark.core.model import Allocations, Demand, Fleet, Holding, Host
 from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Cell, Topology
 
@@ -54,19 +58,44 @@ class Locator:
                         yield Located(self._in_whole_cores(allocations, cells), (*devices, *nics), cells)
 
     def _slicings(self, mappings: dict[str, list[str]]) -> Iterator[tuple[Piece, ...]]:
-        """Those on one node first, unless the host's fabric or the claim's own devices have the say."""
-
-        def among(cards: dict[int, Place]) -> Iterator[tuple[Piece, ...]]:
-            return slicings(self._fleet, self._host, self._demand, mappings, self._kept, self._budget, cards)
-
+        """What the claim has already, and then those on the fewest nodes, unless a fabric has the say."""
         usable = _usable(self._places, self._nics.served if self._nics else None, self._cells is not None)
-        is_free = not self._kept and self._host.record.fabric is None
-        if self._cells is None or not is_free or sum(self._demand.devices.values()) < 2:
-            yield from among(usable)
+        cut = partial(
+            slicings, self._fleet, self._host, self._demand, mappings, self._kept, self._budget, usable
+        )
+        if self._cells is None or sum(self._demand.devices.values()) < 2 or not self._can_be_split():
+            yield from cut()
             return
-        for node in filter(self._cells.holds_all, self._cells.nodes):
-            yield from among({at: p for at, p in usable.items() if p.node == node or p.is_nic})
-        yield from (devices for devices in among(usable) if len(self._anchors(devices)) > 1)
+        yield from islice(cut(), 1) if self._kept else ()
+        on_nodes: dict[int, tuple[int, ...]] = {}
+        for card, place in enumerate(self._places):
+            if place.node is not None:
+                on_nodes[place.node] = (*on_nodes.get(place.node, ()), card)
+        wanted = tuple(pair for part in self._demand.parts for pair in part.devices)
+        for split in node_splits(wanted, self._cells.nodes, self._room(usable), self._budget):
+            if next(self._cells.ways(Counter(split), self._budget), None):
+                yield from cut([on_nodes[node] for node in split])
+
+    def _can_be_split(self) -> bool:
+        """A fabric has few sets, and its own order for them. A NIC that is asked for by name sets no node."""
+        profiles = self._demand.devices
+        links = links_of(self._host)
+        if links and (
+            any(p in links.whole for p in profiles) or any(r.linked for r in self._demand.requests)
+        ):
+            return False
+        cards = zip(card_states(self._fleet, self._host), self._places, strict=True)
+        return not any(place.is_nic and nic_profile_of(state) in profiles for state, place in cards)
+
+    def _room(self, usable: dict[int, Place]) -> Counter[tuple[str, int]]:
+        """By profile and node, with what the claim has already."""
+        states = card_states(self._fleet, self._host)
+        kept = zip(self._kept, places_of_devices(self._host, self._kept), strict=True)
+        room = Counter((device.profile, place.node) for device, place in kept if place.node is not None)
+        for (card, place), profile in product(usable.items(), self._demand.devices):
+            if place.node is not None:
+                room[profile, place.node] += states[card].room(profile)
+        return room
 
     def _anchors(self, devices: tuple[Piece, ...]) -> Counter[int | None]:
         new = [self._places[device.card] for device in devices if isinstance(device, Slice)]

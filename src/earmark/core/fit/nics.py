@@ -11,6 +11,7 @@ from earmark.core.cards.places import Place, free_nics, nic_profile_of, places_o
 from earmark.core.cards.states import card_states
 from earmark.core.fit.budget import Budget
 from earmark.core.fit.devices import Slice
+from earmark.core.fit.node_splits import shares_of
 from earmark.core.model import Device, Fleet, Host
 from earmark.core.model.topology import Distance
 
@@ -115,7 +116,8 @@ class NicChooser:
         # GPUs with the same options can trade NICs, so each choice for them is made in one order only.
         areas = Counter(map(tuple, options))
         seen = {self._outcome(first)}
-        for choices in product(*[_choices(nics, count, free, budget) for nics, count in areas.items()]):
+        ways = [shares_of(count, [(nic, free[nic]) for nic in nics], budget) for nics, count in areas.items()]
+        for choices in product(*ways):
             budget.spend()
             left = dict(zip(areas, map(iter, choices), strict=True))
             chosen = [next(left[tuple(nics)]) for nics in options]
@@ -131,16 +133,3 @@ class NicChooser:
 
     def _slice(self, nic: int) -> Slice:
         return Slice(nic_profile_of(self._states[nic]), nic, None)
-
-
-def _choices(
-    nics: tuple[int, ...], count: int, free: dict[int, int], budget: Budget
-) -> Iterator[tuple[int, ...]]:
-    """Each way to take `count` devices from these NICs."""
-    budget.spend()
-    if not count:
-        yield ()
-    elif sum(free[nic] for nic in nics) >= count:
-        for taken in range(min(count, free[nics[0]]), -1, -1):
-            for rest in _choices(nics[1:], count - taken, free, budget):
-                yield (nics[0],) * taken + rest

@@ -73,6 +73,7 @@ def looser_localities(demand: Demand) -> Iterator[tuple[str, Demand]]:
         "ask for NICs on the GPU's NUMA node (near_nic: node)": replace(
             locality, near_nic=locality.near_nic and "node"
         ),
+        "ask for any NIC": replace(locality, nic_profile=None),
         "ask for no huge pages": replace(locality, page_mb=0),
         "ask for shared vCPUs in place of pinned ones": replace(locality, pinned=False),
         "ask for no NIC": replace(locality, near_nic=None, nic_profile=None),

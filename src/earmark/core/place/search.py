@@ -14,6 +14,7 @@ from earmark.core.place.choosing import choices
 from earmark.core.place.ranked import note_misfit, ranked
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules import Breach, take
+from earmark.core.rules.contract import binding_conditions
 from earmark.core.rules.held.room import without_held_devices
 from earmark.errors import SearchLimit
 
@@ -22,6 +23,7 @@ _STEPS_FOR_A_HOST = limits.SEARCH_STEPS // 8
 # A host that is ruled out this fast costs nothing, so that the limit does not depend on the fleet's size.
 _FREE_STEPS_FOR_A_HOST = 64
 STEPS_FOR_A_TRY = 25
+_TRIES_BEFORE_ASKING = 128
 # The choices of several entries multiply.
 _STEPS_FOR_A_CHOICE = 100
 _CHOICES_ON_TRUST = 2
@@ -89,7 +91,7 @@ class Search:
         if fleet.holds and (view := without_held_devices(fleet, host, request)) is not None:
             found = chain(self._fits(request, view, budget), found)
         try:
-            for fit in found:
+            for tries, fit in enumerate(found, 1):
                 fitted = True
                 mark = fleet.mark()
                 claim = claim_at(fleet, request, host, fit, self.new_uuid)
@@ -98,6 +100,8 @@ class Search:
                     fleet.undo(mark)
                 else:
                     self.breaches[row] = breach
+                    if tries % _TRIES_BEFORE_ASKING == 0 and self._is_hopeless(request, row, breach):
+                        break
                 budget.spend(STEPS_FOR_A_TRY)
         except SearchLimit:
             self.gave_up = True
@@ -106,6 +110,14 @@ class Search:
                 note_misfit(self.index, request, row)
         spent = _STEPS_FOR_A_HOST - budget.left
         self.budget.spend(spent if fitted else max(spent - _FREE_STEPS_FOR_A_HOST, 0))
+
+    def _is_hopeless(self, request: ClaimRequest, row: int, breach: Breach) -> bool:
+        """Whether every other fit on the host would be refused too. There may be thousands."""
+        if request.demand.locality is not None and breach.cause == "quota":
+            return True
+        if self.index.roots[row] == request.credit.host:
+            return False
+        return not all(each.allows_row(self.index, row) for each in binding_conditions(self.fleet, request))
 
     def _fits(self, request: ClaimRequest, host: Host, budget: Budget) -> Iterator[Fit]:
         ranking = ranking_named(self.index, request.ranking)
