@@ -21,7 +21,7 @@ class EmbeddedTransport:
 
     def __init__(self, database: str) -> None:
         self._principal = Principal(_local_user(), "admin")
-        self._ledger = Ledger(Store.open(database))
+        self._ledger = Ledger(Store.open(database, any_format=True))
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="earmark-ledger", daemon=True)
         self._thread.start()

@@ -15,6 +15,7 @@ from sqlalchemy import (
     case,
     delete,
     func,
+    inspect,
     literal,
     select,
     tuple_,
@@ -96,6 +97,10 @@ class Accounts:
         of_days = [name for name in names if name in days.c]
         by_day = _cut(period, of_days, days.c, days.c.began + DAY, literal(1))
         with self._backend.transaction(writing=False, lengthy=True) as connection:
+            if not inspect(connection).has_table(days.name):
+                # The first format has no accounts but those of its standing claims.
+                yield []
+                return
             sources = [_read(connection, by_span, names, after)]
             if after is None or names[0] in days.c:
                 sources.append(_read(connection, by_day, of_days, after))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, exists, func, or_, select
+from sqlalchemy import Connection, delete, exists, func, null, or_, select
 
 from earmark.core.model import Claim, Event
 from earmark.ledger.store.accounts import Accounts
@@ -21,7 +21,7 @@ _ROWS_TRIMMED = 400
 _COMMITS_TRIMMED = 100
 _STEPS_IN_A_HURRY = 10
 _LISTED = 200
-_EVENT = history.c["claim", "name", "at", "actor", "action", "detail", "project"]
+_EVENT = history.c["claim", "name", "at", "actor", "action", "detail"]
 
 
 class Retention(NamedTuple):
@@ -50,8 +50,9 @@ class Logged(NamedTuple):
 
 
 class Archive:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, *, is_migrated: bool = True) -> None:
         self._backend = backend
+        self._event = [*_EVENT, history.c.project if is_migrated else null()]
         self._upsert_sighting = backend.upsert(sightings, "at", only_higher=True)
         self._history_seen = 0
         self.accounts = Accounts(backend)
@@ -60,7 +61,7 @@ class Archive:
         """The latest events, oldest first."""
         c = history.c
         query = (
-            select(*_EVENT)
+            select(*self._event)
             .where(or_(c.name == name_or_uuid, c.claim == name_or_uuid))
             .order_by(c.revision.desc(), c.position.desc())
             .limit(_EVENTS_SHOWN)
@@ -99,7 +100,7 @@ class Archive:
                     if (size := size + len(row.changes)) > _LOG_BYTES_READ:
                         break
             events = (
-                select(c.revision, *_EVENT)
+                select(c.revision, *self._event)
                 .where(c.revision.between(min(commits, default=0), max(commits, default=-1)))
                 .order_by(c.revision, c.position)
             )

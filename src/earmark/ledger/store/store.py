@@ -1,14 +1,14 @@
 """One database, opened."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from earmark.errors import Conflict, NotFound
 from earmark.ledger.store.archive import Archive
 from earmark.ledger.store.backends import Backend, backend_for
 from earmark.ledger.store.commit_log import CommitLog
-from earmark.ledger.store.entries import StoreError
-from earmark.ledger.store.session import SqlSession
+from earmark.ledger.store.entries import Commit, Confirmation, Head, StoreError
+from earmark.ledger.store.session import SqlSession, read_head
 from earmark.ledger.store.upgrading import is_current, is_made, upgrade
 
 
@@ -25,14 +25,21 @@ class Store(CommitLog):
     def open(cls, database: str, *, create: bool = True, any_format: bool = False) -> "Store":
         """Open a path or a URL. Without `create`, no file is made and no table is made or migrated.
 
-        `any_format` is for one who only reads the records, which every format keeps in the same way.
+        With `any_format`, an older database that is not migrated, or cannot be, is opened for reading.
         """
         with _opening(database) as backend:
             if create:
-                upgrade(backend)
+                try:
+                    upgrade(backend)
+                except StoreError as error:
+                    if not (any_format and _is_older(backend)):
+                        raise
+                    return _OlderStore(backend, f"It could not be migrated: {error.cause}")
             elif not is_made(backend):
                 raise NotFound(f"There is no Earmark database at {backend.address}.")
-            elif not (any_format or is_current(backend)):
+            elif not is_current(backend):
+                if any_format:
+                    return _OlderStore(backend, "Run `earmark serve` on it first.")
                 raise Conflict(
                     f"The database {backend.address} has not been migrated to this release. "
                     "Use the release that wrote it, or run `earmark serve` on it first."
@@ -55,6 +62,31 @@ class Store(CommitLog):
     def close(self) -> None:
         self.session.close()
         self.engine.dispose()
+
+
+class _OlderStore(Store):
+    """Every format keeps the records in the same way. A write could add one that its release cannot read."""
+
+    def __init__(self, backend: Backend, why: str) -> None:
+        super().__init__(backend)
+        self.archive = Archive(backend, is_migrated=False)
+        self._why = why
+
+    def confirm(
+        self, base: Head | None, commit: Commit | None, keys: Sequence[str], *, unsure: bool = False
+    ) -> Confirmation:
+        if commit is not None:
+            raise StoreError(f"The database is in an older format, and nothing was changed. {self._why}")
+        return super().confirm(base, commit, keys, unsure=unsure)
+
+
+def _is_older(backend: Backend) -> bool:
+    """The head has its row once the first migration is whole."""
+    with suppress(StoreError):
+        if is_made(backend) and not is_current(backend):
+            with backend.transaction(writing=False) as connection:
+                return bool(read_head(connection))
+    return False
 
 
 @contextmanager

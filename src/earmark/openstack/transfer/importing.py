@@ -51,7 +51,7 @@ def rehearse_import(database: str, snapshot: Snapshot, *, replacing: bool, force
     """What `import_snapshot` would change or raise. No database is made."""
     if not Store.exists(database):
         return check_import(Fleet(), snapshot, lambda _: [], replacing=replacing, force=force)
-    with closing(Store.open(database, create=False)) as store:
+    with closing(Store.open(database, create=False, any_format=True)) as store:
         fleet = Fleet.of(store.load()[1])
         return check_import(fleet, snapshot, store.archive.history, replacing=replacing, force=force)
 
