@@ -6,6 +6,7 @@ import pytest
 
 from earmark import InvalidInput
 from earmark.client.domain_xml import read_domain
+from earmark.core.model.cpus import list_cpus
 from tests.support.fleets import host
 from tests.topology.boards import board, guest, pinned
 
@@ -102,6 +103,19 @@ def test_what_a_merge_wrote_goes_when_the_claim_no_longer_has_it(fleet):
     plain = fleet.domain_xml(moving, xml, moved=True)
     assert read_domain(plain).pinning == (4, 0, True, 0, False)
     assert attributes(plain, "cpu/numa") == attributes(plain, "numatune") == []
+
+
+def test_a_move_changes_nothing_that_the_guest_sees_and_a_resize_does(fleet):
+    fleet.put_host("h1", host())
+    fleet.put_host("h2", board())
+    running = fleet.domain_xml(fleet.claim("a", guest(4, 2, host="h1")), BY_HAND).replace(
+        ">2048</mem", ">1024</mem"
+    )
+    moved = read_domain(fleet.domain_xml(fleet.move("a"), running, moved=True))
+    assert (moved.memory_mb, list_cpus(moved.pinning.cpus)) == (1024, "1,51,101,151")
+    fleet.revert_move("a")
+    resizing = fleet.move("a", {"resources": {"VCPU": 4, "MEMORY_MB": 4096}})
+    assert read_domain(fleet.domain_xml(resizing, running, moved=True)).memory_mb == 4096
 
 
 def test_plain_memory_only_prefers_the_node_of_the_cores(fleet):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from earmark.client import domain_xml
 from earmark.client.calling import Calls, Data
-from earmark.client.domain_cpus import guest_elements, merge_guest
+from earmark.client.domain_cpus import guest_elements, merge_guest, seen_by_guest
 from earmark.client.domain_xml import Hostdev
 from earmark.core.model import Evidence
 from earmark.core.model.locality import size_of_amounts
@@ -28,15 +28,17 @@ class AgentCalls(Calls):
         if end is None:
             raise InvalidInput(f"The claim {claim.name!r} is not moving, so it has no destination.")
         hostdevs = self._hostdevs(end)
-        size = size_of_amounts(end.resources)
-        guest = end.guest or GuestView(vcpus=size.vcpus, memory_mb=size.memory_mb)
+        guest = _guest_of(end)
         if domain is None:
             return domain_xml.elements(claim.uuid, claim.name, hostdevs) + guest_elements(guest)
+        # A move that is no resize may be a live migration, which fails if the guest would see any change.
+        live = moved and seen_by_guest(guest) == seen_by_guest(_guest_of(claim))
+        live = live and domain_xml.read_domain(domain).claim == claim.uuid
         if moved and any(device.address == device.card for device in claim.devices):
             # The definition may not list all that goes with the cards that it leaves. Their host knows.
             with suppress(Forbidden, InvalidInput, NotFound):
                 domain = domain_xml.merge(domain, claim.uuid, claim.name, self._hostdevs(claim))
-        return domain_xml.merge(merge_guest(domain, guest), claim.uuid, claim.name, hostdevs)
+        return domain_xml.merge(merge_guest(domain, guest, live=live), claim.uuid, claim.name, hostdevs)
 
     def _hostdevs(self, end: ClaimView | MoveView) -> list[Hostdev]:
         if not end.host or not end.devices:
@@ -67,3 +69,8 @@ class AgentCalls(Calls):
     def audit(self) -> FindingList:
         """The findings, and what could not be checked for lack of evidence."""
         return self._call(LIST_FINDINGS)
+
+
+def _guest_of(end: ClaimView | MoveView) -> GuestView:
+    size = size_of_amounts(end.resources)
+    return end.guest or GuestView(vcpus=size.vcpus, memory_mb=size.memory_mb)

@@ -65,6 +65,12 @@ def merge_guest(xml: str | bytes, guest: GuestView, *, live: bool = False) -> st
     return nodes.written(document)
 
 
+def seen_by_guest(guest: GuestView) -> object:
+    """Equal for two ends of a move that a running guest could not tell apart."""
+    cells = [(cell.vcpus, cell.memory_mb, cell.threads, cell.page_mb) for cell in guest.cells]
+    return guest.vcpus, guest.memory_mb, cells
+
+
 def guest_elements(guest: GuestView) -> str:
     """For under `<domain>`. There are none for a claim that may run on any CPU."""
     if not (guest.cells or guest.cpus):
