@@ -53,7 +53,7 @@ T = TypeVar("T")
 _SECONDS_TO_DECIDE = 0.06
 _SECONDS_TO_SHOW = 0.05
 # What a request's view costs a page, beside its claims.
-_WORK_FOR_A_VIEW = 20
+_WORK_FOR_A_VIEW = 36
 _WORK_FOR_A_CLAIM = 4
 
 

@@ -31,6 +31,7 @@ class Agenda:
         self.untended: dict[str, None] = {}
         self.front_is_due = False
         self.rest_is_due = False
+        self.cut_short = 0  # how many passes in a row have ended before the front was served
         self.usable: dict[str, Mask] = {}  # the hosts that each first in line could use
         self.slow: dict[str, None] = {}
         self.found: dict[str, Found] = {}

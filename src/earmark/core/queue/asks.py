@@ -3,28 +3,25 @@
 These counts may be too kind and are never too strict. They say where to look, and the search has to prove it.
 """
 
-import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from earmark.core.cards.states import card_state, card_states, geometries
+from earmark.core.cards.states import geometries
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
 from earmark.core.index.card_kinds import by_kind_of_cards
 from earmark.core.index.domains import in_domains
 from earmark.core.index.offers import offers_in
-from earmark.core.model import HOST_SCOPE, Amounts, Claim, Demand, Device, Fleet, Host
+from earmark.core.model import HOST_SCOPE, Amounts, Demand, Fleet, Host
 from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.queue.members import supposed
 from earmark.core.rules.contract import binding_conditions
-from earmark.core.rules.held.moments import lasting_remnants
 
 _ALTERNATIVES = 32
 _CELLS_KEPT = 500_000
-_ROWS_BETWEEN_CHECKS = 64
 # The amounts and the devices that one claim takes from its host.
 Size = tuple[Amounts, Amounts]
 
@@ -158,76 +155,3 @@ def _size(fleet: Fleet, demand: Demand) -> Size:
 def _room_when_empty(index: HostIndex, host: Host, profile: str) -> float:
     cuts = ((geometry.cuts.get(profile), geometry.slots) for geometry in geometries(index.fleet, host))
     return sum([min(cut.most, slots // cut.size) for cut, slots in cuts if cut is not None])
-
-
-def by_host(index: HostIndex, key: Hashable, rows: Mask, measure: Callable[[Host], float]) -> Floats:
-    """`measure` for these rows, and infinity for the others. What is worked out lasts until its host changes.
-
-    Unlike a column's first reading, this stops at the deadline and goes on from there the next time.
-    """
-    values = index.vector(key, lambda changed: np.full(len(changed), math.nan))
-    for number, row in enumerate(np.flatnonzero(rows & np.isnan(values)).tolist(), 1):
-        values[row] = measure(index.host(row))
-        if not number % _ROWS_BETWEEN_CHECKS:
-            index.lessons += 1
-            index.deadline.check()
-    return np.where(rows, values, math.inf)
-
-
-class Vacancy:
-    """What one host has free, as claims are supposed to leave it."""
-
-    def __init__(self, fleet: Fleet, host: Host) -> None:
-        self._fleet = fleet
-        self._host = host
-        self.free: dict[str, int] = {}
-        for provider in host.providers:
-            used = fleet.usage(provider.uuid)
-            for name, inventory in provider.inventories.items():
-                self.free[name] = self.free.get(name, 0) + max(inventory.capacity - used.get(name, 0), 0)
-        self._states = list(card_states(fleet, host))
-        self._gone: set[Device] = set()
-        self._stale = {device.card for device in host.remnants}
-
-    def leave(self, claim: Claim, sign: int = 1) -> None:
-        """With a `sign` of -1, it comes back."""
-        root = self._host.uuid
-        for uuid, amounts in claim.charges.items():
-            if uuid in self._fleet.trees[root]:
-                for name, amount in amounts.items():
-                    self.free[name] = self.free.get(name, 0) + sign * amount
-        for device in claim.devices_on(root):
-            (self._gone.add if sign > 0 else self._gone.discard)(device)
-            self._stale.add(device.card)
-
-    def let_go(self, claims: Sequence[Claim], sign: int = 1) -> None:
-        for claim in claims:
-            self.leave(claim, sign)
-
-    def room(self, profile: str) -> int:
-        if self._stale:
-            self._recut()
-        return sum([state.room(profile) for state in self._states])
-
-    def count(self, sizes: Sequence[Size], most: int) -> int:
-        """How many claims of these sizes it has room for, up to `most`."""
-        total = 0
-        for resources, devices in sizes:
-            count = most
-            for name, amount in resources:
-                count = min(count, self.free.get(name, 0) // amount)
-            for profile, amount in devices if count else ():
-                count = min(count, self.room(profile) // amount)
-            total += count
-        return min(total, most)
-
-    def _recut(self) -> None:
-        host = self._host
-        held = self._fleet.devices.get(host.uuid, {})
-        lasting = lasting_remnants(host)
-        for at, card in enumerate(host.cards):
-            if card.address in self._stale:
-                devices = [device for device in held.get(card.address, ()) if device not in self._gone]
-                devices += [device for device in lasting if device.card == card.address]
-                self._states[at] = card_state(card, self._states[at].geometry, devices)
-        self._stale.clear()

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from earmark.core.actions.turn import Turn
 from earmark.core.model import Fleet, Host
-from earmark.core.queue.asks import Ask, Vacancy
+from earmark.core.queue.asks import Ask, Size
 from earmark.core.queue.gangs import Gang, size_of
+from earmark.core.queue.vacancy import Vacancy
 
 _LEVEL = float(1 << 20)
 
@@ -55,24 +56,24 @@ def price(priority: float, count: int = 0) -> float:
     return priority * _LEVEL + min(count, _LEVEL - 1)
 
 
-def estimated_price(fleet: Fleet, host: Host, ask: Ask, gangs: Sequence[Gang]) -> float:
+def estimated_price(fleet: Fleet, host: Host, sizes: Sequence[Size], gangs: Sequence[Gang]) -> float:
     """Of making room for one claim on a host. The priority is exact, and the number may be too high."""
     vacancy = Vacancy(fleet, host)
-    if vacancy.count(ask.sizes, 1):
+    if vacancy.count(sizes, 1):
         return -math.inf
     taken = []
     # The largest first, as that takes the fewest.
     for gang in sorted(gangs, key=lambda gang: (gang.priority, -size_of(gang))):
         taken.append(gang)
         vacancy.let_go(gang.claims)
-        if vacancy.count(ask.sizes, 1):
+        if vacancy.count(sizes, 1):
             break
     else:
         return math.inf
     count = len(taken[-1].claims)
     for gang in reversed(taken[:-1]):
         vacancy.let_go(gang.claims, -1)
-        if not vacancy.count(ask.sizes, 1):
+        if not vacancy.count(sizes, 1):
             vacancy.let_go(gang.claims)
             count += len(gang.claims)
     return price(taken[-1].priority, count)

@@ -13,9 +13,10 @@ from earmark.core.index import Floats, HostIndex, Mask
 from earmark.core.model import Claim, Fleet, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place import Progress
-from earmark.core.queue.asks import Ask, Vacancy, asks_of, by_host, usable
+from earmark.core.queue.asks import Ask, Size, asks_of, usable
 from earmark.core.queue.members import supposed
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
+from earmark.core.queue.vacancy import LeastFirst, Vacancy, with_hope
 
 # When a claim is taken to leave.
 Leaving = Callable[[Claim], float]
@@ -44,7 +45,7 @@ class Forecast(NamedTuple):
 
 
 class Forecaster:
-    """Nothing can start before `soonest`. `ready` is, for every row, when the host could take a first claim.
+    """Nothing can start before `soonest`. `ready` is, for every row, when the host might take a first claim.
 
     A search that need not be `thorough` looks at a few hosts and times, and so may name a later time or none.
     """
@@ -70,8 +71,8 @@ class Forecaster:
         asks = asks or asks_of(turn.index, requests)
         self._usable = usable(asks)
         for ask in asks:
-            ready = _ready(turn.index, ask, ask.most > 0, leaving)
-            self.soonest = max(self.soonest, _soonest(turn.index, ask, ready, leaving))
+            soonest, ready = _soonest(turn.index, ask, ask.most > 0, leaving)
+            self.soonest = max(self.soonest, soonest)
             self.ready = np.minimum(self.ready, ready)
 
     def earliest(self, since: float, duration: float | None) -> Forecast | None:
@@ -91,7 +92,7 @@ class Forecaster:
             yield from ends
             return
         times = list(islice(ends, _TIMES_SEEN))
-        spread = {int(1.3**power) - 1 for power in range(32)} | {len(times) - 1}
+        spread = {0, 1, 2, *(2**power for power in range(12)), len(times) - 1}
         yield from (times[at] for at in sorted(spread) if 0 <= at < len(times))
 
     def place_at(self, start: float, end: float | None) -> list[Claim] | None:
@@ -116,9 +117,12 @@ class Forecaster:
         index = self._turn.index
         rows = np.flatnonzero(self.ready <= start).tolist()
         size = max(2 * len(self._requests), _FIRST_WAVE)
-        if len(rows) > size and (held := index.fleet.line.holds_on):
+        if len(rows) > size:
+            held = index.fleet.line.holds_on
             roots = index.roots
-            rows.sort(key=lambda row: roots[row] in held)
+            ready = self.ready.tolist()
+            # Of a search that stops early, the hosts that were seen to be ready must not be left out.
+            rows.sort(key=lambda row: (self._thorough and roots[row] in held, ready[row]))
         if not self._thorough:
             del rows[5 * size :]
         while rows:
@@ -186,33 +190,33 @@ def no_sooner_than(index: HostIndex, asks: Sequence[Ask], likely: Mask) -> float
     for ask in asks:
         # Most often the likely hosts show that it could be at any moment.
         for rows in ((ask.most > 0) & likely, ask.most > 0):
-            time = _soonest(index, ask, _ready(index, ask, rows, unless_stated), unless_stated)
+            time = _soonest(index, ask, rows, unless_stated)[0]
             if time <= soonest:
                 break
         soonest = max(soonest, time)
     return soonest
 
 
-def _ready(index: HostIndex, ask: Ask, rows: Mask, leaving: Leaving) -> Floats:
-    def first(host: Host) -> float:
-        return next(_times(index.fleet, host, ask, 1, leaving), math.inf)
+def _soonest(index: HostIndex, ask: Ask, rows: Mask, leaving: Leaving) -> tuple[float, Floats]:
+    """When these rows could take all the claims, and for each row no later than when it could take one."""
 
-    return by_host(index, ("ready", ask.sizes, leaving), rows, first)
+    def first(host: Host, sizes: Sequence[Size]) -> float:
+        return next(_times(index.fleet, host, sizes, 1, leaving), math.inf)
 
-
-def _soonest(index: HostIndex, ask: Ask, ready: Floats, leaving: Leaving) -> float:
-    if ask.count == 1:
-        return float(ready.min(initial=math.inf))
+    rows = with_hope(index, ask, rows, lambda claim: leaving(claim) < math.inf, leaving)
+    ready = LeastFirst(index, ("ready", leaving), rows, ask.sizes, first)
     best: list[float] = []  # a heap of the earliest times for the claims, negated
-    for row in np.argsort(ready, kind="stable").tolist():
-        if ready[row] == math.inf or (len(best) == ask.count and ready[row] >= -best[0]):
+    for row, since in ready.rows():
+        if ask.count == 1:
+            return since, ready.values
+        if len(best) == ask.count and since >= -best[0]:
             break
-        for time in _times(index.fleet, index.host(row), ask, ask.count, leaving):
+        for time in _times(index.fleet, index.host(row), ask.sizes, ask.count, leaving):
             (heapq.heappush if len(best) < ask.count else heapq.heappushpop)(best, -time)
-    return -best[0] if len(best) == ask.count else math.inf
+    return -best[0] if len(best) == ask.count else math.inf, ready.values
 
 
-def _times(fleet: Fleet, host: Host, ask: Ask, most: int, leaving: Leaving) -> Iterator[float]:
+def _times(fleet: Fleet, host: Host, sizes: Sequence[Size], most: int, leaving: Leaving) -> Iterator[float]:
     """When the host could take one claim, when a second, and so on."""
     vacancy = Vacancy(fleet, host)
     claims = sorted(fleet.claims_on(host.uuid), key=leaving, reverse=True)
@@ -221,7 +225,7 @@ def _times(fleet: Fleet, host: Host, ask: Ask, most: int, leaving: Leaving) -> I
     while time < math.inf:
         while claims and leaving(claims[-1]) <= time:
             vacancy.leave(claims.pop())
-        count = vacancy.count(ask.sizes, most)
+        count = vacancy.count(sizes, most)
         yield from [time] * (count - given)
         given = count
         time = leaving(claims[-1]) if claims and given < most else math.inf

@@ -167,17 +167,25 @@ def _hold(turn: Turn, attempt: Attempt, yielding: list[str]) -> None:
 
 def serve_the_rest(turn: Turn) -> None:
     """Grant what cannot delay the front, and then evict for those behind it, where that cannot either."""
-    order = order_of(turn.index)
+    if not let_pass(turn):
+        return
     sieve = turn.index.companion(Sieve)
-    while _try_passers(turn, sieve):
-        if turn.fleet.line.stirred:
-            return
-        order.keep_up()
-    sieve.note_none_can_pass()
     for request in sieve.preemptors(_PREEMPTORS_BEHIND):
         if Attempt(turn, request).evict():
             return
         sieve.note_cannot_evict(request)
+
+
+def let_pass(turn: Turn) -> bool:
+    """False if a grant has changed the holds, so that the front must be looked at again."""
+    order = order_of(turn.index)
+    sieve = turn.index.companion(Sieve)
+    while _try_passers(turn, sieve):
+        if turn.fleet.line.stirred:
+            return False
+        order.keep_up()
+    sieve.note_none_can_pass()
+    return True
 
 
 def _try_passers(turn: Turn, sieve: Sieve) -> bool:

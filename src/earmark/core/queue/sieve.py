@@ -50,10 +50,9 @@ class Sieve:
         places = requests["place"]
         row = int(places.argmin())
         if besides or not lanes[requests["lane"][row]] or requests["is_preempting"][row]:
-            lacks_room = ~self._with_room(self._free())[requests["lane"]]
-            is_settled = requests["is_preempting"] & (requests["is_tried"] | lacks_room)
-            is_settled[[requests.rows[name] for name in besides]] = True
-            places = np.where(lanes[requests["lane"]] & ~is_settled, places, math.inf)
+            places = np.where(lanes.take(requests["lane"]), places, math.inf)
+            places[[requests.rows[name] for name in besides]] = math.inf
+            places[self._settled_preemptors()] = math.inf
             row = int(places.argmin())
         return None if places[row] == math.inf else self._line.request_at(row)
 
@@ -184,10 +183,10 @@ class Sieve:
             if name not in lent
         }
 
-    def _with_room(self, free: Free, hosts: Mask | None = None) -> Mask:
+    def _with_room(self, free: Free, hosts: Mask | None = None, among: Mask | bool = True) -> Mask:
         """The lanes for which enough is free in all, and for one claim on one host."""
         lanes = self._line.lanes
-        passing: Mask = (lanes["size"] > 0) & ~lanes["is_limited"]
+        passing: Mask = (lanes["size"] > 0) & ~lanes["is_limited"] & among
         for kind, each in free.items():
             passing &= (lanes[kind, "one"] <= each.max(initial=0)) & (lanes[kind, "all"] <= each.sum())
         if np.count_nonzero(passing) <= _FEW_LANES or not free:
@@ -209,6 +208,18 @@ class Sieve:
         for offer in _best_offers(offers):
             fits |= (asked <= offer).all(axis=0)
         return fits
+
+    def _settled_preemptors(self) -> Rows:
+        requests = self._line.requests
+        rows = np.flatnonzero(requests["is_preempting"])
+        is_settled = requests["is_tried"][rows]
+        if not is_settled.all():
+            lanes = requests["lane"][rows]
+            among = np.zeros(len(self._line.lanes.keys), bool)
+            among[lanes] = True
+            is_settled |= ~self._with_room(self._free(), among=among)[lanes]
+        settled: Rows = rows[is_settled]
+        return settled
 
     def _worth_trying(self) -> Mask:
         lanes = self._line.lanes

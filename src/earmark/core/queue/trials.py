@@ -1,5 +1,6 @@
 """Trying something on the fleet, and taking it back."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -29,6 +30,15 @@ def trial(fleet: Fleet) -> Iterator[None]:
 def more_time(index: HostIndex, seconds: float) -> Iterator[None]:
     seconds_left = index.deadline.seconds_left
     with index.until(Deadline(lambda: seconds_left() + seconds)):
+        yield
+
+
+@contextmanager
+def at_most(index: HostIndex, seconds: float) -> Iterator[None]:
+    """For work that can be left undone, so that it does not use up the time of what follows."""
+    seconds_left = index.deadline.seconds_left
+    spared = max(seconds_left() - seconds, 0)
+    with index.until(Deadline(lambda: seconds_left() - spared) if spared < math.inf else index.deadline):
         yield
 
 

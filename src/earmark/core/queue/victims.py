@@ -1,19 +1,18 @@
 """Where to look for victims. The lowest priority is tried first, and at each the hosts that seem cheapest."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
-
-import numpy as np
+from itertools import islice, takewhile
 
 from earmark.core.actions.turn import Turn
 from earmark.core.model import Claim, Host
 from earmark.core.model.projects import is_within
 from earmark.core.model.request import ClaimRequest
-from earmark.core.queue.asks import Ask, by_host
+from earmark.core.queue.asks import Ask, Size
 from earmark.core.queue.choosing import Choice, Chooser
 from earmark.core.queue.counting import Count, estimated_price, price
 from earmark.core.queue.gangs import Cost, Gang, Gangs, cheapest_first, cost_of
 from earmark.core.queue.rights import Rights
+from earmark.core.queue.vacancy import LeastFirst, by_host, with_hope
 from earmark.core.quota import usage_of
 from earmark.core.rules.contract import binding_conditions
 
@@ -112,16 +111,15 @@ class VictimSearch:
     def _hosts_for(self, ask: Ask, level: int) -> Iterator[tuple[int, float]]:
         """The rows where one claim might fit after evictions up to a priority, the cheapest first."""
 
-        def estimate(host: Host) -> float:
-            return estimated_price(self._fleet, host, ask, self._gangs.of(self._fleet.claims_on(host.uuid)))
+        def estimate(host: Host, sizes: Sequence[Size]) -> float:
+            return estimated_price(self._fleet, host, sizes, self._gangs.of(self._fleet.claims_on(host.uuid)))
 
         signature = self._rights.signature()
-        estimates = by_host(self._index, ("victims", ask.sizes, signature), ask.most > 0, estimate)
-        possible = estimates < price(level + 1)
-        ages = by_host(self._index, ("youngest", signature), possible, self._age_of_youngest)
-        rows = np.flatnonzero(possible)
-        for row in rows[np.lexsort((ages[rows], estimates[rows]))].tolist():
-            yield row, float(estimates[row])
+        rows = with_hope(self._index, ask, ask.most > 0, lambda claim: claim.preemptible, "preemptible")
+        prices = LeastFirst(self._index, ("victims", signature), rows, ask.sizes, estimate)
+        too_high = price(level + 1)
+        ages = by_host(self._index, ("youngest", signature), prices.values < too_high, self._age_of_youngest)
+        return takewhile(lambda pair: pair[1] < too_high, prices.rows(ages))
 
     def _age_of_youngest(self, host: Host) -> float:
         gangs = self._gangs.of(self._fleet.claims_on(host.uuid))

@@ -13,11 +13,12 @@ from earmark.core.queue.granting import claims_are_gone, end, try_start
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.notices import is_overdue, time_is_up, victims_of
 from earmark.core.queue.preempting import find_victims, tend_preemptor
-from earmark.core.queue.serving import Attempt, serve_the_front, serve_the_rest
+from earmark.core.queue.serving import Attempt, let_pass, serve_the_front, serve_the_rest
 from earmark.core.queue.sieve import Sieve
 
 # So that a pass ends even if some rule lets a hold be placed where it does not stand.
 _MOVES_IN_A_PASS = 4
+_TURNS_FOR_THE_FRONT = 6
 
 
 def next_alarm(fleet: Fleet) -> float | None:
@@ -43,11 +44,13 @@ def wake(turn: Turn, *, front_only: bool = False) -> bool:
     own = Turn(turn.index, turn.now, SYSTEM, turn.new_uuid, turn.revision)
     own.events = turn.events
     own.learns = turn.learns
-    agenda_of(turn.index).begin_pass()
+    agenda = agenda_of(turn.index)
+    agenda.begin_pass()
     try:
         while is_due(turn.index, turn.now, front_only=front_only):
             _round(own, front_only)
     except OutOfTime:
+        agenda.cut_short += agenda.front_is_due
         return False
     return True
 
@@ -66,6 +69,10 @@ def _round(turn: Turn, front_only: bool) -> None:
     line.arrived = False
     if agenda.front_is_due:
         agenda.rest_is_due = True
+        # A long run of evictions must not keep free room idle. Whoever's turn it is has a hold meanwhile.
+        if agenda.cut_short >= _TURNS_FOR_THE_FRONT and "first" in line.holds_for:
+            agenda.cut_short = 0
+            let_pass(turn)
         _tend(turn)
         if line.stirred or line.emptied:
             return
@@ -78,6 +85,7 @@ def _round(turn: Turn, front_only: bool) -> None:
             sieve.forget(only_passing=True)
             line.stirred = bool(line.near) and len(turn.events) > events
         agenda.front_is_due = False
+        agenda.cut_short = 0
     if not front_only:
         serve_the_rest(turn)
         agenda.rest_is_due = False

@@ -13,13 +13,13 @@ from earmark.core.queue.holding import hold_at, largest_kinds
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.notices import is_overdue, victims_of
 from earmark.core.queue.stops import stopping_quota
-from earmark.core.queue.trials import more_time, trial
+from earmark.core.queue.trials import at_most, trial
 from earmark.core.quota import Overrun, shown
 from earmark.errors import EarmarkError
 
 # Only so many at the front of the line are given a time, as each is planned around all those before it.
 FORESEEN = 32
-_SECONDS_TO_FORESEE = 0.03
+_SECONDS_TO_FORESEE = 0.04
 
 
 class Why(NamedTuple):
@@ -103,7 +103,7 @@ def expected_starts(turn: Turn, front: Sequence[QueuedRequest]) -> dict[str, flo
     starts: dict[str, float] = {}
     if not fleet.line.ending and "booking" not in fleet.line.holds_for:
         return starts
-    with trial(fleet), suppress(OutOfTime), more_time(turn.index, _SECONDS_TO_FORESEE):
+    with trial(fleet), suppress(OutOfTime), at_most(turn.index, _SECONDS_TO_FORESEE):
         for request in front:
             turn.index.deadline.check()
             if request.name not in fleet.holds:

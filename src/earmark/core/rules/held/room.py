@@ -9,8 +9,9 @@ import numpy as np
 
 from earmark.core.cards.states import card_states
 from earmark.core.index import Floats, HostIndex, Mask, Rows, Selection, measures
+from earmark.core.index.domains import in_domains
 from earmark.core.index.hosts import IN_BULK, M
-from earmark.core.model import Claim, Device, Fleet, Host
+from earmark.core.model import HOST_SCOPE, Claim, Device, Fleet, Host
 from earmark.core.model.queue import Hold, Purpose
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Allowance, Blame, Breach, Condition
@@ -92,8 +93,8 @@ def _only_where_held(otherwise: float) -> Callable[[M], M]:
         def in_bulk(index: HostIndex, rows: Rows, *arguments: Hashable) -> Floats:
             values = np.full(len(rows), otherwise)
             line = index.fleet.line
-            held = [index.rows[root] for root in line.holds_on if root in index.rows]
-            for at in np.flatnonzero(np.isin(rows, held)).tolist():
+            is_held = in_domains(index, HOST_SCOPE, line.holds_on)
+            for at in np.flatnonzero(is_held[rows]).tolist():
                 host = index.host(int(rows[at]))
                 # A host's moments are kept, so the next turn goes on from here.
                 if host.uuid not in line.timelines:
