@@ -243,3 +243,17 @@ def test_a_booked_host_is_not_emptied_and_a_booked_group_is_not_deleted(fleet, b
     assert [(move.claim, move.to) for move in fleet.plan({"goal": "consolidate"}).moves] == [("large", "h1")]
     with pytest.raises(Conflict, match="Room is held"):
         fleet.delete_group("g")
+
+
+def test_its_slots_are_kept_though_a_claim_overstays_in_one_of_them(memory, fleet, book):
+    add_hosts(fleet, 1, host(cards=[card(mode="mig")]))
+    assert running(fleet, "deaf", vm(gpu="1g.5gb", duration=60)).devices[0].start >= 4
+    for name, profile in (("low slots", "4g.20gb"), ("high slots", "3g.20gb")):
+        book(name, 1, 2, vm(gpu=profile))
+    for _ in range(4):
+        memory.wait(HOUR / 4)
+    with pytest.raises(NoFit):
+        fleet.claim("firm", vm(gpu="1g.5gb"))
+    assert states(fleet) == {"low slots": "granted", "high slots": "waiting"}
+    fleet.release("deaf")
+    assert states(fleet)["high slots"] == "granted"

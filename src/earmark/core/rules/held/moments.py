@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from earmark.core.cards.geometry import CardState
-from earmark.core.cards.states import card_states, states_with
+from earmark.core.cards.states import card_state, card_states, states_with
 from earmark.core.model import Claim, Device, Fleet, Host
 from earmark.core.model.queue import Hold, Kept, Place
 from earmark.core.rules.held.nodes import spare_on_nodes
@@ -151,9 +151,21 @@ def _cards_with(
         at = next((at for at in cards if states[at].allows(device.profile, device.start)), None)
         if at is None:
             are_seated = False
+            if not loose:
+                _keep_around(host, states, device)
         else:
             states[at] = states[at].add(device.profile, device.start)
     return tuple(states), are_seated
+
+
+def _keep_around(host: Host, states: list[CardState], device: Device) -> None:
+    """A claim that overstays is in the way of this device. The rest of its room is kept all the same."""
+    for at, card in enumerate(host.cards):
+        geometry = states[at].geometry
+        if card.address == device.card:
+            is_by_slots = not geometry.pooled and geometry.lock == "none"
+            alone = card_state(card, geometry, [device])
+            states[at] = states[at].beside(alone) if is_by_slots else states[at].shut()
 
 
 def lasting_remnants(host: Host) -> list[Device]:
