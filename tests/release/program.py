@@ -124,6 +124,10 @@ def groups(client):
     group = client.put_group("apart", GroupSpec(policy="anti-affinity", scope="rack"))
     assert isinstance(group, earmark.GroupView)
     client.put_group("near", GroupSpec(policy="affinity", expect=ExpectSpec(members=2)))
+    totals = ExpectSpec(devices=[DeviceSpec(profile="T4-4Q", count=2)])
+    client.put_group("totals", GroupSpec(policy="affinity", expect=totals))
+    assert client.get_group("totals").expect == totals
+    client.delete_group("totals")
     client.put_group("sets", {"policy": "partition"})
     batch = [NamedClaimSpec(name=f"db-{n}", resources=SMALL, groups=["apart"]) for n in (1, 2)]
     assert [claim.host == "h3" for claim in client.claim_all(batch)].count(True) == 1

@@ -68,6 +68,9 @@ class Surface:
                     self.offers.add(f"{name} {flag} from ${each.envvar}")
                 if each.multiple or each.nargs == -1:
                     self.offers.add(f"{name} {flag}, repeated")
+            if is_argument and each.nargs == -1:
+                # It takes the next word too.
+                self.offers.add(f"{name} argument {arguments.index(each) + 1}")
             if each.required:
                 required.add(flags[0])
         for word, below in getattr(command, "commands", {}).items():
