@@ -1,5 +1,7 @@
 """Members of several projects, on a fleet in memory."""
 
+import asyncio
+
 from earmark import Client
 from earmark.api.service import dispatch
 from earmark.core.model import Principal
@@ -11,11 +13,7 @@ class _AsMember:
         self._actor = actor
 
     def send(self, request):
-        try:
-            dispatch(self._ledger, self._actor, request).send(None)
-        except StopIteration as done:
-            return done.value
-        raise AssertionError("This route needs a real ledger")
+        return asyncio.run(dispatch(self._ledger, self._actor, request))
 
 
 class Teams:
