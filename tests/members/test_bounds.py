@@ -17,6 +17,9 @@ OVERRIDE = {"groups": ["db"], "reason": "because"}
         lambda member: member.claim("b", vm(project="org")),
         lambda member: member.claim("b", vm(project="no-such")),
         lambda member: member.claim("b", vm(priority=1)),
+        lambda member: member.request("b", {"claims": [vm(), vm(priority=1)]}),
+        lambda member: member.claim("b", vm(preemptible=True, grace=301)),
+        lambda member: member.request("b", {"claims": [vm(grace=301)], "duration": 60}),
         lambda member: member.claim("b", vm(groups=["db"], override=OVERRIDE)),
         lambda member: member.claim_all([vm(name="b"), vm(name="c", project="speech")]),
         lambda member: member.claim_all([vm(name="b"), vm(name="c", priority=1)]),
@@ -44,6 +47,14 @@ def test_a_priority_is_bounded_by_the_tokens_project_and_the_claims(teams):
     for spec in (vm(priority=6), vm(priority=3, project="lab")):
         with pytest.raises(Forbidden, match="priority"):
             teams.vision.claim("b", spec)
+
+
+def test_a_project_whose_priorities_are_all_negative_can_still_make_requests(teams):
+    teams.declare("lab", parent="vision", max_priority=-5)
+    assert teams.lab.request("a", {"claims": [vm(), vm()], "priority": -5}).state == "granted"
+    assert teams.lab.request("b", {"claims": [vm(), vm(priority=-6)]}).priority == -6
+    with pytest.raises(Forbidden, match="It is 0, and this token names at most -5"):
+        teams.lab.request("c", {"claims": [vm()]})
 
 
 def test_what_belongs_to_others_looks_exactly_like_what_does_not_exist(teams):

@@ -11,7 +11,7 @@ from earmark.core.model import Principal
 from earmark.core.wire.claims import LIST_CLAIMS
 from earmark.core.wire.route import Request
 from earmark.errors import TooManyCalls
-from earmark.ledger.fair_turns import Gate
+from earmark.ledger.fair_turns import Gate, TurnGate
 from tests.support.faces import Faces
 
 
@@ -68,3 +68,67 @@ def test_projects_take_a_shared_seat_in_turn_and_a_caller_that_leaves_frees_its_
 
     asyncio.run(run())
     assert "".join(order) == "abcaba" + "bbb"
+
+
+class Queue:
+    """Stands in for the ledger's queue. A turn of a project whose name begins with `slow` takes 50 ms."""
+
+    def __init__(self):
+        self.now = 0.0
+        self.waiting = []
+        self.gate = TurnGate(lambda: self.now, lambda: self.now)
+
+    def send(self, project):
+        def action(turn):
+            self.now += 0.05 * project.startswith("slow")
+
+        def enqueue(timed):
+            future = asyncio.get_running_loop().create_future()
+            self.waiting.append((project, timed, future))
+            return future
+
+        return asyncio.create_task(self.gate.run(project, action, enqueue))
+
+    async def serve(self):
+        """Give a turn to each that is let in, and say whose they were."""
+        for _ in range(10):
+            await asyncio.sleep(0)
+        batch = self.waiting
+        self.waiting = []
+        for _, timed, future in batch:
+            future.set_result(timed(None))
+        return [project for project, _, _ in batch]
+
+
+def test_many_projects_with_slow_turns_put_only_one_ahead_of_others_until_they_have_rested():
+    slow = [f"slow-{number}" for number in range(4)]
+
+    async def run():
+        queue = Queue()
+        calls = [queue.send(project) for project in slow * 3]
+        assert await queue.serve() == slow * 2
+        for project in slow:
+            calls.append(queue.send("quick"))
+            assert sorted(await queue.serve()) == ["quick", project]
+        queue.now += 3
+        calls += map(queue.send, slow)
+        assert await queue.serve() == slow
+        await asyncio.gather(*calls)
+
+    asyncio.run(run())
+
+
+def test_a_caller_that_hangs_up_keeps_its_place_until_its_turn_is_over():
+    async def run():
+        queue = Queue()
+        calls = []
+        for _ in range(20):
+            calls.append(queue.send("impatient"))
+            await asyncio.sleep(0)
+            calls[-1].cancel()
+            await asyncio.sleep(0)
+        assert await queue.serve() == ["impatient"] * 2
+        await asyncio.wait(calls)
+        assert all(call.cancelled() for call in calls)
+
+    asyncio.run(run())

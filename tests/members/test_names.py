@@ -114,3 +114,11 @@ def test_an_operator_who_has_only_the_members_name_is_told_the_full_one(teams):
         teams.admin.release("db-1")
     assert teams.admin.confirm(claim.uuid).name == "vision:db-1"
     assert claim.uuid in teams.vision.domain_xml(claim)
+
+
+def test_a_parent_is_told_the_full_name_of_a_claim_that_was_named_below_it(teams):
+    teams.lab.claim("db-5", vm())
+    with pytest.raises(NotFound, match="Did you mean 'lab:db-5'"):
+        teams.vision.release("db-5")
+    with pytest.raises(NotFound, match="may have been released"):
+        teams.speech.release("db-5")

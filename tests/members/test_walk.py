@@ -100,10 +100,11 @@ OPEN = {
 }
 # A field that gives a right, or names a claim, a group or a project, must be checked on the way in.
 CHECKED_FIELDS = """
-    add add_like claims force group groups override partitions priority project remove remove_selector within
+    add add_like claims force grace group groups override partitions priority project remove remove_selector
+    within
 """
 FREE_FIELDS = """
-    after aggregates anywhere by deadline devices duration expect from grace hard host huge_pages isolate
+    after aggregates anywhere by deadline devices duration expect from hard host huge_pages isolate
     labels limit max_per_domain near_nic nic_profile partition parts pinned policy preemptible
     relax_labels requeue resources same_subtree scope seconds shape start state step
     still_held tag tags tightest to traits ttl user wait
@@ -321,6 +322,23 @@ def test_the_stream_has_all_of_its_own_and_waits_through_the_rest(world):
     world.faces.client.claim("awaited", vm(project="mine"))
     assert [[c["name"] for c in commit["changed"]] for commit in waiting.result().json()["commits"]] == [
         ["awaited"]
+    ]
+
+
+def test_the_stream_says_when_a_group_leaves_its_project_and_nothing_of_any_other(world):
+    admin = world.faces.client
+    cursor = admin.cursor()
+    for name, project in (("given", "mine"), ("lent", "mine"), ("mine:zzodd", "zzteam")):
+        admin.put_group(name, APART | {"project": project})
+    admin.put_group("lent", APART | {"project": "zzteam"})
+    for name in ("mine:zzodd", "lent", "given"):
+        admin.delete_group(name)
+    commits = world.call("GET", "/v1/changes", after=cursor).json()["commits"]
+    assert [(each["name"], each["removed"]) for commit in commits for each in commit["changed"]] == [
+        ("given", False),
+        ("lent", False),
+        ("lent", True),
+        ("given", True),
     ]
 
 

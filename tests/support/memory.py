@@ -34,7 +34,7 @@ class MemoryLedger:
         self.around = self
         self.settings = Settings(timers=Timers(first_search=math.inf))
         self.plans = self.searches = SimpleNamespace(run=self.on_a_copy, is_at_hand=lambda: False)
-        self.fair = FairTurns(lambda: self.now)
+        self.fair = FairTurns(lambda: self.now, lambda: 0.0)
         self.further_turns = asyncio.Lock()
 
     def new_uuid(self):

@@ -4,11 +4,20 @@ These gates decide only when a call is served. What it may take is judged in its
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
+from typing import TypeVar
 
 from earmark import limits
+from earmark.core.actions import Turn
 from earmark.errors import TooManyCalls
+
+T = TypeVar("T")
+Action = Callable[[Turn], T]
+# A project counts as slow for a while after a turn that took this much work.
+_SLOW_TURN_SECONDS = 0.01
+_SLOW_FOR_SECONDS = 3.0
 
 
 class _Line:
@@ -48,6 +57,45 @@ class Gate:
             if not line.length:
                 del self._lines[project]
 
+    async def run(self, project: str | None, begin: Callable[[], Awaitable[T]]) -> T:
+        """For work that goes on when its caller leaves, as a thread does. It keeps its seat until it ends."""
+        async with self.passed(project):
+            work = asyncio.ensure_future(begin())
+            try:
+                return await asyncio.shield(work)
+            except asyncio.CancelledError:
+                with suppress(Exception):
+                    await work
+                raise
+
+
+class TurnGate:
+    """Places in the ledger's queue. All slow projects share one, so that no one waits for many of them."""
+
+    def __init__(self, clock: Callable[[], float], worked: Callable[[], float]) -> None:
+        self._clock = clock
+        self._worked = worked
+        self._own = Gate(2)
+        self._slow = Gate(1, together=1)
+        self._shared = Gate(2, together=8)
+        self._slow_until: dict[str, float] = {}
+
+    async def run(self, project: str, action: Action[T], enqueue: Callable[[Action[T]], Awaitable[T]]) -> T:
+        timed = partial(self._timed, project, action)
+        async with self._own.passed(project):
+            is_slow = self._slow_until.get(project, 0.0) > self._clock()
+            return await (self._slow if is_slow else self._shared).run(project, lambda: enqueue(timed))
+
+    def _timed(self, project: str, action: Action[T], turn: Turn) -> T:
+        began = self._worked()
+        try:
+            return action(turn)
+        finally:
+            if self._worked() - began > _SLOW_TURN_SECONDS:
+                now = self._clock()
+                self._slow_until = {name: until for name, until in self._slow_until.items() if until > now}
+                self._slow_until[project] = now + _SLOW_FOR_SECONDS
+
 
 class WriteBudget:
     """Bounds the history and the receipts that a project leaves behind. It fills again at a steady rate."""
@@ -74,7 +122,7 @@ class WriteBudget:
 class FairTurns:
     """A call passes the gates that it needs in this order, so no two callers can wait for each other."""
 
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], worked: Callable[[], float]) -> None:
         self.writes = WriteBudget(clock)
         # Long polls mostly sleep, so they are counted apart from other calls.
         self.followers = Gate(limits.MEMBER_FOLLOWERS, longest=limits.MEMBER_FOLLOWERS)
@@ -87,5 +135,4 @@ class FairTurns:
         self.accounts = Gate(1, together=1)
         # Reading a large body, history or the log, and sorting a listing.
         self.threads = Gate(1, together=2)
-        # Places in the ledger's queue. A turn may search for 20 ms, so few are ever ahead of anyone.
-        self.turns = Gate(2, together=8)
+        self.turns = TurnGate(clock, worked)

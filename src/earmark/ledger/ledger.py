@@ -96,7 +96,7 @@ class Ledger:
         # A question is answered on time. A search gets its share of work, however busy the machine is.
         self.plans = Copies(self.around, lambda: self.index, lambda: self.around.stopwatch())
         self.searches = Copies(self.around, lambda: self.index, lambda: self.around.time_worked())
-        self.fair = FairTurns(lambda: self.around.stopwatch())
+        self.fair = FairTurns(lambda: self.around.stopwatch(), lambda: self.around.time_worked())
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
         self._waker = Waker(self.around, self.searches, self._nudge, self._timers.waking, self._timers.poll)
@@ -149,8 +149,8 @@ class Ledger:
         """
         if actor.project is None:
             return await self._enqueue(action, actor, retry, dry_run)
-        async with self.fair.turns.passed(actor.project):
-            return await self._enqueue(action, actor, retry, dry_run)
+        enqueue = partial(self._enqueue, actor=actor, retry=retry, dry_run=dry_run)
+        return await self.fair.turns.run(actor.project, action, enqueue)
 
     def _enqueue(
         self, action: Callable[[Turn], T], actor: Principal, retry: Retry | None, dry_run: bool

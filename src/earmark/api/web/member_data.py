@@ -6,6 +6,7 @@ import msgspec
 
 from earmark.api.service import dispatch
 from earmark.api.service.members.member import Member
+from earmark.api.service.members.opening import off_the_loop
 from earmark.api.web.data import MATCHES, FitQuery, FleetQuery, SearchQuery, nearness
 from earmark.core.actions import Turn
 from earmark.core.model import Principal
@@ -60,8 +61,7 @@ async def _search(ledger: Ledger, actor: Principal, query: SearchQuery) -> bytes
         more = sum(len(found[kind]) - len(nearest[kind]) for kind in found)
         return msgspec.json.encode({**nearest, "released": [], "more": more})
 
-    async with ledger.fair.threads.passed(actor.project):
-        return await ledger.around.aside(match)
+    return await off_the_loop(ledger, member.project, match)
 
 
 async def fit(ledger: Ledger, actor: Principal, query: FitQuery) -> bytes:

@@ -7,12 +7,22 @@ from typing import NamedTuple
 
 import msgspec
 
-from earmark.core.model import KINDS, Change, Event, Record
+from earmark.core.model import KINDS, Change, Event, Group, Record
 from earmark.core.model.interning import share_parts
 from earmark.core.quota.accounts import Span
 from earmark.errors import Unavailable
 
-_ENTRY = msgspec.json.Decoder(list[tuple[str, str, msgspec.Raw]])
+
+class _Row(msgspec.Struct, array_like=True, gc=False):
+    """One change in the log. `old` is there only for a group that has left its project."""
+
+    kind: str
+    key: str
+    body: msgspec.Raw
+    old: Group | None = None
+
+
+_ENTRY = msgspec.json.Decoder(list[_Row])
 _RECORDS = {kind: msgspec.json.Decoder(record | None) for kind, record in KINDS.items()}
 REMOVED = b"null"
 # MariaDB takes no statement over 16 MiB by default, and its driver may double a value's size.
@@ -66,7 +76,7 @@ class Commit:
         self.spans = spans
         self.at = at
         self.rows = [(change.kind, change.key, msgspec.json.encode(change.record)) for change in changes]
-        entry = msgspec.json.encode([(kind, key, msgspec.Raw(body)) for kind, key, body in self.rows])
+        entry = msgspec.json.encode(_log_rows(changes, self.rows))
         digest = hashlib.blake2b(f"{base.hash}{nonce}".encode() + entry, digest_size=16)
         self.size = len(entry)
         entry = packed(entry)
@@ -82,6 +92,15 @@ class Confirmation(NamedTuple):
     receipts: Sequence[Receipt] = ()
 
 
+def _log_rows(changes: Sequence[Change], rows: list[tuple[str, str, bytes]]) -> list[tuple[object, ...]]:
+    """Nothing else would tell a project's members that a group which has gone was theirs."""
+    logged: list[tuple[object, ...]] = [(kind, key, msgspec.Raw(body)) for kind, key, body in rows]
+    for at, (_, _, record, old) in enumerate(changes):
+        if type(old) is Group and old.project not in (None, getattr(record, "project", None)):
+            logged[at] += (old,)
+    return logged
+
+
 def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
     try:
         record: Record | None = _RECORDS[kind].decode(body)
@@ -95,9 +114,8 @@ def decode_record(kind: str, body: bytes | msgspec.Raw) -> Record | None:
 
 
 def decode_entry(entry: bytes) -> list[Change]:
-    return [
-        Change(kind, key, decode_record(kind, body)) for kind, key, body in _ENTRY.decode(unpacked(entry))
-    ]
+    rows = _ENTRY.decode(unpacked(entry))
+    return [Change(row.kind, row.key, decode_record(row.kind, row.body), row.old) for row in rows]
 
 
 def packed(document: bytes) -> bytes:

@@ -13,7 +13,6 @@ from earmark.api.service.members.opening import member_now, off_the_loop
 from earmark.api.service.views import event_view
 from earmark.core.actions import Turn
 from earmark.core.model import CardModel, Change, Claim, Event, Group
-from earmark.core.model.full_names import project_in
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
 from earmark.core.wire.claims import CLAIM_HISTORY, EventView, History
@@ -71,7 +70,7 @@ async def claim_history(ledger: Ledger, call: Call) -> History:
                 return [_event_shown(member, event_view(event)) for event in events]
         return []
 
-    events = await off_the_loop(ledger, call, read)
+    events = await off_the_loop(ledger, member.project, read)
     if not events and member.claim_if_any(call.name) is None:
         raise NotFound(f"No claim is known to have been called {call.name!r}.")
     return History(events=events)
@@ -101,9 +100,9 @@ async def _next_own(ledger: Ledger, member: Member, after: Head, head: Head) -> 
     """The first few of its own commits up to `head`, and how far the log was read for them."""
     commits: list[CommitView] = []
     while after != head and not commits:
-        async with ledger.fair.threads.passed(member.project):
-            logged = await changes.logged_between(ledger, after, head)
-            commits = await ledger.around.aside(partial(_own_commits, member, logged))
+        read = partial(changes.logged_between, ledger, after, head)
+        logged = await ledger.fair.threads.run(member.project, read)
+        commits = await off_the_loop(ledger, member.project, partial(_own_commits, member, logged))
         after = logged[-1].head
     return commits, after
 
@@ -113,7 +112,7 @@ def _own_commits(member: Member, logged: list[Logged]) -> list[CommitView]:
     for commit in logged:
         events = [event for event in commit.events if _is_own(member, event)]
         released = {event.claim for event in events}
-        own = [change for change in decode_entry(commit.entry) if _concerns(member, change, released)]
+        own = [seen for change in decode_entry(commit.entry) if (seen := _as_seen(member, change, released))]
         if own or events:
             view = changes.commit_view(commit._replace(events=events), own, member.fleet.providers.get)
             view.changed = [_changed_shown(member, changed) for changed in view.changed]
@@ -124,15 +123,15 @@ def _own_commits(member: Member, logged: list[Logged]) -> list[CommitView]:
     return views
 
 
-def _concerns(member: Member, change: Change, released: set[str]) -> bool:
-    """The log keeps only the key of what was removed."""
-    if isinstance(change.record, Claim | Group | QueuedRequest):
-        return member.owns(change.record.project)
-    if change.kind == Claim.kind:
-        return change.key in released
-    if change.kind == Group.kind:
-        return member.owns(project_in(change.key))
-    return change.kind == CardModel.kind
+def _as_seen(member: Member, change: Change, released: set[str]) -> Change | None:
+    """A group that was given to another project is, to this member, removed."""
+    kind, key, record, old = change
+    if isinstance(record, Claim | Group | QueuedRequest) and member.owns(record.project):
+        return change
+    if isinstance(old, Group) and member.owns(old.project):
+        return change._replace(record=None)
+    is_released = kind == Claim.kind and record is None and key in released
+    return change if is_released or kind == CardModel.kind else None
 
 
 def _changed_shown(member: Member, view: ChangedView) -> ChangedView:

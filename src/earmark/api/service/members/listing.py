@@ -58,7 +58,7 @@ async def list_claims(ledger: Ledger, call: Call[None, ClaimQuery]) -> ClaimPage
         claims = filter(None, map(member.fleet.claims.get, uuids))
         return first_by_name(filter(wanted, claims), member.claim_name, query)
 
-    chosen = await off_the_loop(ledger, call, choose)
+    chosen = await off_the_loop(ledger, member.project, choose)
 
     def show(turn: Turn) -> ClaimPage:
         fleet = turn.fleet

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Collection
+from itertools import islice
 from typing import Protocol, TypeVar
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from earmark.core.wire.decoding import is_name
 from earmark.errors import Conflict, Forbidden, NotFound, invalid_field
 
 HIDDEN = "(not yours)"
+_PROJECTS_TRIED = 200
 # What `!r` makes of a name. An apostrophe within a word opens nothing.
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)""")
 
@@ -101,8 +103,15 @@ class Member:
     def claim(self, name: str) -> Claim:
         claim = self.claim_if_any(name)
         if claim is None:
-            raise NotFound(f"There is no claim {name!r}. It may have been released, or have expired.")
+            raise NotFound(f"There is no claim {name!r}. {self._advice_on(name)}")
         return claim
+
+    def _advice_on(self, name: str) -> str:
+        """A short name never reaches a claim that was named from below, or a repeated release could."""
+        for project in islice(subtree(self.fleet.subprojects, self.project), _PROJECTS_TRIED):
+            if claim := self.claim_if_any(prefix_of(project) + name):
+                return f"Did you mean {self.claim_name(claim)!r}?"
+        return "It may have been released, or have expired."
 
     def group(self, name: str, field: str | None = None) -> Group:
         found = self.find(self.fleet.groups.get, name)

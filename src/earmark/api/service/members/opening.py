@@ -81,9 +81,8 @@ def _words_in(data: object) -> Iterator[str]:
             yield from _words_in(each)
 
 
-async def off_the_loop(ledger: Ledger, call: Call[Any, Any], work: Callable[[], T]) -> T:
-    async with ledger.fair.threads.passed(call.actor.project):
-        return await ledger.around.aside(work)
+async def off_the_loop(ledger: Ledger, project: str, work: Callable[[], T]) -> T:
+    return await ledger.fair.threads.run(project, lambda: ledger.around.aside(work))
 
 
 async def member_now(ledger: Ledger, call: Call[Any, Any]) -> Member:

@@ -1,5 +1,7 @@
 """A member's projects, which it can only read, and their accounts."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from earmark.api.service.dispatch import HANDLERS, MEMBER_HANDLERS, Call, handles
@@ -38,8 +40,8 @@ def list_projects(turn: Turn, call: Call[None, ProjectQuery]) -> ProjectPage:
 async def get_usage(ledger: Ledger, call: Call[None, UsageQuery]) -> UsagePage:
     member = await member_now(ledger, call)
     query = replace(call.query, project=member.project_for(call.query.project))
-    async with ledger.fair.accounts.passed(member.project):
-        page: UsagePage = await HANDLERS[GET_USAGE].handler(ledger, call._replace(query=query))
+    add_up = partial(HANDLERS[GET_USAGE].handler, ledger, call._replace(query=query))
+    page: UsagePage = await ledger.fair.accounts.run(member.project, add_up)
     if query.by != "claim":
         return page
     return replace(page, usage=[replace(row, name=row.name and member.short(row.name)) for row in page.usage])

@@ -79,8 +79,9 @@ def _checked(member: Member, call: Call[RequestSpec]) -> Call[RequestSpec]:
     named = filter(None, [spec.project, *(claim.project for claim in spec.claims)])
     projects = [member.project_for(project) for project in dict.fromkeys(named)]
     project = projects[0] if projects else member.project
-    specs.check_priority(member, project, spec.priority)
-    claims = [specs.checked(member, claim, project) for claim in spec.claims]
+    priorities = filter(None, [spec.priority, *(claim.priority for claim in spec.claims)])
+    specs.check_priority(member, project, max(priorities, default=0))
+    claims = [specs.checked(member, claim) for claim in spec.claims]
     return call._replace(body=replace(spec, project=project, claims=claims))
 
 

@@ -31,14 +31,13 @@ def check_count(project: str, count: int, most: int, things: str) -> None:
         raise Conflict(detail, code="too_many")
 
 
-def check_priority(member: Member, project: str, priority: int | None) -> None:
+def check_priority(member: Member, project: str, priority: int) -> None:
     """By the bound of the token's project, and by that of the project below it that the claim is for."""
     projects = member.fleet.projects
     most = min(projects[name].max_priority if name in projects else 0 for name in (member.project, project))
-    if priority is not None and priority > most:
-        raise Forbidden(
-            f"priority: This token names at most {most} for project {project!r}.", field="priority"
-        )
+    if priority > most:
+        detail = f"priority: It is {priority}, and this token names at most {most} for project {project!r}."
+        raise Forbidden(detail, field="priority")
 
 
 def check_no_override(spec: ClaimSpec | MoveSpec) -> None:
@@ -54,18 +53,21 @@ def with_full_groups(member: Member, spec: ShapeT) -> ShapeT:
     return replace(spec, groups=groups, partitions=partitions)
 
 
-def checked(member: Member, spec: ClaimT, project: str) -> ClaimT:
-    """A claim that is to be for `project`, with its groups in full."""
+def checked(member: Member, spec: ClaimT) -> ClaimT:
+    """With its groups in full."""
     check_size(spec, "a claim")
     check_no_override(spec)
-    check_priority(member, project, spec.priority)
+    # Another team waits this long for room that is booked for it, or guaranteed to it.
+    if (spec.grace or 0) > limits.MEMBER_GRACE_SECONDS:
+        raise operators_only(f"ask for more than {limits.MEMBER_GRACE_SECONDS} seconds of notice", "grace")
     return with_full_groups(member, spec)
 
 
 def claim_to_make(member: Member, name: str, spec: ClaimT) -> tuple[str, ClaimT]:
     """Its full name, and its spec."""
     project = member.project_for(spec.project)
-    spec = checked(member, spec, project)
+    check_priority(member, project, spec.priority)
+    spec = checked(member, spec)
     name = member.claim_name_to_write(name)
     existing = member.fleet.claim_named(name)
     # A colleague that asks for the same claim again gets it, as the first caller would.
