@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
+from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
@@ -151,29 +152,23 @@ def extend_claim(turn: Turn, call: Call[ExtendSpec]) -> ClaimView:
 @handles(wire.LIST_REQUESTS)
 def list_requests(turn: Turn, call: Call[None, RequestQuery]) -> RequestPage:
     fleet = turn.fleet
-    requests = (fleet.requests[name] for name in fleet.line.names.after(call.query.after))
-    return page_of_requests(turn, call, requests, lambda request: request.name)
-
-
-def page_of_requests(
-    turn: Turn,
-    call: Call[None, RequestQuery],
-    requests: Iterable[QueuedRequest],
-    name: Callable[[QueuedRequest], str],
-) -> RequestPage:
     query = call.query
-    projects = _projects(turn.fleet, query.project)
+    requests = (fleet.requests[name] for name in fleet.line.names.after(query.after))
+    projects = _projects(fleet, query.project)
 
     def wanted(request: QueuedRequest) -> bool:
         return query.state in (None, request.state) and (projects is None or request.project in projects)
 
-    page, following = page_of(wire.LIST_REQUESTS, call, requests, name, wanted, _work_for)
-    places = order_of(turn.index).places_of([request.name for request in page])
+    page, following = page_of(wire.LIST_REQUESTS, call, requests, attrgetter("name"), wanted, work_for)
+    return RequestPage(requests=request_views(turn, page), next=following)
+
+
+def request_views(turn: Turn, requests: list[QueuedRequest]) -> list[RequestView]:
+    places = order_of(turn.index).places_of([request.name for request in requests])
     views = RequestViews(turn)
     with more_time(turn.index, _SECONDS_TO_SHOW):
         views.foresee(max((place for place in places if place and place <= FORESEEN), default=0))
-        shown = [views.at(request, place) for request, place in zip(page, places, strict=True)]
-    return RequestPage(requests=shown, next=following)
+        return [views.at(request, place) for request, place in zip(requests, places, strict=True)]
 
 
 @handles(wire.GET_QUEUE)
@@ -223,7 +218,7 @@ def _projects(fleet: Fleet, top: str | None) -> set[str] | None:
     return None if top is None else set(subtree(fleet.subprojects, top))
 
 
-def _work_for(request: QueuedRequest) -> int:
+def work_for(request: QueuedRequest) -> int:
     return _WORK_FOR_A_VIEW + _WORK_FOR_A_CLAIM * len(request.members)
 
 
@@ -232,7 +227,7 @@ def _within_a_page(requests: Iterable[tuple[int, QueuedRequest]]) -> list[tuple[
     work = 0
     for pair in requests:
         page.append(pair)
-        work += _work_for(pair[1])
+        work += work_for(pair[1])
         if work > 1.25 * limits.PAGE_WORK:
             break
     return page

@@ -1,5 +1,9 @@
 """A member's requests and bookings, and its part of the queue."""
 
+from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
+
 from msgspec.structs import replace
 
 from earmark import limits
@@ -7,9 +11,10 @@ from earmark.api.service import queue
 from earmark.api.service.dispatch import MEMBER_HANDLERS, Call, handles
 from earmark.api.service.members import specs
 from earmark.api.service.members.claims import claim_shown, own_claim
-from earmark.api.service.members.listing import first_by_name
+from earmark.api.service.members.listing import first_own
 from earmark.api.service.members.member import Member
 from earmark.api.service.members.opening import CallT, naming, open_to_members
+from earmark.api.service.paging import page_of
 from earmark.core.actions import Turn
 from earmark.core.model import Fleet
 from earmark.core.model.projects import subtree
@@ -149,19 +154,30 @@ async def get_request(ledger: Ledger, call: Call[None, WaitQuery]) -> RequestVie
 
 
 @handles(wire.LIST_REQUESTS, MEMBER_HANDLERS)
-def list_requests(turn: Turn, call: Call[None, RequestQuery]) -> RequestPage:
-    fleet = turn.fleet
-    member = Member(fleet, call.actor)
-    top = member.project_for(call.query.project)
+async def list_requests(ledger: Ledger, call: Call[None, RequestQuery]) -> RequestPage:
+    def gather(turn: Turn, member: Member) -> Iterator[QueuedRequest]:
+        fleet = turn.fleet
+        projects = subtree(fleet.subprojects, member.project_for(call.query.project))
+        names = list(chain.from_iterable(fleet.line.of_project.get(project, ()) for project in projects))
+        requests = filter(None, map(fleet.requests.get, names))
+        return (request for request in requests if call.query.state in (None, request.state))
 
-    def name_of(request: QueuedRequest) -> str:
-        return member.name_of(fleet.requests.get, request.name)
+    def name_of(member: Member, request: QueuedRequest) -> str:
+        return member.name_of(member.fleet.requests.get, request.name)
 
-    names = (name for each in subtree(fleet.subprojects, top) for name in fleet.line.of_project.get(each, ()))
-    own = (fleet.requests[name] for name in names if call.query.state in (None, fleet.requests[name].state))
-    first = [request for _, request in first_by_name(own, name_of, call.query)]
-    page = queue.page_of_requests(turn, call, first, name_of)
-    return replace(page, requests=[request_shown(member, request) for request in page.requests])
+    chosen = await first_own(ledger, call, gather, name_of)
+
+    def show(turn: Turn) -> RequestPage:
+        member = Member(turn.fleet, call.actor)
+        page, following = page_of(
+            wire.LIST_REQUESTS, call, chosen, itemgetter(0), size=lambda pair: queue.work_for(pair[1])
+        )
+        standing = filter(None, (turn.fleet.requests.get(request.name) for _, request in page))
+        own = [request for request in standing if member.owns(request.project)]
+        views = [request_shown(member, view) for view in queue.request_views(turn, own)]
+        return RequestPage(requests=views, next=following)
+
+    return await ledger.submit(show, call.actor)
 
 
 open_to_members(wire.PUT_REQUEST, _new_request, request_shown)
