@@ -132,6 +132,9 @@ async def _serve(
     retry = _retry(actor, request) if route.writes and not call.dry_run else None
 
     def action(turn: Turn) -> Answer:
+        if turn.fleet.projects and route.writes:
+            # The rules count claims without a pause, which is long when the first project has just come.
+            turn.usage()
         return _answer(route, call, handler(turn, call))
 
     return await TimedOperation(ledger, action, actor, retry, call.dry_run).decide()

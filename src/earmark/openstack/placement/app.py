@@ -12,6 +12,7 @@ from earmark.api.auth import Authenticator, Identity
 from earmark.api.http import JSON, Headers, error_fields, explained, headers_of, origin_of, read_body, respond
 from earmark.core.actions import Turn
 from earmark.core.model import Principal
+from earmark.core.quota.usage import count_some
 from earmark.core.wire.decoding import check_size
 from earmark.errors import EarmarkError, Forbidden, InvalidInput
 from earmark.ledger import Ledger
@@ -110,17 +111,21 @@ class PlacementApi:
         )
         actor = identity.principal or Principal(identity.user, "service")
         step: Step = route.handler
+        writes = scope["method"] != "GET"
         try:
             while not isinstance(step, Response):
                 if isinstance(step, OnACopy):
                     return await self._ledger.searches.run(step.work, limits.SEARCH_SECONDS)
-                step = await self._ledger.submit(partial(_at_turn, step, call), actor)
+                step = await self._ledger.submit(partial(_at_turn, step, call, writes), actor)
         except Misshapen as misshapen:
             raise await self._ledger.around.aside(misshapen.worded) from None
         return step
 
 
-def _at_turn(handler: Handler, call: PlacementCall, turn: Turn) -> Step:
+def _at_turn(handler: Handler, call: PlacementCall, writes: bool, turn: Turn) -> Step:
+    """A write comes back until the claims are counted, which is long when the first project has just come."""
+    if writes and turn.fleet.projects and not count_some(turn.fleet):
+        return handler
     return handler(turn, call)
 
 
