@@ -57,6 +57,15 @@ def test_a_host_that_is_removed_is_one_change_and_its_children_are_no_hosts(embe
     assert [c.removed for c in changed if c.kind == "provider"] == [True, True]
 
 
+def test_projects_are_listed_apart_as_released_clients_know_every_kind_of_change(embedded):
+    cursor = embedded.cursor()
+    embedded.put_project("p")
+    embedded.delete_project("p")
+    commits = list(embedded.changes(cursor))
+    assert [(p.name, p.removed) for commit in commits for p in commit.projects] == [("p", False), ("p", True)]
+    assert told(commits) == []
+
+
 def test_a_poll_waits_for_the_next_commit_and_shows_nothing_of_tokens(faces):
     poll = faces.begin("GET", "/v1/changes", params={"after": faces.client.cursor(), "wait": 50})
     faces.client.create_token("hidden", "reader")

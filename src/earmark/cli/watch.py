@@ -42,6 +42,8 @@ def _print_commit(commit: CommitView) -> None:
     for item in (item for item in commit.changed if item.kind != "claim"):
         what = "removed" if item.removed else f"changed, and is {item.state}" if item.state else "changed"
         say(f"{when}  {item.kind} {item.name or item.id} {what}")
+    for project in commit.projects:
+        say(f"{when}  project {project.name} {'removed' if project.removed else 'changed'}")
     for event in commit.events:
         detail = f": {event.detail}" if event.detail else ""
         say(f"{when}  claim {event.name} {event.action} by {event.actor}{detail}")

@@ -9,7 +9,7 @@ import msgspec
 
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.views import event_view
-from earmark.core.model import Agent, CardModel, Change, Claim, Group, HostRecord, Provider
+from earmark.core.model import Agent, CardModel, Change, Claim, Group, HostRecord, Project, Provider
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.wire.changes import (
     LIST_CHANGES,
@@ -17,6 +17,7 @@ from earmark.core.wire.changes import (
     ChangePage,
     ChangeQuery,
     CommitView,
+    ProjectChangeView,
     RequestChangeView,
 )
 from earmark.errors import Conflict, InvalidInput
@@ -112,6 +113,11 @@ def commit_view(commit: Logged, changes: list[Change], standing: _LookUp) -> Com
             RequestChangeView(name=record.name, state=record.state, project=record.project)
             for _, _, record, _ in changes
             if isinstance(record, QueuedRequest)
+        ],
+        projects=[
+            ProjectChangeView(name=key, removed=record is None)
+            for kind, key, record, _ in changes
+            if kind == Project.kind
         ],
     )
 

@@ -41,6 +41,13 @@ class RequestChangeView(View, kw_only=True):
     project: str | None
 
 
+class ProjectChangeView(View, kw_only=True):
+    """A project that was declared, changed or removed."""
+
+    name: str
+    removed: bool = False
+
+
 class CommitView(View, kw_only=True):
     """`events` are the lines that the commit added to claims' histories."""
 
@@ -50,6 +57,7 @@ class CommitView(View, kw_only=True):
     changed: list[ChangedView]
     events: list[EventView]
     requests: list[RequestChangeView] = []
+    projects: list[ProjectChangeView] = []
 
 
 class ChangePage(View, kw_only=True):

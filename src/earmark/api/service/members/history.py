@@ -12,7 +12,7 @@ from earmark.api.service.members.member import Member
 from earmark.api.service.members.opening import member_now, off_the_loop
 from earmark.api.service.views import event_view
 from earmark.core.actions import Turn
-from earmark.core.model import CardModel, Change, Claim, Event, Group
+from earmark.core.model import CardModel, Change, Claim, Event, Group, Project
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.wire.changes import LIST_CHANGES, ChangedView, ChangePage, ChangeQuery, CommitView
 from earmark.core.wire.claims import CLAIM_HISTORY, EventView, History
@@ -127,6 +127,8 @@ def _as_seen(member: Member, change: Change, released: set[str]) -> Change | Non
     """A group that was given to another project is, to this member, removed."""
     kind, key, record, old = change
     if isinstance(record, Claim | Group | QueuedRequest) and member.owns(record.project):
+        return change
+    if isinstance(record, Project) and member.owns(record.name):
         return change
     if isinstance(old, Group) and member.owns(old.project):
         return change._replace(record=None)
