@@ -1,11 +1,16 @@
 """The rulings on limits, guarantees and dedicated hosts, one by one."""
 
+import itertools
+
 import pytest
 
 from earmark import Conflict, InvalidInput, NoFit, NotFound, OverQuota, QuotaExcess
+from earmark.core.model import Project
 from earmark.core.quota.usage import count_some, is_being_counted
+from earmark.ledger import Settings, Timers
 from tests.placement.face import Face, consumer_body, uid
 from tests.support.fleets import add_hosts, card, cards, host, vm
+from tests.topology.boards import GPU, NIC, board, guest
 
 
 def over_quota(call, *arguments, **options):
@@ -164,6 +169,22 @@ def test_a_profile_of_two_models_lands_on_the_one_within_quota(fleet, together, 
     over_quota(fleet.claim, "more", vm(gpu="1g.10gb", project="p"))
 
 
+@pytest.mark.parametrize("device", [{"profile": GPU}, {"min_memory_mb": 1024}])
+@pytest.mark.parametrize("models", [[NIC], [NIC, "CX6"]])
+def test_a_limit_on_nics_bounds_those_that_come_with_gpus(fleet, device, models):
+    for model in models:
+        spec = board(4)
+        spec["cards"] = [each | {"model": model} if each["model"] == NIC else each for each in spec["cards"]]
+        fleet.put_host(f"with-{model}", spec)
+    fleet.put_project("p", {"limit": dict.fromkeys(models, 1)})
+    shape = guest(near_nic="switch", devices=[device])
+    assert fleet.capacity({"shape": shape, "project": "p"}).count == len(models)
+    fleet.claim_all(batch(len(models), shape | {"project": "p"}))
+    assert over_quota(fleet.claim, "more", shape | {"project": "p"}).quota.key in models
+    fleet.claim("without", guest(gpus=1, project="p"))
+    over_quota(fleet.move, "without", {"near_nic": "switch"})
+
+
 def test_capacity_is_what_the_project_could_start(eight):
     eight.put_project("a", {"guarantee": {"GPU": 5}, "limit": {"GPU": 7}})
 
@@ -271,3 +292,31 @@ def test_a_count_that_is_cut_short_goes_on_where_it_stopped(fleet, memory):
         fleet.release(f"vm{number}")
     assert is_being_counted(memory.fleet)
     assert (fleet.put_project("p").used, is_being_counted(memory.fleet)) == ({"VCPU": 598}, False)
+
+
+def test_no_write_counts_all_claims_in_one_turn_after_another_replica_declares_a_project(fleet, memory):
+    api = Face(memory)
+    api.add("n1", VCPU=8)
+    add_hosts(fleet, 3, host(300))
+    fleet.claim_all(batch(600, vm(project="p")))
+    memory.fleet.install(Project.kind, "p", Project("p"))
+    backlogs = []
+    run = memory.run
+
+    def watched(*arguments):
+        try:
+            return run(*arguments)
+        finally:
+            backlogs.append(getattr(memory.fleet.follower, "backlog", 0))
+
+    memory.run = watched
+    assert api.claim("vm", {"n1": {"VCPU": 4}}).status == 204
+    assert max(backlogs) > 256
+
+    memory.fleet.follower = None
+    backlogs.clear()
+    # The first turn is over at its first look at the clock.
+    memory.time_worked = itertools.count().__next__
+    memory.settings = Settings(timers=Timers(first_search=0.5, further_search=10**6))
+    assert fleet.move("vm0").move
+    assert max(backlogs) > 256

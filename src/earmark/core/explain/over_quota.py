@@ -54,37 +54,29 @@ def ways_to_count(index: HostIndex, usage: Usage, demand: Demand) -> list[list[B
     for entry in entries:
         if entry.profile is None:
             pairs = offers_in(index).alternatives(entry)
-            ways.append([way for pair in pairs for way in _ways_for(usage, entry, *pair)])
-        elif entry.profile in usage.supply.ambiguous:
-            least = usage.least_for(entry.profile)
-            each = [_plus_times(way, least, -1) for way in _ways_for(usage, entry, entry.profile, 1)]
+            ways.append([way for pair in pairs for way in _ways_for(usage, demand, entry, *pair)])
+        elif entry.profile in usage.supply.ambiguous or len(usage.supply.near_nics(demand.locality)) > 1:
+            least = _plus_times(usage.least_for(entry.profile), usage.least_nic_for(demand, entry.profile))
+            each = [_plus_times(way, least, -1) for way in _ways_for(usage, demand, entry, entry.profile, 1)]
             ways += [each] * entry.count
-    if demand.locality is not None:
-        ways += _ways_for_locality(index, usage, demand, demand.locality)
+    if demand.locality is not None and demand.locality.pinned:
+        ways.append(_idle_threads(index, demand, demand.locality))
     return [some for some in ways if some]
 
 
-def _ways_for_locality(
-    index: HostIndex, usage: Usage, demand: Demand, locality: Locality
-) -> list[list[ByKey]]:
-    """A claim is also charged for its GPUs' NICs, and for the idle threads of its last core."""
-    ways: list[list[ByKey]] = []
-    if locality.near_nic is not None:
-        offers = usage.supply.offers
-        nics = {name: [share.amounts for share in offers[name] if not share.is_gpu] for name in offers}
-        gpus = sum(count for name, count in demand.devices.items() if not nics.get(name)) + demand.is_open
-        ways += [[way for name in nics if locality.nic_profile in (None, name) for way in nics[name]]] * gpus
-    if locality.pinned:
-        nodes = sizes_of_nodes(index, locality.page_mb)
-        widths = set(nodes["width"][nodes["threads"] > 0].tolist())
-        idle = {-size_asked(demand).vcpus % width for width in widths}
-        ways.append([resource_amounts([(DEDICATED_CPU, threads)]) for threads in sorted(idle)])
-    return ways
+def _idle_threads(index: HostIndex, demand: Demand, locality: Locality) -> list[ByKey]:
+    """A pinned claim is charged for the whole of its last core."""
+    nodes = sizes_of_nodes(index, locality.page_mb)
+    widths = set(nodes["width"][nodes["threads"] > 0].tolist())
+    idle = {-size_asked(demand).vcpus % width for width in widths}
+    return [resource_amounts([(DEDICATED_CPU, threads)]) for threads in sorted(idle)]
 
 
-def _ways_for(usage: Usage, entry: DeviceRequest, profile: str, count: int) -> list[ByKey]:
+def _ways_for(usage: Usage, demand: Demand, entry: DeviceRequest, profile: str, count: int) -> list[ByKey]:
     shares = usage.supply.offers.get(profile, ())
     ways = [share.amounts for share in shares if not entry.models or is_among(share.model, entry.models)]
+    if (nics := usage.supply.near_nics(demand.locality)) and usage.supply.takes_a_nic(profile):
+        ways = [_plus_times(way, nic.amounts) for way in ways for nic in nics]
     # Several devices may be of different models, so only what all of those have in common is certain.
     return ways if count == 1 or not ways else [_plus_times({}, smallest(ways), count)]
 

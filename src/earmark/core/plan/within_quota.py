@@ -44,7 +44,7 @@ def within_quota(box: Sandbox, request: ClaimRequest, counts: Floats) -> Allowed
     if overrun is None:
         return Allowed(counts)
     reason = Reason(CAUSE, f"One more would be over quota. {refusal_for(overrun).detail}")
-    return Allowed(allowed, reason, len(kinds) < 2)
+    return Allowed(allowed, reason, all(amounts == kinds[0][0] for amounts, _ in kinds))
 
 
 class _Tally:
@@ -79,8 +79,9 @@ def _rows_by_amounts(box: Sandbox, request: ClaimRequest, counts: Floats) -> lis
         return [(least, rows)]
     by_cards: dict[Hashable, list[int]] = {}
     for row in rows:
-        cards = box.index.host(row).cards
-        by_cards.setdefault(frozenset((card.model, card.mode) for card in cards), []).append(row)
+        host = box.index.host(row)
+        cards = frozenset((card.model, card.mode) for card in host.cards)
+        by_cards.setdefault((cards, request.demand.locality and host.record.topology), []).append(row)
     kinds = [(_amounts_on(box, request, some[0]) or least, some) for some in by_cards.values()]
     return sorted(kinds, key=lambda kind: sum(kind[0].values()))
 

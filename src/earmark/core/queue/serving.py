@@ -68,7 +68,7 @@ class Attempt:
             return False
         if not fleet.projects:
             return True
-        is_unsure = any(each.demand.is_open for each in self.requests) or usage_of(fleet).supply.ambiguous
+        is_unsure = not all(usage_of(fleet).is_least_exact(each.demand) for each in self.requests)
         is_held = "booking" in fleet.line.holds_for or "victims" in fleet.line.holds_for
         return not (is_unsure or is_held or quota_refusal(fleet, self.requests))
 

@@ -1,6 +1,7 @@
 """What a claim counts for: an exact amount for each resource class, each card model, and all GPUs."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -120,6 +121,11 @@ def resource_amounts(resources: Iterable[tuple[str, int]]) -> dict[str, Amount]:
     return amounts
 
 
+def interned(amounts: ByKey) -> dict[str, Amount]:
+    """Every claim looks its keys up at each level of the tree, and the very same string is found soonest."""
+    return {sys.intern(key): amount for key, amount in amounts.items()}
+
+
 def add_to(totals: dict[str, Amount], amounts: ByKey, times: int = 1) -> None:
     """A total that comes to nothing is left out."""
     for key, amount in amounts.items():
@@ -134,7 +140,7 @@ def _amounts(resources: tuple[tuple[str, int], ...], shares: tuple[Share, ...]) 
     amounts = resource_amounts(resources)
     for share in shares:
         add_to(amounts, share.amounts)
-    return amounts
+    return interned(amounts)
 
 
 @lru_cache(maxsize=4096)

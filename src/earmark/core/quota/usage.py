@@ -10,6 +10,7 @@ from earmark.core.quota.amounts import (
     ByKey,
     add_to,
     claim_amounts,
+    interned,
     largest,
     resource_amounts,
     smallest,
@@ -111,13 +112,24 @@ class Usage:
         if amounts is None:
             if len(self._least) > _DEMANDS_KEPT:
                 self._least.clear()
-            amounts = self._least[demand] = resource_amounts(demand.resources.items())
+            amounts = resource_amounts(demand.resources.items())
             for profile, devices in demand.devices.items():
                 add_to(amounts, self.least_for(profile), devices)
+                add_to(amounts, self.least_nic_for(demand, profile), devices)
+            amounts = self._least[demand] = interned(amounts)
         return amounts
 
     def least_for(self, profile: str) -> ByKey:
         return smallest([share.amounts for share in self.supply.offers.get(profile, ())])
+
+    def least_nic_for(self, demand: Demand, profile: str) -> ByKey:
+        """That of the NIC which the demand wants beside each device of a profile."""
+        nics = self.supply.near_nics(demand.locality)
+        return smallest([nic.amounts for nic in nics]) if nics and self.supply.takes_a_nic(profile) else {}
+
+    def is_least_exact(self, demand: Demand) -> bool:
+        """A pinned claim is also charged for the idle threads of its last core."""
+        return not (demand.is_open or self.supply.ambiguous or demand.locality)
 
     def overrun(self, added: Sequence[Charge], removed: Sequence[Charge] = ()) -> Overrun | None:
         """Why quotas forbid this change, if they do."""

@@ -25,10 +25,14 @@ def is_exempt(request: ClaimRequest) -> bool:
 
 
 def _asks_no_more(new: Demand, old: Demand | None) -> bool:
-    if old is None or new.is_open:
+    if old is None or new.is_open or (_wants_nics(new) and not _wants_nics(old)):
         return False
     pairs = ((new.resources, old.resources), (new.devices, old.devices))
     return all(amount <= had.get(name, 0) for wanted, had in pairs for name, amount in wanted.items())
+
+
+def _wants_nics(demand: Demand) -> bool:
+    return demand.locality is not None and demand.locality.near_nic is not None
 
 
 def change_for(usage: Usage, requests: Iterable[ClaimRequest]) -> tuple[list[Charge], list[Charge]]:
