@@ -37,6 +37,11 @@ def test_only_a_members_token_expires_unless_asked(teams):
     ]
 
 
+def test_an_expiry_can_be_written_in_rfc_3339(teams):
+    spec = {"name": "m", "role": "member", "project": "vision", "expires_at": "1970-02-01T01:00:00+01:00"}
+    assert teams.admin._call(CREATE_TOKEN, spec).expires_at == 31 * DAY
+
+
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
@@ -44,6 +49,7 @@ def test_only_a_members_token_expires_unless_asked(teams):
         ({"role": "admin", "project": "vision"}, "project"),
         ({"role": "admin", "ttl": 0}, "ttl"),
         ({"role": "admin", "expires_at": 5}, "expires_at"),
+        ({"role": "admin", "expires_at": "tomorrow"}, "expires_at"),
         ({"role": "admin", "expires_at": 1e12}, "expires_at"),
         ({"role": "admin", "expires_at": 2e6, "ttl": 5}, "expires_at"),
     ],

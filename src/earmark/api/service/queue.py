@@ -2,16 +2,15 @@
 
 import heapq
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from itertools import islice
 from operator import attrgetter
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from earmark import limits
 from earmark.api.service.dispatch import Call, Reply, handles
+from earmark.api.service.moments import seconds_of
 from earmark.api.service.paging import page_of
 from earmark.api.service.queue_views import RequestViews
 from earmark.api.service.views import claim_view
@@ -44,7 +43,6 @@ from earmark.core.wire.queue import (
     RequestView,
     WaitQuery,
 )
-from earmark.errors import invalid_field
 from earmark.ledger import Ledger
 from earmark.ledger.long_searches import TimedOperation
 from earmark.ledger.watch import request_topic
@@ -56,19 +54,6 @@ _SECONDS_TO_SHOW = 0.05
 # What a request's view costs a page, beside its claims.
 _WORK_FOR_A_VIEW = 36
 _WORK_FOR_A_CLAIM = 4
-
-
-def seconds_of(field: str, moment: float | str | None) -> float | None:
-    if not isinstance(moment, str):
-        return moment
-    try:
-        parsed = msgspec.convert(moment, datetime)
-    except msgspec.ValidationError:
-        parsed = None
-    if parsed is None or parsed.tzinfo is None or not 0 <= parsed.timestamp() <= limits.LAST_MOMENT:
-        expected = "seconds since 1970, or a time with its zone such as 2027-03-01T09:00:00Z"
-        raise invalid_field(field, f"Expected {expected}, and not {moment!r}.")
-    return parsed.timestamp()
 
 
 def _with_seconds(spec: RequestSpec) -> RequestSpec:

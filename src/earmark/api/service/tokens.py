@@ -2,9 +2,10 @@
 
 import secrets
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from earmark.api.service.dispatch import Call, handles
+from earmark.api.service.moments import seconds_of
 from earmark.core.actions import Turn, tokens
 from earmark.core.model import Token
 from earmark.core.wire import tokens as wire
@@ -32,8 +33,9 @@ def _view(token: Token) -> TokenView:
 @handles(wire.CREATE_TOKEN)
 async def create_token(ledger: Ledger, call: Call[TokenSpec]) -> NewToken:
     """It leaves no receipt, which would store the secret. A retry is told that the name is taken."""
+    spec = replace(call.body, expires_at=seconds_of("expires_at", call.body.expires_at))
     secret = new_secret()
-    token = await ledger.submit(lambda turn: tokens.add_token(turn, call.body, secret), call.actor)
+    token = await ledger.submit(lambda turn: tokens.add_token(turn, spec, secret), call.actor)
     return NewToken(**asdict(_view(token)), secret=secret)
 
 

@@ -30,13 +30,14 @@ def add_token(turn: Turn, spec: TokenSpec, secret: str) -> Token:
 
 
 def _expiry(spec: TokenSpec, now: float) -> float | None:
+    assert not isinstance(spec.expires_at, str)
     if spec.expires_at is None:
         ttl = spec.ttl or (limits.MEMBER_TOKEN_SECONDS if spec.role == "member" else None)
         return None if ttl is None else now + ttl
     if spec.ttl is not None:
         raise invalid_field("expires_at", "Give this or `ttl`, and not both.")
     if not now < spec.expires_at <= now + limits.TOKEN_SECONDS:
-        raise invalid_field("expires_at", "Expected a time within the next ten years, in seconds since 1970.")
+        raise invalid_field("expires_at", "Expected a time within the next ten years.")
     return spec.expires_at
 
 

@@ -7,6 +7,7 @@ from msgspec import Meta
 from earmark import limits
 from earmark.core.model import Role
 from earmark.core.wire.fields import Body, Name, View
+from earmark.core.wire.queue import Moment
 from earmark.core.wire.route import ADMIN, Route
 
 
@@ -14,7 +15,7 @@ class TokenSpec(Body, kw_only=True):
     """The role `host` needs `host`, the name of the one host that the token acts for.
 
     The role `member` needs `project`. A token ends after `ttl` seconds, or at `expires_at` in seconds since
-    1970. With neither, a member's lasts 90 days, and any other until it is revoked.
+    1970 or RFC 3339. With neither, a member's lasts 90 days, and any other until it is revoked.
     """
 
     name: Name
@@ -22,7 +23,7 @@ class TokenSpec(Body, kw_only=True):
     host: Name | None = None
     project: Name | None = None
     ttl: Annotated[float, Meta(gt=0, le=limits.TOKEN_SECONDS)] | None = None
-    expires_at: float | None = None
+    expires_at: Moment | None = None
 
 
 class TokenView(View, kw_only=True):
