@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from earmark import Conflict, NoFit
-from earmark.core.plan.resilience import _Witnesses
+from earmark.core.plan.reserve import _Witnesses
 from tests.plan.executing import execute, hosts_of
 from tests.support.fleets import cards, host, vm
 from tests.support.memory import MemoryLedger

@@ -213,6 +213,7 @@ def _end_drain(
         _print(left)
     else:
         say(f"Drained {', '.join(hosts)}.", "green")
+        print_notes(left.notes)
     if signal:
         raise typer.Exit(INTERRUPTED + signal)
     raise typer.Exit(Exit.REFUSED if unfinished else Exit.DONE)

@@ -66,9 +66,10 @@ class Rollout:
         answer = self._client.waves(spec)
         if not answer.waves and not answer.complete:
             raise SearchLimit(_NO_WAVE)
-        if answer.notes and not self._notes:
-            self._notes.update(answer.notes)
-            self._progress.say(" ".join(answer.notes))
+        for note in answer.notes:
+            if note not in self._notes:
+                self._notes.add(note)
+                self._progress.say(note)
         return next(iter(answer.waves), Wave(hosts=[], moves=[])), answer.blocked
 
     def _take_out(self, wave: Wave) -> None:

@@ -11,7 +11,7 @@ import typer
 
 from earmark import limits
 from earmark.cli.common import AsJson, Exit, Where, connected, err, out, print_json, with_client
-from earmark.cli.flags import HostNames, argument, option
+from earmark.cli.flags import HostNames, Texts, argument, option, read
 from earmark.cli.plans import INTERRUPTED, WAIT_SECONDS, Keep, RelaxLabels, print_notes, print_stuck
 from earmark.cli.printing import plural, print_table, say, time_text
 from earmark.cli.selecting import Hosts, Selector, chosen_hosts
@@ -20,6 +20,7 @@ from earmark.core.model.maintenance import UNDER_WAY
 from earmark.core.wire.hosts import HostView, RolloutEntryView
 from earmark.core.wire.rollouts import BlockedHost, StepSpec, WavesSpec
 from earmark.errors import InvalidInput, NotFound, invalid_field
+from earmark.files.amounts import seconds
 
 app = typer.Typer(
     name="rollout", help="Empty, change and reopen hosts, a few at a time.", no_args_is_help=True
@@ -38,6 +39,10 @@ AtOnce = Annotated[
 Survive = Annotated[
     str, typer.Option(metavar="SCOPE", help="Keep room for the loss of any one host, or rack, or `none`.")
 ]
+BackWithin = Annotated[
+    str,
+    typer.Option(metavar="TIME", help="How long a host may be out, for the sake of its bookings."),
+]
 
 
 @app.command(epilog="Example: earmark rollout plan --selector rack=r1 --at-once 4")
@@ -49,12 +54,13 @@ def plan(
     everything: Everything = False,
     at_once: AtOnce = 1,
     survive: Survive = "host",
+    back_within: BackWithin = "1d",
     keep: Keep = None,
     relax_label: RelaxLabels = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the waves in which hosts would be taken out. Nothing is changed."""
-    spec = _waves_spec(at_once, survive, keep, relax_label)
+    spec = _waves_spec(at_once, survive, back_within, keep, relax_label)
     with where.open(timeout=WAIT_SECONDS) as client:
         spec.hosts = [host.name for host in _chosen(client, hosts, selector, everything)]
         answer = client.waves(spec)
@@ -97,6 +103,7 @@ def run(
     ] = None,
     at_once: AtOnce = 1,
     survive: Survive = "host",
+    back_within: BackWithin = "1d",
     keep: Keep = None,
     relax_label: RelaxLabels = None,
     reason: Annotated[str, option("--reason", "TEXT", "Why the hosts are cordoned.")] = "",
@@ -142,7 +149,7 @@ def run(
         logs=_made(logs),
     )
     programs = Programs(_say_stopping)
-    spec = _waves_spec(at_once, survive, keep, relax_label)
+    spec = _waves_spec(at_once, survive, back_within, keep, relax_label)
     with where.open(timeout=WAIT_SECONDS) as client, programs.interruptible():
         chosen = _enrolled(client, name, hosts, selector, everything)
         progress = RolloutProgress(client, name, reason, show)
@@ -213,9 +220,14 @@ def forget(client: Client, name: Name, hosts: Hosts = None, selector: Selector =
     say(f"Took {plural(len(names), 'host')} out of the rollout {name}.")
 
 
-def _waves_spec(at_once: int, survive: str, keep: list[str] | None, relax: list[str] | None) -> WavesSpec:
-    scope = None if survive == _NO_RESERVE else survive
-    return WavesSpec(at_once=at_once, survive=scope, keep=keep or [], relax_labels=relax or [])
+def _waves_spec(at_once: int, survive: str, back_within: str, keep: Texts, relax: Texts) -> WavesSpec:
+    return WavesSpec(
+        at_once=at_once,
+        survive=None if survive == _NO_RESERVE else survive,
+        back_within=read("--back-within", back_within, seconds),
+        keep=keep or [],
+        relax_labels=relax or [],
+    )
 
 
 def _chosen(
@@ -272,6 +284,8 @@ def _print_blocked(blocked: list[BlockedHost]) -> None:
         print_stuck(host.stuck)
     if any(host.code == "no_reserve" for host in blocked):
         say("Make room, or accept the risk with --survive none.", "yellow", err)
+    if any(host.code == "booked" for host in blocked):
+        say("Try again afterwards. If a host will be back in time, say so with --back-within.", "yellow", err)
 
 
 def _print_summary(rollout: str, entries: dict[str, RolloutEntryView]) -> None:

@@ -3,6 +3,7 @@
 from earmark.core.index import OutOfTime
 from earmark.core.index.hosts import Mask
 from earmark.core.plan.balance import balance
+from earmark.core.plan.bookings import notes_on_drain
 from earmark.core.plan.card_drain import drain_cards
 from earmark.core.plan.consolidate import consolidate
 from earmark.core.plan.consumers import NOVA_NOT_ASKED
@@ -58,7 +59,7 @@ def plan(box: Sandbox, spec: PlanSpec) -> Plan:
     result.complete &= not any(entry.code in _LIMITS for entry in result.stuck)
     stuck = (box.fleet.claim_named(entry.claim) for entry in result.stuck if entry.claim)
     if any(move.owner == "placement" for move in result.moves) or any(c and not c.native for c in stuck):
-        result.notes = [NOVA_NOT_ASKED]
+        result.notes.append(NOVA_NOT_ASKED)
     return result
 
 
@@ -67,6 +68,7 @@ def _pursue(box: Sandbox, spec: PlanSpec, roots: list[str], scope: Mask, result:
         result.stuck = drain_cards(box, roots[0], spec.cards)
     elif spec.goal == "drain":
         result.stuck = _drain(box, roots, ~scope, spec.relax_labels)
+        result.notes += notes_on_drain(box, roots)
     elif spec.goal == "repair":
         result.stuck = why_stuck(box, Repair(box, scope).run(), box.every_row())
     elif spec.goal == "consolidate":

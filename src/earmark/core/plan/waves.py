@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from earmark import limits
 from earmark.core.actions.moves import is_unreachable
 from earmark.core.actions.rollouts import busy_with, reopened
 from earmark.core.index import NO_DEADLINE, OutOfTime
 from earmark.core.model import Host
+from earmark.core.model.queue import Hold
+from earmark.core.plan.bookings import cordon, is_evicting, why_needed
 from earmark.core.plan.breakage import GroupBaseline
 from earmark.core.plan.evacuation import evacuate, residents_of
 from earmark.core.plan.naming import kept_claims, moves_of, roots_of
-from earmark.core.plan.resilience import doubtful_domains, failure_domains
+from earmark.core.plan.reserve import proven_safe
+from earmark.core.plan.resilience import failure_domains
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
 from earmark.core.plan.what_if import lose
@@ -23,6 +24,7 @@ from earmark.errors import invalid_field
 # A wave is closed once this many hosts have failed to join it.
 _MISSES = 8
 _LISTED_CLAIMS = 10
+_UNTIL_BACK = "It is listed as a violation while that wave is out."
 
 
 def waves(box: Sandbox, spec: WavesSpec) -> Waves:
@@ -47,6 +49,7 @@ class _Planner:
         self.pending: list[str] = []
         self.blocked: list[BlockedHost] = []
         self.notes: list[str] = []
+        self._lacks_reserve = False
         self._domains = {} if spec.survive is None else failure_domains(box, spec.survive, "survive")
         # How many claims the loss of a domain would strand before the wave.
         self._stranded: dict[str, int] = {}
@@ -82,7 +85,9 @@ class _Planner:
             return None
         records = [box.fleet.host(root).record for root in chosen]
         with box.index.until(NO_DEADLINE):
+            later = cordon(box, chosen)
             self._empty(chosen)
+        self.notes += [f"{why_needed(box, hold, chosen)} {_UNTIL_BACK}" for hold in later]
         for record in records:
             box.fleet.put(record)
         taken = set(chosen)
@@ -122,11 +127,14 @@ class _Planner:
         name = box.fleet.host(roots[0]).name
         is_alone = len(roots) == 1
         with box.trial():
+            if needed := [hold for hold in cordon(box, roots) if self._comes_too_soon(hold)]:
+                return BlockedHost(host=name, code="booked", detail=why_needed(box, needed[0], roots))
             if left := self._empty(roots):
                 with box.relaxing(self._spec.relax_labels):
                     stuck = why_stuck(box, left[:_LISTED_CLAIMS], ~box.rows_of(roots)) if is_alone else []
                 return BlockedHost(host=name, code="stuck", detail=f"{name} cannot be emptied.", stuck=stuck)
-            doubtful = doubtful_domains(box, self._domains)
+            safe = proven_safe(box, self._domains)
+            doubtful = [domain for domain in self._domains if domain not in safe]
             counts = {domain: self._stranded_by(domain, thorough=False) for domain in doubtful}
         for domain, count in counts.items():
             if count and count > self._stranded_now(domain):
@@ -136,12 +144,15 @@ class _Planner:
                 return BlockedHost(host=name, code="no_reserve", detail=detail)
         return None
 
+    def _comes_too_soon(self, hold: Hold) -> bool:
+        """A later booking gets its room back with the host."""
+        return is_evicting(self._box, hold) or hold.start < self._box.turn.now + self._spec.back_within
+
     def _empty(self, roots: list[str]) -> list[str]:
         """Returns the claims that are left. Pending hosts are used last, as they are emptied in turn."""
         box = self._box
         box.tries_left = limits.PLAN_TRIES
-        for root in roots:
-            box.fleet.put(replace(box.fleet.host(root).record, state="cordoned"))
+        cordon(box, roots)
         start = box.mark()
         groups = GroupBaseline(box.fleet, residents_of(box, roots))
         evacuate(box, roots, ~box.rows_of(self.pending), thorough=False)
@@ -169,7 +180,8 @@ class _Planner:
         """A fleet with one VM that cannot move has no full reserve, and must still be maintained."""
         if domain not in self._stranded:
             self._stranded[domain] = self._stranded_by(domain)
-        if self._stranded[domain] and not self.notes:
+        if self._stranded[domain] and not self._lacks_reserve:
+            self._lacks_reserve = True
             self.notes.append(
                 f"Even with no wave out, the fleet would not survive the loss of {domain}. "
                 "No wave makes such a loss worse."

@@ -15,7 +15,7 @@ from earmark.core.queue.forecast import Forecast, Forecaster, Leaving, as_stated
 from earmark.core.queue.gangs import Gang, Gangs, cheapest_first, without_those_spared
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
-from earmark.core.queue.members import end_of
+from earmark.core.queue.members import claim_requests, end_of
 from earmark.core.queue.notices import is_overdue, take_back, victims_of
 from earmark.core.queue.preempting import call_off, evict, is_cleaning, try_to_preempt
 from earmark.core.queue.trials import more_time, trial
@@ -23,7 +23,7 @@ from earmark.core.quota import Overrun
 from earmark.core.rules.held.moments import holds_on, leavers, moment_of
 from earmark.core.rules.held.quota import charge_of_hold, held_overrun
 from earmark.core.rules.quota import refusal_for
-from earmark.errors import Conflict, NoFit, Reason
+from earmark.errors import Conflict, EarmarkError, NoFit, Reason
 
 _NO_ROOM = "Its host cannot take it, and no other has room for that time."
 _NOT_LET_IN = "Its room is free, but a quota or a group does not let it in."
@@ -107,6 +107,16 @@ def tend_booking(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimReq
         _await_room(turn, request, requests)
     else:
         fleet.put(request)
+
+
+def rebook(turn: Turn, name: str) -> bool:
+    """For a plan, which supposes that a booking's host is closed. False if no other has room."""
+    request = turn.fleet.requests[name]
+    try:
+        requests = claim_requests(turn, request)
+    except EarmarkError:
+        return True  # What it names is gone, so it will fail wherever it is.
+    return _place_anew(turn, request, requests)
 
 
 def _await_room(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -> None:

@@ -68,7 +68,8 @@ class Stuck(View, kw_only=True):
 class Plan(View, kw_only=True):
     """Each move is valid after those before it. A plan that is not `complete` stopped at a limit.
 
-    `room_on` lists the hosts on which `make-room` made room. `notes` say what was not known.
+    `room_on` lists the hosts on which `make-room` made room. `notes` say what was not known, and which
+    bookings a drain would leave without room.
     """
 
     moves: list[PlannedMove]

@@ -16,7 +16,8 @@ class WavesSpec(Body, kw_only=True):
     """Give one of `hosts`, `selector` and `rollout`. The last means its hosts that are yet to be emptied.
 
     While a wave is out, the fleet must still survive the loss of any one `survive`: a host, or all the hosts
-    with one value of this label. Null asks for no such reserve.
+    with one value of this label. Null asks for no such reserve. A host is taken to be out for up to
+    `back_within` seconds, and stays in service if a booking that starts by then has no other room.
     """
 
     hosts: Names = []
@@ -24,6 +25,7 @@ class WavesSpec(Body, kw_only=True):
     rollout: Name | None = None
     at_once: Annotated[int, Meta(ge=1, le=limits.HOSTS_IN_WAVE)] = 1
     survive: Name | None = "host"
+    back_within: Annotated[float, Meta(ge=0)] = 86400
     keep: Names = []
     relax_labels: LabelKeys = []
     max_waves: Annotated[int, Meta(ge=1)] | None = None
@@ -37,7 +39,7 @@ class Wave(View, kw_only=True):
 
 
 class BlockedHost(View, kw_only=True):
-    """`code` is stuck, no_reserve, down, silent, in_rollout or owned_by_placement."""
+    """`code` is stuck, no_reserve, booked, down, silent, in_rollout or owned_by_placement."""
 
     host: str
     code: str
