@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import yaml
@@ -119,6 +120,9 @@ def test_a_case_can_be_followed(reader, monkeypatch, heading):
     assert reader.run("earmark confirm db-1 db-2 train-1 serve-1")[0] == 0
     with earmark.connect("earmark.db") as fleet:
         MISHAPS.get(heading, lambda _: None)(fleet)
+    if heading == "A lost database":
+        reader.follow(steps_in(CASES["Taking a backup"]))
+        Path("earmark.db").write_text("garbage\n")
     with ExitStack() as stack:
         if "$EARMARK_URL" in CASES[heading]:
             server = stack.enter_context(Server("earmark.db", auth="token"))
