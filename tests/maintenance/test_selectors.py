@@ -44,6 +44,11 @@ def test_a_bad_selector_is_refused_and_never_means_every_host(fleet, selector):
         list(fleet.hosts(selector=selector))
 
 
+def test_a_selector_is_too_short_to_hold_other_calls_up(fleet):
+    with pytest.raises(InvalidInput, match="at most 20 tests"):
+        list(fleet.hosts(selector=",".join(["!a"] * 21)))
+
+
 def test_plans_and_what_ifs_take_a_selector(fleet):
     add_racks(fleet)
     run_vm(fleet, "a", "h1")

@@ -75,7 +75,8 @@ from ansible_collections.earmark.fleet.plugins.module_utils.api import module_wi
 from ansible_collections.earmark.fleet.plugins.module_utils.changes import amounts, converge, given, texts
 
 # What follows from the claims, the agent and the clock, and not from any task.
-_OBSERVED = ("uuid", "used", "available", "capacity", "agent", "cordon", "rollouts", "out_of_service")
+_USE = ("used", "available", "capacity", "free_on_nodes")
+_OBSERVED = (*_USE, "uuid", "agent", "cordon", "rollouts", "out_of_service")
 # What a host keeps when it is written without it.
 _SETTINGS = ("labels", "state", "reason", "projects")
 

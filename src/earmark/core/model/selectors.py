@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from earmark import limits
 from earmark.errors import invalid_field
 
 _WORD = r'(?:"(?:[^"\\]|\\.)*"|[^\s,=!()"]+)'
@@ -50,6 +51,8 @@ def selector_from(text: str, field: str = "selector") -> Selector:
     at = 0
     while found := _TERM.match(text, at):
         tests.append(_test_from(found))
+        if len(tests) > limits.TESTS_IN_SELECTOR:
+            raise invalid_field(field, f"A selector has at most {limits.TESTS_IN_SELECTOR} tests.")
         if not found["comma"]:
             return Selector(tuple(tests))
         at = found.end()
