@@ -42,6 +42,11 @@ def test_short_forms_anchors_letter_case_and_several_documents(read):
     }  # fmt: skip
 
 
+def test_each_time_of_a_claim_can_have_a_unit(read):
+    (claim,) = read("f.yml", "claims: [{name: a, resources: {vcpu: 1}, duration: 2h, grace: 5m}]")["claims"]
+    assert (claim["duration"], claim["grace"]) == (7200, 300)
+
+
 @pytest.mark.parametrize("name", ["f.json", "f.txt"])
 def test_json_with_comments_tabs_trailing_commas_and_escapes(read, name):
     text = '{\n\t"hosts": [ // one\n{"name": "\\ud83d\\ude00", /* x */ "resources": {"MEMORY_MB": "1G"},},]}'

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _type_of: Callable[[type], inspect.Type] = cache(inspect.type_info)
 _QUOTAS = ("limit", "guarantee")
+_TIMES = ("ttl", "duration", "grace")
 plain_key = cache(column_name)
 _KEY_SPELLERS: dict[str, Callable[[str], str]] = {
     CLASS_PATTERN: amounts.resource_class,
@@ -145,7 +146,7 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
         field, _, key = path.partition(".")
         if field in _QUOTAS:
             return quota_amount(key, text)
-        return amounts.seconds(text) if path == "ttl" else amounts.number(text)
+        return amounts.seconds(text) if path in _TIMES else amounts.number(text)
     if isinstance(kind, inspect.BoolType):
         return amounts.truth(text)
     if isinstance(kind, inspect.LiteralType):
