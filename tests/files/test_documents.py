@@ -42,6 +42,18 @@ def test_short_forms_anchors_letter_case_and_several_documents(read):
     }  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("hosts: [{name: h, resources: {}, topology: {nodes: [{id: 0, cores: ['2,130']}]}}]", "its threads"),
+        ("claims: [{name: a, devices: [{min_memory_mb: 40}]}]", "Did you mean 40G"),
+    ],
+)
+def test_a_number_that_would_be_misread_is_refused(read, text, fault):
+    with pytest.raises(InvalidInput, match=fault):
+        read("f.yml", text)
+
+
 def test_each_time_of_a_claim_can_have_a_unit(read):
     (claim,) = read("f.yml", "claims: [{name: a, resources: {vcpu: 1}, duration: 2h, grace: 5m}]")["claims"]
     assert (claim["duration"], claim["grace"]) == (7200, 300)

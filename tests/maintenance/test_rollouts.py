@@ -131,7 +131,7 @@ def test_quotas_dedicated_hosts_requests_and_bookings_outlast_a_rollout(earmark,
 def test_a_booking_that_needs_a_host_gets_it_back_before_any_vm_does(earmark, fleet, memory):
     fleet.put_host("h7", host(64, labels={"rack": "r1"}))
     fleet.request("booked", {"claims": [vm(64)], "start": memory.now + 3600, "duration": 3600})
-    earmark(RUN)
+    earmark(f"{RUN} --back-within 30m")
     booking = fleet.get_request("booked")
     assert (logged("update")[0], booking.trouble, [each.host for each in booking.held]) == (
         "h7",

@@ -163,10 +163,15 @@ def _scalar(text: str, kind: inspect.Type, path: str) -> object:
 
 
 def _whole(text: str, path: str) -> int:
+    if path.endswith(".min_memory_mb"):
+        return amounts.gpu_memory(text)
     if text.isascii() and text.isdigit() and len(text) < 20:
         return int(text)
-    if path.endswith(".min_memory_mb"):
-        return amounts.size(text, "M")
+    if ".cores[" in path:
+        # The kernel lists a core's threads as 2,130, which is not a number with a thousands separator.
+        raise ValueError(
+            f"Write each core as a list of its threads, as in [[2, 130]], and not {text[:80]!r}."
+        )
     if path.endswith("priority") and text.startswith("-"):
         return -amounts.whole_number(text[1:])
     resource = re.search(r"resources\.([A-Z0-9_]+)(?:\.\w+)?$", path)
