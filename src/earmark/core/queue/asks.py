@@ -78,7 +78,7 @@ class Ask:
         )
 
     def _option(self, demand: Demand, ever: bool) -> _Option:
-        size = _size(self._index.fleet, demand)
+        size = size_of_demand(self._index.fleet, demand)
         most = self._counts(size, measures.capacity, _room_when_empty) * self._allowed(demand, ever)
         return _Option(demand, size, most)
 
@@ -147,7 +147,7 @@ def own_resources(fleet: Fleet, demand: Demand) -> dict[str, int]:
     return {name: amount for name, amount in demand.resources.items() if name not in lent}
 
 
-def _size(fleet: Fleet, demand: Demand) -> Size:
+def size_of_demand(fleet: Fleet, demand: Demand) -> Size:
     return tuple(own_resources(fleet, demand).items()), tuple(demand.devices.items())
 
 

@@ -38,6 +38,7 @@ _LANE_COLUMNS = {
     "priority": 0,
     "class": 0,
     "is_mixed": False,
+    "devices": 0,
     # The order's.
     "rank": 0,
     "is_within": False,
@@ -59,6 +60,7 @@ class Lanes:
     """`requests` has a row for each name, and `lanes` for each shape. A lane `is_mixed` if its claims differ.
 
     For each of `kinds`, a lane has the most that "one" of its claims asks for, and what "all" of them do.
+    Lanes that ask for the same devices have one number in `devices`.
     `classes` numbers the pairs of a project and a priority. The order clears `new_requests` and `new_lanes`.
     """
 
@@ -74,6 +76,7 @@ class Lanes:
         self.kinds: Counter[Kind] = Counter()
         self.classes: dict[tuple[str | None, int], int] = {}
         self.of_project: dict[str | None, dict[str, None]] = {}
+        self._device_codes: dict[object, int] = {}
         self.new_requests: list[str] = []
         self.new_lanes: dict[str, None] = {}
 
@@ -147,6 +150,8 @@ class Lanes:
         lanes["class"][lane] = self.classes.setdefault((request.project, request.priority), len(self.classes))
         lanes["priority"][lane] = request.priority
         lanes["is_mixed"][lane] = len(demands) > 1
+        devices = tuple(each for each in _amounts(demands) if each[0][1])
+        lanes["devices"][lane] = self._device_codes.setdefault(devices, len(self._device_codes))
         for kind, amount, count in _amounts(demands):
             self.kinds[kind] += 1
             one = lanes.column((kind, "one"), 0.0)

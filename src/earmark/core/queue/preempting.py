@@ -1,5 +1,6 @@
 """Evicting for a request, and looking elsewhere when its victims or its hosts fail it."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import islice
 
@@ -12,13 +13,14 @@ from earmark.core.model.claims import EvictionCause
 from earmark.core.model.queue import Hold, QueuedRequest
 from earmark.core.model.request import ClaimRequest
 from earmark.core.queue.agenda import agenda_of
-from earmark.core.queue.asks import Ask, asks_of
+from earmark.core.queue.asks import Ask, asks_of, size_of_demand
 from earmark.core.queue.choosing import Choice
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands, stop_lending
 from earmark.core.queue.notices import give_notice, is_overdue, spare_victims, take_back, victims_of
 from earmark.core.queue.rights import BookingRights, Rights, Shares
 from earmark.core.queue.trials import suppose_clean, suppose_gone, trial, try_to_place
+from earmark.core.queue.vacancy import Vacancy
 from earmark.core.queue.victims import VictimSearch
 from earmark.core.quota import usage_of
 from earmark.core.rules.held.moments import BORROWER
@@ -45,12 +47,12 @@ def find_victims(
         shares = Shares(fleet)
         asked = shares.asked_by((ask.demands[0], ask.count) for ask in asks if ask.demands)
         rights = (Rights if request.start is None else BookingRights)(shares, request, asked)
-        if not rights.ranks or _room_is_coming(turn, requests, asks):
+        if not rights.ranks:
             return None
         search = VictimSearch(turn, requests, asks, rights, starts_late=request.start is None)
         found = agenda_of(turn.index).found.get(request.name)
         choice = search.proven(found.victims) if found and found.victims else search.cheapest()
-        if choice is None or not choice.victims:
+        if choice is None or not choice.victims or _room_is_coming(turn, requests, asks):
             return None
         return choice, {claim.uuid: rights.cause_for(claim) or "priority" for claim in choice.victims}
 
@@ -85,6 +87,19 @@ def evict(turn: Turn, request: QueuedRequest, causes: dict[str, EvictionCause]) 
         if uuid not in turn.fleet.claims:
             agenda.evicted.setdefault(request.name, []).append(claim)
             agenda.untended[request.name] = None
+
+
+def only_awaits_victims(fleet: Fleet, name: str) -> bool:
+    """Whether all is well with a preemptor, and it cannot start before a victim has left."""
+    victims = victims_of(fleet, name)
+    hold = fleet.holds[name]
+    if not victims or any(map(is_overdue, victims)) or not stands(fleet, hold):
+        return False
+    places = Counter((place.holding.host or "", place.demand) for place in hold.places)
+    return any(
+        Vacancy(fleet, fleet.host(root)).count([size_of_demand(fleet, demand)], count) < count
+        for (root, demand), count in places.items()
+    )
 
 
 def tend_preemptor(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -> None:

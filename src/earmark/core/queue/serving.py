@@ -171,9 +171,10 @@ def serve_the_rest(turn: Turn) -> None:
         return
     sieve = turn.index.companion(Sieve)
     for request in sieve.preemptors(_PREEMPTORS_BEHIND):
-        if Attempt(turn, request).evict():
+        if not Attempt(turn, request).evict():
+            sieve.note_cannot_evict(request)
+        elif agenda_of(turn.index).untended:
             return
-        sieve.note_cannot_evict(request)
 
 
 def let_pass(turn: Turn) -> bool:

@@ -90,17 +90,21 @@ class Sieve:
         return map(self._line.request_at, rows.tolist())
 
     def preemptors(self, most: int) -> list[QueuedRequest]:
-        """The first of each lane that might find victims, in order."""
+        """The first of some lanes that might find victims, in order. Each set of devices gets its part."""
         requests = self._line.requests
         if not requests.rows or not self._fleet.line.preemptible:
             return []
         is_waiting = ~requests["is_preempting"] & (requests["place"] < math.inf)
-        rows = self._best_of_each_lane(
-            np.flatnonzero(self._may_evict()[requests["lane"]] & is_waiting), "place"
-        )
-        return [
-            self._line.request_at(row) for row in rows[np.argsort(requests["place"][rows])][:most].tolist()
-        ]
+        rows = np.flatnonzero(self._may_evict(even_if_failed=True)[requests["lane"]] & is_waiting)
+        rows = self._best_of_each_lane(rows, "place")
+        rows = rows[np.argsort(requests["place"][rows])]
+        devices = self._line.lanes["devices"][requests["lane"][rows]]
+        codes = list(dict.fromkeys(devices.tolist()))[:most]
+        chosen = np.zeros(len(rows), bool)
+        for code in codes:
+            chosen[np.flatnonzero(devices == code)[: max(most // len(codes), 2)]] = True
+        chosen &= ~self._line.lanes["cannot_evict"][requests["lane"][rows]]
+        return [self._line.request_at(row) for row in rows[chosen].tolist()]
 
     # Notes of what has failed.
 
@@ -228,14 +232,14 @@ class Sieve:
             worth &= ~lanes["is_limited"] | self._may_evict()
         return worth
 
-    def _may_evict(self) -> Mask:
+    def _may_evict(self, *, even_if_failed: bool = False) -> Mask:
         lanes = self._line.lanes
         ranks = self._fleet.line.preemptible
         if not ranks:
             return np.zeros(len(lanes.keys), bool)
         outranks = lanes["priority"] > min(priority for _, priority in ranks)
-        may: Mask = (outranks | lanes["is_within"]) & ~lanes["cannot_evict"] & (lanes["size"] > 0)
-        return may
+        may: Mask = (outranks | lanes["is_within"]) & (lanes["size"] > 0)
+        return may if even_if_failed else may & ~lanes["cannot_evict"]
 
     def _apart_from(self, hosts: Mask) -> Mask:
         """The lanes that ask for a profile which none of these hosts offers."""

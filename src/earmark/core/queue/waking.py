@@ -12,7 +12,7 @@ from earmark.core.queue.bookings import is_at_rest, tend_booking
 from earmark.core.queue.granting import claims_are_gone, end, try_start
 from earmark.core.queue.members import claim_requests
 from earmark.core.queue.notices import is_overdue, time_is_up, victims_of
-from earmark.core.queue.preempting import find_victims, tend_preemptor
+from earmark.core.queue.preempting import find_victims, only_awaits_victims, tend_preemptor
 from earmark.core.queue.serving import Attempt, let_pass, serve_the_front, serve_the_rest
 from earmark.core.queue.sieve import Sieve
 
@@ -152,7 +152,7 @@ def _tend(turn: Turn) -> None:
         del untended[name]
         if hold is None or hold.purpose == "first":
             continue
-        if hold.purpose == "booking" and is_at_rest(fleet, name):
+        if (is_at_rest if hold.purpose == "booking" else only_awaits_victims)(fleet, name):
             continue
         try:
             if agenda.moved[name] < _MOVES_IN_A_PASS:
