@@ -126,6 +126,8 @@ def _spare(index: HostIndex, host: Host, moment: Moment, name: str, is_profile: 
 @_only_where_held(_PLENTY)
 def lasting_spare(index: HostIndex, host: Host, name: str, is_profile: bool, comer: Comer) -> float:
     """The same for a claim that has no end."""
+    if is_profile and not measures.room(index, host, name):
+        return 0
     moments = (moment for moment in moments_on(index.fleet, host) if moment.binds(comer))
     return min((_spare(index, host, moment, name, is_profile) for moment in moments), default=_PLENTY)
 
@@ -140,13 +142,18 @@ def coming_room(index: HostIndex, host: Host, profile: str) -> float:
 
 @_only_where_held(-math.inf)
 def last_start(index: HostIndex, host: Host) -> float:
-    moments = moments_on(index.fleet, host)
-    return moments[-1].hold.start if moments else -math.inf
+    holds = index.fleet.holds
+    return max(
+        (holds[name].start for name in index.fleet.line.holds_on.get(host.uuid, ())), default=-math.inf
+    )
 
 
 def _first_short(
     index: HostIndex, host: Host, name: str, is_profile: bool, amount: int, comer: Comer
 ) -> Hold | None:
+    # Most hosts that hold room are full, and that is for the rule on slots to say.
+    if is_profile and measures.room(index, host, name) < amount:
+        return None
     for moment in moments_on(index.fleet, host):
         if moment.binds(comer) and _spare(index, host, moment, name, is_profile) < amount:
             return moment.hold
