@@ -1,41 +1,28 @@
 """Every way that a demand fits one host, lazily, the tightest first."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from earmark.core.cards.bound import BoundHost
-from earmark.core.fit.alike_providers import AlikeProviders
 from earmark.core.fit.bare_parts import sit_lowest
 from earmark.core.fit.budget import Budget
-from earmark.core.fit.choices import Choice, Supply, choices_of, lineage
+from earmark.core.fit.choices import Supply, choices_of
 from earmark.core.fit.devices import Slice, has_room, slicings
 from earmark.core.fit.locality import Locator
-from earmark.core.model import NOWHERE, Allocations, Demand, Device, Fleet, Holding, Host, Part, Provider
+from earmark.core.fit.solver import AlikeParts, Mappings, Solver, Variety
+from earmark.core.model import NOWHERE, Allocations, Demand, Device, Fleet, Holding, Host, Part
 from earmark.core.model.interning import shared_amounts
 from earmark.core.model.topology import Cell
 
 
 class Fit(NamedTuple):
-    """`mappings` gives each part's providers. `devices` are those kept from the credit, or to be cut.
-
-    The parts in each set of `alike` could trade providers.
-    """
+    """`devices` are those kept from the credit, or to be cut."""
 
     allocations: Allocations
-    mappings: dict[str, list[str]]
+    mappings: Mappings
     devices: tuple[Device | Slice, ...]
-    alike: tuple[tuple[str, ...], ...] = ()
+    alike: AlikeParts = ()
     cells: tuple[Cell, ...] = ()
-
-
-class Variety(Enum):
-    """Which fits count as different."""
-
-    OUTCOMES = auto()  # providers that are alike stand for each other
-    ALLOCATIONS = auto()  # parts that are alike stand for each other
-    MAPPINGS = auto()  # every assignment of parts to providers
 
 
 def fits(
@@ -67,7 +54,8 @@ def fits(
     choices = choices_of(fleet, host, demand, supply)
     if choices is None:
         return iter(())
-    solver = _Solver(fleet, host, demand, budget, supply, variety, kept, nested, locator)
+    complete = partial(_completed, fleet, host, demand, budget, kept, locator)
+    solver = Solver(fleet, host, demand, budget, supply, variety, nested, complete)
     solver.arrange(choices, credit.allocations, roomy)
     return solver.solve(0, 0) if solver.adds_up() else iter(())
 
@@ -100,247 +88,35 @@ def _from_root(
             yield Fit(allocations, mappings, devices)
 
 
-def _located(locator: Locator, allocations: Allocations, mappings: dict[str, list[str]]) -> Iterator[Fit]:
+def _located(locator: Locator, allocations: Allocations, mappings: Mappings) -> Iterator[Fit]:
     for way in locator.ways(allocations, mappings):
         yield Fit(way.allocations, mappings, way.devices, (), way.cells)
 
 
-class _Solver:
-    """Backtracks over the choices. Those of one kind are adjacent, and share one list of options."""
-
-    def __init__(
-        self,
-        fleet: Fleet,
-        host: Host,
-        demand: Demand,
-        budget: Budget,
-        supply: Supply,
-        variety: Variety,
-        kept: tuple[Device, ...],
-        nested: bool,
-        locator: Locator | None,
-    ) -> None:
-        self._locator = locator
-        self._fleet = fleet
-        self._host = host
-        self._demand = demand
-        self._budget = budget
-        self._supply = supply
-        self._variety = variety
-        self._kept = kept
-        self._nested = nested
-        self._bound = BoundHost(fleet, host) if host.bound is not None else None
-        self._credit: Allocations = {}
-        self._choices: list[Choice] = []
-        self._alike: tuple[tuple[str, ...], ...] = ()
-        self._alike_left: list[int] = []  # for each choice, how many of its kind remain, itself included
-        self._subtrees: list[list[int]] = []  # the choices of each set in `same_subtree`
-        self._chosen: list[Provider] = []
-        self._uses: dict[str, int] = {}  # how often each provider is among the chosen
-        self._isolated: set[str] = set()
-        self._lineages: dict[str, set[str]] = {}
-        self._known_alike_providers: AlikeProviders | None = None
-        self._found = 0
-
-    def arrange(self, choices: list[Choice], credit: Allocations, roomy: bool | None) -> None:
-        self._credit = credit
-        kinds: dict[object, list[Choice]] = {}
-        for choice in choices:
-            kinds.setdefault(choice.kind, []).append(choice)
-        for alike in sorted(kinds.values(), key=_hardest_first):
-            first = alike[0]
-            if len(first.options) > 1:
-                first.options.sort(key=partial(self._rank, first, roomy))
-            self._choices += [
-                n if n.options is first.options else n._replace(options=first.options) for n in alike
-            ]
-            self._alike_left += range(len(alike), 0, -1)
-            if len(alike) > 1:
-                self._alike += (tuple([choice.part.name for choice in alike]),)
-        for names in self._demand.same_subtree:
-            self._subtrees.append(
-                [at for at, choice in enumerate(self._choices) if choice.part.name in names]
-            )
-
-    def adds_up(self) -> bool:
-        """Refuse by counting what no order of choices could satisfy."""
-        if len(self._choices) < 2 or len(self._demand.parts) < 2:
-            return True
-        askers: dict[str, list[tuple[int, frozenset[str]]]] = {}
-        for choice in self._choices:
-            for resource, amount in choice.amounts:
-                askers.setdefault(resource, []).append((amount, choice.uuids))
-        for resource, asked in askers.items():
-            if len(asked) > 1:
-                amounts, options = zip(*asked, strict=True)
-                if self._most(resource, set().union(*options)) < sum(amounts):
-                    return False
-        named = [choice.uuids for choice in self._choices if choice.part.name] if self._demand.isolate else []
-        if len(set().union(*named)) < len(named):
-            return False
-        counts = self._alike_left
-        return all(self._enough(at, 0) for at, left in enumerate(counts) if left > 1 and counts[at - 1] == 1)
-
-    def _most(self, resource: str, uuids: set[str]) -> int:
-        offers = {uuid: self._supply.left[uuid, resource] for uuid in uuids}
-        if self._bound is None or self._credit:
-            return sum(offers.values())
-        return self._bound.most(resource, offers)
-
-    def solve(self, at: int, first: int) -> Iterator[Fit]:
-        if at == len(self._choices):
-            yield from self._finish()
-            return
-        choice = self._choices[at]
-        more_alike = self._alike_left[at] > 1
-        in_order = more_alike and self._variety is not Variety.MAPPINGS
-        tried: list[Provider] = []
-        dead_ends: set[object] = set()
-        for place in range(first, len(choice.options)):
-            provider = choice.options[place]
-            self._budget.spend()
-            untouched = provider.uuid not in self._uses
-            if not self._times(choice, provider) or (untouched and self._repeats(provider, tried, dead_ends)):
-                continue
-            if more_alike and not self._enough(at, place if in_order else 0):
-                return
-            found = self._found
-            self._choose(choice, provider)
-            if self._stands(at):
-                yield from self.solve(at + 1, place if in_order else 0)
-            self._take_back(choice, provider)
-            if untouched and found == self._found and place + 1 < len(choice.options):
-                dead_ends.add(self._alike_providers.role(provider, self._choices, self._supply))
-
-    def _choose(self, choice: Choice, provider: Provider) -> None:
-        self._supply.draw(provider, choice.amounts)
-        self._chosen.append(provider)
-        self._uses[provider.uuid] = self._uses.get(provider.uuid, 0) + 1
-        if self._demand.isolate and choice.part.name:
-            self._isolated.add(provider.uuid)
-
-    def _take_back(self, choice: Choice, provider: Provider) -> None:
-        self._supply.draw(provider, choice.amounts, -1)
-        self._chosen.pop()
-        if uses := self._uses.pop(provider.uuid) - 1:
-            self._uses[provider.uuid] = uses
-        if choice.part.name:
-            self._isolated.discard(provider.uuid)
-
-    @property
-    def _alike_providers(self) -> AlikeProviders:
-        if self._known_alike_providers is None:
-            self._known_alike_providers = AlikeProviders(
-                self._fleet, self._host, self._demand, self._credit, self._bound
-            )
-        return self._known_alike_providers
-
-    def _rank(self, choice: Choice, roomy: bool | None, provider: Provider) -> tuple[bool, bool, bool, int]:
-        """What is held already, then idle devices, then the host's own providers, then by what is left."""
-        resource = choice.amounts[0][0] if choice.amounts else ""
-        left = 0 if roomy is None else self._supply.left.get((provider.uuid, resource), 0)
-        idle = self._bound is not None and self._bound.idle(provider.uuid, resource) > 0
-        return (
-            provider.uuid not in self._credit,
-            not idle,
-            provider.root != self._host.uuid,
-            -left if roomy else left,
-        )
-
-    def _times(self, choice: Choice, provider: Provider) -> int:
-        if not self._nested and any(p.root == provider.root and p is not provider for p in self._chosen):
-            return 0
-        times = self._supply.times(provider, choice.amounts)
-        if not (self._demand.isolate and choice.part.name):
-            return times
-        return 0 if provider.uuid in self._isolated else min(times, 1)
-
-    def _enough(self, at: int, first: int) -> bool:
-        choice = self._choices[at]
-        missing = self._alike_left[at]
-        for provider in choice.options[first:]:
-            missing -= self._times(choice, provider)
-            if missing <= 0:
-                return True
-        return False
-
-    def _repeats(self, provider: Provider, tried: list[Provider], dead_ends: set[object]) -> bool:
-        """Whether an untouched provider that was tried for this choice has shown all that this one could."""
-        if dead_ends and self._alike_providers.role(provider, self._choices, self._supply) in dead_ends:
-            return True
-        if self._variety is not Variety.OUTCOMES:
-            return False
-        if any(self._alike_providers.look(provider) == self._alike_providers.look(other) for other in tried):
-            return True
-        tried.append(provider)
-        return False
-
-    def _stands(self, at: int) -> bool:
-        """Whether the choices so far, the last being for the choice `at`, can still be completed."""
-        part = self._choices[at].part
-        if not part.name and part.traits.required and not self._may_gather(part):
-            return False
-        for members in self._subtrees:
-            if at in members and not self._shares_subtree(members):
-                return False
-        if self._bound is None:
-            return True
-        draws = {
-            (uuid, resource): amount - self._credit.get(uuid, {}).get(resource, 0)
-            for uuid, amounts in self._allocations().items()
-            for resource, amount in amounts.items()
-        }
-        return self._bound.overfilled_by(draws) is None
-
-    def _may_gather(self, part: Part) -> bool:
-        """Whether the unnamed part's providers, chosen or yet to be, have its traits between them."""
-        traits: set[str] = set()
-        for at, choice in enumerate(self._choices):
-            if choice.part is part:
-                for provider in self._chosen[at : at + 1] or choice.options:
-                    traits.update(provider.traits)
-        return part.traits.accepts(traits)
-
-    def _shares_subtree(self, members: list[int]) -> bool:
-        chosen = [self._chosen[at].uuid for at in members if at < len(self._chosen)]
-        if chosen[-1] not in self._lineages:
-            self._lineages[chosen[-1]] = lineage(self._fleet, chosen[-1])
-        above_all = set.intersection(*[self._lineages[uuid] for uuid in chosen])
-        if not above_all.isdisjoint(chosen):
-            return True
-        return any(not above_all.isdisjoint(self._choices[at].uuids) for at in members[len(chosen) :])
-
-    def _allocations(self) -> Allocations:
-        allocations: Allocations = {}
-        for choice, provider in zip(self._choices, self._chosen, strict=False):
-            for resource, amount in choice.amounts:
-                amounts = allocations.setdefault(provider.uuid, {})
-                amounts[resource] = amounts.get(resource, 0) + amount
-        return allocations
-
-    def _finish(self) -> Iterator[Fit]:
-        mappings: dict[str, list[str]] = {}
-        for choice, provider in zip(self._choices, self._chosen, strict=True):
-            if provider.uuid not in (providers := mappings.setdefault(choice.part.name, [])):
-                providers.append(provider.uuid)
-        allocations = self._allocations()
-        if self._locator is not None:
-            found = _located(self._locator, allocations, mappings)
-        else:
-            ways = slicings(self._fleet, self._host, self._demand, mappings, self._kept, self._budget)
-            found = (Fit(allocations, mappings, devices, self._alike) for devices in ways)
-        for fit in found:
-            if len(fit.devices) < 2 or sit_lowest(self._fleet, self._demand, mappings, self._hung_on(fit)):
-                self._found += 1
-                yield fit
-
-    def _hung_on(self, fit: Fit) -> list[str]:
-        """The provider of each device's card."""
-        host = self._host
-        providers = {card.address: card.provider for card in host.cards}
-        cards = (host.cards[d.card].address if isinstance(d, Slice) else d.card for d in fit.devices)
-        return [providers.get(address) or host.uuid for address in cards]
+def _completed(
+    fleet: Fleet,
+    host: Host,
+    demand: Demand,
+    budget: Budget,
+    kept: tuple[Device, ...],
+    locator: Locator | None,
+    allocations: Allocations,
+    mappings: Mappings,
+    alike: AlikeParts,
+) -> Iterator[Fit]:
+    """Each way to add the devices, once the providers are chosen."""
+    if locator is not None:
+        found = _located(locator, allocations, mappings)
+    else:
+        ways = slicings(fleet, host, demand, mappings, kept, budget)
+        found = (Fit(allocations, mappings, devices, alike) for devices in ways)
+    for fit in found:
+        if len(fit.devices) < 2 or sit_lowest(fleet, demand, mappings, _hung_on(host, fit)):
+            yield fit
 
 
-def _hardest_first(alike: list[Choice]) -> tuple[int, int]:
-    return len(alike[0].options), -sum([amount for _, amount in alike[0].amounts])
+def _hung_on(host: Host, fit: Fit) -> list[str]:
+    """The provider of each device's card."""
+    providers = {card.address: card.provider for card in host.cards}
+    cards = (host.cards[d.card].address if isinstance(d, Slice) else d.card for d in fit.devices)
+    return [providers.get(address) or host.uuid for address in cards]

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from earmark import limits
 from earmark.core.fit.budget import Budget
-from earmark.core.fit.tree import Fit, Variety, fits
+from earmark.core.fit.solver import Variety
+from earmark.core.fit.tree import Fit, fits
 from earmark.core.model import Allocations, Demand, Fleet, Host
 
 Mappings = dict[str, list[str]]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from earmark.core.fit.budget import Budget
-from earmark.core.fit.tree import Variety, fits
+from earmark.core.fit.solver import Variety
+from earmark.core.fit.tree import fits
 from earmark.core.model import Allocations, Demand, Filter, Fleet, Inventory, Part, Provider
 
 # class -> provider -> amount
