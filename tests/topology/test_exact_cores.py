@@ -250,3 +250,27 @@ def test_many_ways_to_choose_nics_do_not_hide_a_closed_host_or_a_quota(fleet):
             fleet.claim("a", pinned(3, 8, 4, near_nic="node", project="small"))
     fleet.update_host("h1", state="cordoned")
     assert "cordoned" in refusal(fleet, pinned(8, 8, 4, near_nic="node", host="h1")).detail
+
+
+def test_a_host_that_was_left_after_many_fits_over_quota_is_not_said_to_have_no_room(fleet):
+    spec = board(8, 16, 64, vfs=4)
+    for card in (spec["cards"][11], spec["cards"][15]):
+        card["model"] = "CX6"
+    fleet.put_host("h1", spec)
+    fleet.put_project("small", {"limit": {"CX7": 0}})
+    wanted = guest(gpus=8, near_nic="node", project="small")
+    assert {nic.profile for nic in fleet.claim("a", wanted, dry_run=True).devices[8:]} == {"CX6-VF"}
+    # Now only one of the many mixtures is within quota.
+    fleet.claim("other", {"devices": [{"profile": "CX6-VF"}]})
+    fleet.put_project("small", {"limit": {"CX7": 0.25}})
+    with pytest.raises(earmark.SearchLimit):
+        fleet.claim("a", wanted)
+
+
+def test_a_quota_that_the_idle_thread_passes_is_named_though_the_search_gave_up(fleet):
+    for number in range(3):
+        fleet.put_host(f"h{number}", board(8, 16, 64, vfs=8))
+    fleet.put_project("small", {"limit": {"VCPU": 3}})
+    fleet.claim("a", guest(2, 8, 4, near_nic="node", project="small"))
+    with pytest.raises(earmark.OverQuota):
+        fleet.move("a", {"resources": {"VCPU": 3, "MEMORY_MB": 8192}, "pinned": True})

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import msgspec
 
@@ -10,7 +11,7 @@ from earmark.core.actions.demands import demand_of
 from earmark.core.actions.guests import cell_words
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
-from earmark.core.explain.over_quota import over_quota
+from earmark.core.explain.over_quota import blaming_quota, over_quota
 from earmark.core.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.core.model.demand import summed
 from earmark.core.model.interning import shared_text
@@ -36,7 +37,9 @@ def grant(
     if not preview:
         observe(turn, new)
     placer = turn.placer()
-    if new and not try_grant(turn, new, placer):
+    with blaming_quota(turn.index, new) if turn.fleet.projects else nullcontext():
+        is_granted = not new or try_grant(turn, new, placer)
+    if not is_granted:
         raise over_quota(turn.index, new) or explain(turn.index, new, turn.new_uuid, placer.breaches)
     return [turn.fleet.claims[request.claim.uuid] for request in requests], bool(new)
 

@@ -10,7 +10,7 @@ from earmark.core.actions.demands import resized
 from earmark.core.actions.lifecycle import check_not_parked, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
-from earmark.core.explain.over_quota import over_quota
+from earmark.core.explain.over_quota import blaming_quota, over_quota
 from earmark.core.index import Mask
 from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Move, Override
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
@@ -57,8 +57,9 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
     # A running VM cannot change its profile. One that is resized can, if there is no room for the same.
     for each in dict.fromkeys([demand, demand if demand == claim.demand else demand.as_asked()]):
         leader = replace(leader, demand=each)
-        if try_move(turn, leader, override, relaxed=spec.relax_labels):
-            return turn.fleet.claims[claim.uuid]
+        with blaming_quota(turn.index, [leader]):
+            if try_move(turn, leader, override, relaxed=spec.relax_labels):
+                return turn.fleet.claims[claim.uuid]
     raise _refusal(turn, leader, spec.relax_labels)
 
 

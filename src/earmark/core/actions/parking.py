@@ -4,7 +4,7 @@ from earmark.core.actions.claims import describe, observe
 from earmark.core.actions.lifecycle import release, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
-from earmark.core.explain.over_quota import over_quota
+from earmark.core.explain.over_quota import blaming_quota, over_quota
 from earmark.core.model import Claim, Demand, Holding, Part
 from earmark.core.model.claims import Parking
 from earmark.core.model.request import ClaimRequest
@@ -59,7 +59,8 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
         rule.admit(turn.fleet, request)
     observe(turn, [request])
     placer = turn.placer()
-    placed = placer.place([request])
+    with blaming_quota(turn.index, [request]):
+        placed = placer.place([request])
     if placed is None:
         over = over_quota(turn.index, [request])
         raise over or explain(turn.index, [request], turn.new_uuid, placer.breaches)

@@ -4,8 +4,8 @@ It is only if no choice of devices would be within quota. If one would, and has 
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from earmark.core.cards.memory import is_among
 from earmark.core.index import HostIndex
@@ -19,7 +19,7 @@ from earmark.core.model.topology import DEDICATED_CPU, Locality
 from earmark.core.quota import UNIT, ByKey, Charge, Overrun, Usage, shown, usage_of
 from earmark.core.quota.amounts import add_to, largest, resource_amounts, smallest
 from earmark.core.rules.quota import change_for, is_exempt, refusal_for
-from earmark.errors import OverQuota
+from earmark.errors import OverQuota, SearchLimit
 
 # Past this many sums, it is left to the search to find a choice that is within quota.
 _SUMS_TRIED = 4000
@@ -45,6 +45,15 @@ def over_quota(index: HostIndex, requests: Sequence[ClaimRequest]) -> OverQuota 
             asking = [request for request in requests if not is_exempt(request)]
             overrun = _overrun_of_every_choice(index, usage, asking, removed)
     return None if overrun is None else refusal_for(overrun, _hint(usage, overrun, added, removed))
+
+
+@contextmanager
+def blaming_quota(index: HostIndex, requests: Sequence[ClaimRequest]) -> Iterator[None]:
+    """A search that gave up proves nothing, but the quota may prove by itself that it had to fail."""
+    try:
+        yield
+    except SearchLimit as limit:
+        raise over_quota(index, requests) or limit from None
 
 
 def ways_to_count(index: HostIndex, usage: Usage, demand: Demand) -> list[list[ByKey]]:

@@ -86,8 +86,9 @@ class NicChooser:
         if first is None:
             return
         yield first
-        # Which NIC is left matters only to another claim of a batch that has stricter needs.
+        # Another choice matters only to a quota, or to another claim of a batch that has stricter needs.
         if not spare:
+            yield from (way for way in self._of_one_profile(gpus, free) if way != first)
             yield from self._others(gpus, free, [nic.card for nic in first if isinstance(nic, Slice)], budget)
 
     def _nearest(
@@ -105,6 +106,15 @@ class NicChooser:
                 free[nic] -= 1
                 chosen[at] = self._slice(nic)
         return tuple([chosen[at] for at in range(len(gpus))]) if len(chosen) == len(gpus) else None
+
+    def _of_one_profile(self, gpus: list[int], free: dict[int, int]) -> Iterator[tuple[Piece, ...]]:
+        """A quota may allow only one model, and among all the mixtures that choice would come late."""
+        by_profile: dict[str, dict[int, int]] = {}
+        for nic, room in free.items():
+            by_profile.setdefault(nic_profile_of(self._states[nic]), {})[nic] = room
+        for some in by_profile.values() if len(by_profile) > 1 else ():
+            if way := self._nearest(gpus, some, []):
+                yield way
 
     def _others(
         self, gpus: list[int], free: dict[int, int], first: list[int], budget: Budget

@@ -100,8 +100,13 @@ class Search:
                     fleet.undo(mark)
                 else:
                     self.breaches[row] = breach
-                    if tries % _TRIES_BEFORE_ASKING == 0 and self._is_hopeless(request, row, breach):
-                        break
+                    if tries % _TRIES_BEFORE_ASKING == 0:
+                        if self._is_hopeless(request, row):
+                            break
+                        # Thousands of ways to choose NICs count the same, but a later one may count for less.
+                        if request.demand.locality is not None and breach.cause == "quota":
+                            self.gave_up = True
+                            break
                 budget.spend(STEPS_FOR_A_TRY)
         except SearchLimit:
             self.gave_up = True
@@ -111,10 +116,8 @@ class Search:
         spent = _STEPS_FOR_A_HOST - budget.left
         self.budget.spend(spent if fitted else max(spent - _FREE_STEPS_FOR_A_HOST, 0))
 
-    def _is_hopeless(self, request: ClaimRequest, row: int, breach: Breach) -> bool:
+    def _is_hopeless(self, request: ClaimRequest, row: int) -> bool:
         """Whether every other fit on the host would be refused too. There may be thousands."""
-        if request.demand.locality is not None and breach.cause == "quota":
-            return True
         if self.index.roots[row] == request.credit.host:
             return False
         return not all(each.allows_row(self.index, row) for each in binding_conditions(self.fleet, request))
