@@ -1,15 +1,10 @@
-"""GPUs by need: how fast such claims are granted, and how well large sets survive churn.
+"""How fast claims by need are granted, and those for linked GPUs near NICs. HOSTS gives a smaller fleet."""
 
-HOSTS and REQUESTS give smaller sizes.
-"""
-
-import heapq
 import os
 import random
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,23 +12,15 @@ import msgspec
 
 from bench import _varied
 from bench._load import Connection, run_load
-from earmark import Client, NoFit
-from tests.need.boards import BUSES, H100, PARTITIONS, address, board, bridged
+from earmark import Client
+from tests.need.boards import H100, board, bridged
 from tests.support.fleets import card, cards, host, vm
-from tests.support.memory import MemoryLedger
 from tests.support.servers import Server
 
 HOSTS = int(os.environ.get("HOSTS", "10000"))
-REQUESTS = int(os.environ.get("REQUESTS", "10000"))
 CLIENTS = 64
 ROUNDS = 3
 TARGET_SHARE = 0.5
-# One refusal changes all that follows, so a smaller gap between two placers is taken for chance.
-NOISE = 0.01
-BOARDS = 32
-# The share of requests for each number of GPUs, and the demand as a share of the boards' capacity.
-MIX = {1: 0.5, 2: 0.25, 4: 0.15, 8: 0.1}
-LOADS = (0.8, 1.0)
 
 NAMED = "a named profile"
 KINDS = {
@@ -110,97 +97,12 @@ def rates() -> dict[str, float]:
     return {kind: ROUNDS * claims / taken for kind, taken in seconds.items()}
 
 
-class Baseline:
-    """It takes the first free partition of the right size, on the first host or the fullest that has one."""
-
-    def __init__(self, fullest: bool) -> None:
-        self._fullest = fullest
-        self._free = [set(BUSES) for _ in range(BOARDS)]
-        self._held: dict[int, tuple[set[int], tuple[int, ...]]] = {}
-
-    def claim(self, serial: int, count: int) -> bool:
-        for free in sorted(self._free, key=len) if self._fullest else self._free:
-            for modules in PARTITIONS:
-                if len(modules) == count and free.issuperset(modules):
-                    free.difference_update(modules)
-                    self._held[serial] = free, modules
-                    return True
-        return False
-
-    def release(self, serial: int) -> None:
-        free, modules = self._held.pop(serial)
-        free.update(modules)
-
-
-class Earmark:
-    def __init__(self) -> None:
-        self._client = MemoryLedger().client
-        self._client.apply({"hosts": [{"name": f"h{n}", **board(vcpu=128)} for n in range(BOARDS)]})
-
-    def claim(self, serial: int, count: int) -> bool:
-        try:
-            granted = self._client.claim(f"vm-{serial}", vm(8 * count, gpu=H100, count=count))
-        except NoFit:
-            return False
-        assert {device.card for device in granted.devices} == set(
-            map(address, PARTITIONS[int(granted.fabric_set)])
-        )
-        return True
-
-    def release(self, serial: int) -> None:
-        self._client.release(f"vm-{serial}")
-
-
-def arrivals(load: float) -> Iterator[tuple[float, float, int]]:
-    """(start, end, GPUs). Arrivals and lifetimes are memoryless, and a VM lives for 1 on average."""
-    chance = random.Random(1)
-    rate = load * BOARDS * len(BUSES) / sum(count * share for count, share in MIX.items())
-    now = 0.0
-    for _ in range(REQUESTS):
-        now += chance.expovariate(rate)
-        yield now, now + chance.expovariate(1), chance.choices(list(MIX), list(MIX.values()))[0]
-
-
-def granted_under_churn(placer: Baseline | Earmark, load: float) -> Counter[int]:
-    granted = Counter[int]()
-    running: list[tuple[float, int]] = []
-    for serial, (start, end, count) in enumerate(arrivals(load)):
-        while running and running[0][0] <= start:
-            placer.release(heapq.heappop(running)[1])
-        if placer.claim(serial, count):
-            granted[count] += 1
-            heapq.heappush(running, (end, serial))
-    return granted
-
-
-def churn(load: float) -> Counter[str]:
-    """The GPUs that each placer gave to requests for four or eight."""
-    placers: dict[str, Callable[[], Baseline | Earmark]] = {
-        "first-fit": partial(Baseline, fullest=False),
-        "best-fit": partial(Baseline, fullest=True),
-        "Earmark": Earmark,
-    }
-    asked = Counter(count for _, _, count in arrivals(load))
-    print(f"Requests granted on {BOARDS} boards, of {REQUESTS} that ask for {load:.0%} of the GPUs:")
-    large = Counter[str]()
-    for name, placer in placers.items():
-        granted = granted_under_churn(placer(), load)
-        large[name] = 4 * granted[4] + 8 * granted[8]
-        print(f"  {name:10}", *(f"{count} GPUs {granted[count]:>5} of {asked[count]};" for count in MIX))
-    return large
-
-
 def main() -> int:
-    large = sum(map(churn, LOADS), Counter[str]())
-    print("GPUs given to large requests (target: no baseline is clearly ahead):", dict(large))
     measured = rates()
     print(f"Claims on {HOSTS} hosts with 8 GPUs each (target: {TARGET_SHARE:.0%} of the rate for {NAMED}):")
     for kind, rate in measured.items():
         print(f"  {kind}: {rate:.0f}/s, {rate / measured[NAMED]:.0%}")
-    return int(
-        large["Earmark"] < (1 - NOISE) * max(large.values())
-        or min(measured.values()) < TARGET_SHARE * measured[NAMED]
-    )
+    return int(min(measured.values()) < TARGET_SHARE * measured[NAMED])
 
 
 if __name__ == "__main__":

@@ -69,6 +69,15 @@ def test_a_model_that_the_fleet_lacks_is_named(mixed):
     assert "No card is of the model 'L40'. The fleet has A100-40GB, " in refusal.value.hint
 
 
+def test_misspelt_alternatives_are_told_the_spelling_and_a_large_gpu(mixed):
+    with pytest.raises(NoFit) as refusal:
+        mixed.claim("a", asking(any_of=["nope", "L4-24q"], models=["L4"]))
+    assert refusal.value.hint.endswith("Did you mean 'L4-24Q'?")
+    with pytest.raises(NoFit) as refusal:
+        mixed.claim("a", asking(any_of=["nope"]))
+    assert refusal.value.hint.startswith("A 7g.80gb is free on mig.")
+
+
 def test_a_count_is_of_one_profile(mixed):
     claim = mixed.claim("a", asking(min_memory_mb=16384, count=2, series=["Q"]))
     assert profiles(claim) == ["T4-16Q"] * 2

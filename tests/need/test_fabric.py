@@ -49,6 +49,14 @@ def test_a_small_claim_goes_to_the_host_where_it_breaks_least(fleet, policy):
     assert hosts == ["odd", "odd", "empty"]
 
 
+def test_a_claim_joins_the_board_that_is_least_likely_to_empty(fleet):
+    for name in ("one-vm", "two-vms"):
+        fleet.put_host(name, board())
+    fleet.claim("large", vm(gpu=H100, count=4, host="one-vm"))
+    occupy(fleet, "two-vms", {1, 3})
+    assert fleet.claim("a", vm(gpu=H100, count=4)).host == "two-vms"
+
+
 def test_a_count_that_no_set_has_is_told_which_would_do(fleet):
     fleet.put_host("h1", board())
     for spec in (vm(gpu=H100, count=3), asking(min_memory_mb=80000, count=3)):
@@ -88,6 +96,13 @@ def test_bridges_are_preferred_and_not_required(fleet):
     fleet.release(singles[2])
     assert fleet.claim("first", vm(gpu="A100-80GB", count=2)).fabric_set == "EF"
     assert fleet.claim("second", vm(gpu="A100-80GB", count=2)).fabric_set is None
+
+
+def test_more_cards_than_a_bridge_joins_come_in_whole_pairs(fleet):
+    fleet.put_host("h1", bridged(8))
+    fleet.claim("one", vm(gpu="A100-80GB"))
+    taken = {device.card for device in fleet.claim("four", vm(gpu="A100-80GB", count=4)).devices}
+    assert sorted(len(taken & set(pair)) for pair in bridged(8)["fabric"]["sets"].values()) == [0, 0, 2, 2]
 
 
 def test_each_linked_entry_has_its_own_set(fleet):

@@ -121,6 +121,17 @@ def unused_sets(links: Links, states: States) -> list[CardSet]:
     return [each for each in links.sets if not each.bits & ~unused]
 
 
+def whole_sets_of(links: Links, states: States, count: int) -> tuple[int, ...]:
+    """The cards of unused sets that make this count together, the largest first. None if that fails."""
+    taken = 0
+    cards: tuple[int, ...] = ()
+    for each in sorted(unused_sets(links, states), key=lambda each: -len(each.cards)):
+        if not each.bits & taken and len(cards) + len(each.cards) <= count:
+            taken |= each.bits
+            cards += each.cards
+    return cards if len(cards) == count else ()
+
+
 def room_in(states: States, cards: Iterable[int], profile: str) -> int:
     return sum([states[card].room(profile) for card in cards])
 

@@ -54,7 +54,9 @@ def _nearest(index: HostIndex, entry: DeviceRequest) -> Iterator[str]:
     """On each model, the profile with room that is nearest in memory. Those with enough come first."""
     offers = offers_in(index)
     asked = [entry.profile] if entry.profile else [profile for profile, _ in entry.any_of]
-    wanted = entry.min_memory_mb or min(map(memory_of, asked))
+    # A name that tells no size may be a misspelt whole card, for which the least slice is no stand-in.
+    largest = max((offer.memory_mb for offer in offers.all()), default=0)
+    wanted = entry.min_memory_mb or min(filter(None, map(memory_of, asked)), default=largest)
     series = {offer.series for offer in offers.all() if offer.profile in asked} | set(entry.series)
 
     def distance(offer: Offer) -> tuple[bool, int, bool]:

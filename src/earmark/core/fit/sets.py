@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from earmark.core.cards.fabric import Links, States, room_in, sets_for
+from earmark.core.cards.fabric import Links, States, room_in, sets_for, whole_sets_of
 from earmark.core.fit.budget import Budget
 
 Cards = tuple[int, ...]
@@ -85,6 +85,8 @@ def _choices(
         free = list(dict.fromkeys([*at_home, *free]))
     yield from free
     if not bundle.required:
+        if not held and (several := whole_sets_of(links, states, len(bundle.devices))):
+            yield several
         yield tuple(range(len(states)))
 
 

@@ -48,13 +48,7 @@ def _examples(fleet: Fleet) -> list[ClaimRequest]:
         if (demand := claim.demand) is not None:
             scopes = [fleet.groups[name].scope for name in claim.groups if name in fleet.groups]
             several = [(profile, count > 1) for profile, count in demand.devices.items()]
-            for read in (
-                *demand.resources,
-                *several,
-                *scopes,
-                *demand.labels,
-                demand.traits,
-                bool(demand.requests),
-            ):
+            by_need = bool(demand.requests)
+            for read in (*demand.resources, *several, *scopes, *demand.labels, demand.traits, by_need):
                 examples.setdefault(read, ClaimRequest(claim, demand))
     return list(islice(examples.values(), _EXAMPLES))

@@ -189,7 +189,8 @@ class _CanServe(Condition):
                 return f" No card is of the model {name!r}. The fleet has {listed(models, 'and')}."
         profiles = sorted({offer.profile for offer in offers})
         unknown = (name for name, _ in self.need.any_of if name not in profiles)
-        return "" if self._offered(index).any() else did_you_mean_card(next(unknown, ""), profiles)
+        guesses = (did_you_mean_card(name, profiles) for name in unknown)
+        return "" if self._offered(index).any() else next(filter(None, guesses), "")
 
     def distance(self, index: HostIndex) -> Floats:
         distances: Floats = 1 + _NO_CARD * ~self._offered(index)

@@ -1,4 +1,8 @@
-"""In a fleet with fabrics, a claim prefers the host where it lies within a set and breaks the smallest."""
+"""In a fleet with fabrics, a claim prefers the host where it lies within a set and breaks the smallest.
+
+Of NVSwitch boards that are equal in that, it prefers the one with the most VMs, which is the least likely to
+empty and so to take a large claim anyway.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,10 +20,12 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Condition, Rule, register
 from earmark.core.rules.fabric import Entries, entries_of, whole_among
 
-# Costs count cards. A host's score is scaled to less than one of them, and the two together stay below 1.
+# All the VMs counted weigh less than one card, and any score less than one VM. Together they stay below 1.
 _SCATTERED = limits.CARDS_IN_HOST + 1
 _CARD = 1 / (_SCATTERED + 2)
-_SCORE = _CARD * 0.99
+_VMS_COUNTED = 8
+_VM = _CARD / (_VMS_COUNTED + 1)
+_SCORE = _VM * 0.99
 
 
 @by_use_of_cards
@@ -49,6 +55,14 @@ def _cards_broken(links: Links, states: States, entries: Entries) -> int:
     return broken[0] if broken and broken[0] > max(count, 1) else 0
 
 
+def _lack_of_vms(index: HostIndex, host: Host) -> float:
+    links = links_of(host)
+    if links is None or not links.strict:
+        return 0
+    claims = index.fleet.claims_on(host.uuid) if host.uuid in index.fleet.devices else ()
+    return _VM * max(_VMS_COUNTED - sum([bool(claim.devices_on(host.uuid)) for claim in claims]), 0)
+
+
 @dataclass(frozen=True)
 class _KeepsSetsWhole(Condition):
     """It outweighs the ranking's score, and any soft group outweighs it. A moving claim's `home` is free."""
@@ -72,6 +86,8 @@ class _KeepsSetsWhole(Condition):
         at_home = 0.0 if row is None else ranks.item(row)
         ranks *= _SCORE
         ranks += costs
+        if self.packs:
+            ranks += index.column(_lack_of_vms)
         if row is not None:
             ranks[row] = at_home
 
