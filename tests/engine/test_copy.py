@@ -6,6 +6,7 @@ from tests.support.fleets import add_hosts, card, host, vm
 
 NOTES_OF_THE_QUEUE = (
     "stirred",
+    "watched",
     "held_quota",
     "hosts_version",
     "rules_version",

@@ -201,6 +201,7 @@ def test_one_that_overstays_is_a_violation_and_the_request_looks_elsewhere(memor
     assert (noticed(fleet), broken(memory)) == ({"deaf": "urgent"}, [])
     memory.wait(1)
     assert (noticed(fleet), broken(memory)) == ({"deaf": "urgent", "other": "urgent"}, ["overstay"])
+    assert fleet.plan({"goal": "repair"}).stuck == []
     fleet.release("other")
     assert (states(fleet), broken(memory)) == ({"urgent": "granted"}, ["overstay"])
 

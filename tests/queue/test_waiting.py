@@ -275,6 +275,17 @@ def test_a_request_that_its_limit_stops_holds_nothing(fleet):
     assert states(fleet)["job"] == "granted"
 
 
+def test_the_first_in_line_lets_go_once_its_project_has_used_up_its_limit(fleet):
+    gpu_hosts(fleet, 1)
+    fleet.put_host("small", host(cards=cards(2, "T4", mode="passthrough")))
+    fleet.put_project("p", {"limit": {"T4": 8}})
+    running(fleet, "old", gpus(1, host="h1"))
+    ask(fleet, "big", gpus(8), project="p")
+    assert ask(fleet, "behind", gpus(4)).state == "waiting"
+    fleet.claim("own", gpus(1, project="p"))
+    assert states(fleet) == {"big": "waiting", "behind": "granted"}
+
+
 def test_a_firm_request_that_guarantees_stop_holds_nothing(fleet):
     gpu_hosts(fleet, 1)
     fleet.put_project("owed", {"guarantee": {"T4": 6}})

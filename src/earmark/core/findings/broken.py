@@ -12,8 +12,8 @@ _NAMES_SHOWN = 12
 def broken_rules(fleet: Fleet) -> Iterator[Finding]:
     """A soft group that is not met is no finding: that is what soft means."""
     for violation in rules.violations(fleet):
-        # What is wrong with a quota or a dedicated host is no fault in the books.
-        if not violation.hard or violation.kind in ("limit", "guarantee", "dedicated"):
+        # What is wrong with a quota, a dedicated host or the queue is no fault in the books.
+        if not violation.hard or violation.kind in ("limit", "guarantee", "dedicated", "overstay", "booking"):
             continue
         claims = ", ".join(violation.claims[:_NAMES_SHOWN])
         if (more := len(violation.claims) - _NAMES_SHOWN) > 0:

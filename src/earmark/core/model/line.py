@@ -56,6 +56,8 @@ class Line:
         self.held_quota: object = None  # the same for the quota that is held, until a hold or a host changes
         self.rules_version = 0  # it grows when a project or a group changes
         self.hosts_version = 0  # and this when a host does, apart from its claims
+        # The queue names here the projects whose claims could take a first in line to its limit.
+        self.watched: set[str] = set()
         self.stirred = False
         self.arrived = False
         self.changed: dict[str, None] = {}
@@ -98,7 +100,8 @@ class Line:
             self.emptied.pop(new.request, None)
         if old is None:
             # A firm claim that arrives makes room for no one. One that is adopted may take what is held.
-            self.stirred |= new is not None and (new.preemptible or new.state != "held")
+            is_watched = new is not None and new.project in self.watched
+            self.stirred |= is_watched or (new is not None and (new.preemptible or new.state != "held"))
         else:
             self.stirred |= new is None or bool(self.near) or _bearing(old) != _bearing(new)
 

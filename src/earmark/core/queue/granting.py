@@ -53,8 +53,9 @@ def try_start(
     finally:
         if not is_granted:
             fleet.undo(mark)
-        # A grant makes room for no one, but a booking may have to evict it.
-        fleet.line.stirred = stirred or (is_granted and bool(lifted or fleet.line.near))
+        # A grant makes room for no one, but a booking may have to evict it, or it may use up a limit.
+        matters = bool(lifted or fleet.line.near) or request.project in fleet.line.watched
+        fleet.line.stirred = stirred or (is_granted and matters)
     if is_granted:
         _note_granted(turn, request, requests)
     return is_granted

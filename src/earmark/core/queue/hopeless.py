@@ -83,7 +83,12 @@ def _too_many(turn: Turn, ask: Ask, groups: list[Group]) -> NoFit:
 
 
 def _refusal(cause: NoFit) -> NoFit:
-    return NoFit(f"{_OPENING} {cause.detail}", cause.reasons, cause.hint)
+    """No move could help, so nothing is said of fragmentation."""
+    detail = cause.detail
+    for reason in cause.reasons:
+        detail = detail.replace(f" {reason.detail}", "") if reason.cause == "fragmentation" else detail
+    reasons = [reason for reason in cause.reasons if reason.cause != "fragmentation"]
+    return NoFit(f"{_OPENING} {detail}", reasons, cause.hint)
 
 
 def _empty(turn: Turn, requests: Sequence[ClaimRequest], rows: list[int], groups: list[Group]) -> HostIndex:

@@ -17,7 +17,7 @@ from earmark.core.queue.members import claim_requests
 from earmark.core.queue.order import order_of
 from earmark.core.queue.preempting import try_to_preempt
 from earmark.core.queue.sieve import Sieve
-from earmark.core.queue.stops import stopping_quota
+from earmark.core.queue.stops import stopping_quota, under_its_limits
 from earmark.core.quota import usage_of
 from earmark.core.rules.quota import quota_refusal
 from earmark.errors import EarmarkError
@@ -109,6 +109,7 @@ def serve_the_front(turn: Turn) -> None:
             continue
         attempt = Attempt(turn, request)
         if _start_or_evict(turn, sieve, attempt, yielding):
+            agenda.usable = {}
             if agenda.untended:
                 return
             order.keep_up()
@@ -122,6 +123,7 @@ def serve_the_front(turn: Turn) -> None:
             _hold(turn, attempt, yielding)
             firsts[request.name] = usable(attempt.asks)
     agenda.usable = firsts
+    fleet.line.watched = {each for name in firsts for each in under_its_limits(fleet, fleet.requests[name])}
     for name in [name for name in fleet.line.holds_for.get("first", ()) if name not in firsts]:
         drop_hold(fleet, name)
 

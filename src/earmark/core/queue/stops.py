@@ -1,9 +1,11 @@
 """Whether it is a quota that stops a request, and not a lack of room. Such a request holds nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, product
 
 from earmark.core.actions.turn import Turn
+from earmark.core.model import Fleet
+from earmark.core.model.projects import lineage, subtree
 from earmark.core.model.queue import QueuedRequest
 from earmark.core.queue.asks import Ask
 from earmark.core.queue.rights import Asked, Shares
@@ -24,6 +26,13 @@ def stopping_quota(turn: Turn, request: QueuedRequest, asks: Sequence[Ask]) -> O
         if (overrun := _stop(turn, shares, request, asked)) is None:
             return None
     return overrun
+
+
+def under_its_limits(fleet: Fleet, request: QueuedRequest) -> Iterable[str]:
+    """The projects whose claims count against a limit that binds this request."""
+    records = map(fleet.projects.get, lineage(fleet.projects, request.project))
+    limited = [project.name for project in records if project is not None and project.limit]
+    return subtree(fleet.subprojects, limited[-1]) if limited else ()
 
 
 def _stop(turn: Turn, shares: Shares, request: QueuedRequest, asked: Asked) -> Overrun | None:

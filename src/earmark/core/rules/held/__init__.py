@@ -10,7 +10,7 @@ from earmark.core.model import Claim, Fleet, Holding, Host
 from earmark.core.model.request import ALONE, ClaimRequest
 from earmark.core.quota import Charge, usage_of
 from earmark.core.rules.capacity import lent_classes
-from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
+from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, register
 from earmark.core.rules.groups import condition_of, groups_of
 from earmark.core.rules.held.quota import held_overrun
 from earmark.core.rules.held.room import CAUSE, LeavesHeldRoom, comer_of, room_breach, until_of
@@ -64,13 +64,13 @@ class HeldRoom(Rule):
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
         return tuple(_conditions(fleet, request)) if fleet.holds else ()
 
-    def host_violations(self, fleet: Fleet, host: Host) -> Iterator[Violation]:
-        for claim in fleet.claims_on(host.uuid) if fleet.line.noticed else ():
-            if claim.eviction is not None and claim.eviction.overdue and claim.holding.host == host.uuid:
-                detail = f"Claim {claim.label!r} has overstayed its notice. {claim.eviction.why}"
-                yield Violation("overstay", detail, (host.name,), labels_of([claim]), project=claim.project)
-
     def fleet_violations(self, fleet: Fleet) -> Iterator[Violation]:
+        """No move would mend these, so they are not those of a host."""
+        for claim in map(fleet.claims.__getitem__, fleet.line.noticed):
+            if claim.eviction is not None and claim.eviction.overdue:
+                detail = f"Claim {claim.label!r} has overstayed its notice. {claim.eviction.why}"
+                hosts = tuple(host.name for host in fleet.hosts_of(claim))
+                yield Violation("overstay", detail, hosts, (claim.label,), project=claim.project)
         for name in fleet.line.troubled:
             request = fleet.requests[name]
             roots = fleet.holds[name].roots if name in fleet.holds else ()
