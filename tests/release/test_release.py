@@ -1,7 +1,6 @@
 """What was written against release 0143adc keeps working. The release itself comes from git's history."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.release import program, surface
+from tests.release.checkout import check_out
 from tests.support.servers import Server
 
-RELEASE = "0143adcb819736961965f1602467f86a5ae0f994"
 HERE = Path(__file__).parent
 CLAIMS_LEFT = ["db-1", "db-2", "fits", "loose", "old"]
 
@@ -20,11 +19,7 @@ CLAIMS_LEFT = ["db-1", "db-2", "fits", "loose", "old"]
 def with_release(tmp_path_factory):
     """Runs Python with the release in place of today's code, and gives what it printed."""
     folder = tmp_path_factory.mktemp("release")
-    archive = ["git", "archive", RELEASE, "src", "tests/agent"]
-    files = subprocess.run(archive, cwd=HERE.parents[1], capture_output=True, check=False)
-    assert files.returncode == 0, f"This needs the history: try `git fetch --unshallow`. {files.stderr}"
-    subprocess.run(["tar", "-x"], cwd=folder, input=files.stdout, check=True)
-    environment = os.environ | {"PYTHONPATH": f"{folder}/src:{folder}"}
+    environment = check_out(folder)
 
     def run(*arguments):
         command = [sys.executable, *map(str, arguments)]

@@ -50,7 +50,14 @@ def _upgrade_once(backend: Backend) -> None:
     with _MIGRATING, backend.transaction(writing=True, lengthy=True) as connection:
         backend.lock_schema(connection)
         if not _is_current(connection):
+            _lock_head(connection)
             _migrate(connection)
+
+
+def _lock_head(connection: Connection) -> None:
+    """An older replica's commit locks the head before any other table. The other order could deadlock."""
+    if inspect(connection).has_table(schema.head.name):
+        connection.execute(select(schema.head.c.id).with_for_update())
 
 
 def newer_format(found: int, what: object = "The database") -> str:
