@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from earmark.core.model import Claim
+from earmark.core.model import Claim, HostRecord, Project
 from earmark.core.model.queue import Hold, QueuedRequest
 
 FOR_A_REQUEST = ("priority", "guarantee")
@@ -50,6 +50,18 @@ class QueueBook:
                 request, were.get(request.name), [c for c in new if c.request == request.name]
             )
         self._check_room([hold for hold in database.of_kind(Hold) if hold.purpose == "booking"], new)
+        self._check_guarantees()
+
+    def _check_guarantees(self):
+        """Each project sets aside its guarantee of T4s or its firm claims, whichever is more."""
+        database = self._world.database
+        cards = sum(card.model == "T4" for host in database.of_kind(HostRecord) for card in host.cards)
+        guaranteed = Counter({each.name: each.guarantee.get("T4", 0) for each in database.of_kind(Project)})
+        firm = Counter()
+        for claim in self.claims.values():
+            if not claim.preemptible:
+                firm[claim.project] += sum(device.profile == "T4" for device in claim.holding.devices)
+        self._world.require((firm | guaranteed).total() <= cards, f"A guarantee is not kept: {dict(firm)}")
 
     def _is_new(self, claim, before, commit):
         """A victim that is queued again keeps its uuid, and may leave and return in one commit."""

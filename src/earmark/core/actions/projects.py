@@ -13,7 +13,7 @@ from earmark.core.catalogue import board_spelt
 from earmark.core.model import Fleet, Project
 from earmark.core.model.projects import lineage
 from earmark.core.quota import GPU, Amount, ByKey, Usage, exact, shown
-from earmark.core.quota.amounts import add_to
+from earmark.core.quota.amounts import add_to, exact_amounts
 from earmark.core.wire.projects import ProjectSpec
 from earmark.errors import Conflict, NotFound, did_you_mean, invalid_field
 
@@ -123,7 +123,7 @@ class TreeCheck:
         if name not in self._sums:
             total: dict[str, Amount] = {}
             for child in self._fleet.subprojects.get(name, ()):
-                own = {key: exact(amount) for key, amount in self._fleet.projects[child].guarantee.items()}
+                own = exact_amounts(self._fleet.projects[child].guarantee)
                 add_to(total, {**self._given_by(child), **own} if child in self._fleet.subprojects else own)
             self._sums[name] = total
         return self._sums[name]

@@ -50,6 +50,16 @@ def exact(number: float) -> Amount:
     return _simplest(Fraction(number).limit_denominator(_LARGEST_DENOMINATOR) * UNIT)
 
 
+def exact_amounts(quota: Mapping[str, float]) -> ByKey:
+    """Many projects have the same quota, and share one answer."""
+    return _exact_amounts(tuple(quota.items()))
+
+
+@lru_cache(maxsize=1024)
+def _exact_amounts(pairs: tuple[tuple[str, float], ...]) -> ByKey:
+    return interned({key: exact(amount) for key, amount in pairs})
+
+
 def shown(amount: Amount) -> float:
     """As a person reads it. A whole number stays an integer."""
     return int(amount // UNIT) if amount % UNIT == 0 else float(amount / UNIT)

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from earmark.core.model import Project
-from earmark.core.quota.amounts import Amount, ByKey, add_to, exact, interned
+from earmark.core.quota.amounts import Amount, ByKey, add_to, exact_amounts
 
 
 class Charge(NamedTuple):
@@ -197,8 +196,8 @@ class Tallies:
 
     def _set_quota(self, tally: Tally, project: Project) -> None:
         before = tally.guarantee
-        tally.limit = _exact(tuple(project.limit.items()))
-        tally.guarantee = _exact(tuple(pair for pair in project.guarantee.items() if pair[1]))
+        tally.limit = exact_amounts(project.limit)
+        tally.guarantee = exact_amounts({key: amount for key, amount in project.guarantee.items() if amount})
         self.guaranteed += Counter(tally.guarantee.keys())
         self.guaranteed -= Counter(before.keys())
         for key in (*before, *tally.guarantee):
@@ -213,12 +212,6 @@ class Tallies:
         add_to(tally.parent.idle_below, tally.idle, times)
         for key in (*tally.used, *tally.idle):
             _settle_idle(tally.parent, key)
-
-
-@lru_cache(maxsize=1024)
-def _exact(quota: tuple[tuple[str, float], ...]) -> ByKey:
-    """Many projects have the same quota."""
-    return interned({key: exact(amount) for key, amount in quota})
 
 
 def _settle_idle(first: Tally, key: str) -> None:
