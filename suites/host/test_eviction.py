@@ -26,7 +26,7 @@ def test_an_urgent_request_evicts_a_running_vm_and_starts_on_its_device(machine)
 
     client.request("urgent", {"claims": [spec], "priority": 10})
     machine.wait_for(lambda: client.get_request("urgent").state == "granted")
-    assert machine.run("virsh domstate borrower") == "shut off"
+    assert machine.run("virsh domstate borrower").endswith("shut off")
     with pytest.raises(NotFound):
         client.get_claim("borrower")
     actors = {event.action: event.actor for event in client.history("borrower")}

@@ -44,8 +44,13 @@ class QueueBook:
         self._follow_victims(before)
         for name, was in were.items():
             self._world.require(name in self.requests, f"The request {name} was lost while {was.state}")
-        new = [claim for claim in self.claims.values() if self._is_new(claim, before, commit)]
+        claimed = {event.claim for event in commit.events if event.action == "claimed"}
+        # A victim that is queued again keeps its uuid, and may leave and return in one commit.
+        new = [claim for uuid, claim in self.claims.items() if uuid not in before or uuid in claimed]
         for request in self.requests.values():
+            # After an outage, a request may be granted and lose its room to a booking in one commit.
+            if request.members[0].uuid in claimed:
+                self._paid_for.pop(request.name, None)
             self._check_request(
                 request, were.get(request.name), [c for c in new if c.request == request.name]
             )
@@ -62,11 +67,6 @@ class QueueBook:
             if not claim.preemptible:
                 firm[claim.project] += sum(device.profile == "T4" for device in claim.holding.devices)
         self._world.require((firm | guaranteed).total() <= cards, f"A guarantee is not kept: {dict(firm)}")
-
-    def _is_new(self, claim, before, commit):
-        """A victim that is queued again keeps its uuid, and may leave and return in one commit."""
-        claimed = any(event.claim == claim.uuid and event.action == "claimed" for event in commit.events)
-        return claim.uuid not in before or claimed
 
     def _follow_victims(self, before):
         for uuid, claim in self.claims.items():
@@ -115,7 +115,8 @@ class QueueBook:
         """No host is overfull now, nor when any booking starts, by what its firm claims have stated."""
         self._check_sum("now", [claim.holding for claim in self.claims.values()])
         for booking in bookings if new else ():
-            at = booking.start
+            # A booking that is late starts no sooner than now.
+            at = max(booking.start, *(claim.created_at for claim in new))
             firm = [
                 c for c in self.claims.values() if not c.preemptible and (c.ends_at is None or c.ends_at > at)
             ]

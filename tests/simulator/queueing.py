@@ -5,6 +5,7 @@ At last every VM finishes, and every request that still waits must be granted in
 """
 
 import itertools
+import json
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -23,7 +24,16 @@ _ASKERS, _CALLS = 3, 7
 _GRACE_SECONDS = 3
 # Longer than any run of faults and steps of the clock, so that a booking has no excuse.
 _BOOKED_SECONDS = 150
-_QUIET_SECONDS, _PATIENCE_SECONDS = 8, 900
+_QUIET_SECONDS, _PATIENCE_SECONDS = 8, 400
+
+
+def _is_barred(request):
+    """Whether it is firm, and needs cards that are guaranteed to other projects. It then waits for ever."""
+    devices = [device for member in request.members for device in json.loads(member.spec).get("devices", ())]
+    asked = sum(device.get("count", 1) for device in devices if device["profile"] == "T4")
+    others = (project for name, project in _PROJECTS.items() if name != request.project)
+    kept = sum(project.get("guarantee", {}).get("T4", 0) for project in others)
+    return not request.preemptible and asked + kept > 2 * _ROOM["T4"]
 
 
 class QueueWorld(World):
@@ -139,7 +149,7 @@ class QueueWorld(World):
                 return
 
     def _all_is_over(self):
-        return not self.book.claims and all(r.ended_at is not None for r in self.book.requests.values())
+        return not self.book.claims and all(r.ended_at or _is_barred(r) for r in self.book.requests.values())
 
     def _until(self, condition, otherwise):
         deadline = self.now + _PATIENCE_SECONDS
@@ -153,5 +163,7 @@ class QueueWorld(World):
         self.require(not lost, f"These requests were accepted, and are gone: {sorted(lost)}")
         for name, request in self.book.requests.items():
             was_granted = self.book.grants[name, request.serial] or request.granted_at is not None
-            self.require(was_granted or request.state in ("cancelled", "expired"), f"{name} never ran")
+            gave_up = request.state in ("cancelled", "expired")
+            self.require(was_granted or gave_up or _is_barred(request), f"{name} never ran")
+            self.require(not (was_granted and _is_barred(request)), f"{name} took what others are guaranteed")
         self._come_to_rest(admin)
