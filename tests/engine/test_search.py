@@ -6,6 +6,7 @@ from earmark import NoFit, SearchLimit
 from earmark.core.actions.claims import requests_of
 from earmark.core.fit.budget import Budget
 from earmark.core.place import Placer
+from earmark.core.place.search import Search
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.decoding import convert
 from tests.support.fleets import add_hosts, card, cards, host, vm
@@ -142,3 +143,20 @@ def test_a_host_that_was_removed_and_one_that_was_added_are_seen(fleet):
     for n in range(40):
         fleet.put_host(f"new{n}", host(vcpu=1 + n // 39))
     assert fleet.claim("vm", vm(2)).host == "new39"
+
+
+def test_a_dry_run_of_a_batch_does_not_try_the_same_misfits_for_every_member(fleet, monkeypatch):
+    def with_nodes(*vcpus):
+        return {"children": {f"n{at}": {"resources": {"VCPU": n}} for at, n in enumerate(vcpus)}}
+
+    # Each has enough in total, and is the best fit, but no node of it is large enough.
+    for n in range(10):
+        fleet.put_host(f"split-{n}", with_nodes(3, 3))
+    fleet.put_host("roomy", with_nodes(200, 200))
+    tries = []
+    placements = Search.placements
+    monkeypatch.setattr(Search, "placements", lambda *given: tries.append(given[2]) or placements(*given))
+    spec = {"parts": {"node": {"resources": {"VCPU": 4}}}, "policy": "best-fit"}
+    claims = fleet.claim_all([{"name": f"vm{n}", **spec} for n in range(40)], dry_run=True)
+    assert {claim.host for claim in claims} == {"roomy"}
+    assert len(tries) <= 40 + 8 * 10

@@ -18,14 +18,19 @@ _STAYS = -1.0
 _PICKS_BEFORE_SORTING = 24
 
 
-def ranked(index: HostIndex, request: ClaimRequest, within: Mask | None = None) -> Iterator[int]:
-    """The rows, the best first. The fleet must be as it was whenever the next is asked for."""
+def ranked(
+    index: HostIndex, request: ClaimRequest, within: Mask | None = None, times: int = 1
+) -> Iterator[int]:
+    """The rows, the best first. The fleet must be as it was whenever the next is asked for.
+
+    `times` is how often this search has asked about the demand.
+    """
     if request.host is not None:
         yield from _named(index, request, request.host, within)
         return
     if not len(index):
         return
-    keeps_scores = ranking_named(index, request.ranking).keeps_scores_for(request.demand)
+    keeps_scores = ranking_named(index, request.ranking).keeps_scores_for(request.demand, times)
     best = _best_of_all if keeps_scores else _best_of_shortlist
     tried: list[int] = []
     # Most searches stop at the first row, and a batch must not keep an array for each of its claims.

@@ -8,7 +8,7 @@ from earmark.core.fit.budget import Budget
 from earmark.core.fit.holdings import claim_at
 from earmark.core.fit.tree import Fit, fits
 from earmark.core.index import HostIndex, Mask
-from earmark.core.model import Host
+from earmark.core.model import Demand, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.choosing import choices
 from earmark.core.place.ranked import note_misfit, ranked
@@ -47,9 +47,11 @@ class Search:
         self.gave_up = False
         self.undecided: Mask | None = None
         self.breaches: dict[int, Breach] = {}
+        self._times_ranked: dict[Demand, int] = {}
 
     def rows_for(self, request: ClaimRequest, mask: Mask | None = None) -> Iterator[int]:
-        return ranked(self.index, request, both(self.within.get(request.claim.uuid), mask))
+        times = self._times_ranked[request.demand] = self._times_ranked.get(request.demand, 0) + 1
+        return ranked(self.index, request, both(self.within.get(request.claim.uuid), mask), times)
 
     def place(self, request: ClaimRequest, mask: Mask | None = None) -> int | None:
         """Write the request on the best row that takes it."""

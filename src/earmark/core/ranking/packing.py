@@ -82,8 +82,8 @@ class Pack(BestFit):
         self._scarcity.observe(demand)
         self._mix.observe(shape_of(demand), len(self.index.rows), len(self.index.fleet.claims) + ahead)
 
-    def keeps_scores_for(self, demand: Demand) -> bool:
-        return super().keeps_scores_for(demand) and len(self.index) <= _MOST_HOSTS_SCORED
+    def keeps_scores_for(self, demand: Demand, times_in_search: int) -> bool:
+        return super().keeps_scores_for(demand, times_in_search) and len(self.index) <= _MOST_HOSTS_SCORED
 
     def shortlist(self, demand: Demand, hosts: Mask) -> Rows:
         return shortlist(self.room, shape_of(demand), hosts, len(self.index.fleet.claims))

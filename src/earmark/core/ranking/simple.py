@@ -48,9 +48,12 @@ class Ranking:
             if not self._times_asked[oldest]:
                 del self._times_asked[oldest]
 
-    def keeps_scores_for(self, demand: Demand) -> bool:
-        """Whether to score every host for a demand once, and then only the hosts that change."""
-        return self._times_asked.get(demand, 0) >= _COMMON
+    def keeps_scores_for(self, demand: Demand, times_in_search: int) -> bool:
+        """Whether to score every host for a demand once, and then only the hosts that change.
+
+        A dry run, or a search on a copy of the fleet, is not observed, and so counts for itself.
+        """
+        return self._times_asked.get(demand, 0) >= _COMMON or times_in_search >= _COMMON
 
     def shortlist(self, demand: Demand, hosts: Mask) -> Rows:
         """Which of these hosts to score for a demand whose scores are not kept. It is never none of them."""
