@@ -6,7 +6,7 @@ import yaml
 
 from suites.ansible.playing import ROOT
 from tests.support.databases import free_port
-from tests.support.fleets import host, vm
+from tests.support.fleets import cards, host, vm
 
 MODULES = ["claim", "group", "host", "project", "token"]
 
@@ -78,6 +78,26 @@ def test_what_a_task_leaves_out_is_kept(converge, client):
     assert (second.labels, second.cordon.reason) == ({"row": "7"}, "Fans.")
     assert (client.get_group("g").scope, client.get_project("p").limit) == ("rack", {"VCPU": 8})
     assert client.get_claim("c").state == "active"
+
+
+def test_a_host_keeps_its_fabric_and_topology_and_takes_a_claim_by_need(converge, client):
+    gpus = cards(2, "A100-80GB", mode="passthrough")
+    addresses = [card["address"] for card in gpus]
+    node = {"id": 0, "cards": addresses, "cores": [[2, 6], [3, 7]], "shared_cpus": "1,5"}
+    hardware = {"fabric": {"sets": {"pair": addresses}}, "topology": {"nodes": [node]}}
+    client.put_host("board", host(8, cards=gpus, **hardware))
+    before = client.get_host("board")
+    need = {"min_memory_mb": 65536, "count": 2, "linked": True}
+    spec = {"pinned": True, "duration": 3600}
+    converge(
+        [
+            task("host", "board", traits=["CUSTOM_FAST"]),
+            task("claim", "pair", resources={"VCPU": 2, "MEMORY_MB": "1G"}, devices=[need], spec=spec),
+        ]
+    )
+    after = client.get_host("board")
+    assert (after.fabric, after.topology) == (before.fabric, before.topology)
+    assert [device.card for device in client.get_claim("pair").devices] == addresses
 
 
 def test_things_are_added_and_removed(converge, client):

@@ -57,9 +57,9 @@ def test_a_domain_that_is_proven_safe_can_be_lost(memory, fleet, seed):
     fleet.put_group("near", {"policy": "affinity", "scope": "rack"})
     for at in range(24):
         fleet.put_host(
-            f"h{at}", host(chance.choice([24, 32]), labels={"rack": f"r{at // 3}"}, cards=cards(1))
+            f"h{at}", host(chance.choice([24, 32]), labels={"rack": f"r{at // 4}"}, cards=cards(1))
         )
-        for number in range(chance.randint(3, 5)):
+        for number in range(chance.randint(4, 7)):
             gpu = chance.choice([None, None, "A100-20C"])
             groups = chance.choice([["apart"], ["near"]] + [[]] * 20)
             with suppress(NoFit):
