@@ -3,7 +3,7 @@
 import pytest
 
 from earmark import NoFit
-from earmark.core.rules.contract import RULES, register
+from earmark.core.rules.contract import RULES, register, rules_for
 from tests.engine.vm_limit import LABEL, VmLimit
 from tests.plan.executing import place
 from tests.support.fleets import host, vm
@@ -17,6 +17,7 @@ def limited(fleet):
     fleet.put_host("h2", host(labels={LABEL: "3"}))
     yield
     RULES[:] = earlier
+    rules_for.cache_clear()
 
 
 def batch(count):

@@ -19,7 +19,7 @@ from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest
 from earmark.core.place import Placer, place_expecting
 from earmark.core.place.choosing import first_choice
 from earmark.core.ranking.named import ranking_named
-from earmark.core.rules.contract import RULES
+from earmark.core.rules.contract import admit
 from earmark.core.wire.claims import ClaimSpec, OverrideSpec
 from earmark.errors import Conflict, InvalidInput
 
@@ -157,8 +157,7 @@ def _request(turn: Turn, name: str, spec: ClaimSpec, preview: bool) -> ClaimRequ
         ranking=spec.policy or DEFAULT_RANKING,
         native=native,
     )
-    for rule in RULES:
-        rule.admit(fleet, request)
+    admit(fleet, request)
     return request
 
 

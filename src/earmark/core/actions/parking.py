@@ -8,7 +8,7 @@ from earmark.core.explain.over_quota import blaming_quota, over_quota
 from earmark.core.model import Claim, Demand, Holding, Part
 from earmark.core.model.claims import Parking
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import RULES
+from earmark.core.rules.contract import admit
 from earmark.core.wire.parking import ResumeSpec
 from earmark.errors import Conflict
 
@@ -55,8 +55,7 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
     request = ClaimRequest(whole, demand, root, waived=claim.override.groups if claim.override else ())
     # So that its own disk and seat are not in its way. A refusal undoes this.
     turn.fleet.remove(claim)
-    for rule in RULES:
-        rule.admit(turn.fleet, request)
+    admit(turn.fleet, request)
     observe(turn, [request])
     placer = turn.placer()
     with blaming_quota(turn.index, [request]):

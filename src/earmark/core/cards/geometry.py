@@ -150,6 +150,9 @@ class CardState:
 
     def add(self, profile: str, start: int | None) -> "CardState":
         """A device with no known start takes the lowest free one, as the driver would give it."""
+        return _added(self, profile, start)
+
+    def _with(self, profile: str, start: int | None) -> "CardState":
         cut = self.geometry.cuts[profile]
         counts = dict(self.counts)
         counts[profile] = counts.get(profile, 0) + 1
@@ -223,6 +226,7 @@ class CardState:
 
 
 _state = lru_cache(maxsize=_CACHED_STATES)(CardState)
+_added = lru_cache(maxsize=_CACHED_STATES)(CardState._with)
 
 
 def _seat(cut: Cut, profile: str, start: int | None, taken: int, seats: Seats) -> tuple[int | None, Seats]:

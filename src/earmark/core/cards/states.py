@@ -9,6 +9,7 @@ from earmark.core.model import Amounts, BoundCard, Card, CardModel, Device, Flee
 # (provider uuid, resource class) -> amount
 Draws = Mapping[tuple[str, str], int]
 _NO_LAYOUT = Layout(0, ())
+_known_state = lru_cache(maxsize=1 << 12)(state_of)
 
 
 def layout_of(card: Card, models: Mapping[str, CardModel]) -> Layout | None:
@@ -114,7 +115,7 @@ def card_state(card: Card, geometry: Geometry, devices: Sequence[Device]) -> Car
         # A device with no address sits on some VF all the same.
         elsewhere = len([d for d in devices if d.address is not None and d.address not in addresses])
         vfs = max(len(addresses) - len(devices) + elsewhere, 0)
-    return state_of(geometry, [(device.profile, device.start) for device in devices], vfs)
+    return _known_state(geometry, tuple([(device.profile, device.start) for device in devices]), vfs)
 
 
 @lru_cache(maxsize=1 << 14)

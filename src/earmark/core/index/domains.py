@@ -8,7 +8,7 @@ from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import HOST_SCOPE
 
 # Values for more hosts than this are kept in the index, and repaired as hosts change.
-_MANY_HOSTS = 24
+MANY_HOSTS = 24
 
 
 def codes(index: HostIndex, scope: str) -> Rows:
@@ -49,7 +49,7 @@ def add_by_domain(
         table[[index.label_code(domain) for domain in domains]] = [value_of(domain) for domain in domains]
         table[0] = outside
         values += table.take(labels)
-    elif key is not None and len(domains) > _MANY_HOSTS:
+    elif key is not None and len(domains) > MANY_HOSTS:
 
         def compute(changed: Sequence[int]) -> Floats | list[float]:
             if isinstance(changed, range):

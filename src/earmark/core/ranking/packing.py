@@ -79,8 +79,11 @@ class Pack(BestFit):
 
     def observe(self, demand: Demand, ahead: int = 0) -> None:
         super().observe(demand, ahead)
-        self._scarcity.observe(demand)
-        self._mix.observe(shape_of(demand), len(self.index.rows), len(self.index.fleet.claims) + ahead)
+        fleet = self.index.fleet
+        shape = shape_of(demand)
+        if shape.pieces:
+            self._scarcity.observe(demand)
+        self._mix.observe(shape, len(fleet.trees), len(fleet.claims) + ahead)
 
     def keeps_scores_for(self, demand: Demand, times_in_search: int) -> bool:
         return super().keeps_scores_for(demand, times_in_search) and len(self.index) <= _MOST_HOSTS_SCORED
@@ -97,7 +100,9 @@ class Pack(BestFit):
 
     def score(self, demand: Demand, row: int) -> float:
         """In a run of like requests one host changes at a time, through the states that the last one did."""
-        key = shape_of(demand), self._table_at(np.array([row])).tobytes()
+        if len(self._scarcity.premiums):
+            return super().score(demand, row)
+        key = shape_of(demand), self.room.table[row].tobytes()
         known = self._alone.get(key)
         return self._alone.keep(key, super().score(demand, row)) if known is None else known
 

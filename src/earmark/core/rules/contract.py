@@ -5,12 +5,13 @@ the rule means for every host at once. Each method has a safe default, so a rule
 """
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection
-from earmark.core.model import HOST_SCOPE, Claim, Device, Fleet, Group, Host, Record
+from earmark.core.model import HOST_SCOPE, Claim, Demand, Device, Fleet, Group, Host, Record
 from earmark.core.model.request import ClaimRequest, JointMove
 from earmark.errors import Reason
 
@@ -204,6 +205,10 @@ class Rule:
     order: ClassVar[int] = 50
     judges: ClassVar[tuple[WriteKind, ...]] = ("grant",)
 
+    def concerns(self, demand: Demand) -> bool:
+        """False spares a new claim with this demand the rule's `admit`, `conditions` and `breach`."""
+        return True
+
     def admit(self, fleet: Fleet, request: ClaimRequest) -> None:
         """Raise an EarmarkError for a request that is wrong whatever the host."""
 
@@ -227,17 +232,29 @@ class Rule:
 
 
 RULES: list[Rule] = []
+_DEMANDS = 8192
 R = TypeVar("R", bound=Rule)
 
 
 def register(rule: type[R]) -> type[R]:
     RULES.append(rule())
     RULES.sort(key=lambda each: each.order)
+    rules_for.cache_clear()
     return rule
 
 
+@lru_cache(maxsize=_DEMANDS)
+def rules_for(demand: Demand) -> tuple[Rule, ...]:
+    return tuple([rule for rule in RULES if rule.concerns(demand)])
+
+
+def admit(fleet: Fleet, request: ClaimRequest) -> None:
+    for rule in rules_for(request.demand):
+        rule.admit(fleet, request)
+
+
 def conditions_of(fleet: Fleet, request: ClaimRequest) -> list[Condition]:
-    return [condition for rule in RULES for condition in rule.conditions(fleet, request)]
+    return [condition for rule in rules_for(request.demand) for condition in rule.conditions(fleet, request)]
 
 
 def binding_conditions(fleet: Fleet, request: ClaimRequest) -> list[Condition]:

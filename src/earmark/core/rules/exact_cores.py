@@ -93,6 +93,9 @@ class ExactCores(Rule):
     order = 85
     judges = ("grant", "fact")
 
+    def concerns(self, demand: Demand) -> bool:
+        return demand.locality is not None
+
     def breach(self, write: Write) -> Breach | None:
         for host, end, demand in new_located_ends(write):
             if write.kind == "grant" and (fault := _end_fault(host, end, demand)):

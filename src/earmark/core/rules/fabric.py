@@ -243,6 +243,9 @@ def _conditions(demand: Demand, has_fabrics: bool) -> list[_HasASet]:
 class Sets(Rule):
     order = 85
 
+    def concerns(self, demand: Demand) -> bool:
+        return demand.most_devices > 0
+
     def breach(self, write: Write) -> Breach | None:
         for host, demand, holding in new_ends(write, only_requests=not write.fleet.fabrics):
             fault = _split_set(host, holding)

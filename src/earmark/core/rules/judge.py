@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from earmark.core.model import Claim, Device, Fleet, Host
 from earmark.core.model.request import ALONE, JointMove
-from earmark.core.rules.contract import RULES, Breach, Write, WriteKind
+from earmark.core.rules.contract import RULES, Breach, Rule, Write, WriteKind, rules_for
 
 
 def take(
@@ -20,7 +20,7 @@ def take(
     olds = [*released, *[fleet.claims[claim.uuid] for claim in claims if claim.uuid in fleet.claims]]
     draws = _draws(olds, claims)
     write = Write(fleet, kind, olds, claims, draws, _gains(fleet, olds, claims, draws), waived, joint)
-    for rule in RULES:
+    for rule in _judges_of(write):
         if kind in rule.judges and (breach := rule.breach(write)) is not None:
             return breach
     for claim in released:
@@ -28,6 +28,13 @@ def take(
     for claim in claims:
         fleet.put(claim)
     return None
+
+
+def _judges_of(write: Write) -> Sequence[Rule]:
+    if write.kind != "grant" or write.olds or len(write.claims) != 1:
+        return RULES
+    claim = write.claims[0]
+    return RULES if claim.demand is None or claim.move is not None else rules_for(claim.demand)
 
 
 def _draws(olds: Sequence[Claim], news: Sequence[Claim]) -> dict[tuple[str, str], int]:

@@ -183,6 +183,9 @@ def _fault(host: Host, end: Holding, demand: Demand) -> str | None:
 class NearNics(Rule):
     order = 84
 
+    def concerns(self, demand: Demand) -> bool:
+        return demand.locality is not None
+
     def breach(self, write: Write) -> Breach | None:
         for host, end, demand in new_located_ends(write):
             if fault := _fault(host, end, demand):

@@ -227,6 +227,9 @@ def _conditions(demand: Demand) -> list[_CanServe]:
 class Needs(Rule):
     order = 79
 
+    def concerns(self, demand: Demand) -> bool:
+        return bool(demand.requests)
+
     def breach(self, write: Write) -> Breach | None:
         for host, demand, holding in new_ends(write, only_requests=True):
             models = {card.address: card.model for card in host.cards}

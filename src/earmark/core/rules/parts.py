@@ -67,6 +67,9 @@ def _conditions(demand: Demand) -> list[_OnOneProvider]:
 class WholeParts(Rule):
     order = 90
 
+    def concerns(self, demand: Demand) -> bool:
+        return any(part.name for part in demand.parts)
+
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
         # A part may sit on a lender, which is in no host's tree.
         return () if fleet.sharers else _conditions(request.demand)

@@ -105,6 +105,9 @@ def host_tests(traits: Filter, labels: Iterable[tuple[str, str]]) -> list[Condit
 class TraitsAndLabels(Rule):
     order = 30
 
+    def concerns(self, demand: Demand) -> bool:
+        return bool(demand.traits or demand.labels)
+
     def breach(self, write: Write) -> Breach | None:
         for claim in write.claims:
             demand = claim.demand if claim.move is None else claim.move.demand

@@ -10,7 +10,7 @@ from earmark.core.cards.one_vm import VgpuKind, clash
 from earmark.core.cards.states import geometries
 from earmark.core.index import HostIndex, Mask, Selection
 from earmark.core.index.card_kinds import by_kind_of_cards
-from earmark.core.model import Amounts, Device, Fleet, Host
+from earmark.core.model import Amounts, Demand, Device, Fleet, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Blame, Breach, Condition, Relaxation, Rule, Write, register
 
@@ -96,6 +96,9 @@ def _kinds(fleet: Fleet, host: Host, devices: Iterable[Device]) -> list[VgpuKind
 @register
 class VgpusGoTogether(Rule):
     order = 78
+
+    def concerns(self, demand: Demand) -> bool:
+        return demand.most_devices > 1
 
     def breach(self, write: Write) -> Breach | None:
         for end in (end for claim in write.claims for end in claim.ends if len(end.devices) > 1):

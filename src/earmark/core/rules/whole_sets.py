@@ -15,7 +15,7 @@ from earmark.core.cards.fabric import Links, States, least_broken, links_of, set
 from earmark.core.cards.states import card_states
 from earmark.core.index import Floats, HostIndex, Mask, Selection
 from earmark.core.index.card_kinds import by_use_of_cards
-from earmark.core.model import Fleet, Host
+from earmark.core.model import Demand, Fleet, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Condition, Rule, register
 from earmark.core.rules.fabric import Entries, entries_of, whole_among
@@ -97,6 +97,9 @@ class WholeSets(Rule):
     # It rescales the scores, so it comes before any rule that adds to them.
     order = 0
     judges = ()
+
+    def concerns(self, demand: Demand) -> bool:
+        return demand.most_devices > 0
 
     def conditions(self, fleet: Fleet, request: ClaimRequest) -> Iterable[Condition]:
         if not fleet.fabrics or not (entries := entries_of(request.demand)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from earmark.core.index import Floats, HostIndex
-from earmark.core.index.domains import add_by_domain
+from earmark.core.index.domains import MANY_HOSTS, add_by_domain
 from earmark.core.model import HOST_SCOPE, Group, Host, domain_of
 from earmark.core.rules.contract import Violation
 from earmark.core.rules.groups.policy import GroupPolicy, Seat, by_domain, violation
@@ -53,6 +53,11 @@ class KeepsApart(GroupPolicy):
 
         is_strict = broken == np.inf
         closes_all = is_strict and not own and self.any_member_closes()
+        if closes_all and self.scope == HOST_SCOPE and len(self.census.seats) <= MANY_HOSTS:
+            rows = index.rows
+            for root in self.census.seats:
+                ranks[rows[root]] = broken
+            return
 
         def cost(domain: str) -> float:
             if closes_all:
