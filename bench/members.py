@@ -1,6 +1,6 @@
 """How long another team and an administrator wait, while one member floods the server in each way it can.
 
-Run it as `python -m bench.members [HOSTS [SECONDS]]`.
+Run it as `python -m bench.members [HOSTS [SECONDS]]`, where HOSTS is a multiple of 1000.
 """
 
 import asyncio
