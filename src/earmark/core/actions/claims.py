@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import msgspec
 
@@ -11,7 +10,7 @@ from earmark.core.actions.demands import demand_of
 from earmark.core.actions.guests import cell_words
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
-from earmark.core.explain.over_quota import blaming_quota, over_quota
+from earmark.core.explain.over_quota import over_quota
 from earmark.core.model import NOWHERE, Claim, Fleet, Holding, Override
 from earmark.core.model.demand import summed
 from earmark.core.model.interning import shared_text
@@ -21,7 +20,7 @@ from earmark.core.place.choosing import first_choice
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules.contract import admit
 from earmark.core.wire.claims import ClaimSpec, OverrideSpec
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict, InvalidInput, SearchLimit
 
 
 def grant(
@@ -37,8 +36,11 @@ def grant(
     if not preview:
         observe(turn, new)
     placer = turn.placer()
-    with blaming_quota(turn.index, new) if turn.fleet.projects else nullcontext():
+    try:
         is_granted = not new or try_grant(turn, new, placer)
+    except SearchLimit as limit:
+        # As `blaming_quota` does, which would cost every claim some time.
+        raise over_quota(turn.index, new) or limit from None
     if not is_granted:
         raise over_quota(turn.index, new) or explain(turn.index, new, turn.new_uuid, placer.breaches)
     return [turn.fleet.claims[request.claim.uuid] for request in requests], bool(new)
