@@ -12,7 +12,7 @@ from earmark.agent.loop import Agent
 from earmark.agent.nvml import Nvml
 from earmark.agent.settings import Settings
 from earmark.agent.state import AgentState
-from earmark.client.domain_cpus import Pinning
+from earmark.client.domain_pinning import Pinning
 from earmark.client.domain_xml import Domain
 from earmark.core.model import Principal
 from earmark.core.model.cpus import cpu_bits, read_cpus

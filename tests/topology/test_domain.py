@@ -75,7 +75,9 @@ def test_a_plain_claim_sets_the_size_and_keeps_what_was_tuned_by_hand(fleet):
     root = ET.fromstring(xml)
     assert [root.findtext(tag) for tag in ("vcpu", "memory", "currentMemory", "maxMemory")] == [
         "6",
-        *["8192"] * 3,
+        "8192",
+        "8192",
+        "9216",
     ]
     assert attributes(xml, "vcpu") == [{"cpuset": "20-27"}]
     assert attributes(xml, "cputune/vcpupin") == [{"vcpu": "0", "cpuset": "20"}]
@@ -128,3 +130,27 @@ def test_plain_memory_only_prefers_the_node_of_the_cores(fleet):
 def test_a_cpuset_that_cannot_be_read_is_named():
     with pytest.raises(InvalidInput, match="bad `cpuset` in <vcpu>"):
         read_domain("<domain><vcpu cpuset='0-x'>1</vcpu></domain>")
+
+
+def test_a_cpuset_may_run_past_the_last_cpu_of_any_host():
+    pinning = read_domain("<domain><vcpu cpuset='2-16383'>1</vcpu></domain>").pinning
+    assert list_cpus(pinning.cpus) == "2-8191"
+
+
+def test_memory_that_was_plugged_in_is_not_counted_twice(fleet):
+    fleet.put_host("h1", board())
+    module = "<memory model='dimm'><target><size unit='GiB'>2</size><node>0</node></target></memory>"
+    plugged = BY_HAND.replace("<devices/>", f"<devices>{module}</devices>")
+    xml = fleet.domain_xml(fleet.claim("a", guest(4, 8)), plugged)
+    assert [cell["memory"] for cell in attributes(xml, "cpu/numa/cell")] == ["3072", "3072"]
+    with pytest.raises(InvalidInput, match="Remove the <memory> devices"):
+        fleet.domain_xml(fleet.claim("b", pinned(4, 8)), plugged)
+
+
+def test_a_backing_that_libvirt_refuses_with_huge_pages_is_taken_out(fleet):
+    fleet.put_host("h1", board())
+    backing = (
+        "<memoryBacking><source type='anonymous'/><allocation mode='ondemand'/><locked/></memoryBacking>"
+    )
+    xml = fleet.domain_xml(fleet.claim("a", pinned()), f"<domain>{backing}</domain>")
+    assert [node.tag for node in ET.fromstring(xml).find("memoryBacking")] == ["locked", "hugepages"]

@@ -45,6 +45,9 @@ def _uses(
         yield domain.sources, f"the domain {domain.name} runs with it"
     for domain in startable:
         yield domain.sources, f"the definition of the domain {domain.name} names it"
+    for domain in (*running, *startable):
+        functions = [sysfs.link(f"class/net/{name}/device") for name in domain.interfaces]
+        yield functions, f"the domain {domain.name} is attached to its interface"
     for guest in guests:
         for network, members in guest.pools:
             yield (
@@ -69,10 +72,11 @@ def _can_start(domain: Domain, survey: Survey, orders: Orders) -> bool:
 
 
 def _pooled(sysfs: Sysfs, members: tuple[str, ...]) -> Iterator[str | None]:
-    """A pool lists VFs by address, or all those of a network interface by its name."""
+    """A pool lists VFs by address or by interface, or all those of a NIC by its interface."""
     for member in members:
         yield member
         card = f"class/net/{member}/device"
+        yield sysfs.link(card)
         yield from (
             sysfs.link(f"{card}/{entry}") for entry in sysfs.entries(card) if entry.startswith("virtfn")
         )

@@ -7,52 +7,22 @@ what was written by hand unless the claim says otherwise.
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import prod
-from typing import NamedTuple
 from xml.dom.minidom import Document, Element
 
 from earmark.client import xml_nodes as nodes
+from earmark.client.domain_pinning import PINS, cpus_in, most_vcpus, vcpus_at_start
 from earmark.client.xml_nodes import children
 from earmark.core.cards.cells import divided
-from earmark.core.model.cpus import cpu_bits, list_cpus, read_cpus
+from earmark.core.model.cpus import cpu_bits, list_cpus
 from earmark.core.model.locality import GuestSize
 from earmark.core.model.topology import Cell
 from earmark.core.wire.topology import GuestView
 from earmark.errors import InvalidInput
 
 NAMESPACE = "urn:earmark:tuning:1"
-_PINS = ("vcpupin", "emulatorpin", "iothreadpin")
 _LEVELS = ("sockets", "dies", "clusters", "cores", "threads")
 _PAGE_SIZES_MB = (1024, 2, 1)
-
-
-class Pinning(NamedTuple):
-    """What a definition takes of its host. `cpus` and `nodes` have a bit for each one that it names.
-
-    `vcpus` are those that it starts with. It `floats` if any of them may run on any CPU.
-    """
-
-    vcpus: int = 0
-    cpus: int = 0
-    floats: bool = True
-    nodes: int = 0
-    has_huge_pages: bool = False
-
-
-def read_pinning(root: Element) -> Pinning:
-    vcpu = next(children(root, "vcpu"), None)
-    most = nodes.number(nodes.text(root, "vcpu") or "1")
-    default = _named(vcpu, "cpuset") if vcpu is not None else 0
-    pins = [pin for tag in _PINS for pin in children(root, "cputune", tag)]
-    pinned = {pin.getAttribute("vcpu") for pin in pins if pin.tagName == "vcpupin"}
-    has_emulator_pin = any(pin.tagName == "emulatorpin" for pin in pins)
-    cpus = 0 if len(pinned) >= most and has_emulator_pin else default
-    for pin in pins:
-        cpus |= _named(pin, "cpuset")
-    on_nodes = 0
-    for binding in (*children(root, "numatune", "memory"), *children(root, "numatune", "memnode")):
-        on_nodes |= _named(binding, "nodeset")
-    has_pages = any(children(root, "memoryBacking", "hugepages"))
-    return Pinning(_vcpus_at_start(root), cpus, not default and len(pinned) < most, on_nodes, has_pages)
+_LEAST_HOTPLUG_MB = 1024
 
 
 def merge_guest(xml: str | bytes, guest: GuestView, *, live: bool = False) -> str:
@@ -125,7 +95,7 @@ class _Merge:
     def _resize(self) -> None:
         guest = self._guest
         most = nodes.number(nodes.text(self._root, "vcpu") or "0")
-        counts = {most, _vcpus_at_start(self._root)}
+        counts = {most, vcpus_at_start(self._root)}
         # A guest with cells has no vCPU in reserve, as each would need a core.
         has_other_vcpus = counts != {guest.vcpus} if self._cells else guest.vcpus not in (0, *counts)
         has_other_memory = guest.memory_mb not in (0, nodes.mebibytes(self._root, "memory"))
@@ -141,12 +111,16 @@ class _Merge:
 
     def _set_memory(self) -> None:
         size = self._guest.memory_mb
+        most = nodes.mebibytes(self._root, "maxMemory")
+        sizes = {"memory": size, "currentMemory": size}
+        # QEMU does not start with slots for more memory and no room for any.
+        if most <= size:
+            sizes["maxMemory"] = size + max(most - nodes.mebibytes(self._root, "memory"), _LEAST_HOTPLUG_MB)
         self._section("memory")
-        for tag in ("memory", "currentMemory", "maxMemory"):
+        for tag, mebibytes in sizes.items():
             for node in children(self._root, tag):
-                if tag != "maxMemory" or nodes.mebibytes(self._root, tag) < size:
-                    node.setAttribute("unit", "MiB")
-                    nodes.set_text(self._document, node, str(size))
+                node.setAttribute("unit", "MiB")
+                nodes.set_text(self._document, node, str(mebibytes))
 
     def _set_vcpus(self) -> None:
         count = self._guest.vcpus
@@ -158,7 +132,7 @@ class _Merge:
             if nodes.number(pin.getAttribute("vcpu") or "0") >= count:
                 nodes.remove(pin)
         for tuned in [each for tag in ("vcpusched", "cachetune", "memorytune") for each in self._tunes(tag)]:
-            if left := _named(tuned, "vcpus") & ((1 << min(count, 1 << 16)) - 1):
+            if left := cpus_in(tuned, "vcpus") & ((1 << min(count, 1 << 16)) - 1):
                 tuned.setAttribute("vcpus", list_cpus(left))
             else:
                 nodes.remove(tuned)
@@ -168,10 +142,8 @@ class _Merge:
     def _resize_own_cells(self) -> None:
         """Cells that were written by hand share the new size evenly, as libvirt goes by their sum."""
         count = len(list(children(self._root, "cpu", "numa", "cell")))
-        size = GuestSize(
-            nodes.number(nodes.text(self._root, "vcpu") or "1"), nodes.mebibytes(self._root, "memory")
-        )
-        if count > min(size.vcpus, size.memory_mb):
+        size = GuestSize(most_vcpus(self._root), nodes.mebibytes(self._root, "memory") - self._plugged_mb())
+        if count and count > min(size.vcpus, size.memory_mb):
             raise InvalidInput(f"The domain has {count} NUMA cells, and the claim is too small to fill them.")
         if count:
             step = next(
@@ -179,7 +151,17 @@ class _Merge:
             )
             self._write_cells(divided(size, [1] * count, 1, step))
 
+    def _plugged_mb(self) -> int:
+        """libvirt adds this to the sum of the cells."""
+        return sum(
+            nodes.mebibytes(target, "size") for target in children(self._root, "devices", "memory", "target")
+        )
+
     def _set_cells(self, sizes: Sequence[GuestSize]) -> None:
+        if self._plugged_mb():
+            raise InvalidInput(
+                "The claim's NUMA cells have all its memory. Remove the <memory> devices from the domain."
+            )
         self._drop("cpu", "topology")
         threads = sizes[0].threads
         sockets = len(sizes) if len({size.vcpus for size in sizes}) == 1 else 1
@@ -212,6 +194,11 @@ class _Merge:
     def _set_pages(self, page_mb: int) -> None:
         if page_mb:
             self._drop("memoryBacking", "hugepages")
+            # libvirt refuses these together with huge pages.
+            for tag, key, value in (("allocation", "mode", "ondemand"), ("source", "type", "anonymous")):
+                for node in list(children(self._root, "memoryBacking", tag)):
+                    if node.getAttribute(key) == value:
+                        nodes.remove(node)
             pages = self._add(self._section("memoryBacking"), "hugepages")
             self._add(pages, "page", size=str(page_mb * 1024), unit="KiB")
 
@@ -220,14 +207,14 @@ class _Merge:
     def _unpin(self) -> None:
         for vcpu in children(self._root, "vcpu"):
             nodes.drop_attributes(vcpu, "cpuset")
-        for tag in _PINS:
+        for tag in PINS:
             for pin in self._tunes(tag):
                 nodes.remove(pin)
 
     def _pin(self) -> None:
         pins = list(_pins(self._cells))
         vcpu = self._section("vcpu")
-        count = nodes.number(nodes.text(self._root, "vcpu") or "1")
+        count = most_vcpus(self._root)
         nodes.set_text(self._document, vcpu, str(count))
         vcpu.setAttribute("placement", "static")
         # libvirt runs here whatever has no pin of its own.
@@ -286,17 +273,3 @@ def _scale_topology(topology: Element, vcpus: int) -> None:
     for level, count in levels.items():
         if topology.hasAttribute(level):
             topology.setAttribute(level, str(count))
-
-
-def _vcpus_at_start(root: Element) -> int:
-    current = (vcpu.getAttribute("current") for vcpu in children(root, "vcpu"))
-    return nodes.number(next(current, "") or nodes.text(root, "vcpu") or "1")
-
-
-def _named(node: Element, attribute: str) -> int:
-    try:
-        return read_cpus(node.getAttribute(attribute))
-    except ValueError as error:
-        raise InvalidInput(
-            f"The domain definition has a bad `{attribute}` in <{node.tagName}>. {error}"
-        ) from None

@@ -11,7 +11,7 @@ from xml.dom.minidom import Document, Element
 
 from earmark.client import qemu_arguments
 from earmark.client import xml_nodes as nodes
-from earmark.client.domain_cpus import Pinning, read_pinning
+from earmark.client.domain_pinning import Pinning, read_pinning
 from earmark.client.xml_nodes import children
 from earmark.core.model import Device
 from earmark.core.model.cards import Attach
@@ -47,6 +47,7 @@ class Domain(NamedTuple):
     `unclear` has the QEMU arguments that may add a host device without saying which.
     `networks` are libvirt's networks that it is on, each of which may be a pool of VFs.
     `added_functions` are those that a merge added because they go with one of the claim's devices.
+    `interfaces` are the host's network interfaces that it is attached to directly, through macvtap.
     """
 
     uuid: str
@@ -59,6 +60,7 @@ class Domain(NamedTuple):
     networks: tuple[str, ...] = ()
     added_functions: tuple[str, ...] = ()
     pinning: Pinning = Pinning()
+    interfaces: tuple[str, ...] = ()
 
 
 def hostdevs_for(
@@ -87,7 +89,7 @@ def read_domain(xml: str | bytes) -> Domain:
     root = nodes.parse(xml)[1]
     claim = next(_claims(root), None)
     uuid = nodes.text(root, "uuid")
-    networks = (source.getAttribute("network") for source in children(root, "devices", "interface", "source"))
+    attached = list(children(root, "devices", "interface", "source"))
     return Domain(
         _plain_uuid(uuid),
         nodes.text(root, "name"),
@@ -96,21 +98,27 @@ def read_domain(xml: str | bytes) -> Domain:
         nodes.number(nodes.text(root, "vcpu") or "1"),
         nodes.mebibytes(root, "memory"),
         tuple(qemu_arguments.hiding_devices(_as_argument(node) for node in _qemu_values(root))),
-        tuple(sorted(set(networks) - {""})),
+        _values(attached, "network"),
         tuple(
             function for each in _claims(root) for device in _listed(each) for function in device.functions
         ),
         read_pinning(root),
+        _values(attached, "dev"),
     )
 
 
+def _values(elements: Iterable[Element], attribute: str) -> tuple[str, ...]:
+    return tuple(sorted({element.getAttribute(attribute) for element in elements} - {""}))
+
+
 def read_pool(xml: str) -> tuple[str, ...]:
-    """Of a network that hands out VFs: their addresses, or the name of the interface that has them."""
+    """Of a network that hands out VFs: their addresses or interfaces, or the interface that has them."""
     members = []
     for forward in children(minidom.parseString(xml), "network", "forward"):
         if forward.getAttribute("mode") in ("hostdev", "passthrough"):
             members += [_pci_source(address) for address in children(forward, "address")]
             members += [card.getAttribute("dev") for card in children(forward, "pf")]
+            members += _values(children(forward, "interface"), "dev")
     return tuple(members)
 
 

@@ -48,6 +48,13 @@ def is_on_vfio(sysfs: Sysfs, address: str) -> bool:
     return driver.endswith("vfio-pci") or sysfs.exists(f"{PCI}/{address}/vfio-dev")
 
 
+def _is_in_use(sysfs: Sysfs, interface: str) -> bool:
+    """`flags` is in hexadecimal, and its lowest bit is IFF_UP. A bond, a bridge or a VLAN is an `upper_`."""
+    is_switched_on = (sysfs.get(f"{interface}/flags") or "").endswith(tuple("13579bdf"))
+    is_up = is_switched_on or sysfs.get(f"{interface}/operstate") == "up"
+    return is_up or any(entry.startswith("upper_") for entry in sysfs.entries(interface))
+
+
 class Pci:
     """A GPU is found by itself if it has plain VFs or is on a VFIO driver.
 
@@ -100,6 +107,8 @@ class Pci:
         """Every server has a display controller in its BMC, which is on no driver that a VM could use."""
         if not is_gpu(self._sysfs, address):
             return False
+        if self._context.settings.rule_for(address, self._context.pci_id(address)).ignore:
+            return False
         is_divided = self._sysfs.exists(f"{PCI}/{address}/mdev_supported_types") or bool(self._vfs(address))
         return is_divided or is_on_vfio(self._sysfs, address) or self._mode(address) is not None
 
@@ -109,20 +118,21 @@ class Pci:
         if not settings.nics or settings.evidence_only or not is_nic(self._sysfs, address):
             return None
         if vfs := self._vfs(address):
-            free = tuple(vf for vf in vfs if not self._is_up(vf))
+            free = tuple(vf for vf in vfs if not self._is_the_hosts(vf))
             return FoundCard(address=address, attach="managed-pci", mode="vf", vfs=free) if free else None
         switch = switch_of(self._sysfs, address) if is_on_vfio(self._sysfs, address) else None
         if switch is not None and any(switch_of(self._sysfs, gpu) == switch for gpu in gpus):
             return FoundCard(address=address, attach=self._attach(address, [address]), mode="passthrough")
         return None
 
-    def _is_up(self, address: str) -> bool:
-        """Whether the host itself has brought up an interface on it."""
-        interfaces = f"{PCI}/{address}/net"
-        return any(
-            self._sysfs.get(f"{interfaces}/{name}/operstate") == "up"
-            for name in self._sysfs.entries(interfaces)
-        )
+    def _is_the_hosts(self, address: str) -> bool:
+        """Whether the host has brought up an interface on it, even with no link, or has built on that."""
+        directory = f"{PCI}/{address}/net"
+        names = self._sysfs.entries(directory)
+        # Sysfs hides an interface that was moved to a container's namespace, and keeps the directory.
+        if not names:
+            return self._sysfs.exists(directory)
+        return any(_is_in_use(self._sysfs, f"{directory}/{name}") for name in names)
 
     def _attach(self, card: str, functions: Sequence[str]) -> Attach:
         """Before 10.0, libvirt would take a managed function off its variant driver, and put it on vfio-pci.

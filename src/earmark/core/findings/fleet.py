@@ -150,9 +150,13 @@ class _Reports:
 
 
 def _on_our_cards(host: Host, domain: SeenDomain) -> list[SeenDevice]:
+    """VMs are often given a NIC by hand, which harms no claim: the agent offers none that is in use."""
     grouped = {address for group in host.record.iommu_groups for address in group}
     cards = {card.address for card in host.cards} | grouped
-    return [device for device in domain.devices if device.card in cards]
+    nics = host.record.topology.nics if host.record.topology else ()
+    remnants = host.agent.remnants if host.agent else ()
+    by_hand = {r.device.address for r in remnants if r.state == "foreign" and r.device.card in nics}
+    return [device for device in domain.devices if device.card in cards and device.address not in by_hand]
 
 
 def _is(seen: SeenDevice, device: Device) -> bool:
