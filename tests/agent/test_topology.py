@@ -7,6 +7,7 @@ import pytest
 from earmark import InvalidInput, NoFit
 from earmark.agent.settings import Settings
 from earmark.client.domain_xml import read_domain
+from earmark.core.wire.agents import REPORT
 from earmark.core.wire.decoding import convert
 from tests.agent.rig import StartFailed, definition
 
@@ -204,3 +205,89 @@ def test_a_migration_is_given_the_cores_and_the_node_that_it_holds_there(server_
             ET.tostring(after.find(seen_by_the_guest)).strip()
             == ET.tostring(before.find(seen_by_the_guest)).strip()
         )
+
+
+def set_free_pages(host, node, count):
+    host.sysfs.put(f"devices/system/node/node{node}/hugepages/hugepages-1048576kB/free_hugepages", count)
+
+
+def pages_left(host):
+    return [(node.free_huge_pages["1G"], node.busy_huge_pages) for node in host.view.free_on_nodes]
+
+
+def test_pages_are_not_offered_while_they_are_in_use_with_no_claim(server_with):
+    host = server_with()
+    set_free_pages(host, 1, 1)
+    paged = {"resources": {"VCPU": 1, "MEMORY_MB": 3072}, "huge_pages": "1G"}
+    define(host.settle(), "a", paged)
+    host.libvirt.start("a", qemu=lambda: (set_free_pages(host, 0, 1), host.settle()))
+    assert pages_left(host.settle()) == [(1, {}), (1, {"1G": 3})]
+    host.admin.release("a")
+    for _ in range(2):
+        assert pages_left(host) == [(1, {"1G": 3})] * 2
+        with pytest.raises(NoFit, match="while pages may be in use with no claim to them"):
+            host.admin.claim("b", paged)
+        host.settle()
+    host.libvirt.stop("a")
+    set_free_pages(host, 0, 4)
+    assert pages_left(host.settle()) == [(4, {}), (1, {"1G": 3})]
+
+
+def test_pages_that_are_released_after_the_agent_looked_stay_busy(server_with):
+    host = server_with().settle()
+    for name in "ab":
+        define(host, name, {"resources": {"VCPU": 1, "MEMORY_MB": 2048}, "huge_pages": "1G"})
+        host.libvirt.start(name)
+    host.delete("a")
+    set_free_pages(host, 0, 2)
+
+    def release_meanwhile(request):
+        if request.route is REPORT:
+            host.line.before = None
+            host.admin.release("b")
+
+    host.line.before = release_meanwhile
+    host.agent.step()
+    assert pages_left(host)[0] == (2, {"1G": 2})
+
+
+def test_a_resize_leaves_busy_only_the_pages_that_it_gave_up(server_with):
+    host = server_with().settle()
+    define(host, "a", PINNED | {"resources": {"VCPU": 2, "MEMORY_MB": 3072}})
+    host.libvirt.start("a")
+    host.admin.move("a", {"resources": {"VCPU": 2, "MEMORY_MB": 2048}})
+    host.admin.confirm_move("a")
+    assert (pages_left(host)[0], host.view.free_on_nodes[0].busy_cpus) == ((1, {"1G": 1}), "")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "offered"),
+    [("flags", "0x1002", 4), ("flags", "0x1003", 3), ("upper_bond0", "", 3), (None, "", 3)],
+)
+def test_a_vf_is_the_hosts_with_no_link_in_a_bond_or_in_a_container(server_with, file, text, offered):
+    host = server_with()
+    (host.sysfs.top / "devices/pci/0000:14:00.1/net").mkdir()
+    if file:
+        host.sysfs.put(f"devices/pci/0000:14:00.1/net/eth5/{file}", text)
+    assert host.settle().view.available["15b3-1021-VF"] == offered
+
+
+def test_vms_that_were_given_vfs_and_pins_by_hand_go_on_as_before(server_with, memory):
+    host = server_with(dedicated_cpus="", reserved_cpus="")
+    (host.sysfs.top / "class/net/eth5").mkdir(parents=True)
+    (host.sysfs.top / "class/net/eth5/device").symlink_to("../../../devices/pci/0000:94:00.1")
+    direct = "<devices><interface type='direct'><source dev='eth5' mode='passthrough'/></interface>"
+    host.libvirt.define(pinned_by_hand("macvtap", "0-16383").replace("<devices>", direct))
+    host.libvirt.define(definition("unclaimed", "0000:14:00.1"))
+    define(host.settle(), "claimed", {"resources": {"VCPU": 2}}, definition("claimed", "0000:14:00.2"))
+    assert host.settle().view.available["15b3-1021-VF"] == 1
+    for name in ("macvtap", "unclaimed", "claimed"):
+        host.libvirt.start(name)
+    host.settle()
+    memory.wait(600)
+    assert (host.admin.findings(), host.warnings) == ([], [])
+
+
+def test_a_host_whose_gpus_are_ignored_offers_no_nic_and_keeps_its_ratio(server_with):
+    host = server_with(cards=[{"match": "10de:2330", "ignore": True}], allocation_ratios={"MEMORY_MB": 2})
+    assert (host.settle().view.cards, host.view.capacity["MEMORY_MB"]) == ([], 48 * 1024)

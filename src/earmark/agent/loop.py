@@ -16,6 +16,7 @@ from earmark.agent.health import Health
 from earmark.agent.hypervisor import Guest, Hypervisor
 from earmark.agent.machine import host_spec
 from earmark.agent.nvml import OFF_THE_BUS
+from earmark.agent.pages import note_busy_pages
 from earmark.core.model.iommu import with_their_groups
 from earmark.core.wire.agents import Orders, Report
 from earmark.errors import EarmarkError, InvalidInput, TooLarge, Unavailable
@@ -77,10 +78,8 @@ class Agent:
             unsent = list(state.unsent)
         # After a restore, the server may return to orders that were reported on, and need the answer again.
         unknown = report.hardware is not None and orders.boot_id is None
-        self._send(
-            report,
-            again=unknown or orders.reconciling or orders.silent or bool(report.cleaned or report.idle_cpus),
-        )
+        frees = bool(report.cleaned or report.idle_cpus) or report.busy_pages != report.checked_pages
+        self._send(report, again=unknown or orders.reconciling or orders.silent or frees)
         for claim in unsent:
             environment.send_outcome(claim)
         evicting = self._evictions.follow(orders, guests)
@@ -124,6 +123,7 @@ class Agent:
             if report.hardware is not None:
                 report.hardware.fabric = fabric_spec(board, host.state.links, report.hardware.cards)
             guest_checks.note_busy_cpus(host.state, guests, report)
+            note_busy_pages(context.sysfs, host.state, guests, report)
         if self._hypervisor is not None and guests is not None:
             try:
                 report.evidence = gather(context, host.survey, guests, environment.boot_id, environment.clock)

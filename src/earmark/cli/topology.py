@@ -80,12 +80,17 @@ def _node_row(node: NodeSpec, free: NodeView | None) -> tuple[str, ...]:
         str(node.id),
         list_cpus(cpu_bits(cpu for core in node.cores for cpu in core)),
         free.free_cpus if free else "",
-        free.busy_cpus if free else "",
+        _busy_text(free) if free else "",
         node.shared_cpus,
         node.reserved_cpus,
         ", ".join(f"{left}/{node.huge_pages[size]} of {size}" for size, left in pools),
         ",".join(node.cards),
     )
+
+
+def _busy_text(node: NodeView) -> str:
+    pages = (f"{count} x {size} pages" for size, count in node.busy_huge_pages.items())
+    return ", ".join(filter(None, (node.busy_cpus, *pages)))
 
 
 def _cell_text(cell: Cell) -> str:

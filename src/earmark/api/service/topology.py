@@ -4,7 +4,7 @@ from earmark.core.actions.guests import guest_view
 from earmark.core.cards.places import pairs_of
 from earmark.core.model import Demand, Fleet, Holding, Host
 from earmark.core.model.cpus import cpu_bits, list_cpus
-from earmark.core.model.node_use import busy_cpus, use_on
+from earmark.core.model.node_use import busy_on, use_on
 from earmark.core.model.topology import Node, Topology, page_size
 from earmark.core.wire.topology import GuestView, NicView, NodeSpec, NodeView, TopologySpec
 
@@ -33,13 +33,14 @@ def node_views(fleet: Fleet, host: Host) -> list[NodeView]:
     if not any(node.cores or node.huge_pages for node in nodes):
         return []
     use = use_on(fleet, host.uuid)
-    busy = busy_cpus(fleet, host.uuid)
+    busy = busy_on(fleet, host.uuid)
     return [
         NodeView(
             id=node.id,
             free_cpus=list_cpus(cpu_bits(cpu for core in use.free_cores(node) for cpu in core)),
-            busy_cpus=list_cpus(busy & cpu_bits(cpu for core in node.cores for cpu in core)),
+            busy_cpus=list_cpus(busy.cpus & cpu_bits(cpu for core in node.cores for cpu in core)),
             free_huge_pages={page_size(size): use.free_pages(node, size) for size, _ in node.huge_pages},
+            busy_huge_pages={page_size(size): n for (on, size), n in busy.pages.items() if on == node.id},
         )
         for node in nodes
     ]

@@ -26,7 +26,8 @@ from earmark.core.model import (
     SeenDevice,
 )
 from earmark.core.model.cpus import list_cpus, read_cpus
-from earmark.core.model.node_use import dedicated_cpus
+from earmark.core.model.node_use import counted_pages, dedicated_cpus, listed_pages
+from earmark.core.model.topology import PageCount
 from earmark.core.wire.agents import ClaimOrder, Notice, Orders, Report
 from earmark.core.wire.hosts import CardSpec, HostSpec
 from earmark.errors import InvalidInput, TooLarge
@@ -78,6 +79,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
         orders.reconciling = agent.reconciling
         orders.remnants = list(agent.remnants)
         orders.busy_cpus = agent.busy_cpus
+        orders.busy_pages = agent.busy_pages
     return orders
 
 
@@ -115,7 +117,7 @@ def take_report(turn: Turn, name: str, report: Report) -> None:
     reconciling = bool(report.waiting) or host.record.state == "down" or (in_doubt and outdated)
     remnants = (*_released(old, report), *_foreign(fleet, host, report))
     agent = Agent(host.uuid, report.boot_id, False, reconciling, remnants, report.sequence, report.waiting)
-    agent = replace(agent, busy_cpus=_still_busy(old, report))
+    agent = replace(agent, busy_cpus=_busy_cpus(old, report), busy_pages=_busy_pages(old, report))
     if old is None or fleet.mark() > mark or replace(agent, sequence=old.sequence) != old:
         fleet.put(agent)
 
@@ -136,13 +138,19 @@ def _keeping_what_operators_set(hardware: HostSpec, host: Host | None) -> HostSp
     )
 
 
-def _still_busy(agent: Agent | None, report: Report) -> str:
+def _busy_cpus(agent: Agent | None, report: Report) -> str:
     """A core that was released after the agent looked is in neither of its lists, and stays busy."""
     try:
         earlier = read_cpus(agent.busy_cpus) if agent else 0
         return list_cpus(earlier & ~read_cpus(report.idle_cpus) | read_cpus(report.busy_cpus))
     except ValueError as error:
         raise InvalidInput(f"busy_cpus or idle_cpus: {error}", field="busy_cpus") from None
+
+
+def _busy_pages(agent: Agent | None, report: Report) -> tuple[PageCount, ...]:
+    """Those that were released after the agent looked stay busy too."""
+    unchecked = counted_pages(agent.busy_pages if agent else ()) - counted_pages(report.checked_pages)
+    return listed_pages(unchecked + counted_pages(report.busy_pages))
 
 
 def _released(agent: Agent | None, report: Report) -> Iterator[Remnant]:

@@ -1,6 +1,7 @@
 """A claim from its grant to its release."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,9 +9,9 @@ from msgspec.structs import replace
 
 from earmark import limits
 from earmark.core.actions.turn import Turn
-from earmark.core.model import LIFECYCLE, Claim, Device, Fleet, Holding, Remnant, Step
+from earmark.core.model import LIFECYCLE, Agent, Claim, Device, Fleet, Holding, Remnant, Step
 from earmark.core.model.cpus import list_cpus, read_cpus
-from earmark.core.model.node_use import use_of
+from earmark.core.model.node_use import counted_pages, listed_pages, use_by, use_of
 from earmark.errors import Conflict, invalid_field
 
 _PAST = {"start": "starting", "confirm": "confirmed", "abort": "aborted", "expire": "expired"}
@@ -63,18 +64,23 @@ def release(turn: Turn, claim: Claim, action: str = "released", detail: str = ""
 
 
 def vacate(turn: Turn, claim: Claim, holding: Holding, kept: Iterable[Device] = ()) -> None:
-    """Leave the devices and cores of a holding that was given up for the host's agent to confirm free."""
+    """The devices, cores and pages that were given up are free only once the host's agent has said so."""
     agent = turn.fleet.agents.get(holding.host or "")
     if agent is None or claim.state == "held":
         return
     known = {*kept, *(remnant.device for remnant in agent.remnants)}
     left = (Remnant(device, "cleaning", claim.uuid) for device in holding.devices if device not in known)
-    busy = (
-        list_cpus(read_cpus(agent.busy_cpus) | use_of(holding.cells).cpus)
-        if holding.cells
-        else agent.busy_cpus
-    )
-    turn.fleet.put(replace(agent, remnants=(*agent.remnants, *left), busy_cpus=busy))
+    agent = replace(agent, remnants=(*agent.remnants, *left))
+    turn.fleet.put(_with_busy_cells(turn.fleet, agent, claim, holding) if holding.cells else agent)
+
+
+def _with_busy_cells(fleet: Fleet, agent: Agent, claim: Claim, holding: Holding) -> Agent:
+    """After a resize, the claim may still hold some of them."""
+    given_up = use_of(holding.cells)
+    kept = use_by(filter(None, [fleet.claims.get(claim.uuid)]), agent.host)
+    cpus = read_cpus(agent.busy_cpus) | given_up.cpus & ~kept.cpus
+    pages = counted_pages(agent.busy_pages) + (Counter(given_up.pages) - Counter(kept.pages))
+    return replace(agent, busy_cpus=list_cpus(cpus), busy_pages=listed_pages(pages))
 
 
 def expiry_is_due(fleet: Fleet, now: float) -> bool:

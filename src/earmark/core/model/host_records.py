@@ -9,7 +9,7 @@ from earmark.core.model.cards import Card, Device
 from earmark.core.model.fabric import Fabric
 from earmark.core.model.maintenance import Cordon, RolloutEntry
 from earmark.core.model.record import Record, Value
-from earmark.core.model.topology import Topology
+from earmark.core.model.topology import PageCount, Topology
 
 HostState = Literal["up", "cordoned", "down"]
 
@@ -64,6 +64,7 @@ class Agent(Record, frozen=True):
 
     `sequence` is that of the last report that changed anything. `waiting` is what holds up reconciling.
     `busy_cpus` lists dedicated CPUs on which a domain may be running though its claim does not hold them.
+    `busy_pages` are huge pages that may be in use in that way.
     """
 
     kind: ClassVar[str] = "agent"
@@ -76,6 +77,7 @@ class Agent(Record, frozen=True):
     sequence: int = 0
     waiting: str = ""
     busy_cpus: str = ""
+    busy_pages: tuple[PageCount, ...] = ()
 
     @property
     def key(self) -> str:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from earmark import limits
 from earmark.core.model.claims import Claim, Holding
 from earmark.core.model.cpus import cpu_bits, read_cpus
 from earmark.core.model.fleet import Fleet
-from earmark.core.model.topology import Cell, Node, Topology
+from earmark.core.model.topology import Cell, Node, PageCount, Topology
 
 # (node, page size in MiB) -> pages
 Pages = dict[tuple[int, int], int]
@@ -72,15 +73,28 @@ def claims_with_cells(fleet: Fleet, root: str) -> Iterator[Claim]:
 
 
 def use_on(fleet: Fleet, root: str) -> NodeUse:
-    """With the cores that no claim holds, and that are not free either."""
+    """With what is busy."""
     use = use_by(claims_with_cells(fleet, root), root)
-    busy = busy_cpus(fleet, root)
-    return NodeUse(use.cpus | busy, use.pages) if busy else use
+    busy = busy_on(fleet, root)
+    if busy is _NOTHING:
+        return use
+    return NodeUse(use.cpus | busy.cpus, Counter(use.pages) + Counter(busy.pages))
 
 
-def busy_cpus(fleet: Fleet, root: str) -> int:
+def busy_on(fleet: Fleet, root: str) -> NodeUse:
+    """The cores and the pages that no claim holds, and that are not free either."""
     agent = fleet.agents.get(root)
-    return read_cpus(agent.busy_cpus) if agent is not None and agent.busy_cpus else 0
+    if agent is None or not (agent.busy_cpus or agent.busy_pages):
+        return _NOTHING
+    return NodeUse(read_cpus(agent.busy_cpus), counted_pages(agent.busy_pages))
+
+
+def counted_pages(listed: Iterable[PageCount]) -> Counter[tuple[int, int]]:
+    return Counter({(each.node, each.page_mb): each.pages for each in listed})
+
+
+def listed_pages(pages: Pages) -> tuple[PageCount, ...]:
+    return tuple(PageCount(*pool, min(count, limits.AMOUNT)) for pool, count in sorted(pages.items()))
 
 
 def use_by(claims: Iterable[Claim], root: str) -> NodeUse:

@@ -2,8 +2,11 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
+
+from earmark import limits
 from earmark.core.model.record import Value
 
 SHARED_CPU = "VCPU"
@@ -13,6 +16,7 @@ _PAGES = re.compile(r"HUGE_PAGES_([1-9][0-9]{0,3}[MG])")
 _MB_IN_GB = 1024
 
 Distance = Literal["switch", "node"]
+_Count = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
 
 
 class Node(Value, frozen=True):
@@ -95,6 +99,14 @@ class Cell(Value, frozen=True):
     @property
     def pages(self) -> int:
         return self.memory_mb // self.page_mb if self.page_mb else 0
+
+
+class PageCount(Value, frozen=True):
+    """Some huge pages of one size on one node."""
+
+    node: _Count
+    page_mb: _Count
+    pages: _Count
 
 
 def page_size(page_mb: int) -> str:

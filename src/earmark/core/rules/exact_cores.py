@@ -10,7 +10,7 @@ from earmark.core.cards.places import anchors_of, places_of_devices
 from earmark.core.model import Claim, Demand, Fleet, Holding, Host
 from earmark.core.model.cpus import cpu_bits, list_cpus
 from earmark.core.model.locality import ANYWHERE, size_asked, size_held
-from earmark.core.model.node_use import busy_cpus, claims_with_cells, pages_of, use_by, use_of, whole_cores_in
+from earmark.core.model.node_use import busy_on, claims_with_cells, pages_of, use_by, use_of, whole_cores_in
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import Cell, Node, page_size
 from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
@@ -73,18 +73,20 @@ def _host_breach(write: Write, host: Host) -> Breach | None:
     after = [*(claim for claim in before if claim.uuid not in replaced), *write.claims]
     if (shared := _shared_cpus(host, after)) and (shared := shared & ~_shared_cpus(host, before)):
         return Breach("cores_taken", f"CPUs {list_cpus(shared)} of {host.name} are already taken.", host.uuid)
+    # A VM that exists has its cores and its pages, whatever the books say.
+    if write.kind != "grant":
+        return None
+    busy = busy_on(write.fleet, host.uuid)
     added = use_by(write.claims, host.uuid).cpus & ~use_by(write.olds, host.uuid).cpus
-    if write.kind == "grant" and (busy := added & busy_cpus(write.fleet, host.uuid)):
-        return Breach(
-            "cleaning", f"A domain may still run on CPUs {list_cpus(busy)} of {host.name}.", host.uuid
-        )
-    # A VM that exists has its pages, whatever the books say.
-    for (node, page_mb), claimed in use_by(after, host.uuid).pages.items() if write.kind == "grant" else ():
-        is_over = claimed > pages_of(_node(host, node), page_mb)
-        if is_over and claimed > use_by(before, host.uuid).pages.get((node, page_mb), 0):
-            return Breach(
-                "huge_pages", f"{_pages_words(host, node, page_mb, claimed)} are needed.", host.uuid
-            )
+    if in_use := added & busy.cpus:
+        detail = f"A domain may still run on CPUs {list_cpus(in_use)} of {host.name}."
+        return Breach("cleaning", detail, host.uuid)
+    for pool, claimed in use_by(after, host.uuid).pages.items():
+        node, page_mb = pool
+        needed = claimed + busy.pages.get(pool, 0)
+        is_over = needed > pages_of(_node(host, node), page_mb)
+        if is_over and claimed > use_by(before, host.uuid).pages.get(pool, 0):
+            return Breach("huge_pages", f"{_pages_words(host, node, page_mb, needed)} are needed.", host.uuid)
     return None
 
 

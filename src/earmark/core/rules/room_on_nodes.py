@@ -13,7 +13,7 @@ from earmark.core.index.hosts import fixed
 from earmark.core.index.nodes import Table, devices_on_nodes, free_on_nodes, sizes_of_nodes
 from earmark.core.model import Amounts, Demand, Host
 from earmark.core.model.locality import ANYWHERE, GuestSize, size_asked, with_locality, without_locality
-from earmark.core.model.node_use import busy_cpus
+from earmark.core.model.node_use import busy_on
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, Topology, page_size
 from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation
@@ -152,6 +152,9 @@ class _RoomOnNodes(Condition):
             yield Blame(
                 "cleaning", f"{self.words()}, while a domain may run on cores that it has no claim to", busy
             )
+        if self.guest.pages and index.fleet.agents:
+            busy = failed & (index.column(_has_busy_pages, self.guest.locality.page_mb) != 0)
+            yield Blame("cleaning", f"{self.words()}, while pages may be in use with no claim to them", busy)
         yield Blame(self.cause, self.words(), failed)
 
     def distance(self, index: HostIndex) -> Floats:
@@ -199,7 +202,12 @@ class _RoomOnNodes(Condition):
 
 @fixed
 def _has_busy_cpus(index: HostIndex, host: Host) -> float:
-    return busy_cpus(index.fleet, host.uuid) != 0
+    return busy_on(index.fleet, host.uuid).cpus != 0
+
+
+@fixed
+def _has_busy_pages(index: HostIndex, host: Host, page_mb: int) -> float:
+    return any(size == page_mb for _, size in busy_on(index.fleet, host.uuid).pages)
 
 
 @fixed

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from earmark import limits
 from earmark.core.model import Device, Evidence, HostState, Mode, Remnant, State
+from earmark.core.model.topology import PageCount
 from earmark.core.wire.catalogue import Start
 from earmark.core.wire.claims import ClaimList
 from earmark.core.wire.fields import Body, Name, Owner, Resources, Text, Uuid, View, Wait
@@ -61,6 +62,7 @@ class Orders(View, kw_only=True):
     modes: dict[str, Mode] = {}
     dedicated_cpus: str = ""
     busy_cpus: str = ""
+    busy_pages: tuple[PageCount, ...] = ()
 
 
 class OrdersQuery(Body, kw_only=True):
@@ -92,7 +94,8 @@ class Report(Body, kw_only=True):
     `foreign_users` says who uses a `foreign` device, where that is known.
     By card, `faults` lists what has gone wrong in this boot, and `unavailable` why it cannot be used now.
     `busy_cpus` are dedicated CPUs on which a domain runs with no claim to them. `idle_cpus` are those that
-    the orders call busy, and on which none does.
+    the orders call busy, and on which none does. `busy_pages` are huge pages that are in use with no claim to
+    them. They take the place of `checked_pages`, which are those that the orders called busy.
     """
 
     boot_id: Name
@@ -110,6 +113,8 @@ class Report(Body, kw_only=True):
     unavailable: Annotated[dict[Name, Text], _BY_CARD] = {}
     busy_cpus: CpuList = ""
     idle_cpus: CpuList = ""
+    busy_pages: Annotated[tuple[PageCount, ...], _MANY] = ()
+    checked_pages: Annotated[tuple[PageCount, ...], _MANY] = ()
 
 
 class Adoptee(Body, kw_only=True):

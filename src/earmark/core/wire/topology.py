@@ -42,13 +42,15 @@ class TopologySpec(Body, kw_only=True):
 class NodeView(View, kw_only=True):
     """What pinned claims and claims for huge pages can still have of a NUMA node.
 
-    `busy_cpus` are not offered, as a domain may be running on them with no claim to them.
+    `busy_cpus` are not offered, as a domain may be running on them with no claim to them. Nor are
+    `busy_huge_pages`, which may be in use in that way.
     """
 
     id: int
     free_cpus: str
     busy_cpus: str
     free_huge_pages: dict[str, int]
+    busy_huge_pages: dict[str, int]
 
 
 class NicView(View, kw_only=True):

@@ -48,8 +48,10 @@ export function nodeTable({ name, topology, free_on_nodes: rooms }, claims) {
     const isHere = (end) => end?.host === name && end.guest?.cells.some((cell) => cell.node === id);
     const pages = Object.entries(pools).map(([size, total]) =>
       `${number(room.free_huge_pages[size])} of ${number(total)} × ${size}`);
+    const busyPages = Object.entries(room?.busy_huge_pages ?? {}).map(([size, count]) => `${number(count)} × ${size} pages`);
+    const busy = [room?.busy_cpus, ...busyPages].filter(Boolean).join(", ");
     return [
-      String(id), cpuList(cores.flat()), room?.free_cpus, room?.busy_cpus, cpus.shared_cpus, cpus.reserved_cpus,
+      String(id), cpuList(cores.flat()), room?.free_cpus, busy, cpus.shared_cpus, cpus.reserved_cpus,
       pages.join(", "), cards.join(", "),
       links("claim", claims.filter((claim) => [claim, claim.move].some(isHere)).map((claim) => claim.name)),
     ];
