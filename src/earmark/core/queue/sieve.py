@@ -133,13 +133,20 @@ class Sieve:
             self._gone_through_at = self._index.clock
             self._rules_version = self._fleet.line.rules_version
 
-    def forget(self, *, only_passing: bool = False) -> None:
+    def forget(self) -> None:
+        self.forget_behind(())
+        self._line.lanes["is_stopped"].fill(False)
+        self._line.requests["is_tried"].fill(False)
+
+    def forget_behind(self, firsts: Collection[str]) -> None:
+        """For when the first in line hold other room than before."""
         lanes = self._line.lanes
+        requests = self._line.requests
+        theirs = requests["lane"][[requests.rows[name] for name in firsts if name in requests.rows]]
+        known = lanes["cannot_evict"][theirs]
         lanes["too_long"].fill(math.inf)
-        if not only_passing:
-            lanes["cannot_evict"].fill(False)
-            lanes["is_stopped"].fill(False)
-            self._line.requests["is_tried"].fill(False)
+        lanes["cannot_evict"].fill(False)
+        lanes["cannot_evict"][theirs] = known
 
     # Counting.
 

@@ -82,7 +82,7 @@ def _round(turn: Turn, front_only: bool) -> None:
             return
         # The front has changed its own holds, which matters only to those behind it.
         if line.stirred:
-            sieve.forget(only_passing=True)
+            sieve.forget_behind(agenda.usable)
             line.stirred = bool(line.near) and len(turn.events) > events
         agenda.front_is_due = False
         agenda.cut_short = 0
