@@ -30,9 +30,11 @@ def in_a_thread(work: Callable[[], None]) -> Future[None]:
 
     def run() -> None:
         try:
-            future.set_result(work())
+            work()
         except Exception as error:
             future.set_exception(error)
+        else:
+            future.set_result(None)
 
     Thread(target=run, daemon=True).start()
     return future
@@ -102,7 +104,7 @@ class Evictions:
             self._try(claim, action, partial(self._run_command, claim, running))
         if self._hypervisor is None or not running:
             return
-        if action != "command":
+        if action == "shutdown" or action == "save":
             self._try(claim, action, partial(self._hypervisor.stop, running[0], action))
         if self._settings.power_off_when_due and self._environment.clock.wall() >= claim.eviction.deadline:
             self._try(claim, "power-off", partial(self._hypervisor.stop, running[0], "power-off"))

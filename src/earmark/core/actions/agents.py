@@ -17,6 +17,7 @@ from earmark.core.model import (
     Agent,
     Binding,
     BoundCard,
+    Claim,
     Device,
     Evidence,
     Fleet,
@@ -61,7 +62,7 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
             incoming=here(claim.move.holding) if claim.move else None,
             guests=[guest_view(host, end) for end in claim.ends if end.host == host.uuid],
             parked=claim.parked is not None,
-            eviction=claim.eviction and Notice(why=claim.eviction.why, deadline=claim.eviction.deadline),
+            eviction=_notice_of(claim),
         )
         for claim in sorted(fleet.claims_on(host.uuid), key=lambda claim: claim.uuid)
         if claim.native
@@ -81,6 +82,11 @@ def _orders(fleet: Fleet, host: Host) -> Orders:
         orders.busy_cpus = agent.busy_cpus
         orders.busy_pages = agent.busy_pages
     return orders
+
+
+def _notice_of(claim: Claim) -> Notice | None:
+    eviction = claim.eviction
+    return None if eviction is None else Notice(why=eviction.why, deadline=eviction.deadline)
 
 
 def take_report(turn: Turn, name: str, report: Report) -> None:
