@@ -291,3 +291,8 @@ def test_vms_that_were_given_vfs_and_pins_by_hand_go_on_as_before(server_with, m
 def test_a_host_whose_gpus_are_ignored_offers_no_nic_and_keeps_its_ratio(server_with):
     host = server_with(cards=[{"match": "10de:2330", "ignore": True}], allocation_ratios={"MEMORY_MB": 2})
     assert (host.settle().view.cards, host.view.capacity["MEMORY_MB"]) == ([], 48 * 1024)
+
+
+def test_pages_that_the_settings_count_by_hand_stay_a_plain_amount(server_with):
+    host = server_with(resources={"HUGE_PAGES_1G": 5}).settle()
+    assert host.admin.claim("a", {"resources": {"HUGE_PAGES_1G": 5}}).host == "h1"

@@ -274,3 +274,14 @@ def test_a_quota_that_the_idle_thread_passes_is_named_though_the_search_gave_up(
     fleet.claim("a", guest(2, 8, 4, near_nic="node", project="small"))
     with pytest.raises(earmark.OverQuota):
         fleet.move("a", {"resources": {"VCPU": 3, "MEMORY_MB": 8192}, "pinned": True})
+
+
+@pytest.mark.parametrize(("resource", "field"), [("PCPU", "pinned"), ("HUGE_PAGES_1G", "huge_pages")])
+def test_named_cores_and_pages_are_not_given_as_a_bare_amount(memory, fleet, resource, field):
+    root = fleet.put_host("h1", board()).uuid
+    bare = {"resources": {resource: 2}}
+    assert f"with `{field}`" in refusal(fleet, bare).detail
+    fleet.put_host("counted", {"resources": {resource: 64}})
+    held = memory.fleet.claims[fleet.claim("a", bare).uuid]
+    moved = replace(held, holding=replace(held.holding, host=root, allocations={root: {resource: 2}}))
+    assert take(memory.fleet, [moved]).cause == "bare_amount"

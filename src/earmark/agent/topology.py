@@ -9,7 +9,7 @@ from earmark.agent.drivers.pci import is_nic, switch_of
 from earmark.agent.resources import NODES, huge_pages
 from earmark.agent.sysfs import PCI
 from earmark.core.model.cpus import list_cpus
-from earmark.core.model.topology import page_mb_of, page_size
+from earmark.core.model.topology import page_class, page_mb_of, page_size
 from earmark.core.wire.hosts import CardSpec
 from earmark.core.wire.topology import NodeSpec, TopologySpec
 
@@ -48,10 +48,13 @@ def _node(context: Context, number: int, on_nodes: dict[str, str | None]) -> Nod
 
 
 def _pages(context: Context, node: int) -> dict[str, int]:
-    """Where the setting `huge_pages` makes them the host's MEMORY_MB, they must not be offered twice."""
+    """Where the settings count them as MEMORY_MB or under [resources], they must not be offered twice."""
     if context.settings.huge_pages:
         return {}
     reserved = {page_mb_of(size): count for size, count in context.settings.reserved_huge_pages.items()}
     pools = huge_pages(context.sysfs, f"{NODES}/node{node}/hugepages").items()
     counts = {kib // 1024: count - reserved.get(kib // 1024, 0) for kib, count in pools if kib % 1024 == 0}
-    return {page_size(page_mb): count for page_mb, count in sorted(counts.items()) if count > 0}
+    offered = (
+        mb for mb in sorted(counts) if counts[mb] > 0 and page_class(mb) not in context.settings.resources
+    )
+    return {page_size(page_mb): counts[page_mb] for page_mb in offered}

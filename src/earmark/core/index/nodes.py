@@ -20,6 +20,7 @@ from earmark.core.model.topology import Topology
 Table = NDArray[Any]
 _Row = tuple[tuple[int, ...], ...]
 _NO_NODES = Topology()
+_totals = lru_cache(maxsize=1024)(Topology.totals)
 
 
 def free_on_nodes(index: HostIndex, page_mb: int) -> Table:
@@ -53,6 +54,16 @@ def devices_on_nodes(index: HostIndex, profiles: tuple[str, ...]) -> Table:
         return _device_room(topology, card_states(index.fleet, host), places_of(host), profiles, bins)
 
     return _table(index, ("devices on nodes", profiles), ("room",), measure)
+
+
+def is_named(host: Host, resource: str) -> bool:
+    """A host may count PCPU without naming its cores, and then has none to pin to."""
+    return host.record.topology is not None and resource in _totals(host.record.topology)
+
+
+@fixed
+def names_them(index: HostIndex, host: Host, resource: str) -> float:
+    return is_named(host, resource)
 
 
 def _table(

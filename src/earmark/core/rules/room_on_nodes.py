@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
 from earmark.core.index.hosts import fixed
-from earmark.core.index.nodes import Table, devices_on_nodes, free_on_nodes, sizes_of_nodes
+from earmark.core.index.nodes import Table, devices_on_nodes, free_on_nodes, names_them, sizes_of_nodes
 from earmark.core.model import Amounts, Demand, Host
 from earmark.core.model.locality import ANYWHERE, GuestSize, size_asked, with_locality, without_locality
 from earmark.core.model.node_use import busy_on
 from earmark.core.model.request import ClaimRequest
-from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, Topology, page_size
+from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, page_size
 from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation
 
 _PLENTY = 1 << 30
@@ -143,7 +143,7 @@ class _RoomOnNodes(Condition):
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         for resource, amount in self._amounts():
             cause = "cores" if resource == DEDICATED_CPU else "huge_pages"
-            lacking = failed & (index.column(_declared, resource) == 0)
+            lacking = failed & (index.column(names_them, resource) == 0)
             yield Blame(f"no_{cause}", f"has {self._words_for(resource, 'no')}", lacking)
             short = failed & (index.column(measures.free, resource) < amount)
             yield Blame(cause, f"has fewer than {self._words_for(resource, amount)} free", short)
@@ -208,15 +208,6 @@ def _has_busy_cpus(index: HostIndex, host: Host) -> float:
 @fixed
 def _has_busy_pages(index: HostIndex, host: Host, page_mb: int) -> float:
     return any(size == page_mb for _, size in busy_on(index.fleet, host.uuid).pages)
-
-
-@fixed
-def _declared(index: HostIndex, host: Host, resource: str) -> float:
-    """A host may count PCPU without naming its cores, and then has none to pin to."""
-    return host.record.topology is not None and resource in _totals(host.record.topology)
-
-
-_totals = lru_cache(maxsize=1024)(Topology.totals)
 
 
 def _guest_of(demand: Demand, kept: tuple[GuestSize, ...]) -> _Guest:
