@@ -77,7 +77,8 @@ def test_an_operators_own_fleet_priorities_and_limits(earmark):
         "\n".join([f"{HEADER},project,priority,preemptible".replace(",", ";"), *rows])
     )
     assert "Say with --gpu" in earmark("replay fleet.yaml jobs.csv", code=2).err
-    earmark("replay fleet.yaml jobs.csv --gpu T4-4Q --out out.csv")
+    ended = earmark("replay fleet.yaml jobs.csv --gpu T4-4Q --out out.csv")
+    assert "no file declares their project: 'a'" in ended.err
     assert column("started") == ["0", "3610", "3600", ""]
 
 

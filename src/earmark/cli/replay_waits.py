@@ -17,6 +17,10 @@ def run(files: list[Path], protocol: "TimedProtocol", encoding: str | None) -> "
     trace = read_timed_trace(files, encoding)
     if trace.fleet.claims:
         say("The claims in the fleet's files are left out: the replay starts from empty hosts.", "", err)
+    declared = {project.name for project in trace.fleet.projects}
+    if declared and (others := sorted({job.project for job in trace.log.jobs if job.project} - declared)):
+        some = ", ".join(map(repr, others[:5]))
+        say(f"Some jobs have no quota, as no file declares their project: {some}.", "", err)
     with progress_bar() as progress:
         task = progress.add_task("Replaying", total=None)
         return replay_timed(
