@@ -109,7 +109,10 @@ def serve_the_front(turn: Turn) -> None:
             continue
         attempt = Attempt(turn, request)
         if _start_or_evict(turn, sieve, attempt, yielding):
+            # What it takes may bring one of those before it to a limit.
             agenda.usable = {}
+            if fleet.projects:
+                firsts.clear()
             if agenda.untended:
                 return
             order.keep_up()
@@ -153,12 +156,14 @@ def _is_stopped(turn: Turn, attempt: Attempt) -> bool:
 
 
 def _hold(turn: Turn, attempt: Attempt, yielding: list[str]) -> None:
-    """Those that it has overtaken plan again after it."""
+    """Those that it has overtaken on its hosts give them up."""
     fleet = turn.fleet
     name = attempt.request.name
-    if name not in fleet.holds:
-        for other in yielding:
-            drop_hold(fleet, other)
+    rows = turn.index.rows
+    hosts = usable(attempt.asks)
+    for hold in [fleet.holds[other] for other in yielding if other != name and other in fleet.holds]:
+        if any(root in rows and hosts[rows[root]] for root in hold.roots):
+            fleet.remove(hold)
     try:
         attempt.hold()
     except OutOfTime:

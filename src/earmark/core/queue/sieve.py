@@ -249,14 +249,14 @@ class Sieve:
         return may if even_if_failed else may & ~lanes["cannot_evict"]
 
     def _apart_from(self, hosts: Mask) -> Mask:
-        """The lanes that ask for a profile which none of these hosts offers."""
+        """The lanes all of whose claims ask for a profile which none of these hosts offers."""
         lanes = self._line.lanes
         apart = np.zeros(len(lanes.keys), bool)
         for kind in self._line.kinds:
             name, is_profile = kind
             if is_profile and not self._index.column(measures.least_share, name)[: len(hosts)][hosts].any():
                 apart |= lanes[kind, "one"] > 0
-        return apart
+        return apart & ~lanes["is_mixed"]
 
     def _best_of_each_lane(self, rows: Rows, column: str) -> Rows:
         if len(rows) < 2:
