@@ -20,11 +20,12 @@ from tests.simulator.replicas import Line
 
 CARD, VFS = "0000:41:00.0", ("0000:41:00.4", "0000:41:00.5", "0000:41:00.6")
 DEDICATED = 0xF0
+PAGES = 3
 MOST = {"SIM-1": 3, "SIM-2": 2}
 _SYSFS = {
     "devices/system/node/node0/cpulist": "0-7",
     "devices/system/node/node0/meminfo": "MemTotal: 16384 kB",
-    "devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages": "3",
+    "devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages": str(PAGES),
     **{f"devices/system/cpu/cpu{cpu}/topology/core_cpus_list": f"{cpu & 6}-{cpu | 1}" for cpu in range(8)},
 }
 
@@ -130,6 +131,11 @@ class Machine:
     def get(self, path):
         return _SYSFS.get(path)
 
+    def number(self, path):
+        """Each VM on huge pages takes one."""
+        assert path.endswith("/free_hugepages")
+        return PAGES - sum(domain.pinning.has_huge_pages for domain in self.running.values())
+
     def entries(self, path):
         return ["hugepages-2048kB"] if path.endswith("hugepages") else ["node0"]
 
@@ -213,7 +219,7 @@ def _migrate(world, client, claim, seats):
 def _seat(world, claim, end):
     sources = tuple(device.address for device in end.devices)
     cpus = cpu_bits(cpu for cell in end.guest.cells for cpu in cell.cpus) or read_cpus(end.guest.cpus)
-    pinning = Pinning(cpus=cpus, floats=False)
+    pinning = Pinning(cpus=cpus, floats=False, nodes=1, has_huge_pages=bool(end.guest.cells))
     return world.machines[end.host], Domain(claim.uuid, claim.name, claim.uuid, sources, pinning=pinning)
 
 

@@ -201,8 +201,8 @@ class World(Scheduler):
             booked = {r.address for r in agent.remnants if r.state == "foreign" and self.went_back}
             # A device that a restore brought back cannot be tried while a forgotten one is in its way.
             blocked = [r for r in agent.remnants if r.state == "quarantined" and booked]
-            if any(node.busy_cpus for node in host.free_on_nodes):
-                return f"{name} has busy cores"
+            if any(node.busy_cpus or node.busy_huge_pages for node in host.free_on_nodes):
+                return f"{name} has busy cores or pages"
             if agent.silent or agent.reconciling or len(booked) + len(blocked) < len(agent.remnants):
                 return f"{name} is {agent}"
             if booked != set(self.machines[name].devices):
