@@ -3,11 +3,13 @@
 import xml.etree.ElementTree as ET
 
 import pytest
+from msgspec.structs import replace
 
 from earmark import InvalidInput, NoFit
 from earmark.agent.settings import Settings
 from earmark.client.domain_xml import read_domain
 from earmark.core.wire.agents import REPORT
+from earmark.core.wire.claims import START_CLAIM
 from earmark.core.wire.decoding import convert
 from tests.agent.rig import StartFailed, definition
 
@@ -296,3 +298,33 @@ def test_a_host_whose_gpus_are_ignored_offers_no_nic_and_keeps_its_ratio(server_
 def test_pages_that_the_settings_count_by_hand_stay_a_plain_amount(server_with):
     host = server_with(resources={"HUGE_PAGES_1G": 5}).settle()
     assert host.admin.claim("a", {"resources": {"HUGE_PAGES_1G": 5}}).host == "h1"
+
+
+def test_a_start_whose_claim_has_just_expired_does_not_keep_the_next_off_its_cores(server_with, memory):
+    host = server_with().settle()
+    late = define(host, "late", PINNED | {"ttl": 5})
+
+    def expire_meanwhile(request):
+        if request.route is START_CLAIM:
+            host.line.before = None
+            memory.wait(6)
+            assert define(host, "next", PINNED).guest == late.guest
+            host.libvirt.start("next")
+
+    host.line.before = expire_meanwhile
+    with pytest.raises(StartFailed):
+        host.libvirt.start("late")
+    assert host.libvirt.running == {"next"}
+
+
+def test_the_hook_keeps_a_domain_off_cores_that_the_books_wrongly_call_free(server_with, memory):
+    host = server_with().settle()
+    define(host, "a", PINNED)
+    host.libvirt.start("a")
+    host.admin.release("a")
+    memory.run(
+        lambda turn: [turn.fleet.put(replace(a, busy_cpus="")) for a in list(turn.fleet.agents.values())]
+    )
+    define(host, "b", PINNED)
+    with pytest.raises(StartFailed, match="The domain a still runs on the CPUs 2-3,10-11"):
+        host.libvirt.start("b")

@@ -30,12 +30,13 @@ def check_cores(orders: Orders, domain: Domain) -> None:
         raise Conflict(f"{detail} {_ADVICE if domain.claim else 'Make a claim for it, or pin it elsewhere.'}")
 
 
-def check_running(state: AgentState, domain: Domain) -> None:
+def occupy_cores(state: AgentState, domain: Domain) -> None:
     """The books can be wrong about what runs, as after a restore or when a host that was set down returns."""
     wanted = domain.pinning.cpus & read_cpus(state.orders.dedicated_cpus)
     for uuid, holder in state.holders.items() if wanted else ():
-        if uuid != domain.uuid and holder.phase != "checking" and (shared := wanted & read_cpus(holder.cpus)):
+        if uuid != domain.uuid and holder.is_on_cpus and (shared := wanted & read_cpus(holder.cpus)):
             raise Conflict(f"The domain {holder.name} still runs on the CPUs {list_cpus(shared)}.")
+    state.holders[domain.uuid].is_on_cpus = True
 
 
 def note_busy_cpus(state: AgentState, guests: list[Guest] | None, report: Report) -> None:

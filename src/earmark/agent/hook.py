@@ -52,7 +52,6 @@ class Hook:
         self._check_guest(orders, claim, domain)
         with self._environment.locked_state() as state:
             state.orders = orders
-            guest_checks.check_running(state, domain)
             holder = state.holders[domain.uuid]
             holder.phase = "starting"
             holder.first = claim.state != "active"
@@ -169,6 +168,7 @@ class Hook:
             with self._environment.locked_state() as state:
                 host = LockedHost(self._environment, state)
                 if clock.uptime() >= deadline or not any(map(host.unready, devices)):
+                    guest_checks.occupy_cores(state, domain)
                     _check_groups(host.survey.isolation, domain, devices)
                     for device in devices:
                         if device not in kept and not host.survey.has(device):

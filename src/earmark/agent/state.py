@@ -35,7 +35,8 @@ class Holder(msgspec.Struct):
 
     It is `starting` from just before the server is told so. `undo` lists what to remove if it never runs.
     On a `first` start the claim has never been active, and with `abort` a failure releases it.
-    `cpus` lists the host's CPUs that it names.
+    `cpus` lists the host's CPUs that it names. It `is_on_cpus` once the server has let it start. Until
+    then its claim may have expired, and it must not stand in the way of the next.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Holder(msgspec.Struct):
     abort: bool = False
     undo: list[Device] = []
     cpus: str = ""
+    is_on_cpus: bool = False
 
 
 class AgentState(msgspec.Struct):
