@@ -132,10 +132,17 @@ class Rights:
         return self._cause((claim.project, claim.priority))
 
     def allow(self, gangs: Sequence[Sequence[Claim]]) -> bool:
-        """Whether each project is still over its guarantee when each of its gangs goes, the largest last."""
+        """Whether each project is still over its guarantee when each of its gangs goes, the largest last.
+
+        For a request that only borrows, the smallest goes last. Otherwise that one could return within its
+        guarantee, evict the request in its turn, and so on for ever.
+        """
         changes: dict[Tally, dict[str, Amount]] = {}
         shielded = [gang for gang in gangs if any(self._relation(claim.project).shields for claim in gang)]
-        for gang in sorted(shielded, key=self._size):
+        borrows = self._request.preemptible and not all(
+            self._relation(claim.project).reclaims for gang in shielded for claim in gang
+        )
+        for gang in sorted(shielded, key=self._size, reverse=borrows):
             if any(self._is_shielded(claim, changes) for claim in gang):
                 return False
             for claim in gang:
