@@ -89,6 +89,8 @@ class QueueBook:
         require(request.is_pending, f"{victim.name} is evicted for {request.name}, which is {request.state}")
         if notice.cause in FOR_A_REQUEST:
             self.evicted_at = self._world.now
+            is_higher = request.priority > victim.priority
+            require(is_higher or notice.cause == "guarantee", f"{victim.name} is told the wrong cause")
             outranks = request.priority > victim.priority or request.project != victim.project
             require(outranks, f"{victim.name} is evicted for its equal {request.name}")
 

@@ -54,7 +54,7 @@ def find_victims(
         choice = search.proven(found.victims) if found and found.victims else search.cheapest()
         if choice is None or not choice.victims or _room_is_coming(turn, requests, asks):
             return None
-        return choice, {claim.uuid: rights.cause_for(claim) or "priority" for claim in choice.victims}
+        return choice, {claim.uuid: rights.cause_for_chosen(claim) for claim in choice.victims}
 
 
 def try_to_preempt(

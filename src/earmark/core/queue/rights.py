@@ -131,6 +131,10 @@ class Rights:
             return None
         return self._cause((claim.project, claim.priority))
 
+    def cause_for_chosen(self, victim: Claim) -> EvictionCause:
+        """For its notice. Its project's use may by now be counted without it, so that is not looked at."""
+        return self._cause((victim.project, victim.priority)) or "priority"
+
     def allow(self, gangs: Sequence[Sequence[Claim]]) -> bool:
         """Whether each project is still over its guarantee when each of its gangs goes, the largest last.
 
