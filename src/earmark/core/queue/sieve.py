@@ -256,7 +256,8 @@ class Sieve:
             name, is_profile = kind
             if is_profile and not self._index.column(measures.least_share, name)[: len(hosts)][hosts].any():
                 apart |= lanes[kind, "one"] > 0
-        return apart & ~lanes["is_mixed"]
+        apart &= ~lanes["is_mixed"]
+        return apart
 
     def _best_of_each_lane(self, rows: Rows, column: str) -> Rows:
         if len(rows) < 2:
