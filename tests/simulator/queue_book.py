@@ -79,7 +79,7 @@ class QueueBook:
                 self._check_notice(claim, notice)
         for uuid, claim in before.items():
             if uuid not in self.claims and claim.eviction and claim.eviction.cause in FOR_A_REQUEST:
-                self._paid_for[claim.eviction.request].append(claim.name)
+                self._paid_for[claim.eviction.request].append(claim)
 
     def _check_notice(self, victim, notice):
         require = self._world.require
@@ -111,7 +111,11 @@ class QueueBook:
         if request.state == "expired":
             require(request.deadline, f"The booking {name} ran out, and was never granted")
         if request.state == "waiting" and name not in self._let_down:
-            require(name not in self._paid_for, f"{self._paid_for.get(name)} left in vain for {name}")
+            # Nothing can be promised on a host where a claim defies its notice.
+            defied = {c.holding.host for c in self.claims.values() if c.eviction and c.eviction.overdue}
+            victims = self._paid_for.pop(name, [])
+            if defied.isdisjoint(victim.holding.host for victim in victims):
+                require(not victims, f"{[victim.name for victim in victims]} left in vain for {name}")
 
     def _check_room(self, bookings, new):
         """No host is overfull now, nor when any booking starts, by what its firm claims have stated."""
