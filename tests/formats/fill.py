@@ -16,6 +16,8 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
+from earmark.ledger.store import Store
+from tests.formats import sharing
 from tests.support.fleets import card, host, vm
 from tests.support.servers import Server
 
@@ -211,6 +213,7 @@ def read_all(http):
     paths += ["/resource_providers", "/traits?name=startswith:CUSTOM", "/resource_classes/CUSTOM_LICENCE"]
     paths += [f"/allocations/{uid(name)}" for name in ("vm-1", "vm-2", "hold")]
     paths += [f"/resource_providers/{uid('nova-1')}/{part}" for part in ("inventories", "usages")]
+    paths += sharing.PATHS
     return {path: http.get(path, headers=PLACEMENT).raise_for_status().json() for path in paths}
 
 
@@ -226,11 +229,17 @@ def main(folder, scratch):
         fill_native(call)
         fill_agent(call, http)
         fill_openstack(call, http)
+        sharing.fill_sharing(call)
+        with server.client() as client:
+            tokens["member"] = client.create_token("ann", "member", project="vision", ttl=600).secret
         seen = {"at": time.time(), "tokens": tokens, "cursor": cursor, "claims": CLAIMS}
         seen["answers"] = read_all(http)
         seen["receipts"] = call.receipts
         seen["changes"] = http.get("/v1/changes", params={"after": cursor}).json()["commits"]
         seen["metrics"] = re.findall(r"^# TYPE (earmark\S+ \w+)", http.get("/metrics").text, re.MULTILINE)
+    with closing(Store.open(str(database))) as store:
+        # So that the accounts have merged days too.
+        store.archive.accounts.trim(seen["at"], sharing.HOUR, most_spans=2)
     folder.mkdir()
     subprocess.run(
         [sys.executable, "-m", "earmark", "backup", "--db", database, folder / "backup"], check=True

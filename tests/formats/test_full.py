@@ -10,6 +10,7 @@ import pytest
 
 import earmark
 from tests.formats.fill import PLACEMENT, WATCHED, uid
+from tests.formats.sharing import check_sharing_goes_on
 from tests.store.helpers import command
 from tests.support.fleets import vm
 from tests.support.servers import Server
@@ -67,6 +68,9 @@ def test_it_opens_whole_and_work_goes_on(tmp_path, capsys, folder, kind):
             assert as_then(commits[: len(seen["changes"])], seen["changes"]) == seen["changes"]
             types = re.findall(r"^# TYPE (.*)", http.get("/metrics").text, re.MULTILINE)
             assert set(seen["metrics"]) - set(types) == set()
+        if "project" in seen["kinds"]:
+            with server.client(seen["tokens"]["member"]) as member:
+                check_sharing_goes_on(client, member)
         check_claims_are_counted(client)
         check_rules_still_bind(client)
         check_openstack_goes_on(client, http)
@@ -99,8 +103,7 @@ def check_receipts(http, seen):
 
 
 def check_claims_are_counted(client):
-    projects = {claim.project for claim in client.claims()} - {None}
-    assert projects and all(client.put_project(name).used for name in projects)
+    assert all(client.put_project(name).used for name in ("p", "project"))
 
 
 def check_rules_still_bind(client):
