@@ -6,11 +6,14 @@ At last every VM finishes, and every request that still waits must be granted in
 
 import itertools
 import json
+from collections import Counter
 from contextlib import suppress
 from unittest.mock import patch
 
 from earmark import Conflict, InvalidInput, NotFound, Unavailable, limits
 from earmark.core.actions import SYSTEM
+from earmark.core.index import OutOfTime
+from earmark.core.queue import waking
 from tests.simulator.queue_book import QueueBook
 from tests.simulator.replicas import Process, client_of
 from tests.simulator.world import World
@@ -22,6 +25,7 @@ _SHAPES += [vm(1, gpu="1g.5gb"), vm(2, gpu="3g.20gb")]
 _PROJECTS = {"a": {"guarantee": {"T4": 2}}, "b": {"guarantee": {"T4": 2}, "weight": 2}, "c": {}}
 _ASKERS, _CALLS = 3, 7
 _GRACE_SECONDS = 3
+_MOST_ROUNDS = 200
 # Longer than any run of faults and steps of the clock, so that a booking has no excuse.
 _BOOKED_SECONDS = 150
 _QUIET_SECONDS, _PATIENCE_SECONDS = 8, 400
@@ -46,7 +50,7 @@ class QueueWorld(World):
         self._frozen = False
 
     def story(self):
-        with patch.object(limits, "GRACE_SECONDS", _GRACE_SECONDS):
+        with patch.object(limits, "GRACE_SECONDS", _GRACE_SECONDS), self._bounded_rounds():
             admin = self._set_up()
             torment = self.background(self._torment)
             for asker in [self.background(self._ask) for _ in range(_ASKERS)]:
@@ -58,6 +62,20 @@ class QueueWorld(World):
             self._frozen = False
             self._until(self._all_is_over, "Not every request was granted")
             self._check_the_end(admin)
+
+    def _bounded_rounds(self):
+        """Simulated time stands still within a turn, so no deadline would end a pass that goes in circles."""
+        rounds = Counter()
+        one_round = waking._round
+
+        def counted(turn, front_only):
+            rounds[turn] += 1
+            if rounds[turn] > _MOST_ROUNDS:
+                self.require(False, "A pass of the queue does not end")
+                raise OutOfTime
+            one_round(turn, front_only)
+
+        return patch.object(waking, "_round", counted)
 
     def _set_up(self):
         self.replicas += [Process(self) for _ in range(self.chance.choice((2, 3)))]

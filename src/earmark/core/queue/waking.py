@@ -74,11 +74,11 @@ def _round(turn: Turn, front_only: bool) -> None:
             agenda.cut_short = 0
             let_pass(turn)
         _tend(turn)
-        if line.stirred or line.emptied:
+        if line.stirred or _any_has_emptied(turn.fleet):
             return
         events = len(turn.events)
         serve_the_front(turn)
-        if agenda.untended or line.emptied:
+        if agenda.untended or _any_has_emptied(turn.fleet):
             return
         # The front has changed its own holds, which matters only to those behind it.
         if line.stirred:
@@ -91,15 +91,25 @@ def _round(turn: Turn, front_only: bool) -> None:
         agenda.rest_is_due = False
 
 
+def _any_has_emptied(fleet: Fleet) -> bool:
+    """A trial that is undone leaves its request in `emptied` too, and must not begin the round again."""
+    return any(_has_emptied(fleet, name) for name in fleet.line.emptied)
+
+
+def _has_emptied(fleet: Fleet, name: str) -> bool:
+    request = fleet.requests.get(name)
+    return request is not None and request.state == "granted" and name not in fleet.line.granted
+
+
 def _keep_time(turn: Turn) -> None:
     fleet = turn.fleet
     line = fleet.line
     while line.emptied or (line.alarms and line.alarms[0].at <= turn.now):
         if line.emptied:
-            request = fleet.requests.get(line.emptied.popitem()[0])
-            if request is not None and request.state == "granted" and request.name not in line.granted:
-                agenda_of(turn.index).forget(request.name)
-                claims_are_gone(turn, request)
+            name, _ = line.emptied.popitem()
+            if _has_emptied(fleet, name):
+                agenda_of(turn.index).forget(name)
+                claims_are_gone(turn, fleet.requests[name])
         elif (alarm := line.alarms[0]).kind == "claim":
             time_is_up(turn, fleet.claims[alarm.key])
         else:
