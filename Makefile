@@ -9,7 +9,7 @@ demo: .demo/venv/.built
 	@examples/demo .demo
 
 test: .venv/.built
-	$(BIN)/pytest -q -n 2 tests
+	$(BIN)/pytest -q -n 3 --dist worksteal tests
 
 check: .venv/.built
 	$(BIN)/ruff check .

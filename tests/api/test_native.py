@@ -131,7 +131,7 @@ def test_a_body_that_is_too_large_is_refused_before_it_is_sent(server):
 
 def test_openapi_describes_the_routes_with_no_token(server):
     document = httpx.get(f"{server.url}/v1/openapi.json").json()
-    assert {"get", "put", "delete"} == document["paths"]["/v1/claims/{name}"].keys()
+    assert {"get", "put", "patch", "delete"} == document["paths"]["/v1/claims/{name}"].keys()
     assert "devices" in document["components"]["schemas"]["ClaimSpec"]["properties"]
 
 

@@ -18,7 +18,7 @@ claims:
       - any_of: [H100-80GB, 2xL40S]
       - 4x24G+ linked
       - {min_memory_mb: 24G, count: 4, linked: true}
-      - {min_memory_mb: 100, series: mig, models: A100}
+      - {min_memory_mb: 100M, series: mig, models: A100}
 """
     body = read("fleet.yaml", text)
     linked = {"min_memory_mb": 24576, "count": 4, "linked": True}

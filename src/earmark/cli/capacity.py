@@ -84,7 +84,8 @@ def capacity(
     with where.open(timeout=_WAIT_SECONDS) as client:
         if remove_selector is not None:
             what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
-        question = what_if | ({"scope": survive} if survive else {"shape": shape})
+        question: dict[str, object] = {**what_if}
+        question |= {"scope": survive} if survive else {"shape": shape}
         if not survive and (project or preemptible):
             question |= {"project": project, "preemptible": preemptible}
         answer: Capacity | Resilience

@@ -100,7 +100,8 @@ def with_hope(
     def is_fixed(host: Host) -> float:
         return not (host.remnants or any(map(may_leave, index.fleet.claims_on(host.uuid))))
 
-    return rows & ((by_host(index, ("fixed", key), rows, is_fixed) == 0) | (ask.room_now() > 0))
+    may_change: Mask = by_host(index, ("fixed", key), rows, is_fixed) == 0
+    return rows & (may_change | (ask.room_now() > 0))
 
 
 class LeastFirst:
