@@ -1,6 +1,6 @@
 """Allocation candidates over the whole fleet. Hosts take turns, and each host's are kept until it changes."""
 
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain, islice, repeat
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from earmark.core.index.hosts import HostIndex
 from earmark.core.model import Allocations, Demand, Fleet, Provider
 from earmark.errors import SearchLimit
 from earmark.openstack.candidates.menus import Menu, menu_for
+from earmark.openstack.candidates.notes import OVERHEAD_BYTES, Known, Memory, Notes
 from earmark.openstack.candidates.on_host import Candidate, Question, Spelling, host_candidates
 from earmark.openstack.candidates.twins import Build, Outline, Outlines, Stencil, Twins
 
@@ -25,10 +26,6 @@ _STEPS_EARNED = 50
 _STEPS_IN_WORK = 2
 # A solver cannot be paused between two candidates. In a turn, it may take this many steps to find one.
 _STEPS_AT_A_STRETCH = 30_000
-_KEPT_QUESTIONS = 256
-_KEPT_BYTES = 128 * 1024 * 1024
-# What Python spends on a host's list, or on a candidate beside its text.
-_OVERHEAD_BYTES = 250
 # A menu pays only where many hosts are asked. They are then looked at this many at a time.
 _HOSTS_FOR_MENUS = 32
 _HOSTS_AT_ONCE = 256
@@ -94,13 +91,13 @@ def candidates(
     """The first `limit`. Raises SearchLimit if none was found and some host was not searched to the end."""
     question = Question(demand, spelling, nested)
     sharers = _useful_sharers(index.fleet, demand)
-    memory = index.companion(_Memory)
+    memory = index.companion(Memory)
     standing = _standing(index.fleet, demand, sharers)
     root = _only_host(demand, sharers)
     search = inquiry.searches.get(question)
     if search is None or not search.resume(index, standing):
         # Questions about one host are as many as the hosts, and would push all others out of memory.
-        notes = memory.notes(question, standing) if root is None else _Notes(index.clock, standing)
+        notes = memory.notes(question, standing) if root is None else Notes(index.clock, standing)
         search = inquiry.searches[question] = _Search(index, question, notes)
     if root is None:
         rows = _rows(index, demand, sharers)
@@ -168,53 +165,6 @@ def _once(found: Iterable[Candidate]) -> Iterator[Candidate]:
             yield candidate
 
 
-class _Known(Struct):
-    """The same for one host, in its own uuids."""
-
-    twins: Twins
-    items: list[Candidate | None] = []
-    ended: bool = False
-    size: int = _OVERHEAD_BYTES
-
-
-class _Notes(Struct):
-    """What is known of one question, by row."""
-
-    clock: int
-    standing: object
-    hosts: dict[int, _Known] = {}
-    twins: dict[Hashable, Twins] = {}
-    menus: dict[Build, Menu | None] = {}
-    size: int = 0
-
-    def catch_up(self, index: HostIndex) -> None:
-        for row in index.changed_since(self.clock):
-            if (known := self.hosts.pop(row, None)) is not None:
-                self.size -= known.size
-        self.clock = index.clock
-
-
-class _Memory:
-    """The notes on the latest questions."""
-
-    def __init__(self, index: HostIndex) -> None:
-        self._index = index
-        self._notes: OrderedDict[Question, _Notes] = OrderedDict()
-
-    def notes(self, question: Question, standing: object) -> _Notes:
-        notes = self._notes.pop(question, None)
-        if notes is None or notes.standing != standing:
-            notes = _Notes(self._index.clock, standing)
-        notes.catch_up(self._index)
-        self._notes[question] = notes
-        return notes
-
-    def trim(self) -> None:
-        size = sum([notes.size for notes in self._notes.values()])
-        while size > _KEPT_BYTES or len(self._notes) > _KEPT_QUESTIONS:
-            size -= self._notes.popitem(last=False)[1].size
-
-
 class _Solver(Struct):
     """The search of one host of a set of twins, and how many items it has given."""
 
@@ -225,7 +175,7 @@ class _Solver(Struct):
 
 
 class _Search:
-    def __init__(self, index: HostIndex, question: Question, notes: _Notes) -> None:
+    def __init__(self, index: HostIndex, question: Question, notes: Notes) -> None:
         self._index = index
         self._question = question
         self._notes = notes
@@ -294,7 +244,7 @@ class _Search:
         menus = self._notes.menus
         if build not in menus and len(menus) < _MOST_MENUS:
             menu = menus[build] = menu_for(self._index.host(row), build, self._question)
-            self._notes.size += _OVERHEAD_BYTES * (1 + 4 * len(menu or ()))
+            self._notes.size += OVERHEAD_BYTES * (1 + 4 * len(menu or ()))
             inquiry.spend(_WORK_FOR_A_MENU)
         return menus.get(build)
 
@@ -303,15 +253,13 @@ class _Search:
         for (row, outline), twins in zip(outlines.items(), menu.twins_of(outlines.values()), strict=True):
             if twins.stencils and (stencil := twins.stencils[0]) is not None:
                 first = stencil.on(outline.uuids)
-                known = _Known(
-                    twins, [first], len(twins.stencils) == 1, len(first.text) + 3 * _OVERHEAD_BYTES
-                )
+                known = Known(twins, [first], len(twins.stencils) == 1, len(first.text) + 3 * OVERHEAD_BYTES)
             else:
-                known = _Known(twins, [], ended=True)
+                known = Known(twins, [], ended=True)
             notes.hosts[row] = known
             notes.size += known.size
 
-    def _extend(self, row: int, known: _Known | None, inquiry: Inquiry) -> _Known:
+    def _extend(self, row: int, known: Known | None, inquiry: Inquiry) -> Known:
         """Add a host's next candidate: a copy of its twins', if one of them has come this far."""
         notes = self._notes
         [outline] = self._outlines.of([row], inquiry.spend)
@@ -323,8 +271,8 @@ class _Search:
             look = (outline.as_seen_by(self._totals), is_named and outline.uuids)
             if (twins := notes.twins.get(look)) is None:
                 twins = notes.twins[look] = Twins()
-                notes.size += _OVERHEAD_BYTES
-            known = notes.hosts[row] = _Known(twins)
+                notes.size += OVERHEAD_BYTES
+            known = notes.hosts[row] = Known(twins)
             notes.size += known.size
         twins = known.twins
         at = len(known.items)
@@ -337,7 +285,7 @@ class _Search:
         inquiry.spend(work)
         return known
 
-    def _solve(self, row: int, known: _Known, outline: Outline, inquiry: Inquiry) -> int:
+    def _solve(self, row: int, known: Known, outline: Outline, inquiry: Inquiry) -> int:
         """Returns its work. No solver outlives its query, so one may first skip candidates that are known."""
         budget = self._budget
         twins = known.twins
@@ -372,7 +320,7 @@ class _Search:
         )
         return work
 
-    def _add(self, known: _Known, item: Candidate | None) -> None:
+    def _add(self, known: Known, item: Candidate | None) -> None:
         known.items.append(item)
         size = _size(item)
         known.size += size
@@ -380,4 +328,4 @@ class _Search:
 
 
 def _size(item: Candidate | None) -> int:
-    return 0 if item is None else len(item.text) + _OVERHEAD_BYTES
+    return 0 if item is None else len(item.text) + OVERHEAD_BYTES
