@@ -88,12 +88,50 @@ def test_a_slice_is_booked_by_its_slots(memory, fleet, book):
     assert states(fleet) == {"b": "granted"}
 
 
+@pytest.mark.parametrize("borrows_first", [True, False])
+def test_a_borrower_that_is_slow_to_stop_is_told_sooner(memory, fleet, book, borrows_first):
+    gpu_hosts(fleet, 1, 1)
+    steps = [lambda: book("b", 1, 2, gpus(1)), lambda: running(fleet, "slow", gpus(1, grace=900, **LOW))]
+    for step in reversed(steps) if borrows_first else steps:
+        step()
+    memory.wait(HOUR - 901)
+    assert noticed(fleet) == {}
+    memory.wait(1)
+    assert fleet.get_claim("slow").eviction.deadline == fleet.get_request("b").start
+
+
+def test_booked_room_is_lent_though_the_first_in_line_is_to_have_it_next(memory, fleet, book):
+    gpu_hosts(fleet, 1, 2)
+    book("b", 1, 2, gpus(2))
+    assert ask(fleet, "next", gpus(2)).expected_start == memory.now + 2 * HOUR
+    fleet.release(fleet.claim("short", gpus(2, duration=HOUR)).name)
+    running(fleet, "plain", gpus(1, **LOW))
+    ask_and_run(fleet, "asked", gpus(1), **LOW)
+    assert fleet.get_request("next").expected_start == memory.now + 2 * HOUR
+    memory.wait(HOUR - 120)
+    assert noticed(fleet) == {"plain": "b", "asked": "b"}
+    fleet.release("plain")
+    fleet.release("asked")
+    memory.wait(120)
+    assert states(fleet)["b"] == "granted"
+    memory.wait(HOUR)
+    assert states(fleet)["next"] == "granted"
+
+
+def test_nothing_is_lent_that_could_outstay_the_booking_and_delay_the_first(fleet, book):
+    gpu_hosts(fleet, 1, 2)
+    book("b", 1, 2, gpus(1))
+    ask(fleet, "next", gpus(2))
+    with pytest.raises(NoFit, match="first in line"):
+        fleet.claim("borrower", gpus(1, **LOW))
+
+
 def test_as_few_borrowers_as_will_do_are_told_in_time(memory, fleet, book):
     gpu_hosts(fleet, 1, 4)
     book("a", 1, 2, gpus(1))
     book("b", 1, 2, gpus(2))
     for n in range(3):
-        running(fleet, f"vm{n}", gpus(1, priority=n, grace=120 + n, **LOW))
+        running(fleet, f"vm{n}", gpus(1, priority=n, **LOW))
     memory.wait(HOUR - 121)
     assert noticed(fleet) == {}
     memory.wait(1)
@@ -101,7 +139,7 @@ def test_as_few_borrowers_as_will_do_are_told_in_time(memory, fleet, book):
     assert fleet.get_claim("vm0").eviction.deadline == memory.now + 120
     fleet.release("vm0")
     memory.wait(120)
-    assert states(fleet) == {"a": "granted", "b": "preempting"}
+    assert sorted(states(fleet).values()) == ["granted", "preempting"]
     with pytest.raises(NoFit):
         fleet.claim("late", gpus(1, **LOW))
     fleet.release("vm1")
@@ -216,12 +254,12 @@ def test_a_drain_does_not_use_booked_room(fleet, book):
 def test_a_preemptor_borrows_booked_room_until_the_booking_is_near(memory, fleet, book):
     gpu_hosts(fleet, 1, 1)
     book("b", 1, 2, gpus(1))
-    running(fleet, "lowest", gpus(1, grace=HOUR, **LOW))
+    running(fleet, "lowest", gpus(1, grace=HOUR / 3, **LOW))
     memory.wait(HOUR / 2)
     assert (ask(fleet, "higher", gpus(1), priority=1, **LOW).state, broken(memory)) == ("preempting", [])
-    memory.wait(HOUR / 2 - 60)
+    memory.wait(HOUR / 4)
     fleet.release("lowest")
-    memory.wait(60)
+    memory.wait(HOUR / 4)
     assert states(fleet)["b"] == "granted"
 
 

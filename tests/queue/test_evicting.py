@@ -155,6 +155,35 @@ def test_a_gang_goes_as_a_whole_and_can_wait_again_with_its_age(fleet):
     assert [claim.uuid for claim in fleet.get_request("gang").claims] == uuids
 
 
+@pytest.mark.parametrize("first", ["gang-1", "gang-2"])
+@pytest.mark.parametrize("tie", ["request", "group"])
+def test_the_rest_of_a_gang_goes_though_the_room_of_one_was_enough(fleet, tie, first):
+    gpu_hosts(fleet, 1, 2)
+    if tie == "request":
+        ask_and_run(fleet, "gang", gpus(1), gpus(1), **LOW)
+    else:
+        fleet.put_group("together", {"policy": "affinity"})
+        for name in ("gang-1", "gang-2"):
+            running(fleet, name, gpus(1, groups=["together"], **LOW))
+    ask(fleet, "urgent", gpus(1), **HIGH)
+
+    fleet.release(first)
+
+    (other,) = {"gang-1", "gang-2"} - {first}
+    assert noticed(fleet) == {other: "urgent"}
+    fleet.release(other)
+    assert states(fleet)["urgent"] == "granted"
+
+
+def test_a_gang_that_is_still_whole_is_reprieved(fleet):
+    gpu_hosts(fleet, 1, 3)
+    ask_and_run(fleet, "gang", gpus(1), gpus(1), **LOW)
+    running(fleet, "firm", gpus(1))
+    ask(fleet, "urgent", gpus(1), **HIGH)
+    fleet.release("firm")
+    assert (states(fleet)["urgent"], noticed(fleet)) == ("granted", {})
+
+
 def test_a_request_that_was_evicted_says_so(fleet):
     gpu_hosts(fleet, 1, 1)
     ask_and_run(fleet, "low", gpus(1), **LOW)

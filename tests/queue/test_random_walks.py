@@ -116,7 +116,10 @@ class Walk:
             assert hold is None or hosts_stand(fleet, hold)
             assert request.state != "expired", "no booking is missed"
             assert (request.state == "granted") == (name in fleet.line.granted)
-        assert all(fleet.requests[name].is_pending for name in fleet.line.victims), "no eviction is in vain"
+        for name, uuids in fleet.line.victims.items():
+            gangs = [fleet.claims[uuid].eviction.gang for uuid in uuids]
+            are_broken_up = all(gang and gangs.count(gang) < gang[1] for gang in gangs)
+            assert fleet.requests[name].is_pending or are_broken_up, "no eviction is in vain"
         self.check_that_another_replica_agrees()
 
     def check_that_another_replica_agrees(self):

@@ -84,7 +84,10 @@ _WHY: dict[EvictionCause, str] = {
 
 
 class Eviction(Value, frozen=True):
-    """A notice to leave by `deadline`, for the sake of a `request` of a `project`. It frees nothing."""
+    """A notice to leave by `deadline`, for the sake of a `request` of a `project`. It frees nothing.
+
+    Claims that go as a whole share a `gang`: the uuid of one of them, and how many they were.
+    """
 
     cause: EvictionCause
     at: float
@@ -92,6 +95,7 @@ class Eviction(Value, frozen=True):
     request: str | None = None
     project: str | None = None
     overdue: bool = False
+    gang: tuple[str, int] | None = None
 
     @property
     def why(self) -> str:

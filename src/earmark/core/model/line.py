@@ -75,6 +75,11 @@ class Line:
         twin.last_serial = self.last_serial
         return twin
 
+    @property
+    def has_times(self) -> bool:
+        """Whether any room is known to come free at some time."""
+        return bool(self.ending) or "booking" in self.holds_for
+
     def rules_changed(self) -> None:
         self.rules_version += 1
         self.stirred = True
@@ -211,7 +216,7 @@ def _next_alarm(request: QueuedRequest) -> float | None:
     if request.start is None or request.duration is None:
         return request.deadline
     if request.state == "booked":
-        return request.start if request.is_near else request.start - limits.GRACE_SECONDS
+        return request.start if request.is_near else request.start - request.lead
     return request.start + request.duration
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
+from earmark import limits
 from earmark.core.model.claims import Holding
 from earmark.core.model.demand import Demand
 from earmark.core.model.record import Record, Value
@@ -30,8 +31,8 @@ class QueuedRequest(Record, frozen=True):
 
     `expected` is how long it will probably run. `deadline` is when it gives up, and `start` is booked.
     `evictions` counts the times that it was evicted, and `noticed` says that it is being evicted now.
-    A booking `is_near` once those who borrow its room must be told to leave. `trouble` says why a request
-    failed, or why a booking has no room.
+    A booking `is_near` once those who borrow its room must be told to leave, which is `lead` seconds before
+    its start. `trouble` says why a request failed, or why a booking has no room.
     """
 
     kind: ClassVar[str] = "request"
@@ -60,6 +61,7 @@ class QueuedRequest(Record, frozen=True):
     is_near: bool = False
     trouble: str = ""
     resumes: str | None = None  # the uuid of the parked claim that it is for
+    lead: float = float(limits.GRACE_SECONDS)
 
     @property
     def key(self) -> str:

@@ -16,7 +16,7 @@ from earmark.core.queue.gangs import Gang, Gangs, cheapest_first, without_those_
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands
 from earmark.core.queue.members import claim_requests, end_of
-from earmark.core.queue.notices import is_overdue, take_back, victims_of
+from earmark.core.queue.notices import grace_of, is_overdue, take_back, victims_of
 from earmark.core.queue.preempting import call_off, evict, is_cleaning, try_to_preempt
 from earmark.core.queue.trials import more_time, trial
 from earmark.core.quota import Overrun
@@ -85,7 +85,19 @@ def earliest_booking(turn: Turn, request: QueuedRequest, requests: Sequence[Clai
 def is_at_rest(fleet: Fleet, name: str) -> bool:
     """Whether a booking is far off, and all is well with it."""
     request = fleet.requests[name]
-    return not request.is_near and not request.trouble and stands(fleet, fleet.holds[name])
+    hold = fleet.holds[name]
+    return (
+        not (request.is_near or request.trouble)
+        and request.lead == _lead(fleet, hold)
+        and stands(fleet, hold)
+    )
+
+
+def _lead(fleet: Fleet, hold: Hold) -> float:
+    """How long before its start it must give notice, for the slowest of its borrowers to be gone in time."""
+    claims = (claim for root in hold.roots if root in fleet.trees for claim in fleet.claims_on(root))
+    graces = (grace_of(claim) for claim in claims if claim.preemptible and claim.leaves_at > hold.start)
+    return float(max([limits.GRACE_SECONDS, *graces]))
 
 
 def tend_booking(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimRequest]) -> None:
@@ -100,7 +112,7 @@ def tend_booking(turn: Turn, request: QueuedRequest, requests: Sequence[ClaimReq
             take_back(turn, [claim for claim in victims_of(fleet, request.name) if not is_overdue(claim)])
         fleet.put(replace(request, trouble=_NO_ROOM))
         return
-    request = replace(request, trouble="")
+    request = replace(request, trouble="", lead=_lead(fleet, fleet.holds[request.name]))
     if request.is_near:
         _clear_room(turn, request, requests, has_begun=has_begun)
     if has_begun:

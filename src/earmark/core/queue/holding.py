@@ -107,7 +107,7 @@ def hold_for_first(
     old = fleet.holds.get(request.name)
     is_good = old is not None and bool(old.places) and stands(fleet, old)
     forecast = None
-    if fleet.line.ending:
+    if fleet.line.has_times:
         forecaster = Forecaster(turn, requests, as_stated, asks=asks, thorough=False)
         if old is not None and is_good and old.start <= max(forecaster.soonest, turn.now):
             return

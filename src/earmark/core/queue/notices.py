@@ -1,5 +1,6 @@
 """Notices of eviction: giving them, taking them back, and what follows when their time comes."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -16,9 +17,15 @@ def grace_of(claim: Claim) -> float:
     return limits.GRACE_SECONDS if claim.grace is None else claim.grace
 
 
-def give_notice(turn: Turn, claim: Claim, cause: EvictionCause, by: QueuedRequest | None = None) -> None:
+def give_notice(
+    turn: Turn,
+    claim: Claim,
+    cause: EvictionCause,
+    by: QueuedRequest | None = None,
+    gang: tuple[str, int] | None = None,
+) -> None:
     """The claim stays charged until it is released. One that is only held has no VM, and goes at once."""
-    eviction = Eviction(cause, turn.now, turn.now + grace_of(claim))
+    eviction = Eviction(cause, turn.now, turn.now + grace_of(claim), gang=gang)
     detail = eviction.why
     if by is not None:
         deadline = max(eviction.deadline, by.start or 0)
@@ -48,9 +55,16 @@ def take_back(turn: Turn, claims: Iterable[Claim]) -> None:
 
 
 def spare_victims(turn: Turn, name: str) -> None:
-    """Take back a request's notices. One that has been defied stands, and so does its violation."""
-    if name in turn.fleet.line.victims:
-        take_back(turn, [claim for claim in victims_of(turn.fleet, name) if not is_overdue(claim)])
+    """Take back a request's notices.
+
+    One that has been defied stands, and so does its violation. So do those of a gang that has begun to leave.
+    """
+    if name not in turn.fleet.line.victims:
+        return
+    victims = [(claim, claim.eviction and claim.eviction.gang) for claim in victims_of(turn.fleet, name)]
+    left = Counter(gang for _, gang in victims)
+    whole = (claim for claim, gang in victims if gang is None or left[gang] == gang[1])
+    take_back(turn, [claim for claim in whole if not is_overdue(claim)])
 
 
 def time_is_up(turn: Turn, claim: Claim) -> None:

@@ -15,6 +15,7 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.queue.agenda import agenda_of
 from earmark.core.queue.asks import Ask, asks_of, size_of_demand
 from earmark.core.queue.choosing import Choice
+from earmark.core.queue.gangs import Gangs
 from earmark.core.queue.granting import try_start
 from earmark.core.queue.holding import drop_hold, hold_at, hosts_stand, stands, stop_lending
 from earmark.core.queue.notices import give_notice, is_overdue, spare_victims, take_back, victims_of
@@ -80,10 +81,13 @@ def try_to_preempt(
 
 def evict(turn: Turn, request: QueuedRequest, causes: dict[str, EvictionCause]) -> None:
     agenda = agenda_of(turn.index)
+    gangs = Gangs(turn.fleet, lambda claim: True).of(map(turn.fleet.claims.__getitem__, causes))
+    several = (gang.claims for gang in gangs if len(gang.claims) > 1)
+    gang_of = {claim.uuid: (claims[0].uuid, len(claims)) for claims in several for claim in claims}
     for uuid, cause in causes.items():
         claim = turn.fleet.claims[uuid]
         if claim.eviction is None:
-            give_notice(turn, claim, cause, request)
+            give_notice(turn, claim, cause, request, gang_of.get(uuid))
         if uuid not in turn.fleet.claims:
             agenda.evicted.setdefault(request.name, []).append(claim)
             agenda.untended[request.name] = None

@@ -101,7 +101,7 @@ def expected_starts(turn: Turn, front: Sequence[QueuedRequest]) -> dict[str, flo
     """When each of the first in line should start, if it and those before it keep to their durations."""
     fleet = turn.fleet
     starts: dict[str, float] = {}
-    if not fleet.line.ending and "booking" not in fleet.line.holds_for:
+    if not fleet.line.has_times:
         return starts
     with trial(fleet), suppress(OutOfTime), at_most(turn.index, _SECONDS_TO_FORESEE):
         for request in front:

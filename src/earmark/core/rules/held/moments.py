@@ -1,6 +1,7 @@
 """What one host will have to spare when each hold on it begins."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Moment(NamedTuple):
     """The host at the start of a hold, with the claims that will still be there and all that is held then.
 
     `spare` is by (provider, class), and has only what is held at all. `cards` is None if no device is held.
-    It `is_sound` if the holds fit.
+    It `is_sound` if the holds fit. The first in line's room `is_lent` if a booking will clear it before then.
     """
 
     hold: Hold
@@ -37,11 +38,14 @@ class Moment(NamedTuple):
     cards: Cards | None
     is_sound: bool = True
     binds_moves: bool = True
+    is_lent: bool = False
 
     def binds(self, comer: Comer) -> bool:
         """Whether such a claim, if it is still there by then, must fit in what is spare."""
         hold = self.hold
-        if (comer.preemptible and hold.lends) or (comer.is_first and hold.purpose == "first"):
+        if (comer.preemptible and (hold.lends or self.is_lent)) or (
+            comer.is_first and hold.purpose == "first"
+        ):
             return False
         return self.binds_moves or not comer.moves
 
@@ -80,7 +84,25 @@ def _moments(fleet: Fleet, host: Host) -> Iterator[Moment]:
             active.append(coming.pop())
         active = [other for other in active if other.until > hold.start]
         counted = [other for other in active if not (hold.lends and other.borrows)]
-        yield moment_of(fleet, host, hold, counted, leavers(claims, counted, lent=hold.lends))
+        is_lent = (
+            hold.purpose == "first" and len(counted) == 1 and any(_clears(b, hold, host.uuid) for b in holds)
+        )
+        gone = leavers(claims, counted, lent=hold.lends or is_lent)
+        yield moment_of(fleet, host, hold, counted, gone)._replace(is_lent=is_lent)
+
+
+def _clears(booking: Hold, first: Hold, root: str) -> bool:
+    """Whether it comes earlier and takes all that the first will, so that no borrower is left in the way."""
+    return booking.lends and booking.until <= first.start and _taken(first, root) <= _taken(booking, root)
+
+
+def _taken(hold: Hold, root: str) -> Counter[object]:
+    taken: Counter[object] = Counter()
+    for place in hold.places_on(root):
+        for uuid, amounts in place.holding.allocations.items():
+            taken.update({(uuid, resource): amount for resource, amount in amounts.items()})
+        taken.update(device.profile if place.loose else device for device in place.holding.devices)
+    return taken
 
 
 def leavers(claims: Iterable[Claim], holds: Sequence[Hold], *, lent: bool) -> set[str]:
