@@ -263,6 +263,19 @@ def test_a_preemptor_borrows_booked_room_until_the_booking_is_near(memory, fleet
     assert states(fleet)["b"] == "granted"
 
 
+def test_a_near_booking_leaves_alone_a_preemptor_that_is_not_in_its_way(memory, fleet, book):
+    add_hosts(fleet, 1, host(cards=[card(mode="mig")]))
+    book("b", 1, 2, vm(gpu="4g.20gb"))
+    fleet.claim("unstarted", vm(gpu="4g.20gb", priority=5, ttl=2 * HOUR, **LOW))
+    running(fleet, "lowest", vm(gpu="1g.5gb", **LOW))
+    memory.wait(HOUR - 60)
+
+    ask(fleet, "higher", vm(gpu="3g.20gb"), priority=1, **LOW)
+
+    assert noticed(fleet) == {"lowest": "higher"}
+    assert "reprieved" not in [event.action for event in memory.events]
+
+
 def test_a_victim_does_not_come_back_to_the_room_of_a_booking_that_is_near(memory, fleet, book):
     gpu_hosts(fleet, 1, 1)
     book("b", 1, 2, gpus(1))

@@ -157,15 +157,30 @@ def _clear_room(
     hold = fleet.holds[request.name]
     # A borrower that has yet to start is the cheapest to turn away.
     for other in {each.request: each for root in hold.roots for each in holds_on(fleet, root)}.values():
-        if other.borrows and not _fits(fleet, hold, ()):
+        if other.borrows and _is_in_the_way(fleet, other, hold):
             call_off(turn, fleet.requests[other.request])
-    here = [claim for root in hold.roots for claim in fleet.claims_on(root) if claim.leaves_at > hold.start]
-    pool = cheapest_first(Gangs(fleet, lambda claim: True).of(here))
+    pool = cheapest_first(_borrowers(fleet, hold))
     gangs = without_those_spared(pool, lambda gangs: _fits(fleet, hold, gangs))
     going = (gang for gang in gangs if has_begun or any(claim.state != "held" for claim in gang.claims))
     causes: dict[str, EvictionCause] = {claim.uuid: "booking" for gang in going for claim in gang.claims}
     if causes:
         evict(turn, request, causes)
+
+
+def _borrowers(fleet: Fleet, hold: Hold) -> list[Gang]:
+    here = (claim for root in hold.roots for claim in fleet.claims_on(root) if claim.leaves_at > hold.start)
+    return Gangs(fleet, lambda claim: True).of(here)
+
+
+def _is_in_the_way(fleet: Fleet, preemptor: Hold, hold: Hold) -> bool:
+    """One that was turned away for nothing would take the same room again, and so on for ever."""
+    if _fits(fleet, hold, ()):
+        return False
+    if not _fits(fleet, hold, _borrowers(fleet, hold)):
+        return True
+    with trial(fleet):
+        fleet.remove(preemptor)
+        return _fits(fleet, hold, ())
 
 
 def _place_anew(
