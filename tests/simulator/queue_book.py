@@ -86,7 +86,9 @@ class QueueBook:
         request = self.requests[notice.request]
         self._world.count(f"evictions by {notice.cause}")
         require(victim.preemptible, f"{victim.name} is firm, and is evicted for {request.name}")
-        require(request.is_pending, f"{victim.name} is evicted for {request.name}, which is {request.state}")
+        # The room of a member that was only held may do, and the rest of its gang goes all the same.
+        is_needed = request.is_pending or (notice.gang and request.state == "granted")
+        require(is_needed, f"{victim.name} is evicted for {request.name}, which is {request.state}")
         if notice.cause in FOR_A_REQUEST:
             self.evicted_at = self._world.now
             is_higher = request.priority > victim.priority
@@ -103,7 +105,11 @@ class QueueBook:
             require(len(new) == len(request.members), f"{name} was granted in part")
             require(self.grants[name, request.serial] <= 1 + request.evictions, f"{name} was granted twice")
             self._granted(new)
-        if new or request.state == "cancelled" or (request.state == "expired" and request.deadline):
+        if (
+            request.state in ("granted", "cancelled")
+            or new
+            or (request.state == "expired" and request.deadline)
+        ):
             self._paid_for.pop(name, None)
             self._let_down.discard(name)
         if was is None or was.state == request.state:
