@@ -10,7 +10,7 @@ import pytest
 from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.model import SHARING_TRAIT
-from earmark.openstack.candidates import search as candidates
+from earmark.openstack.candidates import notes
 from earmark.openstack.placement.routing import PlacementSettings
 from tests.placement.face import Face, groups, uid
 
@@ -263,7 +263,7 @@ def test_a_write_that_was_undone_leaves_no_trace_in_later_answers(api, memory):
 
 
 def test_answers_are_right_when_none_can_be_kept(api, monkeypatch):
-    monkeypatch.setattr(candidates, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(notes, "_KEPT_BYTES", 0)
     wide(api, "h", 3)
     assert [len(api.candidates("group_policy=none" + groups(2))) for _ in range(2)] == [6, 6]
 

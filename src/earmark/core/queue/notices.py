@@ -61,7 +61,7 @@ def spare_victims(turn: Turn, name: str) -> None:
     """
     if name not in turn.fleet.line.victims:
         return
-    victims = [(claim, claim.eviction and claim.eviction.gang) for claim in victims_of(turn.fleet, name)]
+    victims = [(claim, claim.eviction.gang) for claim in victims_of(turn.fleet, name) if claim.eviction]
     left = Counter(gang for _, gang in victims)
     whole = (claim for claim, gang in victims if gang is None or left[gang] == gang[1])
     take_back(turn, [claim for claim in whole if not is_overdue(claim)])
