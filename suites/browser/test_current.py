@@ -47,7 +47,7 @@ def test_would_it_fit_keeps_no_old_answer_and_uses_the_pages_words(page, server,
     expect(page.locator(".verdict")).to_contain_text("24 GiB of memory")
     expect(page.locator(".hint")).to_contain_text("16 GiB of memory")
     expect(page.locator("main")).not_to_contain_text("MEMORY_MB")
-    page.get_by_label("Memory").fill("1G")
+    page.get_by_label("Memory", exact=True).fill("1G")
     expect(page.locator(".verdict")).to_have_count(0)
     ask(page, memory="9999T")
     expect(page.locator(".trouble")).to_contain_text("Memory: ")

@@ -105,7 +105,7 @@ def test_the_keyboard_reaches_every_host_and_the_search(page, server, client):
 def test_would_it_fit_explains_and_takes_nothing(page, server, client):
     token, before = client.create_token("asker", "reader").secret, client.cursor()
     sign_in(page, server, token, "#/fit")
-    page.get_by_label("Memory").fill("1.5 GiB")
+    page.get_by_label("Memory", exact=True).fill("1.5 GiB")
     page.get_by_label("GPU profile").fill("A100-40C")
     page.keyboard.press("Enter")
     chosen = client.claim("dry", vm(0, 1536, "A100-40C"), dry_run=True).host
