@@ -82,6 +82,8 @@ def scale(_: Traces) -> bool:
 def _crowded_fleet(hosts: int) -> list:
     """Three kinds of host, each with all its cards taken, and requests of many sizes, projects and ranks."""
     memory = MemoryLedger()
+    # The server reads the real clock, by which these durations must not have run out.
+    memory.now = time.time()
     client = memory.client
     chance = random.Random(1)
     for number in range(PROJECTS):

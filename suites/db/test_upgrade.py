@@ -1,10 +1,13 @@
-"""A database that the last release is serving is migrated under it."""
+"""A database is migrated while the last release serves it, or while another process migrates it too."""
 
 import itertools
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from sqlalchemy import Engine, event
 
 import earmark
 from tests.release.checkout import check_out
@@ -46,3 +49,22 @@ def test_every_claim_that_the_release_granted_is_kept_and_counted(database, rele
             assert new.claim(granted[0], SPEC).name == granted[0]
             new.release(granted[0])
             assert len(new.usage("claim").usage) == len(granted)
+
+
+def test_a_migration_that_another_node_overtakes_ends_well(galera):
+    """Galera has no lock for the whole cluster."""
+    database = galera.new_database()
+    rival = [sys.executable, "-m", "earmark", "group", "add", "g", "affinity"]
+    overtaken = []
+
+    def overtake(connection, cursor, statement, *_):
+        if statement.startswith("UPDATE earmark_version") and not overtaken:
+            overtaken.append(subprocess.run([*rival, "--db", galera.url(database, 1)], timeout=120))
+
+    event.listen(Engine, "before_cursor_execute", overtake)
+    try:
+        with earmark.connect(galera.url(database, 0)) as client:
+            assert [process.returncode for process in overtaken] == [0]
+            assert [group.name for group in client.groups()] == ["g"]
+    finally:
+        event.remove(Engine, "before_cursor_execute", overtake)

@@ -333,7 +333,9 @@ def test_a_silent_host_takes_nothing_new_and_keeps_its_claims(with_card, memory,
             asyncio.run(roll_of(memory).call(memory))
 
     memory.store = Store.open(str(tmp_path / "sightings.db"))
-    memory.around = SimpleNamespace(time_worked=memory.time_worked, now=lambda: memory.now, aside=at_once)
+    memory.around = SimpleNamespace(
+        stopwatch=memory.stopwatch, time_worked=memory.time_worked, now=lambda: memory.now, aside=at_once
+    )
     quiet, lively = with_card(T4), with_card(T4, name="h2")
     quiet.admin.put_host("agentless", declared())
     quiet.run("a", "T4-4Q")

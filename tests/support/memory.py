@@ -58,6 +58,9 @@ class MemoryLedger:
     async def submit(self, action, actor, *, retry=None, dry_run=False):
         return self.run(action, actor, dry_run)
 
+    def stopwatch(self):
+        return 0.0
+
     def time_worked(self):
         return 0.0
 

@@ -43,6 +43,8 @@ class TimedOperation(Generic[T]):
         self._progress = Progress()
         self._last_turn: float | None = None
         self._seconds = ledger.settings.timers.first_search
+        self._began = 0.0
+        self._ends: float | None = None
         self._error: EarmarkError | None = None
 
     async def decide(self) -> T:
@@ -117,11 +119,20 @@ class TimedOperation(Generic[T]):
         turn.progress = self._progress
         turn.learns &= self._last_turn is None
         self._last_turn = turn.now
-        worked = self._ledger.around.time_worked
-        ends = worked() + self._seconds
+        self._began = self._ledger.around.stopwatch()
+        self._ends = None
         index = turn.index
-        index.deadline = Deadline(lambda: ends - worked())
+        index.deadline = Deadline(self._seconds_left)
         try:
             return self._action(turn)
         finally:
             index.deadline = NO_DEADLINE
+
+    def _seconds_left(self) -> float:
+        """Reading the time worked is a system call, so it waits until a search asks, as few do."""
+        around = self._ledger.around
+        worked = around.time_worked()
+        if self._ends is None:
+            # The stopwatch also ran while others had the CPU, so it may not use up the whole turn.
+            self._ends = worked + self._seconds - min(around.stopwatch() - self._began, self._seconds / 2)
+        return self._ends - worked

@@ -88,7 +88,12 @@ def _migrate(connection: Connection) -> None:
     # Alembic is slow to import, and seldom needed.
     from alembic import command
     from alembic.config import Config
+    from alembic.util import CommandError
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        # As when another process has recorded the same step first.
+        raise StoreError(f"The database could not be migrated: {error}") from error
