@@ -4,9 +4,9 @@ import gc
 
 from earmark.ledger import Ledger
 
-_LOOK_SECONDS = 5.0
-# A collection of this many takes a few milliseconds.
-_OLD_OBJECTS = 150_000
+_LOOK_SECONDS = 1.0
+# A collection takes about a microsecond for each object.
+_OLD_OBJECTS = 20_000
 _THAW_SECONDS = 24 * 3600.0
 # A batch makes thousands of objects that die with it, and need not be looked at.
 _YOUNG_OBJECTS = 20_000
