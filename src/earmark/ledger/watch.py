@@ -48,6 +48,7 @@ class Watch:
             host: None
             for change in changes
             for record in (change.old, change.record)
+            if record is not None
             for host in _hosts(record)
         }
         for host in (*hosts, _ANY):
@@ -74,7 +75,7 @@ class Watch:
                 future.set_result(None)
 
 
-def _hosts(record: Record | None) -> tuple[str, ...]:
+def _hosts(record: Record) -> tuple[str, ...]:
     if isinstance(record, Claim):
         return record.hosts
     if isinstance(record, QueuedRequest):

@@ -243,18 +243,32 @@ def register(rule: type[R]) -> type[R]:
     return rule
 
 
+class Concerned(NamedTuple):
+    """The rules that concern a demand, and those of them that have an `admit` or a `breach` of their own."""
+
+    rules: Sequence[Rule]
+    admitting: Sequence[Rule]
+    judging: Sequence[Rule]
+
+
 @lru_cache(maxsize=_DEMANDS)
-def rules_for(demand: Demand) -> tuple[Rule, ...]:
-    return tuple([rule for rule in RULES if rule.concerns(demand)])
+def rules_for(demand: Demand) -> Concerned:
+    rules = [rule for rule in RULES if rule.concerns(demand)]
+    admitting = [rule for rule in rules if type(rule).admit is not Rule.admit]
+    judging = [rule for rule in rules if type(rule).breach is not Rule.breach]
+    return Concerned(rules, admitting, judging)
 
 
 def admit(fleet: Fleet, request: ClaimRequest) -> None:
-    for rule in rules_for(request.demand):
+    for rule in rules_for(request.demand).admitting:
         rule.admit(fleet, request)
 
 
 def conditions_of(fleet: Fleet, request: ClaimRequest) -> list[Condition]:
-    return [condition for rule in rules_for(request.demand) for condition in rule.conditions(fleet, request)]
+    conditions: list[Condition] = []
+    for rule in rules_for(request.demand).rules:
+        conditions += rule.conditions(fleet, request)
+    return conditions
 
 
 def binding_conditions(fleet: Fleet, request: ClaimRequest) -> list[Condition]:

@@ -34,7 +34,7 @@ def _judges_of(write: Write) -> Sequence[Rule]:
     if write.kind != "grant" or write.olds or len(write.claims) != 1:
         return RULES
     claim = write.claims[0]
-    return RULES if claim.demand is None or claim.move is not None else rules_for(claim.demand)
+    return RULES if claim.demand is None or claim.move is not None else rules_for(claim.demand).judging
 
 
 def _draws(olds: Sequence[Claim], news: Sequence[Claim]) -> dict[tuple[str, str], int]:
