@@ -80,6 +80,7 @@ def main(hosts: int = HOSTS, seconds: int = SECONDS) -> int:
             # A new server each time, so that no flood is still being served during the next.
             with Server(database, auth="token") as server:
                 wait, outcomes = longest_wait_ms(server, kind, seconds)
+                assert 500 not in outcomes, server.log
                 server.kill()
             print(f"A flood of {kind}: others waited {wait:.0f} ms (target {TARGET_WAIT_MS}). {outcomes}")
             worst = max(worst, wait)

@@ -189,7 +189,9 @@ async def time_queries(url: str, work: Work) -> tuple[list[float], list[msgspec.
         vcpu, memory = next(sizes)
         seconds, found = await candidates(connection, work.query.format(vcpu=vcpu, memory=memory))
         times.append(seconds)
-        assert await allocate(connection, consumer := uuid.uuid4(), chance.choice(found)) == 204
+        candidate = chance.choice(found)
+        status = await allocate(connection, consumer := uuid.uuid4(), candidate)
+        assert status == 204, (status, bytes(candidate))
         if work is WIDE:
             assert (await connection.call("DELETE", f"/allocations/{consumer}"))[0] == 204
     connection.close()

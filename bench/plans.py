@@ -1,5 +1,6 @@
 """A drain plan for 100 VMs among 10,000 hosts with 100,000 claims, while 16 clients go on claiming."""
 
+import itertools
 import os
 import statistics
 import sys
@@ -22,10 +23,16 @@ _CLAIM = b'{"resources": {"VCPU": 1}, "labels": {"rack": "r1@1@"}}'
 
 
 def hosts_holding(client: Client, vms: int) -> list[str]:
+    """Some hosts are passed over, as a VM there has a GPU that no other host has room for."""
     hosts: list[str] = []
-    while vms > 0:
-        hosts.append(f"h{len(hosts)}@0@")
-        vms -= len(list(client.claims(host=hosts[-1])))
+    names = (f"h{number}@0@" for number in itertools.count())
+    moves = 0
+    while moves < vms:
+        name = next(names)
+        plan = client.plan({"goal": "drain", "hosts": [*hosts, name]})
+        if not plan.stuck:
+            hosts.append(name)
+            moves = len(plan.moves)
     return hosts
 
 
@@ -65,9 +72,7 @@ def main() -> int:
             assert all(len(plan.moves) >= VMS and not plan.stuck for _, plan in runs), runs[0][1].stuck[:1]
             seconds = statistics.median(seconds for seconds, _ in runs)
             print(f"Drain of {len(runs[0][1].moves)} VMs: {seconds:.2f} s (target {TARGET_SECONDS})")
-            print(
-                f"  the first {runs[0][0]:.2f} s; claims meanwhile {rate:.0f}/s, and otherwise {usual:.0f}/s"
-            )
+            print(f"  claims meanwhile {rate:.0f}/s, and otherwise {usual:.0f}/s")
             print(f"  longest claim and release {pause:.2f} s (target {LONGEST_PAUSE_SECONDS})")
             for name, question in {
                 "drain": lambda: client.plan(drain),
