@@ -11,6 +11,7 @@ from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.model import SHARING_TRAIT
 from earmark.openstack.candidates import notes
+from earmark.openstack.candidates import search as candidates
 from earmark.openstack.placement.routing import PlacementSettings
 from tests.placement.face import Face, groups, uid
 

@@ -5,8 +5,7 @@ import gc
 from earmark.ledger import Ledger
 
 _LOOK_SECONDS = 1.0
-# A collection takes about a microsecond for each object.
-_OLD_OBJECTS = 20_000
+_LONG_COLLECTION_SECONDS = 0.01
 _THAW_SECONDS = 24 * 3600.0
 # A batch makes thousands of objects that die with it, and need not be looked at.
 _YOUNG_OBJECTS = 20_000
@@ -19,8 +18,10 @@ def keep_collections_short(ledger: Ledger) -> None:
     """
 
     async def freeze() -> None:
-        if len(gc.get_objects()) > _OLD_OBJECTS:
-            gc.collect()
+        # They are timed and not counted: `gc.get_objects` breaks a tuple that another thread is building.
+        began = ledger.around.time_worked()
+        gc.collect()
+        if ledger.around.time_worked() - began > _LONG_COLLECTION_SECONDS:
             gc.freeze()
 
     async def thaw() -> None:
