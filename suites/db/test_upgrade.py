@@ -4,12 +4,15 @@ import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 from sqlalchemy import Engine, event
 
 import earmark
+from earmark.ledger.store import Store
+from earmark.ledger.store.schema import MIGRATION
 from tests.release.checkout import check_out
 from tests.support.databases import wait_until
 from tests.support.fleets import host, vm
@@ -51,14 +54,15 @@ def test_every_claim_that_the_release_granted_is_kept_and_counted(database, rele
             assert len(new.usage("claim").usage) == len(granted)
 
 
-def test_a_migration_that_another_node_overtakes_ends_well(galera):
+@pytest.mark.parametrize("step", ["INSERT INTO earmark_version", "UPDATE earmark_version"])
+def test_a_migration_that_another_node_overtakes_ends_well(galera, step):
     """Galera has no lock for the whole cluster."""
     database = galera.new_database()
     rival = [sys.executable, "-m", "earmark", "group", "add", "g", "affinity"]
     overtaken = []
 
     def overtake(connection, cursor, statement, *_):
-        if statement.startswith("UPDATE earmark_version") and not overtaken:
+        if statement.startswith(step) and not overtaken:
             overtaken.append(subprocess.run([*rival, "--db", galera.url(database, 1)], timeout=120))
 
     event.listen(Engine, "before_cursor_execute", overtake)
@@ -68,3 +72,11 @@ def test_a_migration_that_another_node_overtakes_ends_well(galera):
             assert [group.name for group in client.groups()] == ["g"]
     finally:
         event.remove(Engine, "before_cursor_execute", overtake)
+
+
+def test_a_step_that_was_recorded_twice_does_not_stop_the_next(database):
+    with closing(Store.open(database)) as store, store.backend.transaction(writing=True) as connection:
+        connection.exec_driver_sql("UPDATE earmark_version SET version_num = '0002'")
+        connection.exec_driver_sql("INSERT INTO earmark_version VALUES ('0001')")
+    with closing(Store.open(database)) as store, store.backend.transaction(writing=False) as connection:
+        assert connection.exec_driver_sql("SELECT * FROM earmark_version").all() == [(MIGRATION,)]

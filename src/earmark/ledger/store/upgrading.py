@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import Connection, column, delete, func, inspect, select, table
 
 from earmark.errors import InvalidInput
 from earmark.ledger.store import schema
@@ -16,6 +16,7 @@ from earmark.ledger.store.entries import StoreError
 _MIGRATING = threading.Lock()
 _TRIES = 20
 _PAUSE_SECONDS = 0.2
+_VERSIONS = table(schema.VERSION_TABLE, column("version_num"))
 
 
 def is_current(backend: Backend) -> bool:
@@ -51,6 +52,7 @@ def _upgrade_once(backend: Backend) -> None:
         backend.lock_schema(connection)
         if not _is_current(connection):
             _lock_head(connection)
+            _forget_overtaken_steps(connection)
             _migrate(connection)
 
 
@@ -58,6 +60,17 @@ def _lock_head(connection: Connection) -> None:
     """An older replica's commit locks the head before any other table. The other order could deadlock."""
     if inspect(connection).has_table(schema.head.name):
         connection.execute(select(schema.head.c.id).with_for_update())
+
+
+def _forget_overtaken_steps(connection: Connection) -> None:
+    """A process that another overtook may have recorded a step again. Alembic cannot go on from two."""
+    if inspect(connection).has_table(schema.VERSION_TABLE) and (latest := _latest_migration(connection)):
+        connection.execute(delete(_VERSIONS).where(_VERSIONS.c.version_num < latest))
+
+
+def _latest_migration(connection: Connection) -> str | None:
+    latest: str | None = connection.scalar(select(func.max(_VERSIONS.c.version_num)))
+    return latest
 
 
 def newer_format(found: int, what: object = "The database") -> str:
@@ -79,9 +92,9 @@ def _is_current(connection: Connection) -> bool:
     found = connection.scalar(select(schema.head.c.format)) or 0
     if found > schema.FORMAT:
         raise InvalidInput(newer_format(found), code="newer_format")
-    migration = connection.scalar(select(column("version_num")).select_from(table(schema.VERSION_TABLE)))
+    migration = _latest_migration(connection)
     # A later migration that left the format alone only added what this release can ignore.
-    return migration is not None and str(migration) >= schema.MIGRATION
+    return migration is not None and migration >= schema.MIGRATION
 
 
 def _migrate(connection: Connection) -> None:
