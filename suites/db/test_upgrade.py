@@ -80,3 +80,26 @@ def test_a_step_that_was_recorded_twice_does_not_stop_the_next(database):
         connection.exec_driver_sql("INSERT INTO earmark_version VALUES ('0001')")
     with closing(Store.open(database)) as store, store.backend.transaction(writing=False) as connection:
         assert connection.exec_driver_sql("SELECT * FROM earmark_version").all() == [(MIGRATION,)]
+
+
+def opens(database):
+    with closing(Store.open(database)):
+        return Store.exists(database)
+
+
+@pytest.mark.parametrize("look", [Store.exists, opens])
+def test_a_database_that_is_made_during_the_first_look_at_it_opens(database, look):
+    """MySQL refuses to read a table that is newer than the reader's snapshot."""
+    rival = [sys.executable, "-m", "earmark", "group", "add", "g", "affinity", "--db", database]
+    made = []
+
+    def make(connection, cursor, statement, *_):
+        if statement.startswith(("BEGIN", "START TRANSACTION")) and not made:
+            made.append(subprocess.run(rival, timeout=120))
+
+    event.listen(Engine, "after_cursor_execute", make)
+    try:
+        assert look(database)
+    finally:
+        event.remove(Engine, "after_cursor_execute", make)
+    assert [process.returncode for process in made] == [0]

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,16 +21,23 @@ _VERSIONS = table(schema.VERSION_TABLE, column("version_num"))
 
 
 def is_current(backend: Backend) -> bool:
-    with backend.transaction(writing=False, lengthy=True) as connection:
-        return _is_current(connection)
+    return _ask(backend, _is_current)
 
 
 def is_made(backend: Backend) -> bool:
     """Whether Earmark's tables are there, in any format that this release can open."""
-    if backend.address.is_missing_file():
-        return False
-    with backend.transaction(writing=False, lengthy=True) as connection:
-        return _is_current(connection) or inspect(connection).has_table(schema.head.name)
+    return not backend.address.is_missing_file() and _ask(backend, _is_made)
+
+
+def _ask(backend: Backend, question: Callable[[Connection], bool], tries: int = _TRIES) -> bool:
+    """MySQL ends a read that meets the tables which another process is making, so it is made again."""
+    try:
+        with backend.transaction(writing=False, lengthy=True) as connection:
+            return question(connection)
+    except StoreError as error:
+        if not error.lost_race or tries == 1:
+            raise
+    return _ask(backend, question, tries - 1)
 
 
 def upgrade(backend: Backend) -> None:
@@ -78,6 +86,10 @@ def newer_format(found: int, what: object = "The database") -> str:
         f"{what} is in format {found}, from a newer Earmark. "
         f"This release reads formats up to {schema.FORMAT}: upgrade it."
     )
+
+
+def _is_made(connection: Connection) -> bool:
+    return _is_current(connection) or inspect(connection).has_table(schema.head.name)
 
 
 def _is_current(connection: Connection) -> bool:

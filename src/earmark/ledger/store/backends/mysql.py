@@ -12,9 +12,9 @@ from earmark.errors import InvalidInput, did_you_mean
 from earmark.ledger.store.backends import base
 from earmark.ledger.store.backends.address import Address
 
-# A row changed since the snapshot, a unique key, the wait for a lock, and a deadlock, which is also how
-# Galera says that another node's transaction came first.
-_LOST_RACES = {1020, 1062, 1205, 1213}
+# A row or a table changed since the snapshot, a unique key, the wait for a lock, and a deadlock, which is
+# also how Galera says that another node's transaction came first.
+_LOST_RACES = {1020, 1412, 1062, 1205, 1213}
 _CANNOT_CONNECT = 2003
 _PACKET_BYTES = 16 * 1024 * 1024
 _VARIABLES = """
