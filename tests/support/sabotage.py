@@ -7,14 +7,13 @@ import os
 from copy import copy
 from unittest.mock import patch
 
-from earmark.core.model import Fleet
 from earmark.core.quota.tallies import Tallies
 from earmark.ledger import Ledger
 from earmark.ledger.batch import Operation
 from earmark.ledger.store import Confirmation, Head
 from earmark.ledger.store.commit_log import CommitLog
 
-_confirm, _decide, _undo, _receipt = CommitLog.confirm, Ledger._decide, Fleet.undo, Operation.receipt
+_confirm, _decide, _undo, _receipt = CommitLog.confirm, Ledger._decide, Ledger._undo, Operation.receipt
 
 
 def _on_any_head(journal, base, commit, keys, **options):
@@ -25,15 +24,15 @@ def _on_any_head(journal, base, commit, keys, **options):
     return _confirm(journal, base, commit, keys, **options)
 
 
-def _keep_what_lost(fleet, mark=None):
-    fleet.settle() if mark is None else _undo(fleet, mark)
+def _keep_what_lost(ledger, mark=0):
+    ledger.fleet.settle()
+    _undo(ledger, mark)
 
 
-def _answer_at_once(ledger, waiting, batch, now):
-    events = _decide(ledger, waiting, batch, now)
-    for operation in batch:
+def _answer_at_once(ledger, waiting, batch, **options):
+    _decide(ledger, waiting, batch, **options)
+    for operation in batch.operations:
         copy(operation).answer()
-    return events
 
 
 def _trust_memory(journal, base, commit, keys, **options):
@@ -46,7 +45,7 @@ def _forget_refusals(operation):
 
 _WITHOUT = {
     "the conditional head update": (CommitLog, "confirm", _on_any_head),
-    "the undo": (Fleet, "undo", _keep_what_lost),
+    "the undo": (Ledger, "_undo", _keep_what_lost),
     "the wait for commit": (Ledger, "_decide", _answer_at_once),
     "the check of the head before a read": (CommitLog, "confirm", _trust_memory),
     "quotas": (Tallies, "overrun", lambda *_, **__: None),

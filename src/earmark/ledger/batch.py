@@ -1,17 +1,19 @@
-"""Operations, and one run of a batch of them against memory."""
+"""Operations, and the batches in which they are run against memory."""
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
 
 from earmark.core.actions import Turn
 from earmark.core.actions.tokens import live
-from earmark.core.model import Event, Principal
+from earmark.core.model import Change, Event, Principal
+from earmark.core.quota.accounts import Span
 from earmark.core.wire.route import Answer
 from earmark.errors import EarmarkError, InvalidInput, Problem, Unauthorized, Unavailable, error_from
-from earmark.ledger.store import Receipt
+from earmark.ledger.store import Commit, Head, Receipt
 
 
 class Retry(NamedTuple):
@@ -31,7 +33,10 @@ class KeyReused(EarmarkError):
 
 
 class Operation:
-    """`future` is None for the ledger's own. With a `retry`, the action returns an Answer."""
+    """`future` is None for the ledger's own. With a `retry`, the action returns an Answer.
+
+    One that `may_run_ahead` can be decided while the batch before its own is being confirmed.
+    """
 
     __slots__ = (
         "action",
@@ -39,6 +44,7 @@ class Operation:
         "dry_run",
         "error",
         "future",
+        "may_run_ahead",
         "queued_at",
         "refusals",
         "result",
@@ -54,6 +60,7 @@ class Operation:
         retry: Retry | None = None,
         dry_run: bool = False,
         queued_at: float = 0.0,
+        may_run_ahead: bool = False,
     ) -> None:
         self.action = action
         self.actor = actor
@@ -61,6 +68,7 @@ class Operation:
         self.retry = retry
         self.dry_run = dry_run
         self.queued_at = queued_at
+        self.may_run_ahead = may_run_ahead
         self.result: Any = None
         self.error: Exception | None = None
         self.wrote = False
@@ -130,3 +138,33 @@ class Operation:
             self.future.set_result(self.result)
         # An exception's traceback leads back here, and the cycle would wait for the collector.
         self.result = self.error = self.future = None
+
+
+@dataclass
+class Batch:
+    """Operations that stand or fall together. They are decided in one or more spells, which took `seconds`.
+
+    Each spell has its own time, so that no call is decided as of before it came. `now` is that of the last.
+    """
+
+    operations: list[Operation] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    retry_keys: set[str] = field(default_factory=set)
+    now: float = 0.0
+    seconds: float = 0.0
+
+    def run(self, operation: Operation, turn: Turn) -> None:
+        self.operations.append(operation)
+        self.events += operation.run(turn)
+
+    def callers(self) -> list[Operation]:
+        """The operations that someone still waits for."""
+        return [operation for operation in self.operations if operation.future is not None]
+
+    def commit(self, base: Head, changes: list[Change], new_uuid: Callable[[], str]) -> Commit | None:
+        """None if there is nothing to write down."""
+        receipts = [receipt for each in self.operations if (receipt := each.receipt()) is not None]
+        if not (changes or receipts or self.events or self.spans):
+            return None
+        return Commit(base, changes, self.events, receipts, self.now, new_uuid(), self.spans)

@@ -2,12 +2,14 @@
 
 Nothing that a caller sees was decided on a state that the database had left, because reads and refusals
 wait for the confirmation too. If another process committed first, the batch is undone and decided again.
+The next batch is begun during the round trip, and is undone with the one that it rests on.
 """
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -16,12 +18,12 @@ from earmark import limits
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
 from earmark.core.index import HostIndex
-from earmark.core.model import Change, Event, Fleet, Principal
+from earmark.core.model import Change, Fleet, Principal
 from earmark.core.place import warm_up
 from earmark.core.queue.order import order_of
 from earmark.core.quota.accounts import spans_of
 from earmark.errors import Unavailable
-from earmark.ledger.batch import Operation, Retry
+from earmark.ledger.batch import Batch, Operation, Retry
 from earmark.ledger.copies import Copies
 from earmark.ledger.fair_turns import FairTurns
 from earmark.ledger.gauges import Gauges
@@ -101,6 +103,7 @@ class Ledger:
         self._timers = self.settings.timers
         self._waker = Waker(self.around, self.searches, self._nudge, self._timers.waking, self._timers.poll)
         self._queue: deque[Operation] = deque()
+        self._next = Batch()
         self._work = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
@@ -142,25 +145,33 @@ class Ledger:
         *,
         retry: Retry | None = None,
         dry_run: bool = False,
+        may_run_ahead: bool = False,
     ) -> T:
         """Run `action` at its turn, maybe more than once, and return what it returned when that is durable.
 
-        A caller that goes away does not cancel it.
+        A caller that goes away does not cancel it. An action that `may_run_ahead` reads nothing but its
+        turn, and does not ask the fleet which writes are settled.
         """
         if actor.project is None:
-            return await self._enqueue(action, actor, retry, dry_run)
-        enqueue = partial(self._enqueue, actor=actor, retry=retry, dry_run=dry_run)
+            return await self._enqueue(actor, retry, dry_run, may_run_ahead, action)
+        enqueue = partial(self._enqueue, actor, retry, dry_run, may_run_ahead)
         return await self.fair.turns.run(actor.project, action, enqueue)
 
     def _enqueue(
-        self, action: Callable[[Turn], T], actor: Principal, retry: Retry | None, dry_run: bool
+        self,
+        actor: Principal,
+        retry: Retry | None,
+        dry_run: bool,
+        may_run_ahead: bool,
+        action: Callable[[Turn], T],
     ) -> asyncio.Future[T]:
         if self._closing:
             raise Unavailable("Earmark is shutting down.")
         if len(self._queue) >= limits.QUEUED_OPERATIONS:
             raise Unavailable(f"{limits.QUEUED_OPERATIONS} calls are waiting already.", code="overloaded")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._queue.append(Operation(action, actor, future, retry, dry_run, self.around.stopwatch()))
+        queued_at = self.around.stopwatch()
+        self._queue.append(Operation(action, actor, future, retry, dry_run, queued_at, may_run_ahead))
         self._work.set()
         return future
 
@@ -198,8 +209,8 @@ class Ledger:
             self._work.set()
 
     async def _serve(self) -> None:
-        while self._queue or not self._closing:
-            if self._queue:
+        while self._queue or self._next.operations or not self._closing:
+            if self._queue or self._next.operations:
                 await self._round(self._queue)
                 if not self._closing:
                     self._waker.plan(self.index)
@@ -213,7 +224,8 @@ class Ledger:
 
     async def _round(self, waiting: deque[Operation], *, current: bool = False) -> None:
         """Take one batch from `waiting`. `current` means that memory has caught up since they were queued."""
-        batch: list[Operation] = []
+        batch = self._next
+        self._next = Batch()
         try:
             if self._contended and not self._locked and waiting is self._queue:
                 self._contended = await self._recover(lock=True)
@@ -223,86 +235,116 @@ class Ledger:
 
     async def _drain(self, operations: list[Operation], *, current: bool = False) -> None:
         """Decide these by themselves, ahead of the queue."""
-        waiting = deque(operation for operation in operations if operation.future is not None)
+        waiting = deque(operations)
         while waiting:
             await self._round(waiting, current=current)
 
-    async def _commit(self, waiting: deque[Operation], batch: list[Operation], current: bool) -> None:
+    async def _commit(self, waiting: deque[Operation], batch: Batch, current: bool) -> None:
         """Fill `batch` and answer it, or put it back to be decided again."""
-        now = self.around.now()
-        began = self.around.stopwatch()
-        events = self._decide(waiting, batch, now)
+        self._decide(waiting, batch)
         changes = self.fleet.changes()
-        receipts = [receipt for operation in batch if (receipt := operation.receipt()) is not None]
-        commit = None
-        if changes or receipts:
-            spans = list(spans_of(self.fleet, changes, now))
-            commit = Commit(self.head, changes, events, receipts, now, self.around.new_uuid(), spans)
-        keys = [key for operation in batch if (key := operation.key)]
+        written = self.fleet.mark()
+        commit = batch.commit(self.head, changes, self.around.new_uuid)
+        keys = [key for operation in batch.operations if (key := operation.key)]
         decided = self.around.stopwatch()
-        confirmation = await self._confirm(None if current else self.head, commit, keys)
+        # While others write too, memory must catch up with them before the next batch is decided.
+        is_alone = waiting is self._queue and not self._contended
+        with self._deciding_ahead(commit.head if commit else self.head) if is_alone else nullcontext():
+            confirmation = await self._confirm(None if current else self.head, commit, keys)
         if confirmation.stands:
-            self.fleet.settle()
+            self.fleet.settle(written)
             self._hosts_are_in_doubt = False
             self._losses = 0
             if commit is not None:
                 self._announce(commit.head, changes)
             else:
                 self._contended = False
-            self.gauges.stood(batch, events, (began, decided, self.around.stopwatch()))
-            for operation in batch:
+            confirmed = self.around.stopwatch() - self._next.seconds
+            self.gauges.stood(batch.operations, batch.events, (decided - batch.seconds, decided, confirmed))
+            for operation in batch.operations:
                 operation.answer()
             return
-        self.fleet.undo()
+        self._undo()
         answered = {receipt.key: receipt for receipt in confirmation.receipts}
-        for operation in batch:
+        for operation in batch.operations:
             if operation.key in answered:
                 operation.replay(answered[operation.key])
         if not answered and commit is None:
             # What changes nothing is as good at the moment of catching up, and needs no lock to get its turn.
             await self._recover(lock=False)
-            await self._drain(batch, current=True)
+            await self._drain(batch.callers(), current=True)
             return
         if not answered:
-            await self._lost(decided - began)
-        waiting.extendleft(operation for operation in reversed(batch) if operation.future is not None)
+            await self._lost(batch.seconds)
+        waiting.extendleft(reversed(batch.callers()))
 
-    def _decide(self, waiting: deque[Operation], batch: list[Operation], now: float) -> list[Event]:
+    @contextmanager
+    def _deciding_ahead(self, base: Head) -> Iterator[None]:
+        """Begin the next batch with the calls that come meanwhile, as if `base` were committed."""
+        written = self.fleet.mark()
+
+        async def follow_the_queue() -> None:
+            try:
+                # What expires must wait, as this round trip may yet turn out to be an outage.
+                while not self._expiry_is_due(self.around.now()):
+                    if self._queue and self._queue[0].may_run_ahead:
+                        self._decide(self._queue, self._next, ahead_of=base)
+                    self._work.clear()
+                    await self._work.wait()
+            except Exception:
+                _log.exception("Deciding ahead failed, so its calls wait their turn")
+                self._undo(written)
+
+        following = asyncio.create_task(follow_the_queue())
+        try:
+            yield
+        finally:
+            following.cancel()
+
+    def _undo(self, mark: int = 0) -> None:
+        """Whatever was decided ahead goes too, and back to the front of the queue."""
+        self.fleet.undo(mark)
+        self._queue.extendleft(reversed(self._next.callers()))
+        self._next = Batch()
+
+    def _decide(self, waiting: deque[Operation], batch: Batch, ahead_of: Head | None = None) -> None:
+        """One spell: run the operations that wait, until the batch is full."""
         around = self.around
-        events = list[Event]()
-        keys = set[str]()
-        if now >= self._expire_from and expiry_is_due(self.fleet, now):
-            waiting.appendleft(Operation(expire_due, SYSTEM))
-        if self._hosts_are_in_doubt:
-            waiting.appendleft(Operation(doubt_hosts, SYSTEM))
-        line = self.fleet.line
-        self._waker.begin_batch()
-        events += self._wake(batch, now, front_only=True)
-        deadline = around.stopwatch() + self._timers.batch
-        while waiting and len(batch) < _BATCH_OPERATIONS:
-            retry = waiting[0].retry
-            if retry is not None:
-                if retry.key in keys:
-                    break  # A retry that overtook its original waits for that one's receipt.
-                keys.add(retry.key)
-            operation = waiting.popleft()
-            batch.append(operation)
-            events += operation.run(
-                Turn(self.index, now, operation.actor, around.new_uuid, self.head.revision)
-            )
-            if operation.future is not None and around.stopwatch() > deadline:
-                break
-            # What this call has freed is the line's before it is the next call's.
-            if line.follows_claims and waiting:
-                events += self._wake(batch, now, front_only=True)
-        return events + self._wake(batch, now, front_only=False)
+        began = around.stopwatch()
+        mark = self.fleet.mark()
+        now = batch.now = around.now()
+        revision = (ahead_of or self.head).revision
 
-    def _wake(self, batch: list[Operation], now: float, *, front_only: bool) -> list[Event]:
-        operation = self._waker.operation(self.index, now, front_only=front_only)
-        if operation is None:
-            return []
-        batch.append(operation)
-        return operation.run(Turn(self.index, now, SYSTEM, self.around.new_uuid, self.head.revision))
+        def run(operation: Operation | None) -> None:
+            if operation is not None:
+                batch.run(operation, Turn(self.index, now, operation.actor, around.new_uuid, revision))
+
+        if not batch.operations:
+            self._waker.begin_batch()
+        if self._hosts_are_in_doubt and ahead_of is None:
+            run(Operation(doubt_hosts, SYSTEM))
+        if self._expiry_is_due(now):
+            run(Operation(expire_due, SYSTEM))
+        run(self._waker.operation(self.index, now, front_only=True))
+        deadline = began + self._timers.batch - batch.seconds
+        is_full = len(batch.operations) >= _BATCH_OPERATIONS or batch.seconds > self._timers.batch
+        while waiting and not is_full and (ahead_of is None or waiting[0].may_run_ahead):
+            if (retry := waiting[0].retry) is not None:
+                if retry.key in batch.retry_keys:
+                    break  # A retry that overtook its original waits for that one's receipt.
+                batch.retry_keys.add(retry.key)
+            run(waiting.popleft())
+            is_full = len(batch.operations) >= _BATCH_OPERATIONS or around.stopwatch() > deadline
+            # What this call has freed is the line's before it is the next call's.
+            if self.fleet.line.follows_claims and waiting and not is_full:
+                run(self._waker.operation(self.index, now, front_only=True))
+        if ahead_of is None:
+            run(self._waker.operation(self.index, now, front_only=False))
+        batch.spans += spans_of(self.fleet, self.fleet.changes(mark), now)
+        batch.seconds += around.stopwatch() - began
+
+    def _expiry_is_due(self, now: float) -> bool:
+        return now >= self._expire_from and expiry_is_due(self.fleet, now)
 
     async def _confirm(self, base: Head | None, commit: Commit | None, keys: list[str]) -> Confirmation:
         self._locked = False
@@ -395,25 +437,25 @@ class Ledger:
     def _pause_expiry(self) -> None:
         self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, self._timers.poll)
 
-    async def _fail(self, waiting: deque[Operation], batch: list[Operation], error: Exception) -> None:
+    async def _fail(self, waiting: deque[Operation], batch: Batch, error: Exception) -> None:
         """Refuse the writes. Reads get another try by themselves, as a full disk can still serve them."""
-        self.fleet.undo()
+        self._undo()
         self.gauges.failed()
         _log.error("A batch failed: %s", error, exc_info=not isinstance(error, StoreError))
         self._contended = False
         self._pause_expiry()
         self._waker.pause()
         await self._unlock()
-        callers = [operation for operation in batch if operation.future is not None]
+        callers = batch.callers()
         if not isinstance(error, StoreError) and len(callers) > 1:
             # One of them has made something that cannot be written down, and the rest are not to blame.
             for operation in callers:
                 await self._drain([operation])
             return
-        writes = [op for op in batch if op.wrote or op.receipt() is not None]
-        for operation in writes if writes and not self._hosts_are_in_doubt else batch:
+        writes = [op for op in batch.operations if op.wrote or op.receipt() is not None]
+        for operation in writes if writes and not self._hosts_are_in_doubt else callers:
             operation.refuse(error)
         too_old = self.around.stopwatch() - self._timers.patience
         while waiting and waiting[0].queued_at < too_old:
             waiting.popleft().refuse(Unavailable("The database does not answer, and nothing was changed."))
-        await self._drain(batch)
+        await self._drain(batch.callers())

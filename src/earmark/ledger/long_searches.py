@@ -111,7 +111,9 @@ class TimedOperation(Generic[T]):
         self._progress.keeps_result = False
 
     def _submit(self) -> Awaitable[T]:
-        return self._ledger.submit(self._at_its_turn, self._actor, retry=self._retry, dry_run=self._dry_run)
+        return self._ledger.submit(
+            self._at_its_turn, self._actor, retry=self._retry, dry_run=self._dry_run, may_run_ahead=True
+        )
 
     def _at_its_turn(self, turn: Turn) -> T:
         if self._error is not None:

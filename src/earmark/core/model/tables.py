@@ -51,10 +51,10 @@ class Tables:
         while len(self._undo) > mark:
             self.install(*self._undo.pop())
 
-    def changes(self) -> list[Change]:
-        """The net effect of the writes since `settle`."""
+    def changes(self, mark: int = 0) -> list[Change]:
+        """The net effect of the writes since `settle`, or since a mark."""
         before: dict[tuple[str, str], Record | None] = {}
-        for kind, key, old in self._undo:
+        for kind, key, old in self._undo[mark:]:
             before.setdefault((kind, key), old)
         return [
             Change(kind, key, new, old)
@@ -73,9 +73,9 @@ class Tables:
             records += table.values()
         return records
 
-    def settle(self) -> None:
-        """Make the writes so far permanent."""
-        self._undo.clear()
+    def settle(self, mark: int | None = None) -> None:
+        """Make the writes so far permanent, or those before a mark. Earlier marks then mean nothing."""
+        del self._undo[:mark]
 
     def install(self, kind: str, key: str, record: Record | None) -> Record | None:
         """Write what is already committed, in any order and with no undo. Returns what it replaced."""
