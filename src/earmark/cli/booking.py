@@ -4,13 +4,12 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli import completing, flags, queue_flags
+from earmark.cli import completing, queue_flags
 from earmark.cli.common import AsJson, DryRun, Exit, print_json, with_client
 from earmark.cli.flags import RULES, argument, option
-from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run, print_fields, time_text
 from earmark.cli.request_views import print_request
-from earmark.cli.topology import Locality, with_locality_flags
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.client import Client
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.queue import EarliestView
@@ -21,11 +20,11 @@ app = typer.Typer()
 
 @app.command(epilog="Example: earmark book demo --gpu 8xH100-80GB --start 2027-01-05T09:00 --duration 8h")
 @with_client
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def book(
     client: Client,
     names: Annotated[list[str], argument("NAME", "A claim to book. The first also names the booking.")],
+    shape: ShapeFlags,
     start: Annotated[
         str | None, option("--start", "WHEN", "Such as 2027-01-05T09:00, in this machine's zone, or +2h.")
     ] = None,
@@ -33,16 +32,6 @@ def book(
     earliest: Annotated[
         bool, typer.Option("--earliest", help="Book nothing. Say when it would first fit, from --start on.")
     ] = False,
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
     host: Annotated[str | None, option("--host", "HOST", "Only this host.", RULES, completing.hosts)] = None,
     project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,
     user: Annotated[str | None, option("--user", "NAME", "The user that it counts for.")] = None,
@@ -50,15 +39,8 @@ def book(
     as_json: AsJson = False,
 ) -> None:
     """Keep room for VMs at a later time, or find the earliest time at which they fit."""
-    claim = flags.shape_from(
+    claim = shape.body(
         ClaimSpec,
-        spec,
-        (vcpu, memory, disk, resource),
-        gpu,
-        group,
-        trait,
-        label,
-        locality,
         host=host,
         project=project,
         user=user,

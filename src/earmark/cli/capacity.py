@@ -9,11 +9,10 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option
-from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
-from earmark.cli.topology import Locality, with_locality_flags
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, survey_of
 from earmark.client import Client
 from earmark.core.wire.capacity import Capacity, Resilience
@@ -29,20 +28,10 @@ _WHAT_IF = "What if"
 
 @app.command(epilog="Examples: earmark capacity --vcpu 8 --gpu A100-20C; earmark capacity --survive rack")
 @connected
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def capacity(
     where: Where,
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
+    shape: ShapeFlags,
     project: Annotated[
         str | None, option("--project", "NAME", "Under this project's quota.", None, completing.projects)
     ] = None,
@@ -71,12 +60,10 @@ def capacity(
     as_json: AsJson = False,
 ) -> None:
     """How many more VMs of a shape fit, or whether the fleet survives a failure."""
-    shape = flags.shape_from(
-        ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label, locality
-    )
-    if bool(shape or flavor) == bool(survive):
+    body = shape.body(ShapeSpec)
+    if bool(body or flavor) == bool(survive):
         raise InvalidInput("Give either a shape, such as --vcpu 8, or --survive with `host` or a label.")
-    if flavor and shape.keys() - {"groups", "traits", "labels"}:
+    if flavor and body.keys() - {"groups", "traits", "labels"}:
         raise InvalidInput("--flavor gives the sizes. Only --group, --trait and --label go with it.")
     if for_project and not flavor:
         raise InvalidInput("--for-project needs --flavor.")
@@ -85,7 +72,7 @@ def capacity(
         if remove_selector is not None:
             what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
         question: dict[str, object] = {**what_if}
-        question |= {"scope": survive} if survive else {"shape": shape}
+        question |= {"scope": survive} if survive else {"shape": body}
         if not survive and (project or preemptible):
             question |= {"project": project, "preemptible": preemptible}
         answer: Capacity | Resilience

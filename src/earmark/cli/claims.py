@@ -11,6 +11,7 @@ from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_x
 from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.topology import Locality, with_locality_flags
 from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
@@ -33,21 +34,11 @@ OverrideReason = Annotated[
 
 @app.command(epilog="Example: earmark claim db-1 --vcpu 8 --memory 32G --gpu A100-20C --group db")
 @connected
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def claim(
     where: Where,
     names: Annotated[list[str], argument("NAME", "Several are placed together, all or none.")],
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
+    shape: ShapeFlags,
     host: Annotated[str | None, option("--host", "HOST", "Only this host.", RULES, completing.hosts)] = None,
     policy: Policy = None,
     override: Override = None,
@@ -70,15 +61,8 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Choose a host and exact devices for a VM, and hold them."""
-    body = flags.shape_from(
+    body = shape.body(
         ClaimSpec,
-        spec,
-        (vcpu, memory, disk, resource),
-        gpu,
-        group,
-        trait,
-        label,
-        locality,
         host=host,
         policy=policy,
         override=_override(override, reason),

@@ -103,33 +103,6 @@ def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) 
     return body
 
 
-def shape_from(
-    kind: type[msgspec.Struct],
-    spec_file: Path | None,
-    sizes: tuple[str | None, str | None, str | None, Texts],
-    devices: list[dict[str, Any]] | None,
-    groups: Texts,
-    traits: Texts,
-    labels: Texts,
-    locality: dict[str, Any] | None,
-    **more: Any,
-) -> dict[str, Any]:
-    """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
-    split = [group.partition("=") for group in groups or ()]
-    return body_from(
-        spec_file,
-        kind,
-        resources=resources_from(*sizes),
-        devices=devices,
-        groups=[group for group, _, _ in split],
-        partitions={group: part for group, equals, part in split if equals},
-        traits=traits,
-        labels=pairs_from("--label", labels),
-        **(locality or {}),
-        **more,
-    )
-
-
 def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
     """The API's PUT replaces. A command called `add` does so only when it is told to."""
     try:

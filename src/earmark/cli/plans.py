@@ -8,10 +8,9 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
 from earmark.cli.flags import Texts, option
-from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import plural, print_refusal, print_table, say
 from earmark.cli.selecting import Hosts, Selector, chosen_names
-from earmark.cli.topology import Locality, with_locality_flags
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, drain_with_nova, plan_with_nova
 from earmark.core.wire.claims import ClaimSpec
 from earmark.core.wire.plans import Plan, PlanSpec, Stuck
@@ -59,20 +58,10 @@ def plan_drain(
 
 @goals.command("make-room", epilog="Example: earmark plan make-room --vcpu 32 --gpu 4xA100-40C")
 @connected
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def make_room(
     where: Where,
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
+    shape: ShapeFlags,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Make room for this many.")] = 1,
     host: Scope = None,
     selector: Selector = None,
@@ -83,10 +72,10 @@ def make_room(
     as_json: AsJson = False,
 ) -> None:
     """Make room for a request that fragmentation blocks."""
-    claim = flags.shape_from(
-        ClaimSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label, locality
-    )
-    spec_of_plan = _spec("make-room", host, keep, max_moves) | {"claim": claim, "count": count}
+    spec_of_plan = _spec("make-room", host, keep, max_moves) | {
+        "claim": shape.body(ClaimSpec),
+        "count": count,
+    }
     _show(where, spec_of_plan, selector, nova, os_cloud, as_json)
 
 
