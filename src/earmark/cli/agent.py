@@ -11,6 +11,7 @@ import msgspec
 import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
+from earmark.cli.flags import option, switch
 from earmark.cli.gpus import fabric_fields
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
 from earmark.core.model.iommu import attached_with
@@ -42,7 +43,7 @@ def discover(
     config: Config = None,
     sysfs: SysfsDir = None,
     capture: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Replay this archive from `earmark agent capture`.")
+        Path | None, option("--capture", "FILE", "Replay this archive from `earmark agent capture`.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -118,9 +119,9 @@ def capture(
 @app.command()
 def run(
     config: Config = None,
-    url: Annotated[str | None, typer.Option(metavar="URL", help="The server.")] = None,
+    url: Annotated[str | None, option("--url", "URL", "The server.")] = None,
     token_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A file with this host's token.")
+        str | None, option("--token-file", "FILE", "A file with this host's token.")
     ] = None,
     host: HostName = None,
     sysfs: SysfsDir = None,
@@ -161,7 +162,7 @@ def adopt(
         list[str] | None, typer.Argument(help="The domains to adopt. By default, all.")
     ] = None,
     prefix: Annotated[str, typer.Option(help="Put this before each domain's name to name its claim.")] = "",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    dry_run: Annotated[bool, switch("--dry-run", "Change nothing.")] = False,
     config: Config = None,
     url: Url = None,
     token_file: TokenFile = None,

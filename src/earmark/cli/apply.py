@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, out, print_json
-from earmark.cli.flags import Encoding, Texts, argument, option
+from earmark.cli.flags import Encoding, Texts, argument, option, switch
 from earmark.cli.printing import note_dry_run, plural, print_refusal, progress_bar, say
 from earmark.core.wire.apply import Applied
 from earmark.errors import InvalidInput
@@ -33,7 +33,7 @@ def apply(
         Texts, option("--ignore-column", "HEADING", "Leave a column out. Repeatable.")
     ] = None,
     ignore_unknown: Annotated[
-        bool, typer.Option("--ignore-unknown-columns", help="Leave out each column that means nothing here.")
+        bool, switch("--ignore-unknown-columns", "Leave out each column that means nothing here.")
     ] = False,
     encoding: Encoding = None,
     dry_run: DryRun = False,

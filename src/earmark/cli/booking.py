@@ -6,7 +6,7 @@ import typer
 
 from earmark.cli import completing, queue_flags
 from earmark.cli.common import AsJson, DryRun, Exit, print_json, with_client
-from earmark.cli.flags import RULES, argument, option
+from earmark.cli.flags import RULES, argument, option, switch
 from earmark.cli.printing import note_dry_run, print_fields, time_text
 from earmark.cli.request_views import print_request
 from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
@@ -30,7 +30,7 @@ def book(
     ] = None,
     duration: Annotated[str | None, option("--duration", "TIME", "For how long: 90m, 2d.")] = None,
     earliest: Annotated[
-        bool, typer.Option("--earliest", help="Book nothing. Say when it would first fit, from --start on.")
+        bool, switch("--earliest", "Book nothing. Say when it would first fit, from --start on.")
     ] = False,
     host: Annotated[str | None, option("--host", "HOST", "Only this host.", RULES, completing.hosts)] = None,
     project: Annotated[str | None, option("--project", "NAME", "The project that it counts for.")] = None,

@@ -8,7 +8,7 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
-from earmark.cli.flags import Texts, option
+from earmark.cli.flags import Texts, option, switch
 from earmark.cli.plans import print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
@@ -35,9 +35,7 @@ def capacity(
     project: Annotated[
         str | None, option("--project", "NAME", "Under this project's quota.", None, completing.projects)
     ] = None,
-    preemptible: Annotated[
-        bool, typer.Option("--preemptible", help="Count what it could borrow too.")
-    ] = False,
+    preemptible: Annotated[bool, switch("--preemptible", "Count what it could borrow too.")] = False,
     flavor: Annotated[str | None, option("--flavor", "NAME", "One of Nova's, as the shape.", PANEL)] = None,
     for_project: Annotated[
         str | None, option("--for-project", "ID", "With --flavor: count this project's own hosts too.", PANEL)

@@ -8,7 +8,7 @@ from earmark.cli import completing, flags, queue_flags, waiting
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, Where, connected
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
-from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
+from earmark.cli.flags import RULES, SHAPE, Texts, argument, option, switch
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run
 from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
@@ -105,16 +105,14 @@ def claim(
 def move(
     where: Where,
     name: flags.ClaimName,
-    confirm: Annotated[bool, typer.Option("--confirm", help="The VM has moved: free the source.")] = False,
-    revert: Annotated[bool, typer.Option("--revert", help="It has not: free the destination.")] = False,
+    confirm: Annotated[bool, switch("--confirm", "The VM has moved: free the source.")] = False,
+    revert: Annotated[bool, switch("--revert", "It has not: free the destination.")] = False,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
     locality: Locality = None,
-    no_gpu: Annotated[
-        bool, typer.Option("--no-gpu", help="Give up its devices.", rich_help_panel=SHAPE)
-    ] = False,
+    no_gpu: Annotated[bool, switch("--no-gpu", "Give up its devices.", SHAPE)] = False,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     to: Annotated[str | None, option("--to", "HOST", "Only this host.", RULES, completing.hosts)] = None,

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, err, print_json
+from earmark.cli.flags import switch
 from earmark.cli.printing import plural, say, time_text
 from earmark.errors import Conflict, InvalidInput, Unavailable
 
@@ -43,7 +44,7 @@ def backup(file: File, db: Database = None, as_json: AsJson = False) -> None:
 def restore(
     file: File,
     db: Database = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Discard what the database holds.")] = False,
+    replace: Annotated[bool, switch("--replace", "Discard what the database holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Fill a database of any kind from a backup, whole or not at all."""

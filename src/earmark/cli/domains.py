@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli.common import Where, connected
-from earmark.cli.flags import ClaimName, option
+from earmark.cli.flags import ClaimName, option, switch
 from earmark.client import Client
 from earmark.client.domain_xml import read_domain
 from earmark.core.wire.claims import ClaimView
@@ -15,7 +15,7 @@ from earmark.errors import InvalidInput
 
 app = typer.Typer()
 
-AsXml = Annotated[bool, typer.Option("--xml", help="Print libvirt's <metadata> and <hostdev> elements.")]
+AsXml = Annotated[bool, switch("--xml", "Print libvirt's <metadata> and <hostdev> elements.")]
 Into = Annotated[
     Path | None, option("--into", "FILE", "Print this domain definition with the XML merged in. - is stdin.")
 ]
@@ -27,7 +27,7 @@ def xml(
     where: Where,
     name: ClaimName,
     into: Into = None,
-    moved: Annotated[bool, typer.Option("--moved", help="For the destination of the claim's move.")] = False,
+    moved: Annotated[bool, switch("--moved", "For the destination of the claim's move.")] = False,
 ) -> None:
     """Print a claim's <metadata> and <hostdev> elements for libvirt."""
     definition = read_definition(into)

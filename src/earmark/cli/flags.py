@@ -24,6 +24,10 @@ def option(flag: str, metavar: str, about: str, panel: str | None = None, comple
     )
 
 
+def switch(flag: str, about: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, help=about, rich_help_panel=panel)
+
+
 def argument(metavar: str, about: str, complete: Any = None) -> Any:
     return typer.Argument(metavar=metavar, help=about, autocompletion=complete, show_default=False)
 

@@ -2,11 +2,9 @@
 
 from typing import Annotated, Any, NamedTuple, get_args
 
-import typer
-
 from earmark.cli import completing
 from earmark.cli.flag_groups import flag_group
-from earmark.cli.flags import SHAPE, Texts, option, read
+from earmark.cli.flags import SHAPE, Texts, option, read, switch
 from earmark.core.model.device_requests import Series
 from earmark.errors import InvalidInput, invalid_field
 from earmark.files import amounts
@@ -29,9 +27,7 @@ class GpuFlags(NamedTuple):
     gpu_series: Annotated[
         Texts, option("--gpu-series", "SERIES", "With --gpu-memory: some of C,Q,MIG,whole.", SHAPE)
     ] = None
-    linked: Annotated[
-        bool, typer.Option("--linked", help="All within one set of NVLink.", rich_help_panel=SHAPE)
-    ] = False
+    linked: Annotated[bool, switch("--linked", "All within one set of NVLink.", SHAPE)] = False
 
     def devices(self) -> Devices:
         if self.gpu and self.gpu_memory:

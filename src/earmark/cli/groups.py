@@ -7,7 +7,7 @@ import typer
 from earmark.cli import flags
 from earmark.cli.claim_views import print_claim_table, print_claims
 from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, print_json, with_client
-from earmark.cli.flags import ClaimName, GroupName, Texts, argument, option
+from earmark.cli.flags import ClaimName, GroupName, Texts, argument, option, switch
 from earmark.cli.printing import fetched, note_dry_run, pairs_text, print_table, say
 from earmark.client import Client
 from earmark.core.model import Policy
@@ -49,7 +49,7 @@ def add(
     where: Where,
     name: GroupName,
     policy: Annotated[Policy | None, argument("POLICY", ", ".join(get_args(Policy)) + ".")] = None,
-    soft: Annotated[bool, typer.Option("--soft", help="Prefer the rule, and never refuse for it.")] = False,
+    soft: Annotated[bool, switch("--soft", "Prefer the rule, and never refuse for it.")] = False,
     scope: Annotated[
         str | None, option("--scope", "LABEL", "Apply it by this label, and not by host.")
     ] = None,
@@ -67,7 +67,7 @@ def add(
         str | None, option("--project", "NAME", "The project whose members may use it.")
     ] = None,
     spec: flags.BodyFile = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Change the rule of a known group.")] = False,
+    replace: Annotated[bool, switch("--replace", "Change the rule of a known group.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -105,7 +105,7 @@ def join(
     name: GroupName,
     claim: ClaimName,
     partition: Annotated[str | None, option("--set", "SET", "Its set, in a partition group.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Join even where that breaks the rule.")] = False,
+    force: Annotated[bool, switch("--force", "Join even where that breaks the rule.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:

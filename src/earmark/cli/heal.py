@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from earmark.cli.common import DEFAULT_DATABASE, AsJson, Exit, Where, connected, err, out, print_json
+from earmark.cli.flags import option, switch
 from earmark.cli.printing import say
 from earmark.errors import EarmarkError, InvalidInput
 from earmark.openstack.heal import exits
@@ -35,7 +36,7 @@ JournalFile = Annotated[
     Path | None,
     typer.Option("--journal", help="Where to record each change. By default, a new file in this directory."),
 ]
-Verbose = Annotated[bool, typer.Option("--verbose", help="Also show every proof, and what was skipped.")]
+Verbose = Annotated[bool, switch("--verbose", "Also show every proof, and what was skipped.")]
 
 
 class _WithNovasExits(TyperCommand):
@@ -55,7 +56,7 @@ class _WithNovasExits(TyperCommand):
 @connected
 def audit(
     where: Where,
-    delete: Annotated[bool, typer.Option("--delete", help="Free the allocations that nothing uses.")] = False,
+    delete: Annotated[bool, switch("--delete", "Free the allocations that nothing uses.")] = False,
     resource_provider: Annotated[
         str | None,
         typer.Option(
@@ -65,7 +66,7 @@ def audit(
             help="Only this provider. Or its name.",
         ),
     ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 3 for a finding of any kind.")] = False,
+    strict: Annotated[bool, switch("--strict", "Exit with 3 for a finding of any kind.")] = False,
     evidence: EvidenceFiles = None,
     journal: JournalFile = None,
     os_cloud: OsCloud = None,
@@ -101,31 +102,27 @@ def audit(
 
 @app.command(cls=_WithNovasExits, rich_help_panel=_PANEL)
 def heal(
-    instance: Annotated[str | None, typer.Option(metavar="UUID", help="Only this server.")] = None,
+    instance: Annotated[str | None, option("--instance", "UUID", "Only this server.")] = None,
     host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only the servers of this host. May be repeated.")
+        list[str] | None, option("--host", "NAME", "Only the servers of this host. May be repeated.")
     ] = None,
-    max_count: Annotated[
-        str | None, typer.Option(metavar="N", help="Stop after repairing N servers.")
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the repairs, and change nothing.")] = False,
+    max_count: Annotated[str | None, option("--max-count", "N", "Stop after repairing N servers.")] = None,
+    dry_run: Annotated[bool, switch("--dry-run", "Show the repairs, and change nothing.")] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="With --instance: exit with 0 even if it needed no repair.")
+        bool, switch("--force", "With --instance: exit with 0 even if it needed no repair.")
     ] = False,
     skip_port_allocations: Annotated[
-        bool, typer.Option("--skip-port-allocations", help="Do not ask Neutron. What ports hold is kept.")
+        bool, switch("--skip-port-allocations", "Do not ask Neutron. What ports hold is kept.")
     ] = False,
-    cell: Annotated[str | None, typer.Option(metavar="UUID", help="Not served: use --host.")] = None,
+    cell: Annotated[str | None, option("--cell", "UUID", "Not served: use --host.")] = None,
     evidence: EvidenceFiles = None,
     provider: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Where the facts leave a choice, take this provider. May be repeated."
-        ),
+        option("--provider", "NAME", "Where the facts leave a choice, take this provider. May be repeated."),
     ] = None,
     journal: JournalFile = None,
     undo: Annotated[
-        Path | None, typer.Option(metavar="JOURNAL", help="Reverse an earlier heal or `audit --delete`.")
+        Path | None, option("--undo", "JOURNAL", "Reverse an earlier heal or `audit --delete`.")
     ] = None,
     os_cloud: OsCloud = None,
     verbose: Verbose = False,

@@ -9,7 +9,7 @@ from earmark import limits
 from earmark.cli import completing, flags
 from earmark.cli.claim_views import print_claim_table
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
-from earmark.cli.flags import HostName, Texts, argument, option
+from earmark.cli.flags import HostName, Texts, argument, option, switch
 from earmark.cli.gpus import fabric_fields
 from earmark.cli.printing import (
     amount_text,
@@ -83,7 +83,7 @@ def add(
     label: Annotated[Texts, option("--label", "KEY=VALUE", "Such as rack=r1. Repeatable.")] = None,
     trait: Annotated[Texts, option("--trait", "TRAIT", "Repeatable.")] = None,
     spec: flags.BodyFile = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace the hardware of a known host.")] = False,
+    replace: Annotated[bool, switch("--replace", "Replace the hardware of a known host.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:

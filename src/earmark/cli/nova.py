@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli.common import AsJson, DryRun, Where, connected, out, print_json
+from earmark.cli.flags import switch
 from earmark.cli.heal import OsCloud
 
 app = typer.Typer(help="Work with the Nova plug-in.", no_args_is_help=True)
@@ -17,9 +18,7 @@ def load_groups(
     os_cloud: OsCloud = None,
     prune: Annotated[
         bool,
-        typer.Option(
-            "--prune", help="Drop the groups that Nova does not list. Only an administrator is shown all."
-        ),
+        switch("--prune", "Drop the groups that Nova does not list. Only an administrator is shown all."),
     ] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,

@@ -8,7 +8,7 @@ from earmark.cli import completing, queue_flags, waiting
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, with_client
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
-from earmark.cli.flags import ClaimName, option
+from earmark.cli.flags import ClaimName, option, switch
 from earmark.cli.printing import note_dry_run
 from earmark.client import Client
 from earmark.errors import InvalidInput
@@ -21,9 +21,7 @@ app = typer.Typer()
 def park(
     client: Client,
     name: ClaimName,
-    force: Annotated[
-        bool, typer.Option("--force", help="Even if the host's agent last saw the VM running.")
-    ] = False,
+    force: Annotated[bool, switch("--force", "Even if the host's agent last saw the VM running.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +38,7 @@ def resume(
     host: Annotated[
         str | None, option("--host", "HOST", "On this host, and not its own.", None, completing.hosts)
     ] = None,
-    anywhere: Annotated[bool, typer.Option("--anywhere", help="On any host that has room.")] = False,
+    anywhere: Annotated[bool, switch("--anywhere", "On any host that has room.")] = False,
     wait: queue_flags.Wait = False,
     as_xml: AsXml = False,
     into: Into = None,

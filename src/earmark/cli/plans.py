@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, err, print_json
-from earmark.cli.flags import Texts, option
+from earmark.cli.flags import Texts, option, switch
 from earmark.cli.printing import plural, print_refusal, print_table, say
 from earmark.cli.selecting import Hosts, Selector, chosen_names
 from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
@@ -109,12 +109,8 @@ def drain(
     hosts: Hosts = None,
     selector: Selector = None,
     command: Exec = None,
-    migrate: Annotated[
-        bool, typer.Option("--migrate", help="Have Nova migrate the servers.", rich_help_panel=PANEL)
-    ] = False,
-    cold: Annotated[
-        bool, typer.Option("--cold", help="Restart running servers to move them.", rich_help_panel=PANEL)
-    ] = False,
+    migrate: Annotated[bool, switch("--migrate", "Have Nova migrate the servers.", PANEL)] = False,
+    cold: Annotated[bool, switch("--cold", "Restart running servers to move them.", PANEL)] = False,
     timeout: Annotated[
         float,
         typer.Option(min=1, metavar="SECONDS", help="The wait for one migration.", rich_help_panel=PANEL),

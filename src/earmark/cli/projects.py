@@ -9,7 +9,7 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
-from earmark.cli.flags import Texts, argument, option
+from earmark.cli.flags import Texts, argument, option, switch
 from earmark.cli.printing import amount_text, fetched, note_dry_run, print_fields, print_table, say
 from earmark.cli.selecting import Hosts, Selector, chosen_hosts
 from earmark.client import Client
@@ -62,7 +62,7 @@ def set_project(
     parent: Annotated[
         str | None, option("--parent", "PROJECT", "The project above it.", None, completing.projects)
     ] = None,
-    no_parent: Annotated[bool, typer.Option("--no-parent", help="Put it at the top.")] = False,
+    no_parent: Annotated[bool, switch("--no-parent", "Put it at the top.")] = False,
     limit: Annotated[
         Texts, option("--limit", "KEY=N", "The most that it may use. KEY=none removes one. Repeatable.")
     ] = None,
@@ -108,7 +108,7 @@ def dedicate(
     name: ProjectName,
     hosts: Hosts = None,
     selector: Selector = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Stop keeping them for it.")] = False,
+    undo: Annotated[bool, switch("--undo", "Stop keeping them for it.")] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:

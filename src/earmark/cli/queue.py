@@ -8,7 +8,7 @@ from earmark import limits
 from earmark.cli import queue_flags
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, err, print_json, with_client
-from earmark.cli.flags import argument, option, read
+from earmark.cli.flags import argument, option, read, switch
 from earmark.cli.printing import fetched, note_dry_run, plural, say
 from earmark.cli.request_views import print_booking_table, print_request, print_request_table
 from earmark.cli.waiting import granted
@@ -26,7 +26,7 @@ app = typer.Typer()
 def queue(
     client: Client,
     name: Annotated[str | None, argument("REQUEST", "Show this one, with why it waits.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait until the request is granted.")] = False,
+    wait: Annotated[bool, switch("--wait", "Wait until the request is granted.")] = False,
     deadline: Annotated[
         str | None, option("--deadline", "WHEN", "Have the request give up then: +2h, a time, or never.")
     ] = None,

@@ -4,9 +4,7 @@ import time
 from datetime import datetime
 from typing import Annotated, Any
 
-import typer
-
-from earmark.cli.flags import option, read
+from earmark.cli.flags import option, read, switch
 from earmark.errors import InvalidInput
 from earmark.files import amounts
 
@@ -17,15 +15,11 @@ _OF_THE_REQUEST = ("project", "user", "priority", "preemptible", "duration")
 _LEAST_TIMESTAMP = 1e9
 
 
-def _switch(flag: str, about: str) -> Any:
-    return typer.Option(flag, help=about, rich_help_panel=WAITING)
-
-
-Wait = Annotated[bool, _switch("--wait", "If there is no room, wait in the queue until there is.")]
-Queue = Annotated[bool, _switch("--queue", "Join the queue, and return at once.")]
+Wait = Annotated[bool, switch("--wait", "If there is no room, wait in the queue until there is.", WAITING)]
+Queue = Annotated[bool, switch("--queue", "Join the queue, and return at once.", WAITING)]
 Priority = Annotated[int | None, option("--priority", "N", "Higher goes first. 0 by default.", WAITING)]
-Preemptible = Annotated[bool, _switch("--preemptible", "It may borrow idle room, and be evicted.")]
-Requeue = Annotated[bool, _switch("--requeue", "After an eviction, wait in the queue again.")]
+Preemptible = Annotated[bool, switch("--preemptible", "It may borrow idle room, and be evicted.", WAITING)]
+Requeue = Annotated[bool, switch("--requeue", "After an eviction, wait in the queue again.", WAITING)]
 Duration = Annotated[str | None, option("--duration", "TIME", "How long it is needed: 90m, 2d.", WAITING)]
 Grace = Annotated[str | None, option("--grace", "TIME", "How long it needs to stop if evicted.", WAITING)]
 Deadline = Annotated[

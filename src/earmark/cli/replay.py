@@ -8,7 +8,7 @@ import typer
 
 from earmark.cli import replay_waits
 from earmark.cli.common import AsJson, print_json
-from earmark.cli.flags import Encoding, argument, option
+from earmark.cli.flags import Encoding, argument, option, switch
 from earmark.cli.printing import print_table, progress_bar
 from earmark.cli.queue_flags import seconds_from
 from earmark.core.wire.claims import Ranking
@@ -30,12 +30,12 @@ def replay(
         ),
     ],
     racks: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The rack of each host, for a trace with NUMA nodes.")
+        Path | None, option("--racks", "FILE", "The rack of each host, for a trace with NUMA nodes.")
     ] = None,
     policy: Annotated[Ranking, typer.Option(help="How hosts are ranked.")] = "pack",
     inflate: Annotated[
         float | None,
-        typer.Option(metavar="TIMES", help="Shuffle, and scale the demand to this many times the capacity."),
+        option("--inflate", "TIMES", "Shuffle, and scale the demand to this many times the capacity."),
     ] = None,
     churn: Annotated[
         float,
@@ -43,25 +43,21 @@ def replay(
     ] = 0,
     seed: Annotated[int, typer.Option(metavar="N", help="The seed of --inflate and --churn.")] = 42,
     departures: Annotated[
-        bool, typer.Option("--departures", help="Have requests arrive and leave at the trace's times.")
+        bool, switch("--departures", "Have requests arrive and leave at the trace's times.")
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="PLACEMENTS.csv", help="Write a row for each granted request.")
+        Path | None, option("--out", "PLACEMENTS.csv", "Write a row for each granted request.")
     ] = None,
     plot: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Run every policy, and draw allocation against demand: PNG, SVG or PDF."
-        ),
+        option("--plot", "FILE", "Run every policy, and draw allocation against demand: PNG, SVG or PDF."),
     ] = None,
     size: Annotated[
         int | None,
         option("--size", "N", "With no file of hosts: N processors, or N GPUs on hosts of 8.", _JOBS),
     ] = None,
     gpu: Annotated[str | None, option("--gpu", "PROFILE", "What one GPU of a job is.", _JOBS)] = None,
-    preemptible: Annotated[
-        bool, typer.Option("--preemptible", help="Jobs may borrow, and be evicted.", rich_help_panel=_JOBS)
-    ] = False,
+    preemptible: Annotated[bool, switch("--preemptible", "Jobs may borrow, and be evicted.", _JOBS)] = False,
     stopping: Annotated[
         str | None, option("--stopping", "TIME", "How long an evicted job takes to leave.", _JOBS)
     ] = None,

@@ -11,7 +11,7 @@ import typer
 
 from earmark import limits
 from earmark.cli.common import AsJson, Exit, Where, connected, err, out, print_json, with_client
-from earmark.cli.flags import HostNames, Texts, argument, option, read
+from earmark.cli.flags import HostNames, Texts, argument, option, read, switch
 from earmark.cli.plans import INTERRUPTED, WAIT_SECONDS, Keep, RelaxLabels, print_notes, print_stuck
 from earmark.cli.printing import plural, print_table, say, time_text
 from earmark.cli.selecting import Hosts, Selector, chosen_hosts
@@ -32,7 +32,7 @@ _NO_RESERVE = "none"
 _COLUMNS = ("waiting", "draining", "updating", "checking", "done", "failed")
 
 Name = Annotated[str, argument("NAME", "The rollout's name, such as driver-580.")]
-Everything = Annotated[bool, typer.Option("--all", help="Every host of the fleet.")]
+Everything = Annotated[bool, switch("--all", "Every host of the fleet.")]
 AtOnce = Annotated[
     int, typer.Option(min=1, max=limits.HOSTS_IN_WAVE, metavar="N", help="At most this many hosts in a wave.")
 ]
@@ -120,10 +120,7 @@ def run(
         ),
     ] = 0,
     retry: Annotated[
-        bool,
-        typer.Option(
-            "--retry", help="Run --exec again where it failed or was cut off.", rich_help_panel=_TROUBLE
-        ),
+        bool, switch("--retry", "Run --exec again where it failed or was cut off.", _TROUBLE)
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from earmark.cli.common import DEFAULT_DATABASE
+from earmark.cli.flags import option, switch
 
 app = typer.Typer()
 
@@ -17,7 +18,7 @@ def serve(
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", show_default=_DEFAULT_ADDRESS)] = None,
     native_listen: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Serve /v1, /ui and /metrics here, and not at --listen."),
+        option("--native-listen", "HOST:PORT", "Serve /v1, /ui and /metrics here, and not at --listen."),
     ] = None,
     db: Annotated[
         str | None, typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", show_default=DEFAULT_DATABASE)
@@ -31,16 +32,13 @@ def serve(
         typer.Option(help="A placement.conf, over which flags win. Repeat it to add overrides."),
     ] = None,
     allow_empty: Annotated[
-        bool, typer.Option("--allow-empty", help="Start though stock Placement's data was not imported.")
+        bool, switch("--allow-empty", "Start though stock Placement's data was not imported.")
     ] = False,
     url_prefix: Annotated[
         str, typer.Option(metavar="PATH", help="Serve everything below this path too.")
     ] = "/placement",
     proxy_headers: Annotated[
-        bool,
-        typer.Option(
-            "--proxy-headers", help="Build links from a proxy's Forwarded or X-Forwarded-* headers."
-        ),
+        bool, switch("--proxy-headers", "Build links from a proxy's Forwarded or X-Forwarded-* headers.")
     ] = False,
     token_file: Annotated[
         Path | None, typer.Option(help="Where the first admin token goes: DB.token by default.")
@@ -50,7 +48,7 @@ def serve(
     ] = None,
     tls_key: Annotated[Path | None, typer.Option(help="Its key, if that is in a file of its own.")] = None,
     allow_remote_noauth: Annotated[
-        bool, typer.Option("--allow-remote-noauth", help="Let noauth2 listen beyond loopback.")
+        bool, switch("--allow-remote-noauth", "Let noauth2 listen beyond loopback.")
     ] = False,
     expiry_grace: Annotated[
         float,

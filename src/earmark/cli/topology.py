@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from earmark.cli.flag_groups import flag_group
-from earmark.cli.flags import SHAPE, option
+from earmark.cli.flags import SHAPE, option, switch
 from earmark.cli.printing import amount_text, print_table, say
 from earmark.core.model.cpus import cpu_bits, list_cpus
 from earmark.core.model.topology import Cell, page_size
@@ -26,10 +26,7 @@ class LocalityFlags(NamedTuple):
     ] = None
     nic: Annotated[str | None, option("--nic", "PROFILE", "With --near-nic: only such NICs.", SHAPE)] = None
     pinned: Annotated[
-        bool | None,
-        typer.Option(
-            "--pinned/--no-pinned", help="Whole cores of its own, beside its GPUs.", rich_help_panel=SHAPE
-        ),
+        bool | None, switch("--pinned/--no-pinned", "Whole cores of its own, beside its GPUs.", SHAPE)
     ] = None
     huge_pages: Annotated[
         str | None, option("--huge-pages", "SIZE", "Memory in pages of 2M or 1G, beside its GPUs.", SHAPE)

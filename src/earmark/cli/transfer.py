@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from earmark.cli.common import DEFAULT_DATABASE, AsJson, DryRun, Exit, Where, connected, err, print_json
-from earmark.cli.flags import Texts, argument, option
+from earmark.cli.flags import Texts, argument, option, switch
 from earmark.cli.printing import note_dry_run, plural, progress_bar, say
 from earmark.errors import InvalidInput
 
@@ -51,11 +51,9 @@ def import_placement(
         str | None,
         typer.Option(envvar="EARMARK_DB", metavar="PATH_OR_URL", help="Earmark's own, if not the file's."),
     ] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Discard what an earlier import brought.")
-    ] = False,
+    replace: Annotated[bool, switch("--replace", "Discard what an earlier import brought.")] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="With --replace: discard even what Earmark itself has granted.")
+        bool, switch("--force", "With --replace: discard even what Earmark itself has granted.")
     ] = False,
     dry_run: DryRun = False,
     os_cloud: OsCloud = None,
@@ -111,7 +109,7 @@ def import_placement(
 def export_placement(
     where: Where,
     target: Stock = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Finish an export that was cut short.")] = False,
+    resume: Annotated[bool, switch("--resume", "Finish an export that was cut short.")] = False,
     os_cloud: OsCloud = None,
     os_token: OsToken = None,
     os_cacert: OsCacert = None,

@@ -12,7 +12,7 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Where, connected, err, print_json
-from earmark.cli.flags import option
+from earmark.cli.flags import option, switch
 from earmark.cli.printing import print_table, say, time_text
 from earmark.core.wire.usage import UsageBy, UsagePage, UsageRow
 from earmark.errors import InvalidInput
@@ -50,7 +50,7 @@ def usage(
     key: Annotated[
         str | None, option("--key", "KEY", "What to draw. The default is GPU, or else VCPU.")
     ] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_csv: Annotated[bool, switch("--csv", "Print CSV.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show who used what: GPU-hours, vCPU-hours and memory."""

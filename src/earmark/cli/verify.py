@@ -11,6 +11,7 @@ import msgspec
 import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Where, err, print_json
+from earmark.cli.flags import option, switch
 from earmark.cli.printing import plural, say
 from earmark.errors import InvalidInput, Unavailable
 
@@ -37,11 +38,10 @@ def verify(
         Literal["auto", "native", "placement"], typer.Option(help="auto is native if the service is Earmark.")
     ] = "auto",
     history: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write the calls that led to a fault.")
+        Path | None, option("--history", "FILE", "Where to write the calls that led to a fault.")
     ] = None,
     clean: Annotated[
-        bool,
-        typer.Option("--clean", help="Only remove the scratch hosts of every run, such as a killed one."),
+        bool, switch("--clean", "Only remove the scratch hosts of every run, such as a killed one.")
     ] = False,
     token_file: TokenFile = None,
     ca_file: CaFile = None,

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from earmark.cli.common import err, with_client
-from earmark.cli.flags import option
+from earmark.cli.flags import option, switch
 from earmark.cli.printing import say, time_text
 from earmark.client import Client
 from earmark.core.wire.changes import CommitView
@@ -20,8 +20,8 @@ app = typer.Typer()
 def watch(
     client: Client,
     after: Annotated[str | None, option("--after", "CURSOR", "Resume after this commit.")] = None,
-    once: Annotated[bool, typer.Option("--once", help="Stop when there is nothing newer.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print each commit as a line of JSON.")] = False,
+    once: Annotated[bool, switch("--once", "Stop when there is nothing newer.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print each commit as a line of JSON.")] = False,
 ) -> None:
     """Print changes as they are committed."""
     cursor = after or client.cursor()

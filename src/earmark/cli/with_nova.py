@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from earmark.cli.common import err
-from earmark.cli.flags import option
+from earmark.cli.flags import option, switch
 from earmark.cli.printing import say
 from earmark.client import Client
 from earmark.core.wire.nova_plans import NovaCloud
@@ -21,10 +19,7 @@ if TYPE_CHECKING:
 
 PANEL = "OpenStack"
 
-AskNova = Annotated[
-    bool,
-    typer.Option("--nova", help="Ask Nova for names, zones, flavors and groups.", rich_help_panel=PANEL),
-]
+AskNova = Annotated[bool, switch("--nova", "Ask Nova for names, zones, flavors and groups.", PANEL)]
 OsCloud = Annotated[
     str | None, option("--os-cloud", "NAME", "As --nova, with this entry of clouds.yaml and not OS_*.", PANEL)
 ]
