@@ -1,6 +1,6 @@
 """Cards behind providers that Nova owns: their allocations, and the mdevs left behind, are their devices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -104,13 +104,17 @@ def claims_on_card(fleet: Fleet, host: Host, address: str) -> list[Claim]:
     return list(found.values())
 
 
-def with_made(fleet: Fleet, host: Host) -> BoundCards | None:
-    """The host's record with every device now in use counted as made, since Nova will leave it behind."""
-    if host.bound is None:
-        return None
-    used = BoundHost(fleet, host).used
-    cards = tuple(
-        replace(card, bindings=tuple(replace(b, made=max(b.made, used(b))) for b in card.bindings))
-        for card in host.bound.cards
-    )
-    return replace(host.bound, cards=cards)
+def bindings_of(bound: BoundCards | None) -> list[Binding]:
+    return [binding for card in bound.cards for binding in card.bindings] if bound else []
+
+
+def with_bindings(bound: BoundCards, changed: Callable[[Binding], Binding]) -> BoundCards:
+    cards = (replace(card, bindings=tuple(map(changed, card.bindings))) for card in bound.cards)
+    return replace(bound, cards=tuple(cards))
+
+
+def count_as_made(fleet: Fleet, host: Host) -> None:
+    """Count every device now in use as made, since Nova will leave it behind."""
+    if host.bound is not None:
+        used = BoundHost(fleet, host).used
+        fleet.put(with_bindings(host.bound, lambda b: replace(b, made=max(b.made, used(b)))))

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from earmark.core.cards.bound import bindings_of
 from earmark.core.model import Demand, Filter, Fleet, Host, Provider
 
 
@@ -42,8 +43,7 @@ def with_child_traits(fleet: Fleet, demand: Demand) -> Demand:
 
 
 def _classes_asked(host: Host, demand: Demand) -> set[str]:
-    bindings = (binding for card in (host.bound.cards if host.bound else ()) for binding in card.bindings)
-    devices = {binding.resource for binding in bindings if binding.profile in demand.devices}
+    devices = {binding.resource for binding in bindings_of(host.bound) if binding.profile in demand.devices}
     return devices | dict(demand.parts[0].resources).keys()
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from earmark.core.actions.demands import amounts_of
+from earmark.core.cards.bound import bindings_of
 from earmark.core.model import Claim, Demand, Filter, Fleet, Holding, Host, Part
 
 NOVA_NOT_ASKED = (
@@ -43,5 +44,4 @@ def with_demand(fleet: Fleet, claim: Claim, host: Host, *, knows_flavor: bool = 
 def bound_profiles(fleet: Fleet, claim: Claim, host: Host) -> set[str]:
     """The profiles that the consumer's allocations stand for, on a host whose cards were declared."""
     held = {(fleet.providers[uuid].name, c) for uuid, some in claim.holding.allocations.items() for c in some}
-    bindings = (binding for card in (host.bound.cards if host.bound else ()) for binding in card.bindings)
-    return {binding.profile for binding in bindings if (binding.provider, binding.resource) in held}
+    return {b.profile for b in bindings_of(host.bound) if (b.provider, b.resource) in held}

@@ -12,7 +12,7 @@ from earmark import limits
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.actions.card_moves import try_card_move
 from earmark.core.actions.moves import PINNED_RANKING, end_move, is_unreachable, try_move
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import bindings_of, count_as_made
 from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.index.hosts import Mask
@@ -256,9 +256,10 @@ class Sandbox:
         # By the next step, agents will have cleaned the devices that this one leaves.
         agents = [self.fleet.agents[hop.source] for hop in hops if hop.source in self.fleet.agents]
         end_move(self.turn, moving[0], confirm=True)
-        made = (with_made(self.fleet, self.fleet.host(hop.target)) for hop in hops)
-        for record in (*agents, *filter(None, made)):
-            self.fleet.put(record)
+        for agent in agents:
+            self.fleet.put(agent)
+        for hop in hops:
+            count_as_made(self.fleet, self.fleet.host(hop.target))
         self.turn.events.clear()
         self.steps.append(hops)
         return True
@@ -280,6 +281,4 @@ class Sandbox:
 
 
 def _binds(index: HostIndex, host: Host, profile: str) -> float:
-    return any(
-        b.profile == profile for card in (host.bound.cards if host.bound else ()) for b in card.bindings
-    )
+    return any(binding.profile == profile for binding in bindings_of(host.bound))

@@ -6,6 +6,7 @@ from earmark import limits
 from earmark.core.actions.demands import demand_of
 from earmark.core.actions.hosts import put_host
 from earmark.core.actions.moves import end_move
+from earmark.core.cards.bound import with_bindings
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import OutOfTime
 from earmark.core.model import Host
@@ -82,12 +83,6 @@ def _add_copy(box: Sandbox, host: Host, suffix: str) -> None:
     )
     box.fleet.put(replace(host.record, uuid=root, state="up", cards=cards))
     if host.bound is not None:
-        bound = tuple(
-            replace(
-                card,
-                card=replace(card.card, status=NO_STATUS),
-                bindings=tuple(replace(b, provider=b.provider + suffix, made=0) for b in card.bindings),
-            )
-            for card in host.bound.cards
-        )
-        box.fleet.put(replace(host.bound, host=host.name + suffix, cards=bound))
+        bound = with_bindings(host.bound, lambda b: replace(b, provider=b.provider + suffix, made=0))
+        in_service = tuple(replace(card, card=replace(card.card, status=NO_STATUS)) for card in bound.cards)
+        box.fleet.put(replace(bound, host=host.name + suffix, cards=in_service))

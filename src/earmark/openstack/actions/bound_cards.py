@@ -3,7 +3,7 @@
 from earmark.core.actions.cards import as_written
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.turn import Turn
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import bindings_of, count_as_made
 from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_geometry
 from earmark.core.model import Binding, BoundCard, BoundCards, Card, Fleet, Host
@@ -24,8 +24,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
     fleet = turn.fleet
     if host.record.native:
         raise Conflict(f"{host.name} is a native host, whose cards are in its own body.", code="native_host")
-    old = host.bound.cards if host.bound else ()
-    made = {(b.provider, b.resource): b.made for card in old for b in card.bindings}
+    made = {(b.provider, b.resource): b.made for b in bindings_of(host.bound)}
     cards = []
     seen = set[str]()
     for at, given in enumerate(spec.cards):
@@ -43,8 +42,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
             bindings.append(Binding(entry.name, entry.resource, entry.profile, count))
         cards.append(BoundCard(card, tuple(bindings)))
     fleet.put(BoundCards(host.name, tuple(cards)))
-    if (counted := with_made(fleet, fleet.host(host.uuid))) is not None:
-        fleet.put(counted)
+    count_as_made(fleet, fleet.host(host.uuid))
 
 
 def _check_binding(fleet: Fleet, host: Host, card: Card, entry: BindingSpec, field: str) -> None:

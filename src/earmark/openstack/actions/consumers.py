@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from earmark.core.actions.claims import describe
 from earmark.core.actions.turn import Turn
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import count_as_made
 from earmark.core.model import Claim
 from earmark.core.rules import Breach, take
 from earmark.errors import Conflict
@@ -37,8 +37,7 @@ def write_consumers(turn: Turn, claims: Sequence[Claim], *, relabel: bool = Fals
     for claim in kept:
         turn.note(claim, "allocated", describe(fleet, claim.holding))
         for host in fleet.hosts_of(claim) if fleet.bound else ():
-            if (bound := with_made(fleet, host)) is not None:
-                fleet.put(bound)
+            count_as_made(fleet, host)
     return None
 
 

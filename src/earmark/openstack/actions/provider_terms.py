@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from earmark import limits
 from earmark.core.actions.turn import Turn
+from earmark.core.cards.bound import with_bindings
 from earmark.core.model import Claim, Fleet, Holding, Term
 from earmark.errors import Conflict, InvalidInput
 
@@ -107,11 +108,4 @@ def rename_class(turn: Turn, old: str, new: str) -> None:
         allocations = {uuid: renamed(amounts) for uuid, amounts in claim.holding.allocations.items()}
         fleet.put(replace(claim, holding=Holding(None, allocations)))
     for bound in list(fleet.bound.values()):
-        cards = tuple(
-            replace(
-                card,
-                bindings=tuple(replace(b, resource=new) if b.resource == old else b for b in card.bindings),
-            )
-            for card in bound.cards
-        )
-        fleet.put(replace(bound, cards=cards))
+        fleet.put(with_bindings(bound, lambda b: replace(b, resource=new) if b.resource == old else b))

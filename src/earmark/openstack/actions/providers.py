@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from earmark.core.actions.turn import Turn
+from earmark.core.cards.bound import bindings_of, with_bindings
 from earmark.core.fit.choices import lineage
 from earmark.core.model import Fleet, Inventory, Provider
 from earmark.errors import Conflict, InvalidInput
@@ -156,19 +157,11 @@ def _forget_host(fleet: Fleet, provider: Provider) -> None:
 def _rebind(fleet: Fleet, provider: Provider, name: str) -> None:
     """Cards are declared by name, and a new name must not take a provider out from under its card."""
     bound = fleet.bound.get(fleet.providers[provider.root].name)
-    if bound is None or any(b.provider == name for card in bound.cards for b in card.bindings):
+    if bound is None or any(b.provider == name for b in bindings_of(bound)):
         return
     host = name if provider.uuid == provider.root else bound.host
     if host != bound.host and host in fleet.bound:
         return
-    cards = tuple(
-        replace(
-            card,
-            bindings=tuple(
-                replace(b, provider=name) if b.provider == provider.name else b for b in card.bindings
-            ),
-        )
-        for card in bound.cards
-    )
+    renamed = with_bindings(bound, lambda b: replace(b, provider=name) if b.provider == provider.name else b)
     fleet.remove(bound)
-    fleet.put(replace(bound, host=host, cards=cards))
+    fleet.put(replace(renamed, host=host))

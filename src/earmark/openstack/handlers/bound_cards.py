@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.views import card_spec
 from earmark.core.actions import Turn
-from earmark.core.cards.bound import BoundHost
+from earmark.core.cards.bound import BoundHost, bindings_of
 from earmark.core.model import BoundCard, Fleet
 from earmark.core.wire import bound as wire
 from earmark.core.wire.bound import BindingSpec, BoundCardSpec, BoundCardsSpec, BoundCardsView
@@ -26,13 +26,13 @@ def get_cards(turn: Turn, call: Call) -> BoundCardsView:
 
 def _cards_view(fleet: Fleet, name: str) -> BoundCardsView:
     host = fleet.host_named(name)
-    cards = bound_cards(fleet, name).cards
-    bindings = [binding for card in cards for binding in card.bindings]
+    bound = bound_cards(fleet, name)
+    bindings = bindings_of(bound)
     present = {(p.name, resource) for p in (host.providers if host else ()) for resource in p.inventories}
     is_open = host is not None and host.closed is None
     return BoundCardsView(
         host=name,
-        cards=[_card_view(fleet, card) for card in cards],
+        cards=[_card_view(fleet, card) for card in bound.cards],
         available=BoundHost(fleet, host).available()
         if host and is_open
         else {b.profile: 0 for b in bindings},

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from earmark.core.actions import Turn
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import count_as_made
 from earmark.core.model import Claim, Fleet, Principal
 from earmark.ledger import Ledger
 from earmark.ledger.store import Store
@@ -77,8 +77,7 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
         fleet.put(_merged(turn, consumer))
     _adopt_terms(turn, snapshot, replacing)
     for host in list(fleet.hosts()) if fleet.bound else ():
-        if (bound := with_made(fleet, host)) is not None:
-            fleet.put(bound)
+        count_as_made(fleet, host)
 
 
 def _adopt_terms(turn: Turn, snapshot: Snapshot, replacing: bool) -> None:
