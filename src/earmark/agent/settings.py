@@ -75,7 +75,7 @@ class Settings(Body, kw_only=True):
         for key, amounts in (("reserved", self.reserved), ("allocation_ratios", self.allocation_ratios)):
             for resource in amounts.keys() - known:
                 advice = did_you_mean(resource, known) or " Give its total under [resources]."
-                raise InvalidInput(f"{key}: The host has no {resource}.{advice}", field=key)
+                raise invalid_field(key, f"The host has no {resource}.{advice}")
 
     def _check_evictions(self) -> None:
         if (self.on_eviction == "command") != bool(self.eviction_command):
@@ -83,11 +83,9 @@ class Settings(Body, kw_only=True):
                 'eviction_command and on_eviction = "command" go together.', field="on_eviction"
             )
         if self.power_off_when_due and self.on_eviction == "report":
-            raise InvalidInput("power_off_when_due: Set on_eviction too.", field="power_off_when_due")
+            raise invalid_field("power_off_when_due", "Set on_eviction too.")
         if not self.libvirt and (self.power_off_when_due or self.on_eviction in ("shutdown", "save")):
-            raise InvalidInput(
-                "on_eviction: Without libvirt, only a command can stop a VM.", field="on_eviction"
-            )
+            raise invalid_field("on_eviction", "Without libvirt, only a command can stop a VM.")
 
     def rule_for(self, address: str, pci_id: str | None) -> CardRule:
         """All the rules that fit a card, as one. Where two set the same key, the later wins."""

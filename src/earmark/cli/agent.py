@@ -136,10 +136,7 @@ def run(
     settings = _settings(config, url=url, token_file=token_file, host=host, sysfs=sysfs)
     hypervisor = Libvirt.installed(settings)
     if hypervisor is None and settings.libvirt:
-        say(
-            "earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.",
-            console=err,
-        )
+        _warn("Without libvirt-python there is no evidence. Install the extra `agent` for it.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     Agent(real_environment(settings, timeout=60), hypervisor).run()
 

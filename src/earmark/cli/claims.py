@@ -15,7 +15,6 @@ from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.topology import Locality, with_locality_flags
 from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
-from earmark.files import amounts
 
 app = typer.Typer()
 
@@ -66,7 +65,7 @@ def claim(
         host=host,
         policy=policy,
         override=_override(override, reason),
-        ttl=None if ttl is None else flags.read("--ttl", ttl, amounts.seconds),
+        ttl=queue_flags.seconds_from("--ttl", ttl),
         project=project,
         user=user,
         priority=priority,

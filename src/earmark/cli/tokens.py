@@ -6,12 +6,12 @@ import typer
 
 from earmark.cli import completing
 from earmark.cli.common import AsJson, Where, connected, err, print_json, with_client
-from earmark.cli.flags import argument, option, read
+from earmark.cli.flags import argument, option
 from earmark.cli.printing import print_table, say, time_text
+from earmark.cli.queue_flags import seconds_from
 from earmark.client import Client
 from earmark.core.model import Role
 from earmark.errors import NotFound
-from earmark.files import amounts
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
 
@@ -50,7 +50,7 @@ def create(
 ) -> None:
     """Make a token, and print its secret."""
     role = role or ("host" if host else "member" if project else "reader")
-    seconds = None if ttl is None else read("--ttl", ttl, amounts.seconds)
+    seconds = seconds_from("--ttl", ttl)
     with where.open(create=True) as client:
         token = client.create_token(name, role, host=host, project=project, ttl=seconds)
         if project is not None and not _is_declared(client, project):

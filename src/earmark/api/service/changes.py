@@ -20,7 +20,7 @@ from earmark.core.wire.changes import (
     ProjectChangeView,
     RequestChangeView,
 )
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict, invalid_field
 from earmark.ledger import Ledger
 from earmark.ledger.store import Head
 from earmark.ledger.store.archive import Logged
@@ -91,7 +91,7 @@ def cursor_of(head: Head) -> str:
 def head_of(cursor: str) -> Head:
     found = _CURSOR.fullmatch(cursor)
     if found is None:
-        raise InvalidInput("after: Expected the cursor of an earlier answer.", field="after")
+        raise invalid_field("after", "Expected the cursor of an earlier answer.")
     return Head(int(found[1]), found[2])
 
 

@@ -16,7 +16,7 @@ from earmark.core.plan.room import make_room
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import stuck_as, why_stuck
 from earmark.core.wire.plans import Plan, PlanSpec, Stuck
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 _TRIES_TO_DISPLACE = 4000
 _LIMITS = ("search_limit", "move_limit")
@@ -24,16 +24,16 @@ _LIMITS = ("search_limit", "move_limit")
 
 def check(spec: PlanSpec) -> None:
     if spec.goal == "drain" and not spec.hosts and spec.selector is None:
-        raise InvalidInput("hosts: Name the hosts to drain.", field="hosts")
+        raise invalid_field("hosts", "Name the hosts to drain.")
     if spec.cards and (spec.goal != "drain" or len(spec.hosts) != 1):
-        raise InvalidInput("cards: This goes with the goal drain, and with one host.", field="cards")
+        raise invalid_field("cards", "This goes with the goal drain, and with one host.")
     if spec.relax_labels and (spec.goal != "drain" or spec.cards):
-        raise InvalidInput("relax_labels: This goes with a drain of hosts.", field="relax_labels")
+        raise invalid_field("relax_labels", "This goes with a drain of hosts.")
     if spec.goal == "make-room" and spec.claim is None:
-        raise InvalidInput("claim: Give the request to make room for, as a claim's body.", field="claim")
+        raise invalid_field("claim", "Give the request to make room for, as a claim's body.")
     if spec.goal != "make-room" and (spec.claim is not None or spec.count != 1):
         field = "count" if spec.claim is None else "claim"
-        raise InvalidInput(f"{field}: This means nothing with the goal {spec.goal}.", field=field)
+        raise invalid_field(field, f"This means nothing with the goal {spec.goal}.")
 
 
 def plan(box: Sandbox, spec: PlanSpec) -> Plan:

@@ -18,7 +18,7 @@ from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.stuck import why_stuck
 from earmark.core.wire.capacity import CapacitySpec, WhatIf
 from earmark.core.wire.plans import Stuck
-from earmark.errors import InvalidInput
+from earmark.errors import InvalidInput, invalid_field
 
 _REMOVE = ("remove", "remove_selector")
 
@@ -34,7 +34,7 @@ def suppose(box: Sandbox, spec: WhatIf) -> list[Stuck]:
     )
     for added in spec.add:
         if added.name in box.fleet.provider_names.uuids:
-            raise InvalidInput(f"add: There is a host {added.name!r} already.", field="add")
+            raise invalid_field("add", f"There is a host {added.name!r} already.")
         put_host(box.turn, added.name, added)
         if all_are_novas:  # One native host would turn the question away from all of Nova's.
             box.fleet.put(replace(box.turn.host(added.name).record, native=False))

@@ -9,7 +9,7 @@ from earmark.core.cards.states import card_geometry
 from earmark.core.model import Binding, BoundCard, BoundCards, Card, Fleet, Host
 from earmark.core.wire.bound import BindingSpec, BoundCardsSpec
 from earmark.core.wire.geometry import as_sysfs_spells
-from earmark.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from earmark.errors import Conflict, NotFound, did_you_mean, invalid_field
 
 
 def bound_cards(fleet: Fleet, host: str) -> BoundCards:
@@ -31,7 +31,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
         field = f"cards[{at}]"
         _once(seen, f"The address {as_sysfs_spells(given.address)}", field)
         if given.provider is not None:
-            raise _invalid(f"{field}.provider", "List the card's providers under `providers`.")
+            raise invalid_field(f"{field}.provider", "List the card's providers under `providers`.")
         (card,) = as_written(turn, host.cards, [card_from(fleet, given, field)], [given])
         bindings = []
         for place, entry in enumerate(given.providers):
@@ -50,18 +50,14 @@ def _check_binding(fleet: Fleet, host: Host, card: Card, entry: BindingSpec, fie
     if entry.profile not in profiles:
         advice = did_you_mean_card(entry.profile, profiles)
         detail = f"{card.model} has no profile {entry.profile!r} in the mode {card.mode}.{advice}"
-        raise _invalid(f"{field}.profile", detail)
+        raise invalid_field(f"{field}.profile", detail)
     provider = fleet.providers.get(fleet.provider_names.uuids.get(entry.name, ""))
     if provider is not None and provider.root != host.uuid:
         other = fleet.providers[provider.root].name
-        raise _invalid(f"{field}.name", f"{entry.name!r} is on the host {other!r}.")
+        raise invalid_field(f"{field}.name", f"{entry.name!r} is on the host {other!r}.")
 
 
 def _once(seen: set[str], what: str, field: str) -> None:
     if what in seen:
-        raise _invalid(field, f"{what} is given twice.")
+        raise invalid_field(field, f"{what} is given twice.")
     seen.add(what)
-
-
-def _invalid(field: str, detail: str) -> InvalidInput:
-    return InvalidInput(f"{field}: {detail}", field=field)

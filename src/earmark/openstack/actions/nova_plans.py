@@ -20,7 +20,7 @@ from earmark.core.wire.nova_plans import (
     NovaServer,
 )
 from earmark.core.wire.plans import Plan, Stuck
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 from earmark.openstack.actions.server_groups import load_groups
 
 _UNLISTED = "Nova shows no such server on this host. `earmark audit` tells whether it is a leak."
@@ -70,8 +70,8 @@ class _Overlay:
         demands = [demand_of(shape) for shape in cloud.shapes]
         for server in self.servers.values():
             if server.shape >= len(demands):
-                detail = f"cloud.servers: {server.uuid} has the shape {server.shape}, which `shapes` lacks."
-                raise InvalidInput(detail, field="cloud.servers")
+                detail = f"{server.uuid} has the shape {server.shape}, which `shapes` lacks."
+                raise invalid_field("cloud.servers", detail)
             self._put_server(server, demands[server.shape], migrating)
         for claim in self._fleet.claims.values():
             if claim.uuid not in self.servers:
@@ -131,7 +131,7 @@ class _Overlay:
         fleet = self._fleet
         claim = fleet.claims.get(server.uuid)
         if claim is not None and claim.native:
-            raise InvalidInput(f"cloud.servers: {server.uuid} is a native claim.", field="cloud.servers")
+            raise invalid_field("cloud.servers", f"{server.uuid} is a native claim.")
         if claim is not None and consumers.is_migrating(fleet, claim):
             return
         if claim is None or fleet.hosts_of(claim)[0].uuid != server.node:

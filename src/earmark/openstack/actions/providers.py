@@ -60,7 +60,7 @@ def update(turn: Turn, provider: Provider, name: str, parent: str | None) -> Pro
         raise _duplicate(f"name: {name}")
     root = _root_under(fleet, parent) or provider.uuid
     if root != provider.root:
-        _forget_host(fleet, provider)
+        forget_host(fleet, provider)
         for uuid in [uuid for uuid in fleet.trees[provider.root] if provider.uuid in lineage(fleet, uuid)]:
             fleet.put(replace(fleet.providers[uuid], root=root, updated_at=turn.now))
     if name != provider.name:
@@ -84,7 +84,7 @@ def delete(turn: Turn, provider: Provider) -> None:
             f"Unable to delete resource provider {uuid}: Resource provider has allocations.",
             code="placement.resource_provider.inuse",
         )
-    _forget_host(fleet, provider)
+    forget_host(fleet, provider)
     fleet.remove(provider)
 
 
@@ -147,7 +147,7 @@ def _root_under(fleet: Fleet, parent: str | None) -> str | None:
     return fleet.providers[parent].root
 
 
-def _forget_host(fleet: Fleet, provider: Provider) -> None:
+def forget_host(fleet: Fleet, provider: Provider) -> None:
     """Labels and state belong to a root, and go when it stops being one."""
     for record in (fleet.host_records.get(provider.uuid), fleet.agents.get(provider.uuid)):
         if record is not None:

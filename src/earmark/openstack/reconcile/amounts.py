@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from earmark.core.model import Allocations
+from earmark.core.model import Allocations, demand
 
 # (provider, class, amount)
 Line = tuple[str, str, int]
@@ -28,10 +28,7 @@ def amount_in(allocations: Allocations, provider: str, resource: str) -> int:
 
 
 def totals(allocations: Allocations) -> dict[str, int]:
-    by_class: dict[str, int] = {}
-    for _, resource, amount in lines(allocations):
-        by_class[resource] = by_class.get(resource, 0) + amount
-    return by_class
+    return demand.summed(allocations.values())
 
 
 def spread(allocations: Allocations, resource: str) -> dict[str, int]:

@@ -14,6 +14,7 @@ from earmark.ledger.store import Store
 from earmark.openstack.actions.consumer_groups import rewritten
 from earmark.openstack.actions.consumers import IMPORTED
 from earmark.openstack.actions.provider_terms import declare
+from earmark.openstack.actions.providers import forget_host
 from earmark.openstack.transfer.import_checks import BY_AN_IMPORT, Changes, check_import
 from earmark.openstack.transfer.snapshot import Snapshot, names_in_use, snapshot_of
 
@@ -67,10 +68,8 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
         turn.note(fleet.claims[uuid], "released", BY_AN_IMPORT)
         fleet.remove(fleet.claims[uuid])
     for uuid in present.providers.keys() - snapshot.providers.keys():
-        for record in filter(
-            None, (fleet.host_records.get(uuid), fleet.agents.get(uuid), fleet.providers[uuid])
-        ):
-            fleet.remove(record)
+        forget_host(fleet, fleet.providers[uuid])
+        fleet.remove(fleet.providers[uuid])
     for provider in snapshot.providers.values():
         fleet.put(replace(provider, updated_at=provider.updated_at or turn.now))
     for consumer in snapshot.consumers.values():
