@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from earmark.cli import completing, flags
-from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, err, print_json
+from earmark.cli.common import AsJson, DryRun, Exit, Where, connected, err, print_json, with_client
 from earmark.cli.flags import HostName, Texts, argument, option
 from earmark.cli.heal import EvidenceFiles
 from earmark.cli.printing import fetched, note_dry_run, pairs_text, print_table, say
@@ -116,19 +116,17 @@ def _declare(
 
 
 @app.command()
-@connected
-def show(where: Where, host: HostName, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, host: HostName, as_json: AsJson = False) -> None:
     """Show a host's cards, and what more fits on them."""
-    with where.open() as client:
-        _print_cards(client.get_bound_cards(host), as_json)
+    _print_cards(client.get_bound_cards(host), as_json)
 
 
 @app.command()
-@connected
-def remove(where: Where, host: HostName) -> None:
+@with_client
+def remove(client: Client, host: HostName) -> None:
     """Forget a host's cards. Its inventories alone then limit it."""
-    with where.open() as client:
-        client.delete_bound_cards(host)
+    client.delete_bound_cards(host)
     say(f"Removed the cards of {host}.")
 
 

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from earmark.cli import completing
-from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
 from earmark.cli.flags import HostName, Reason, argument, option
 from earmark.cli.plans import Exec, Keep, drain_card
 from earmark.cli.printing import note_dry_run, print_fields, print_table, time_text
 from earmark.cli.selecting import Selector, each_host
+from earmark.client import Client
 from earmark.core.model.cards import ServiceState
 from earmark.core.wire.cards import CardStatusView
 from earmark.core.wire.catalogue import CatalogueMode
@@ -22,21 +23,18 @@ Address = Annotated[str, argument("ADDRESS", "The card's address, such as 0000:4
 
 
 @app.command("list")
-@connected
+@with_client
 def list_cards(
-    where: Where,
+    client: Client,
     host: Annotated[str | None, option("--host", "HOST", "Only this host's.", None, completing.hosts)] = None,
     selector: Selector = None,
     state: Annotated[ServiceState | None, typer.Option(help="Only those in this state.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List cards, with their claims and why any is out of service."""
-    with where.open() as client:
-        cards = [
-            card
-            for name in each_host(client, host, selector)
-            for card in client.cards(host=name, state=state)
-        ]
+    cards = [
+        card for name in each_host(client, host, selector) for card in client.cards(host=name, state=state)
+    ]
     if as_json:
         print_json({"cards": cards})
         return
@@ -48,17 +46,16 @@ def list_cards(
 
 
 @app.command()
-@connected
-def show(where: Where, host: HostName, address: Address, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, host: HostName, address: Address, as_json: AsJson = False) -> None:
     """Show a card's state and its claims."""
-    with where.open() as client:
-        _print_card(client.get_card(host, address), as_json)
+    _print_card(client.get_card(host, address), as_json)
 
 
 @app.command(epilog="Example: earmark card cordon gpu-1 0000:41:00.0 --reason 'Its fan rattles.'")
-@connected
+@with_client
 def cordon(
-    where: Where,
+    client: Client,
     host: HostName,
     address: Address,
     reason: Reason = None,
@@ -66,21 +63,17 @@ def cordon(
     as_json: AsJson = False,
 ) -> None:
     """Place nothing new on a card. Its claims stay."""
-    with where.open() as client:
-        _print_card(
-            client.update_card(host, address, state="cordoned", reason=reason, dry_run=dry_run), as_json
-        )
+    _print_card(client.update_card(host, address, state="cordoned", reason=reason, dry_run=dry_run), as_json)
     note_dry_run(dry_run)
 
 
 @app.command()
-@connected
+@with_client
 def up(
-    where: Where, host: HostName, address: Address, dry_run: DryRun = False, as_json: AsJson = False
+    client: Client, host: HostName, address: Address, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
     """Put a card that is cordoned, or that has failed, back into service."""
-    with where.open() as client:
-        _print_card(client.update_card(host, address, state="up", dry_run=dry_run), as_json)
+    _print_card(client.update_card(host, address, state="up", dry_run=dry_run), as_json)
     note_dry_run(dry_run)
 
 
@@ -102,9 +95,9 @@ def drain(
 
 
 @app.command()
-@connected
+@with_client
 def mode(
-    where: Where,
+    client: Client,
     host: HostName,
     address: Address,
     mode: Annotated[CatalogueMode, argument("MODE", "equal, mixed or mig.")],
@@ -112,8 +105,7 @@ def mode(
     as_json: AsJson = False,
 ) -> None:
     """Change the mode of an empty card. It takes nothing until its agent has done so."""
-    with where.open() as client:
-        _print_card(client.update_card(host, address, mode=mode, dry_run=dry_run), as_json)
+    _print_card(client.update_card(host, address, mode=mode, dry_run=dry_run), as_json)
     note_dry_run(dry_run)
 
 

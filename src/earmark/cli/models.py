@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from earmark.cli import completing, flags
-from earmark.cli.common import AsJson, DryRun, Where, connected, print_json
+from earmark.cli.common import AsJson, DryRun, Where, connected, print_json, with_client
 from earmark.cli.flags import argument
 from earmark.cli.printing import note_dry_run, print_table, say
+from earmark.client import Client
 from earmark.core.wire.catalogue import ModelSpec, ModelView
 
 app = typer.Typer(name="model", help="The catalogue of cards and their profiles.", no_args_is_help=True)
@@ -17,11 +18,10 @@ ModelName = Annotated[str, argument("MODEL", "Such as A100-40GB.", completing.mo
 
 
 @app.command("list")
-@connected
-def list_models(where: Where, as_json: AsJson = False) -> None:
+@with_client
+def list_models(client: Client, as_json: AsJson = False) -> None:
     """List card models."""
-    with where.open() as client:
-        models = client.models()
+    models = client.models()
     if as_json:
         print_json({"models": models})
     else:
@@ -30,11 +30,10 @@ def list_models(where: Where, as_json: AsJson = False) -> None:
 
 
 @app.command()
-@connected
-def show(where: Where, name: ModelName, as_json: AsJson = False) -> None:
+@with_client
+def show(client: Client, name: ModelName, as_json: AsJson = False) -> None:
     """Show a model's profiles in each mode."""
-    with where.open() as client:
-        _print_model(client.get_model(name), as_json)
+    _print_model(client.get_model(name), as_json)
 
 
 @app.command()
@@ -54,11 +53,10 @@ def add(
 
 
 @app.command()
-@connected
-def remove(where: Where, name: ModelName) -> None:
+@with_client
+def remove(client: Client, name: ModelName) -> None:
     """Remove a model that was added."""
-    with where.open() as client:
-        client.delete_model(name)
+    client.delete_model(name)
     say(f"Removed the model {name}.")
 
 
