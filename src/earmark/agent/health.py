@@ -12,7 +12,7 @@ from pathlib import Path
 
 from earmark.agent.drivers import Context, DeviceError
 from earmark.agent.nvml import OFF_THE_BUS
-from earmark.agent.sysfs import PCI
+from earmark.agent.sysfs import PCI, PCI_ADDRESS
 
 # Those that a guest's program causes, by the list of NVIDIA's device plugin for Kubernetes.
 _APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
@@ -22,7 +22,6 @@ _XID = re.compile(
     r"NVRM: Xid \((?:PCI:)?(?P<slot>[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)\n]*\): (?P<xid>[0-9]+)",
     re.MULTILINE,
 )
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _FATAL_TOTAL = re.compile(r"TOTAL_ERR_FATAL ([1-9][0-9]*)")
 _NO_ANSWER = b"\xff" * 4
 _RECORD_BYTES = 1 << 16
@@ -44,7 +43,7 @@ class Health:
     def faults(self, found: Collection[str], expected: Iterable[str]) -> dict[str, list[str]]:
         """For the cards that a driver has `found`, and those that the server has `expected` it to find."""
         self._read_xids()
-        on_pci = filter(_PCI_ADDRESS.fullmatch, sorted({*found, *expected}))
+        on_pci = filter(PCI_ADDRESS.fullmatch, sorted({*found, *expected}))
         faults = {card: list(dict.fromkeys(self._faults_of(card, card in found))) for card in on_pci}
         return {card: some for card, some in faults.items() if some}
 

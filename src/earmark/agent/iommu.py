@@ -4,17 +4,15 @@ VFIO hands out an IOMMU group as a whole, and only while no driver of the host h
 other functions, such as its audio, go with it even from a group of their own: they share its reset.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from earmark.agent.drivers import Context, FoundCard
 from earmark.agent.drivers.pci import driver_of, is_gpu, is_on_vfio
-from earmark.agent.sysfs import IOMMU_GROUPS, PCI
+from earmark.agent.sysfs import IOMMU_GROUPS, PCI, PCI_ADDRESS
 
 _PCI_BRIDGE = "0x0604"
 _CHIPSET_BRIDGES = ("0x0600", "0x0601")
-_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 @dataclass
@@ -98,7 +96,7 @@ class _Topology:
         own = {function for member in given_up for function in self._other_functions(member)}
         for other in others:
             shares = f"it shares an IOMMU group with {other}"
-            if not _ADDRESS.fullmatch(other):
+            if not PCI_ADDRESS.fullmatch(other):
                 yield f"{shares}, which is no PCI device"
             elif other in self._divided or address in self._divided:
                 yield f"{shares}, and a card that is divided needs a group for each function. Switch ACS on"

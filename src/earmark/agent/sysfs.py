@@ -9,6 +9,7 @@ MDEV_PARENTS = "class/mdev_bus"
 IOMMU_GROUPS = "kernel/iommu_groups"
 # Beside the tree, so that a copy of another host's sysfs is never judged by the processes of this one.
 PROCESSES = "../proc"
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _ATTRIBUTE_BYTES = 1 << 16
 WRITE_SECONDS = 30.0
 REMOVE_SECONDS = 3.0

@@ -107,10 +107,16 @@ def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) 
     return body
 
 
-def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
-    """The API's PUT replaces. A command called `add` does so only when it is told to."""
+def is_known(look_up: Callable[[str], object], name: str) -> bool:
     try:
         look_up(name)
     except NotFound:
-        return
-    raise Conflict(f"There is already a {noun} {name!r}. Add --replace to replace it.", code=f"{noun}_exists")
+        return False
+    return True
+
+
+def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
+    """The API's PUT replaces. A command called `add` does so only when it is told to."""
+    if is_known(look_up, name):
+        detail = f"There is already a {noun} {name!r}. Add --replace to replace it."
+        raise Conflict(detail, code=f"{noun}_exists")

@@ -6,12 +6,11 @@ import typer
 
 from earmark.cli import completing
 from earmark.cli.common import AsJson, Where, connected, err, print_json, with_client
-from earmark.cli.flags import argument, option
+from earmark.cli.flags import argument, is_known, option
 from earmark.cli.printing import print_table, say, time_text
 from earmark.cli.queue_flags import seconds_from
 from earmark.client import Client
 from earmark.core.model import Role
-from earmark.errors import NotFound
 
 app = typer.Typer(name="token", help="Make and revoke access tokens.", no_args_is_help=True)
 
@@ -53,7 +52,7 @@ def create(
     seconds = seconds_from("--ttl", ttl)
     with where.open(create=True) as client:
         token = client.create_token(name, role, host=host, project=project, ttl=seconds)
-        if project is not None and not _is_declared(client, project):
+        if project is not None and not is_known(client.get_project, project):
             say(f"The project {project} is not declared, so it has no limit.", "dim", err)
     if as_json:
         print_json(token)
@@ -61,14 +60,6 @@ def create(
         say(token.secret)
         until = f", good until {time_text(token.expires_at)}" if token.expires_at else ""
         say(f"That is the {token.role} token {token.name}{until}. It will not be shown again.", "dim", err)
-
-
-def _is_declared(client: Client, project: str) -> bool:
-    try:
-        client.get_project(project)
-    except NotFound:
-        return False
-    return True
 
 
 @app.command()

@@ -3,15 +3,15 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from earmark.cli.common import err
-from earmark.cli.flags import option, switch
+from earmark.cli.flags import is_known, option, switch
 from earmark.cli.printing import say
 from earmark.client import Client
 from earmark.core.wire.nova_plans import NovaCloud
 from earmark.core.wire.plans import Plan
-from earmark.errors import NotFound
 
 if TYPE_CHECKING:
     from earmark.openstack.compute.draining import NovaMigration
@@ -58,13 +58,7 @@ def drain_with_nova(
         keep[:] = _uuids(keep, cloud)
         return _plan(client, {"goal": "drain", "hosts": names, "keep": keep}, cloud)
 
-    def holds(consumer: str) -> bool:
-        try:
-            client.get_claim(consumer)
-        except NotFound:
-            return False
-        return True
-
+    holds = partial(is_known, client.get_claim)
     with _noting_signals() as signals:
         drain = NovaDrain(nova, plan, holds, _progress, cold, timeout, lambda: bool(signals))
         left = drain.run(hosts)

@@ -24,10 +24,6 @@ def parse_sheet(
             yield columns.kind, _Line(row, columns, faults).node()
 
 
-def _truth(text: str, decimal: str | None) -> bool:
-    return amounts.truth(text)
-
-
 class _Line:
     def __init__(self, row: Row, columns: Columns, faults: Faults) -> None:
         self._row = row
@@ -129,7 +125,7 @@ class _Line:
     def _devices(self) -> list[Node]:
         entries = self._by_memory() if self._text("gpu_memory") else self._by_name()
         narrowing: dict[str, object] = {}
-        if self._text("linked") and self._row.read(self._columns["linked"], _truth):
+        if self._text("linked") and self._row.truth(self._columns["linked"]):
             narrowing["linked"] = True
         if self._text("gpu_series"):
             narrowing["series"] = self._items("gpu_series", r"[\s,;|]+")

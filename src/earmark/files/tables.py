@@ -57,6 +57,9 @@ class Row:
     def number(self, column: str, default: float | None = None) -> float:
         return self.read(column, amounts.number, default)
 
+    def truth(self, column: str) -> bool:
+        return self.read(column, lambda text, decimal: amounts.truth(text))
+
 
 @dataclass(frozen=True, slots=True)
 class Table:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from earmark.agent.drivers.base import Context, FoundCard, Present
-from earmark.agent.sysfs import PCI, Sysfs
+from earmark.agent.sysfs import PCI, PCI_ADDRESS, Sysfs
 from earmark.core.model import Device, Mode
 from earmark.core.model.cards import Attach
 
@@ -12,7 +12,6 @@ from earmark.core.model.cards import Attach
 _CLASSES = ("0x03", "0x12")
 # Network controllers, and InfiniBand adapters that call themselves a serial bus.
 _NIC_CLASSES = ("0x02", "0x0c06")
-_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _NVIDIA = "10de:"
 _VF_LINK = re.compile(r"virtfn[0-9]+")
 
@@ -34,7 +33,7 @@ def switch_of(sysfs: Sysfs, address: str) -> str | None:
         path = sysfs.target(f"{PCI}/{address}")
     except OSError:
         return None
-    steps = list(filter(_ADDRESS.fullmatch, path.split("/")))
+    steps = list(filter(PCI_ADDRESS.fullmatch, path.split("/")))
     return steps[0] if len(steps) > 2 else None
 
 

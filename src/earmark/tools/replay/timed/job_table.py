@@ -55,7 +55,7 @@ def _job(row: Row, project: str) -> Job:
         project=row["project"] or project,
         user=row["user"] or None,
         priority=row.read("priority", _signed, 0),
-        preemptible=row.read("preemptible", _truth) if row["preemptible"] else None,
+        preemptible=row.truth("preemptible") if row["preemptible"] else None,
     )
 
 
@@ -63,7 +63,3 @@ def _signed(text: str, *, decimal: str | None) -> int:
     minus = _MINUS.match(text)
     value = amounts.whole_number(text[minus.end() :] if minus else text, decimal=decimal)
     return -value if minus else value
-
-
-def _truth(text: str, *, decimal: str | None) -> bool:
-    return amounts.truth(text)
