@@ -2,6 +2,8 @@
 
 import heapq
 
+from msgspec import convert
+
 from earmark.api.service.dispatch import Call, Reply, handles
 from earmark.api.service.paging import page_of
 from earmark.api.service.survey import surveyed
@@ -42,16 +44,5 @@ def delete_group(turn: Turn, call: Call) -> None:
 @handles(wire.LIST_VIOLATIONS)
 async def list_violations(ledger: Ledger, call: Call) -> ViolationList:
     found = await surveyed(ledger, call.actor, lambda survey, turn: survey.violations())
-    views = [
-        ViolationView(
-            kind=v.kind,
-            detail=v.detail,
-            hard=v.hard,
-            group=v.group,
-            hosts=list(v.hosts),
-            claims=list(v.claims),
-            project=v.project,
-        )
-        for v in sorted(found, key=lambda v: (not v.hard, v.kind, v.detail))
-    ]
-    return ViolationList(violations=views)
+    found.sort(key=lambda v: (not v.hard, v.kind, v.detail))
+    return ViolationList(violations=[convert(v._asdict(), ViolationView) for v in found])

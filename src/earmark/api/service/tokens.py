@@ -2,6 +2,7 @@
 
 import secrets
 
+from msgspec import convert
 from msgspec.structs import asdict, replace
 
 from earmark.api.service.dispatch import Call, handles
@@ -20,14 +21,7 @@ def new_secret() -> str:
 
 
 def _view(token: Token) -> TokenView:
-    return TokenView(
-        name=token.name,
-        role=token.role,
-        host=token.host,
-        created_at=token.created_at,
-        project=token.project,
-        expires_at=token.expires_at,
-    )
+    return convert(token, TokenView, from_attributes=True)
 
 
 @handles(wire.CREATE_TOKEN)

@@ -1,5 +1,6 @@
 """Records as callers see them."""
 
+from msgspec import convert
 from msgspec.structs import asdict
 
 from earmark.api.service.asked import asked_for, fabric_set, landings
@@ -78,14 +79,7 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
 
 
 def event_view(event: Event) -> EventView:
-    return EventView(
-        claim=event.claim,
-        name=event.name,
-        at=event.at,
-        actor=event.actor,
-        action=event.action,
-        detail=event.detail,
-    )
+    return convert(event, EventView, from_attributes=True)
 
 
 def device_view(device: Device) -> DeviceView:
