@@ -16,4 +16,4 @@ def test_noauth2_stays_on_loopback_unless_told_otherwise(listen):
 @pytest.mark.parametrize("listen", ["8778", "127.0.0.1:", "127.0.0.1:99999"])
 def test_an_address_needs_a_host_and_a_port(listen):
     with pytest.raises(InvalidInput, match="HOST:PORT"):
-        _ = Options("earmark.db", listen=listen).address
+        _ = Options("earmark.db", listen=listen).addresses

@@ -63,7 +63,7 @@ class Agent:
                 _log.warning("%s Running VMs are not affected.", error.detail.rstrip(".") + ".")
                 self._environment.clock.sleep(_BACKOFF_SECONDS[min(failures, len(_BACKOFF_SECONDS) - 1)])
                 wait = 0.0
-                failures = failures + 1
+                failures += 1
 
     def step(self, wait: float = 0.0) -> float:
         """One round, which waits up to `wait` seconds for new orders. Returns how long the next may wait."""
@@ -100,7 +100,7 @@ class Agent:
     def _inspect(self, host: LockedHost, guests: list[Guest] | None, asked_at: float) -> Report:
         environment = self._environment
         orders = host.state.orders
-        context = self._environment.hardware.context
+        context = environment.hardware.context
         report = Report(boot_id=environment.boot_id, sequence=0, version=orders.version)
         report.faults = self._health.faults(
             host.survey.cards | host.survey.unavailable, _expected_cards(orders)

@@ -9,7 +9,7 @@ import typer
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
 from earmark.cli.flags import Texts, option, switch
-from earmark.cli.plans import print_notes, print_stuck
+from earmark.cli.plans import WAIT_SECONDS, print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
 from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
@@ -22,7 +22,6 @@ from earmark.files import amounts
 
 app = typer.Typer()
 
-_WAIT_SECONDS = 600.0
 _WHAT_IF = "What if"
 
 
@@ -66,7 +65,7 @@ def capacity(
     if for_project and not flavor:
         raise InvalidInput("--for-project needs --flavor.")
     what_if = {"add": _hosts_in(add), "add_like": _copies(add_like), "remove": remove or []}
-    with where.open(timeout=_WAIT_SECONDS) as client:
+    with where.open(timeout=WAIT_SECONDS) as client:
         if remove_selector is not None:
             what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
         question: dict[str, object] = {**what_if}
@@ -124,13 +123,9 @@ def _hosts_in(paths: list[Path] | None) -> list[Any]:
 def _copies(texts: Texts) -> dict[str, int]:
     counts: dict[str, int] = {}
     for name, equals, count in (text.rpartition("=") for text in texts or ()):
-        host, more = (name, flags.read("--add-like", count, _whole)) if equals else (count, 1)
+        host, more = (name, flags.read("--add-like", count, amounts.whole_number)) if equals else (count, 1)
         counts[host] = counts.get(host, 0) + more
     return counts
-
-
-def _whole(text: str) -> int:
-    return amounts.amount("hosts", text)
 
 
 def _print_capacity(answer: Capacity) -> None:

@@ -4,6 +4,7 @@ import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -153,14 +154,8 @@ def heal(
         most = None if instance is not None else _count(max_count)
         if undo is None:
             code = session.run(
-                lambda reader, writer: runs.heal(
-                    reader,
-                    writer,
-                    instance=instance,
-                    hosts=host or (),
-                    most=most,
-                    force=force,
-                    dry_run=dry_run,
+                partial(
+                    runs.heal, instance=instance, hosts=host or (), most=most, force=force, dry_run=dry_run
                 )
             )
         elif instance or host or max_count or evidence or provider or skip_port_allocations:
@@ -168,7 +163,7 @@ def heal(
                 "--undo reverses a whole journal, and takes no flag that chooses servers or providers."
             )
         else:
-            code = session.run(lambda reader, writer: runs.undo(reader, writer, undo, dry_run=dry_run))
+            code = session.run(partial(runs.undo, journal=undo, dry_run=dry_run))
     raise typer.Exit(code)
 
 

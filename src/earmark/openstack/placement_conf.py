@@ -72,9 +72,7 @@ def read_conf(files: Sequence[Path]) -> PlacementConf:
     logging_options = [option for _, options in log_options.list_opts() for option in options]
     conf.unregister_opts(logging_options)
     conf.register_opts(logging_options)
-    for group, options in _options().items():
-        conf.register_opts(options, group=group)
-    for group, options in policy_options.list_opts():
+    for group, options in (*_options().items(), *policy_options.list_opts()):
         conf.register_opts(options, group=group)
     paths = [path for file in files for path in (file, *sorted(Path(f"{file}.d").glob("*.conf")))]
     with tempfile.TemporaryDirectory() as folder:

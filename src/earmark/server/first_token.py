@@ -3,6 +3,7 @@
 import logging
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from earmark.api.service.tokens import new_secret
@@ -67,7 +68,5 @@ def _create(path: Path) -> None:
         os.fsync(draft.fileno())
         if path.exists() and not path.stat().st_size:
             path.unlink(missing_ok=True)
-        try:
+        with suppress(FileExistsError):
             os.link(draft.name, path)
-        except FileExistsError:
-            return

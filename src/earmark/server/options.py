@@ -49,15 +49,12 @@ class Options:
     allow_empty: bool = False
 
     @property
-    def address(self) -> tuple[str, int]:
-        return _address("--listen", self.listen)
-
-    @property
     def addresses(self) -> list[tuple[str, int]]:
         """The public one, and then the native API's if it has its own."""
+        public = _address("--listen", self.listen)
         if self.native_listen is None:
-            return [self.address]
-        return [self.address, _address("--native-listen", self.native_listen)]
+            return [public]
+        return [public, _address("--native-listen", self.native_listen)]
 
     def check(self) -> None:
         for host, port in self.addresses:

@@ -1,6 +1,7 @@
 """Handlers for claims and their moves."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from earmark import limits
 from earmark.api.service.access import confine_to_host, confined
@@ -52,13 +53,8 @@ def get_claim(turn: Turn, call: Call) -> ClaimView:
 def list_claims(turn: Turn, call: Call[None, ClaimQuery]) -> ClaimPage:
     query = call.query
     confine_to_host(turn, query.host)
-
-    def wanted(claim: Claim) -> bool:
-        return matches(claim, query, query.group)
-
-    def size(claim: Claim) -> int:
-        return claim_size(turn.fleet, claim)
-
+    wanted = partial(matches, query=query, group=query.group)
+    size = partial(claim_size, turn.fleet)
     claims = _in_order(turn, query)
     page, following = page_of(wire.LIST_CLAIMS, call, claims, lambda claim: claim.label, wanted, size)
     return ClaimPage(claims=[claim_view(turn.fleet, claim) for claim in page], next=following)

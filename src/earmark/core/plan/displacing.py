@@ -20,7 +20,7 @@ def clear_for(need: NeedForRoom, outlets: Mask, *, hosts: int = _HOSTS, chains: 
     With `chains`, a claim that is in the way and has nowhere to go may have room made for it in turn.
     """
     box = need.box
-    start = need.box.mark()
+    start = box.mark()
     bounds = np.maximum(need.evictions(), 1)
     rows = [int(row) for row in _likeliest_first(need, bounds)[:hosts] if bounds[row] < np.inf]
     best: Script | None = None
@@ -63,7 +63,7 @@ def _likeliest_first(need: NeedForRoom, bounds: Floats) -> Rows:
 
 def _clear(need: NeedForRoom, root: str, outlets: Mask, chained: bool) -> bool:
     box = need.box
-    elsewhere = outlets & ~need.box.rows_of([root])
+    elsewhere = outlets & ~box.rows_of([root])
     tied_sets = _ties_in_the_way(need, root)
     if not chained:
         tied_sets = [tied for tied in tied_sets if box.can_move(tied[0], elsewhere)]
@@ -82,7 +82,7 @@ def _clear(need: NeedForRoom, root: str, outlets: Mask, chained: bool) -> bool:
 def _ties_in_the_way(need: NeedForRoom, root: str) -> list[list[str]]:
     """The host's claims, and the rivals of the need in its domain. Those best left alone come first."""
     box = need.box
-    host = need.box.fleet.host(root)
+    host = box.fleet.host(root)
     uuids = box.residents(root)
     for condition in binding_conditions(box.fleet, need.request):
         uuids += condition.rivals(host)

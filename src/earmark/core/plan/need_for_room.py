@@ -26,7 +26,7 @@ class NeedForRoom:
         """Place it on this host, or on any that would do."""
         box = self.box
         request = self.request
-        uuid = self.request.claim.uuid
+        uuid = request.claim.uuid
         within = self.within if root is None else box.rows_of([root])
         if request.moves:
             return box.move(uuid, self.within) if root is None else box.move_to(uuid, root, self.within)

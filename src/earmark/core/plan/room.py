@@ -59,8 +59,8 @@ def make_room(box: Sandbox, spec: ClaimSpec, count: int, within: Mask, most: int
 def _free_up(need: NeedForRoom, most: int) -> str | None:
     """Make the fewest moves after which the need can be met, or say why not."""
     box = need.box
-    start = need.box.mark()
-    outlets = need.box.every_row()
+    start = box.mark()
+    outlets = box.every_row()
     if need.evictions().min(initial=np.inf) == np.inf or need.exceeds_the_fleet():
         return "no_fit"
     best: Script | None = None

@@ -78,7 +78,7 @@ def delete_class(turn: Turn, name: str) -> None:
 def rename_class(turn: Turn, old: str, new: str) -> None:
     """Inventories, allocations and card bindings follow. No amount moves, so no rule is asked."""
     fleet = turn.fleet
-    term = _declared(turn.fleet, "class", old)
+    term = _declared(fleet, "class", old)
     if term is None:
         raise InvalidInput(f"Cannot update standard resource class {old}")
     if new == old:

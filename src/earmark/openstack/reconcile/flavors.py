@@ -1,7 +1,7 @@
 """What Nova's scheduler asks of Placement for a flavor and an image."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 import os_resource_classes
@@ -116,17 +116,13 @@ def _cpus_in(mask: str, flavor: Flavor) -> set[int]:
     """The CPUs of a mask such as `0-3,^2`. One that opens with an exclusion starts from all of them."""
     chosen = set(range(flavor.vcpus)) if mask.strip().startswith("^") else set()
     excluded: set[int] = set()
-    for rule in _rules(mask):
+    for rule in filter(None, map(str.strip, mask.split(","))):
         match = _CPU_RULE.fullmatch(rule)
         if match is None:
             why = f"The CPU mask {mask!r} of flavor {flavor.name} cannot be read."
             raise Doubt("allocation", why, "Set the allocation by hand.")
         (excluded if match[1] else chosen).update(range(int(match[2]), int(match[3] or match[2]) + 1))
     return chosen - excluded
-
-
-def _rules(mask: str) -> Iterable[str]:
-    return filter(None, map(str.strip, mask.split(",")))
 
 
 def _is_true(value: str | None) -> bool:

@@ -186,7 +186,7 @@ class _Case:
 
     def _findings(self, right: Allocations | None, kept: Allocations, advice: str) -> Iterator[Finding]:
         server = self.server
-        uuid = self.server.uuid
+        uuid = server.uuid
         for kind, detail in self._differences(right):
             yield Finding(kind, detail, self.host, uuid, self._proof(), advice)
         if surplus := self._surprising(kept):

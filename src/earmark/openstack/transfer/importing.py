@@ -63,7 +63,7 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
     What only Earmark knows stays: native hosts and claims, and labels, cards and groups of Placement's.
     """
     fleet = turn.fleet
-    present = snapshot_of(turn.fleet, "placement")
+    present = snapshot_of(fleet, "placement")
     for uuid in present.consumers.keys() - snapshot.consumers.keys():
         turn.note(fleet.claims[uuid], "released", BY_AN_IMPORT)
         fleet.remove(fleet.claims[uuid])
