@@ -11,6 +11,7 @@ import msgspec
 import typer
 
 from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Url, Where, err, print_json
+from earmark.cli.flags import option, switch
 from earmark.cli.gpus import fabric_fields
 from earmark.cli.printing import amounts_text, counts_text, print_fields, print_table, say
 from earmark.core.model.iommu import attached_with
@@ -42,7 +43,7 @@ def discover(
     config: Config = None,
     sysfs: SysfsDir = None,
     capture: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Replay this archive from `earmark agent capture`.")
+        Path | None, option("--capture", "FILE", "Replay this archive from `earmark agent capture`.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -118,9 +119,9 @@ def capture(
 @app.command()
 def run(
     config: Config = None,
-    url: Annotated[str | None, typer.Option(metavar="URL", help="The server.")] = None,
+    url: Annotated[str | None, option("--url", "URL", "The server.")] = None,
     token_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A file with this host's token.")
+        str | None, option("--token-file", "FILE", "A file with this host's token.")
     ] = None,
     host: HostName = None,
     sysfs: SysfsDir = None,
@@ -135,10 +136,7 @@ def run(
     settings = _settings(config, url=url, token_file=token_file, host=host, sysfs=sysfs)
     hypervisor = Libvirt.installed(settings)
     if hypervisor is None and settings.libvirt:
-        say(
-            "earmark: Without libvirt-python there is no evidence. Install the extra `agent` for it.",
-            console=err,
-        )
+        _warn("Without libvirt-python there is no evidence. Install the extra `agent` for it.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     Agent(real_environment(settings, timeout=60), hypervisor).run()
 
@@ -161,7 +159,7 @@ def adopt(
         list[str] | None, typer.Argument(help="The domains to adopt. By default, all.")
     ] = None,
     prefix: Annotated[str, typer.Option(help="Put this before each domain's name to name its claim.")] = "",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    dry_run: Annotated[bool, switch("--dry-run", "Change nothing.")] = False,
     config: Config = None,
     url: Url = None,
     token_file: TokenFile = None,

@@ -8,12 +8,11 @@ import typer
 
 from earmark.cli import completing, flags
 from earmark.cli.common import AsJson, Exit, Where, connected, print_json
-from earmark.cli.flags import Texts, option
-from earmark.cli.gpu_flags import Devices, with_gpu_flags
-from earmark.cli.plans import print_notes, print_stuck
+from earmark.cli.flags import Texts, option, switch
+from earmark.cli.plans import WAIT_SECONDS, print_notes, print_stuck
 from earmark.cli.printing import plural, say
 from earmark.cli.selecting import chosen_names
-from earmark.cli.topology import Locality, with_locality_flags
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.with_nova import PANEL, AskNova, OsCloud, survey_of
 from earmark.client import Client
 from earmark.core.wire.capacity import Capacity, Resilience
@@ -23,32 +22,19 @@ from earmark.files import amounts
 
 app = typer.Typer()
 
-_WAIT_SECONDS = 600.0
 _WHAT_IF = "What if"
 
 
 @app.command(epilog="Examples: earmark capacity --vcpu 8 --gpu A100-20C; earmark capacity --survive rack")
 @connected
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def capacity(
     where: Where,
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
+    shape: ShapeFlags,
     project: Annotated[
         str | None, option("--project", "NAME", "Under this project's quota.", None, completing.projects)
     ] = None,
-    preemptible: Annotated[
-        bool, typer.Option("--preemptible", help="Count what it could borrow too.")
-    ] = False,
+    preemptible: Annotated[bool, switch("--preemptible", "Count what it could borrow too.")] = False,
     flavor: Annotated[str | None, option("--flavor", "NAME", "One of Nova's, as the shape.", PANEL)] = None,
     for_project: Annotated[
         str | None, option("--for-project", "ID", "With --flavor: count this project's own hosts too.", PANEL)
@@ -71,21 +57,19 @@ def capacity(
     as_json: AsJson = False,
 ) -> None:
     """How many more VMs of a shape fit, or whether the fleet survives a failure."""
-    shape = flags.shape_from(
-        ShapeSpec, spec, (vcpu, memory, disk, resource), gpu, group, trait, label, locality
-    )
-    if bool(shape or flavor) == bool(survive):
+    body = shape.body(ShapeSpec)
+    if bool(body or flavor) == bool(survive):
         raise InvalidInput("Give either a shape, such as --vcpu 8, or --survive with `host` or a label.")
-    if flavor and shape.keys() - {"groups", "traits", "labels"}:
+    if flavor and body.keys() - {"groups", "traits", "labels"}:
         raise InvalidInput("--flavor gives the sizes. Only --group, --trait and --label go with it.")
     if for_project and not flavor:
         raise InvalidInput("--for-project needs --flavor.")
     what_if = {"add": _hosts_in(add), "add_like": _copies(add_like), "remove": remove or []}
-    with where.open(timeout=_WAIT_SECONDS) as client:
+    with where.open(timeout=WAIT_SECONDS) as client:
         if remove_selector is not None:
             what_if["remove"] = [*(remove or ()), *chosen_names(client, None, remove_selector)]
         question: dict[str, object] = {**what_if}
-        question |= {"scope": survive} if survive else {"shape": shape}
+        question |= {"scope": survive} if survive else {"shape": body}
         if not survive and (project or preemptible):
             question |= {"project": project, "preemptible": preemptible}
         answer: Capacity | Resilience
@@ -139,13 +123,9 @@ def _hosts_in(paths: list[Path] | None) -> list[Any]:
 def _copies(texts: Texts) -> dict[str, int]:
     counts: dict[str, int] = {}
     for name, equals, count in (text.rpartition("=") for text in texts or ()):
-        host, more = (name, flags.read("--add-like", count, _whole)) if equals else (count, 1)
+        host, more = (name, flags.read("--add-like", count, amounts.whole_number)) if equals else (count, 1)
         counts[host] = counts.get(host, 0) + more
     return counts
-
-
-def _whole(text: str) -> int:
-    return amounts.amount("hosts", text)
 
 
 def _print_capacity(answer: Capacity) -> None:

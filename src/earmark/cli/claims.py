@@ -8,13 +8,13 @@ from earmark.cli import completing, flags, queue_flags, waiting
 from earmark.cli.claim_views import print_claims
 from earmark.cli.common import AsJson, DryRun, Where, connected
 from earmark.cli.domains import AsXml, Into, print_xml, read_definition, wants_xml
-from earmark.cli.flags import RULES, SHAPE, Texts, argument, option
+from earmark.cli.flags import RULES, SHAPE, Texts, argument, option, switch
 from earmark.cli.gpu_flags import Devices, with_gpu_flags
 from earmark.cli.printing import note_dry_run
+from earmark.cli.shape_flags import ShapeFlags, with_shape_flags
 from earmark.cli.topology import Locality, with_locality_flags
 from earmark.core.wire.claims import ClaimSpec, ClaimView, MoveSpec, Ranking
 from earmark.errors import InvalidInput
-from earmark.files import amounts
 
 app = typer.Typer()
 
@@ -33,21 +33,11 @@ OverrideReason = Annotated[
 
 @app.command(epilog="Example: earmark claim db-1 --vcpu 8 --memory 32G --gpu A100-20C --group db")
 @connected
-@with_gpu_flags
-@with_locality_flags
+@with_shape_flags
 def claim(
     where: Where,
     names: Annotated[list[str], argument("NAME", "Several are placed together, all or none.")],
-    vcpu: flags.Vcpu = None,
-    memory: flags.Memory = None,
-    disk: flags.Disk = None,
-    gpu: Devices = None,
-    locality: Locality = None,
-    resource: flags.Resources = None,
-    spec: flags.SpecFile = None,
-    group: flags.Groups = None,
-    trait: flags.Traits = None,
-    label: flags.Labels = None,
+    shape: ShapeFlags,
     host: Annotated[str | None, option("--host", "HOST", "Only this host.", RULES, completing.hosts)] = None,
     policy: Policy = None,
     override: Override = None,
@@ -70,19 +60,12 @@ def claim(
     as_json: AsJson = False,
 ) -> None:
     """Choose a host and exact devices for a VM, and hold them."""
-    body = flags.shape_from(
+    body = shape.body(
         ClaimSpec,
-        spec,
-        (vcpu, memory, disk, resource),
-        gpu,
-        group,
-        trait,
-        label,
-        locality,
         host=host,
         policy=policy,
         override=_override(override, reason),
-        ttl=None if ttl is None else flags.read("--ttl", ttl, amounts.seconds),
+        ttl=queue_flags.seconds_from("--ttl", ttl),
         project=project,
         user=user,
         priority=priority,
@@ -121,16 +104,14 @@ def claim(
 def move(
     where: Where,
     name: flags.ClaimName,
-    confirm: Annotated[bool, typer.Option("--confirm", help="The VM has moved: free the source.")] = False,
-    revert: Annotated[bool, typer.Option("--revert", help="It has not: free the destination.")] = False,
+    confirm: Annotated[bool, switch("--confirm", "The VM has moved: free the source.")] = False,
+    revert: Annotated[bool, switch("--revert", "It has not: free the destination.")] = False,
     vcpu: flags.Vcpu = None,
     memory: flags.Memory = None,
     disk: flags.Disk = None,
     gpu: Devices = None,
     locality: Locality = None,
-    no_gpu: Annotated[
-        bool, typer.Option("--no-gpu", help="Give up its devices.", rich_help_panel=SHAPE)
-    ] = False,
+    no_gpu: Annotated[bool, switch("--no-gpu", "Give up its devices.", SHAPE)] = False,
     resource: flags.Resources = None,
     spec: flags.SpecFile = None,
     to: Annotated[str | None, option("--to", "HOST", "Only this host.", RULES, completing.hosts)] = None,

@@ -24,6 +24,10 @@ def option(flag: str, metavar: str, about: str, panel: str | None = None, comple
     )
 
 
+def switch(flag: str, about: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, help=about, rich_help_panel=panel)
+
+
 def argument(metavar: str, about: str, complete: Any = None) -> Any:
     return typer.Argument(metavar=metavar, help=about, autocompletion=complete, show_default=False)
 
@@ -103,37 +107,16 @@ def body_from(spec_file: Path | None, kind: type[msgspec.Struct], **flags: Any) 
     return body
 
 
-def shape_from(
-    kind: type[msgspec.Struct],
-    spec_file: Path | None,
-    sizes: tuple[str | None, str | None, str | None, Texts],
-    devices: list[dict[str, Any]] | None,
-    groups: Texts,
-    traits: Texts,
-    labels: Texts,
-    locality: dict[str, Any] | None,
-    **more: Any,
-) -> dict[str, Any]:
-    """The body for the flags that describe a VM. `sizes` is --vcpu, --memory, --disk and --resource."""
-    split = [group.partition("=") for group in groups or ()]
-    return body_from(
-        spec_file,
-        kind,
-        resources=resources_from(*sizes),
-        devices=devices,
-        groups=[group for group, _, _ in split],
-        partitions={group: part for group, equals, part in split if equals},
-        traits=traits,
-        labels=pairs_from("--label", labels),
-        **(locality or {}),
-        **more,
-    )
+def is_known(look_up: Callable[[str], object], name: str) -> bool:
+    try:
+        look_up(name)
+    except NotFound:
+        return False
+    return True
 
 
 def refuse_known(look_up: Callable[[str], object], noun: str, name: str) -> None:
     """The API's PUT replaces. A command called `add` does so only when it is told to."""
-    try:
-        look_up(name)
-    except NotFound:
-        return
-    raise Conflict(f"There is already a {noun} {name!r}. Add --replace to replace it.", code=f"{noun}_exists")
+    if is_known(look_up, name):
+        detail = f"There is already a {noun} {name!r}. Add --replace to replace it."
+        raise Conflict(detail, code=f"{noun}_exists")

@@ -3,13 +3,13 @@
 from earmark.core.actions.cards import as_written
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.turn import Turn
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import bindings_of, count_as_made
 from earmark.core.cards.names import did_you_mean_card
 from earmark.core.cards.states import card_geometry
 from earmark.core.model import Binding, BoundCard, BoundCards, Card, Fleet, Host
 from earmark.core.wire.bound import BindingSpec, BoundCardsSpec
 from earmark.core.wire.geometry import as_sysfs_spells
-from earmark.errors import Conflict, InvalidInput, NotFound, did_you_mean
+from earmark.errors import Conflict, NotFound, did_you_mean, invalid_field
 
 
 def bound_cards(fleet: Fleet, host: str) -> BoundCards:
@@ -24,15 +24,14 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
     fleet = turn.fleet
     if host.record.native:
         raise Conflict(f"{host.name} is a native host, whose cards are in its own body.", code="native_host")
-    old = host.bound.cards if host.bound else ()
-    made = {(b.provider, b.resource): b.made for card in old for b in card.bindings}
+    made = {(b.provider, b.resource): b.made for b in bindings_of(host.bound)}
     cards = []
     seen = set[str]()
     for at, given in enumerate(spec.cards):
         field = f"cards[{at}]"
         _once(seen, f"The address {as_sysfs_spells(given.address)}", field)
         if given.provider is not None:
-            raise _invalid(f"{field}.provider", "List the card's providers under `providers`.")
+            raise invalid_field(f"{field}.provider", "List the card's providers under `providers`.")
         (card,) = as_written(turn, host.cards, [card_from(fleet, given, field)], [given])
         bindings = []
         for place, entry in enumerate(given.providers):
@@ -43,8 +42,7 @@ def put_bound_cards(turn: Turn, host: Host, spec: BoundCardsSpec) -> None:
             bindings.append(Binding(entry.name, entry.resource, entry.profile, count))
         cards.append(BoundCard(card, tuple(bindings)))
     fleet.put(BoundCards(host.name, tuple(cards)))
-    if (counted := with_made(fleet, fleet.host(host.uuid))) is not None:
-        fleet.put(counted)
+    count_as_made(fleet, fleet.host(host.uuid))
 
 
 def _check_binding(fleet: Fleet, host: Host, card: Card, entry: BindingSpec, field: str) -> None:
@@ -52,18 +50,14 @@ def _check_binding(fleet: Fleet, host: Host, card: Card, entry: BindingSpec, fie
     if entry.profile not in profiles:
         advice = did_you_mean_card(entry.profile, profiles)
         detail = f"{card.model} has no profile {entry.profile!r} in the mode {card.mode}.{advice}"
-        raise _invalid(f"{field}.profile", detail)
+        raise invalid_field(f"{field}.profile", detail)
     provider = fleet.providers.get(fleet.provider_names.uuids.get(entry.name, ""))
     if provider is not None and provider.root != host.uuid:
         other = fleet.providers[provider.root].name
-        raise _invalid(f"{field}.name", f"{entry.name!r} is on the host {other!r}.")
+        raise invalid_field(f"{field}.name", f"{entry.name!r} is on the host {other!r}.")
 
 
 def _once(seen: set[str], what: str, field: str) -> None:
     if what in seen:
-        raise _invalid(field, f"{what} is given twice.")
+        raise invalid_field(field, f"{what} is given twice.")
     seen.add(what)
-
-
-def _invalid(field: str, detail: str) -> InvalidInput:
-    return InvalidInput(f"{field}: {detail}", field=field)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from earmark.core.actions.turn import Turn
+from earmark.core.cards.bound import bindings_of, with_bindings
 from earmark.core.fit.choices import lineage
 from earmark.core.model import Fleet, Inventory, Provider
 from earmark.errors import Conflict, InvalidInput
@@ -59,7 +60,7 @@ def update(turn: Turn, provider: Provider, name: str, parent: str | None) -> Pro
         raise _duplicate(f"name: {name}")
     root = _root_under(fleet, parent) or provider.uuid
     if root != provider.root:
-        _forget_host(fleet, provider)
+        forget_host(fleet, provider)
         for uuid in [uuid for uuid in fleet.trees[provider.root] if provider.uuid in lineage(fleet, uuid)]:
             fleet.put(replace(fleet.providers[uuid], root=root, updated_at=turn.now))
     if name != provider.name:
@@ -83,7 +84,7 @@ def delete(turn: Turn, provider: Provider) -> None:
             f"Unable to delete resource provider {uuid}: Resource provider has allocations.",
             code="placement.resource_provider.inuse",
         )
-    _forget_host(fleet, provider)
+    forget_host(fleet, provider)
     fleet.remove(provider)
 
 
@@ -146,7 +147,7 @@ def _root_under(fleet: Fleet, parent: str | None) -> str | None:
     return fleet.providers[parent].root
 
 
-def _forget_host(fleet: Fleet, provider: Provider) -> None:
+def forget_host(fleet: Fleet, provider: Provider) -> None:
     """Labels and state belong to a root, and go when it stops being one."""
     for record in (fleet.host_records.get(provider.uuid), fleet.agents.get(provider.uuid)):
         if record is not None:
@@ -156,19 +157,11 @@ def _forget_host(fleet: Fleet, provider: Provider) -> None:
 def _rebind(fleet: Fleet, provider: Provider, name: str) -> None:
     """Cards are declared by name, and a new name must not take a provider out from under its card."""
     bound = fleet.bound.get(fleet.providers[provider.root].name)
-    if bound is None or any(b.provider == name for card in bound.cards for b in card.bindings):
+    if bound is None or any(b.provider == name for b in bindings_of(bound)):
         return
     host = name if provider.uuid == provider.root else bound.host
     if host != bound.host and host in fleet.bound:
         return
-    cards = tuple(
-        replace(
-            card,
-            bindings=tuple(
-                replace(b, provider=name) if b.provider == provider.name else b for b in card.bindings
-            ),
-        )
-        for card in bound.cards
-    )
+    renamed = with_bindings(bound, lambda b: replace(b, provider=name) if b.provider == provider.name else b)
     fleet.remove(bound)
-    fleet.put(replace(bound, host=host, cards=cards))
+    fleet.put(replace(renamed, host=host))

@@ -7,13 +7,14 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from earmark.core.actions import Turn
-from earmark.core.cards.bound import with_made
+from earmark.core.cards.bound import count_as_made
 from earmark.core.model import Claim, Fleet, Principal
 from earmark.ledger import Ledger
 from earmark.ledger.store import Store
 from earmark.openstack.actions.consumer_groups import rewritten
 from earmark.openstack.actions.consumers import IMPORTED
 from earmark.openstack.actions.provider_terms import declare
+from earmark.openstack.actions.providers import forget_host
 from earmark.openstack.transfer.import_checks import BY_AN_IMPORT, Changes, check_import
 from earmark.openstack.transfer.snapshot import Snapshot, names_in_use, snapshot_of
 
@@ -62,23 +63,20 @@ def adopt(turn: Turn, snapshot: Snapshot, *, replacing: bool) -> None:
     What only Earmark knows stays: native hosts and claims, and labels, cards and groups of Placement's.
     """
     fleet = turn.fleet
-    present = snapshot_of(turn.fleet, "placement")
+    present = snapshot_of(fleet, "placement")
     for uuid in present.consumers.keys() - snapshot.consumers.keys():
         turn.note(fleet.claims[uuid], "released", BY_AN_IMPORT)
         fleet.remove(fleet.claims[uuid])
     for uuid in present.providers.keys() - snapshot.providers.keys():
-        for record in filter(
-            None, (fleet.host_records.get(uuid), fleet.agents.get(uuid), fleet.providers[uuid])
-        ):
-            fleet.remove(record)
+        forget_host(fleet, fleet.providers[uuid])
+        fleet.remove(fleet.providers[uuid])
     for provider in snapshot.providers.values():
         fleet.put(replace(provider, updated_at=provider.updated_at or turn.now))
     for consumer in snapshot.consumers.values():
         fleet.put(_merged(turn, consumer))
     _adopt_terms(turn, snapshot, replacing)
     for host in list(fleet.hosts()) if fleet.bound else ():
-        if (bound := with_made(fleet, host)) is not None:
-            fleet.put(bound)
+        count_as_made(fleet, host)
 
 
 def _adopt_terms(turn: Turn, snapshot: Snapshot, replacing: bool) -> None:
