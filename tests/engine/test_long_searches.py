@@ -8,9 +8,12 @@ import msgspec
 import pytest
 
 from earmark import NoFit, SearchLimit, limits
+from earmark.core.actions import SYSTEM
+from earmark.core.index import OutOfTime
 from earmark.core.wire.claims import CLAIM_BATCH
 from earmark.core.wire.route import Request
 from earmark.ledger import copies
+from earmark.ledger.long_searches import TimedOperation
 from tests.engine.planted import faults_in, planted
 from tests.support.faces import Faces
 from tests.support.fleets import add_hosts, host, vm
@@ -165,3 +168,23 @@ def test_at_its_deadline_a_question_gives_the_best_answer_so_far(faces, monkeypa
     assert not faces.client.plan({"goal": "balance"}).complete
     assert not faces.client.capacity({"shape": vm()}).exact
     assert faces.client.resilience().survives is None
+
+
+def test_a_call_that_comes_during_a_long_turn_is_answered_before_the_next(faces):
+    ledger = faces.ledger
+    happened = []
+    others = []
+
+    async def other():
+        await ledger.submit(lambda turn: None, SYSTEM)
+        happened.append("answer")
+
+    def search(turn):
+        happened.append("turn")
+        if len(others) < 3:
+            others.append(asyncio.create_task(other()))
+            turn.index.lessons += 1
+            raise OutOfTime
+
+    faces.run(TimedOperation(ledger, search, SYSTEM).decide())
+    assert happened == ["turn", "answer"] * 3 + ["turn"]

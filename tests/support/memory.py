@@ -55,7 +55,7 @@ class MemoryLedger:
         self.now += seconds
         self.run(expire_due)
 
-    async def submit(self, action, actor, *, retry=None, dry_run=False):
+    async def submit(self, action, actor, *, retry=None, dry_run=False, may_run_ahead=False):
         return self.run(action, actor, dry_run)
 
     def stopwatch(self):

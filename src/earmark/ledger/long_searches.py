@@ -75,6 +75,8 @@ class TimedOperation(Generic[T]):
         """For as long as each gets further. One search at a time takes them, so others wait for only one."""
         async with self._ledger.further_turns:
             for _ in range(_FURTHER_TURNS):
+                # Those who waited for the last turn are answered before the next one begins.
+                await self._ledger.submit(lambda turn: None, self._actor)
                 before = self._reached()
                 with suppress(OutOfTime):
                     return await self._submit()

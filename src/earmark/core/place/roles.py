@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, measures
+from earmark.core.index import EVERY_ROW, NO_DEADLINE, Deadline, Floats, HostIndex, Mask, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.model import HOST_SCOPE, Fleet, domain_of
 from earmark.core.model.linking import linked
@@ -23,7 +23,11 @@ class Role:
     """
 
     def __init__(
-        self, index: HostIndex, members: list[list[ClaimRequest]], within: Mapping[str, Mask]
+        self,
+        index: HostIndex,
+        members: list[list[ClaimRequest]],
+        within: Mapping[str, Mask],
+        deadline: Deadline = NO_DEADLINE,
     ) -> None:
         self.members = members
         self.allowances: dict[Hashable, Allowance] = {}
@@ -36,6 +40,8 @@ class Role:
         for request in members[0]:
             self.offered &= _offered(index, request, within)
             for condition in binding_conditions(index.fleet, request):
+                # Each may have to measure every host.
+                deadline.check()
                 allowed &= condition.allows(index, EVERY_ROW)
                 self._add(index, condition)
         self.room: Floats = np.where(allowed & self.offered, PLENTY, 0.0)
@@ -112,8 +118,7 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         alike.setdefault(tuple(role_of(request, ties) for request in member), []).append(member)
     roles = []
     for members in alike.values():
-        index.deadline.check()
-        role = Role(index, members, within)
+        role = Role(index, members, within, index.deadline)
         # Each member sees to these by itself.
         role.gatherings = {key: scope for key, scope in role.gatherings.items() if scope != HOST_SCOPE}
         roles.append(role)

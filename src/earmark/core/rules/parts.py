@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
-from earmark.core.cards.states import card_states
-from earmark.core.index import HostIndex, Mask, Selection
+from earmark.core.cards.states import card_states, room
+from earmark.core.index import Floats, HostIndex, Mask, Rows, Selection, measures
+from earmark.core.index.hosts import IN_BULK
 from earmark.core.model import Demand, Fleet, Host, Part
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import Allowance, Condition, Rule, register
@@ -41,19 +42,39 @@ class _OnOneProvider(Condition):
 
 def _room_for(index: HostIndex, host: Host, part: Part) -> float:
     fleet = index.fleet
-    room = 0
-    for provider in host.providers:
+    parents = {provider.parent for provider in host.providers}
+    total = 0
+    for provider in host.providing(part.resources[0][0]):
         times = min([fleet.free(provider, resource) // amount for resource, amount in part.resources])
         if not times or (part.traits and not part.traits.accepts(provider.traits)):
             continue
-        # Only at the tree's ends, where the cards below a provider are those that hang on it.
-        if part.devices and host.bound is None and all(p.parent != provider.uuid for p in host.providers):
-            cards = zip(host.cards, card_states(fleet, host), strict=True)
-            states = [state for card, state in cards if (card.provider or host.uuid) == provider.uuid]
+        if part.devices and host.bound is None:
+            states = card_states(fleet, host)
+            # At the tree's ends, the cards below a provider are those that hang on it. Elsewhere any may be.
+            if provider.uuid not in parents:
+                cards = zip(host.cards, states, strict=True)
+                states = tuple(
+                    [each for card, each in cards if (card.provider or host.uuid) == provider.uuid]
+                )
             for profile, count in part.devices:
-                times = min(times, sum([state.room(profile) for state in states]) // count)
-        room += times
-    return room
+                times = min(times, room(states, profile) // count)
+        total += times
+    return total
+
+
+def _room_on_all(index: HostIndex, rows: Rows, part: Part) -> Floats:
+    """Hosts that lack the room as a whole are not visited."""
+    has_room = np.ones(len(rows), bool)
+    for resource, amount in part.resources:
+        has_room &= index.column(measures.free, resource)[rows] >= amount
+    for profile, count in () if index.fleet.bound else part.devices:
+        has_room &= index.column(measures.room, profile)[rows] >= count
+    values = np.zeros(len(rows))
+    values[has_room] = index.measured(rows[has_room].tolist(), _room_for, (part,))
+    return values
+
+
+IN_BULK[_room_for] = _room_on_all
 
 
 @lru_cache(maxsize=4096)
