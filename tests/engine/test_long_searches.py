@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import threading
+from functools import partial
 
 import msgspec
 import pytest
@@ -188,3 +189,21 @@ def test_a_call_that_comes_during_a_long_turn_is_answered_before_the_next(faces)
 
     faces.run(TimedOperation(ledger, search, SYSTEM).decide())
     assert happened == ["turn", "answer"] * 3 + ["turn"]
+
+
+def test_a_copy_that_is_always_in_use_does_not_keep_the_names_of_all_requests(faces, monkeypatch):
+    monkeypatch.setattr(copies, "_MOST_LITTER", 3)
+    add_hosts(faces.client, 1, host(1))
+    faces.client.claim("full", vm())
+    plans = faces.ledger.plans
+    noted = []
+    for n in range(20):
+        faces.client.request(f"r{n}", {"claims": [vm()]})
+        noted.append(faces.run(plans.run(lambda index: len(index.fleet.line.changed), 60)))
+        faces.run(faces.ledger.submit(partial(forget, f"r{n}"), SYSTEM))
+        faces.run(plans.drop_unused())
+    assert 3 < max(noted) <= 5
+
+
+def forget(name, turn):
+    turn.fleet.remove(turn.fleet.requests[name])

@@ -1,5 +1,7 @@
 """Alternatives and least memory."""
 
+from contextlib import suppress
+
 import pytest
 
 from earmark import AlternativeSpec, ClaimSpec, Conflict, DeviceSpec, InvalidInput, NoFit
@@ -235,3 +237,23 @@ def test_bad_requests_are_refused(mixed, device, words):
 def test_a_group_expects_totals_only_of_named_profiles(fleet):
     with pytest.raises(InvalidInput, match="give `members`"):
         fleet.put_group("g", {"policy": "affinity", "expect": {"devices": L4_ELSE_T4["devices"]}})
+
+
+def test_a_whole_card_has_the_memory_that_its_model_has_now(fleet):
+    def define(profile):
+        fleet.put_model("Acme", {"modes": {"equal": {"slots": 1, "profiles": {profile: {"size": 1}}}}})
+
+    def fits():
+        with suppress(NoFit):
+            return (
+                fleet.claim("v", {**vm(), "devices": [{"min_memory_mb": 40_000}]}, dry_run=True).host == "h"
+            )
+        return False
+
+    define("Acme-16GB")
+    fleet.put_host("h", host(cards=[card("Acme", mode="passthrough")]))
+    assert not fits()
+    define("Acme-48GB")
+    assert fits()
+    define("Acme-16GB")
+    assert not fits()

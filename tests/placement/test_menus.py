@@ -1,12 +1,15 @@
 """Hosts of one build share a search, and each must get just what a search of its own would give."""
 
+import itertools
 import json
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from earmark.core.index import HostIndex
-from earmark.openstack.candidates import search
+from earmark.openstack.candidates import menus, search
 from tests.placement.face import Face, groups, uid
 from tests.support.memory import MemoryLedger
 
@@ -77,3 +80,13 @@ def test_a_claim_takes_its_room_from_the_next_answer(api):
     assert ["h1"] not in api.offered(query)
     for n in range(10):
         api.release(f"disk{n}")
+
+
+def test_a_menu_keeps_few_of_the_patterns_of_free_room_that_it_has_met():
+    slots = 12
+    menu = menus.Menu([object() for _ in range(slots)], np.eye(slots, dtype=int).tolist())
+    for room in itertools.product((0, 1), repeat=slots):
+        if any(room):
+            (twins,) = menu.twins_of([SimpleNamespace(room=room)])
+            assert len(twins.stencils) == sum(room)
+    assert len(menu._twins) <= menus._CHOICES_KEPT + 1 < 2**slots / 2

@@ -10,11 +10,15 @@ import pytest
 import earmark
 from earmark.api.service.dispatch import dispatch
 from earmark.core.actions import SYSTEM
-from earmark.core.wire.claims import PUT_CLAIM, RELEASE_CLAIM
+from earmark.core.wire.claims import PUT_CLAIM, RELEASE_CLAIM, START_CLAIM
 from earmark.core.wire.route import Request
+from earmark.ledger import Settings, Timers
 from earmark.ledger.store import StoreError
 from tests.store.test_ledger import names, put, with_ledger
-from tests.support.fleets import host
+from tests.support.fleets import host, vm
+
+# No batch ends for lack of time, and no poll comes between the calls.
+UNHURRIED = Settings(timers=Timers(batch=60, first_search=60, poll=3600))
 
 
 async def let_the_loop_run():
@@ -72,7 +76,7 @@ def test_a_call_is_decided_during_the_commit_before_it_and_answered_after_its_ow
         missed = await ledger.around.in_order(lambda: ledger.store.missed(start))
         return listed, [[change.key for change in changes] for _, changes in missed.commits]
 
-    assert with_ledger(database, work) == (["a", "b"], [["a"], ["b"]])
+    assert with_ledger(database, work, UNHURRIED) == (["a", "b"], [["a"], ["b"]])
     assert len(seen) == 1
 
 
@@ -86,7 +90,7 @@ def test_a_call_that_may_not_run_ahead_waits_and_is_not_overtaken(database):
             assert seen == []
         return await asyncio.gather(second, third)
 
-    assert with_ledger(database, work) == [None, ["a", "b"]]
+    assert with_ledger(database, work, UNHURRIED) == [None, ["a", "b"]]
 
 
 def test_it_is_decided_again_when_another_process_commits_first(database):
@@ -102,19 +106,43 @@ def test_it_is_decided_again_when_another_process_commits_first(database):
             await asyncio.to_thread(add_other)
         return await second
 
-    assert with_ledger(database, work) == ["a", "other"]
+    assert with_ledger(database, work, UNHURRIED) == ["a", "other"]
     assert [groups for groups, _ in seen] == [["a"], ["a", "other"]]
 
 
 def test_it_sees_nothing_of_a_commit_that_fails(database):
+    seen = []
+
     async def work(ledger):
         async with commit_under_way(ledger, put("a"), StoreError("The disk is full.")) as first:
-            second = await comes(ledger, names)
+            second = await comes(ledger, watching(seen))
         with pytest.raises(StoreError):
             await first
         return await second
 
-    assert with_ledger(database, work) == []
+    assert with_ledger(database, work, UNHURRIED) == []
+    assert seen == [(["a"], 1), ([], 0)]
+
+
+@pytest.mark.parametrize("is_started", [True, False])
+def test_only_a_claim_that_is_really_due_to_expire_stops_it(database, is_started):
+    seen = []
+    with earmark.connect(database) as client:
+        client.put_host("h", host(4))
+        client.claim("vm", vm(ttl=1000))
+
+    async def work(ledger):
+        if is_started:
+            await dispatch(ledger, SYSTEM, Request(START_CLAIM, {"name": "vm"}, {}))
+        with patch.object(ledger.around, "now", return_value=ledger.around.now()) as now:
+            async with commit_under_way(ledger, put("a")):
+                now.return_value += 2000
+                second = await comes(ledger, watching(seen))
+                ran_ahead = bool(seen)
+            await second
+        return ran_ahead, len(ledger.fleet.claims)
+
+    assert with_ledger(database, work, UNHURRIED) == (is_started, int(is_started))
 
 
 def test_a_claim_that_comes_and_goes_within_a_batch_has_its_history_and_its_account(database):
@@ -135,7 +163,7 @@ def test_a_claim_that_comes_and_goes_within_a_batch_has_its_history_and_its_acco
             await asyncio.gather(claimed, released)
         return ledger.head.revision
 
-    assert with_ledger(database, work) == 3
+    assert with_ledger(database, work, UNHURRIED) == 3
     with earmark.connect(database) as client:
         assert [event.action for event in client.history("vm")] == ["claimed", "released"]
         assert [row.hours["VCPU"] for row in client.usage("claim").usage] == [1]

@@ -22,9 +22,9 @@ def names(turn):
     return sorted(turn.fleet.groups)
 
 
-def with_ledger(database, work):
+def with_ledger(database, work, settings=None):
     async def run():
-        ledger = Ledger(Store.open(database))
+        ledger = Ledger(Store.open(database), settings)
         await ledger.start()
         try:
             return await work(ledger)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 _AT_ONCE = 2
 # Past this many changes, a copy that no one has used is dropped rather than kept up.
 _LONGEST_BACKLOG = 100_000
+_MOST_LITTER = 20_000
 # Up to this many providers and claims are copied in about 50 ms. More are indexed afresh, off the loop.
 _COPIED_ON_THE_LOOP = 80_000
 
@@ -33,6 +34,12 @@ class _Copy:
         self.was_used = True
         self._records = [] if _is_small(fleet) else fleet.records()
         self._index = original.copy_for(fleet.copy() if _is_small(fleet) else Fleet())
+
+    @property
+    def is_littered(self) -> bool:
+        """Its line notes each request that changes, and no queue runs on a copy to clear the notes."""
+        fleet = self._index.fleet
+        return max(len(fleet.line.changed), len(fleet.line.emptied)) > len(fleet.requests) + _MOST_LITTER
 
     def run(self, changes: Sequence[Change], work: Callable[[HostIndex], T]) -> T:
         fleet = self._index.fleet
@@ -79,8 +86,8 @@ class Copies:
             ]
 
     async def drop_unused(self) -> None:
-        """Let go of each copy that has not been used since this was last called."""
-        self._copies = [copy for copy in self._copies if copy.was_used or copy.is_busy]
+        """Let go of each copy that has not been used since this was last called, or has grown too much."""
+        self._copies = [c for c in self._copies if c.is_busy or (c.was_used and not c.is_littered)]
         for copy in self._copies:
             copy.was_used = False
 

@@ -10,7 +10,6 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,8 +26,8 @@ from earmark.ledger.batch import Batch, Operation, Retry
 from earmark.ledger.copies import Copies
 from earmark.ledger.fair_turns import FairTurns
 from earmark.ledger.gauges import Gauges
+from earmark.ledger.settings import Settings
 from earmark.ledger.store import Commit, Confirmation, Head, Store, StoreError
-from earmark.ledger.store.archive import Retention
 from earmark.ledger.surroundings import Surroundings
 from earmark.ledger.waking import Waker
 from earmark.ledger.watch import Watch
@@ -40,37 +39,6 @@ _BATCH_OPERATIONS = 500
 _RACES_RETRIED = 16
 # Only Galera, written to on several nodes, lets a replica lose more than once in a row.
 _LOSSES_ENDURED = 200
-
-
-@dataclass(frozen=True)
-class Timers:
-    """In seconds."""
-
-    # How long operations are added to a batch.
-    batch: float = 0.05
-    # How long one operation may search at its first turn, and at each further one.
-    first_search: float = 0.02
-    further_search: float = 0.08
-    # How long the queue may work in one batch.
-    waking: float = 0.05
-    poll: float = 1.0
-    trim: float = 10.0
-    unused_copy: float = 120.0
-    # While the database fails, a call that has waited this long is refused without being tried.
-    patience: float = 8.0
-    # A round trip this slow counts as an outage.
-    stall: float = 5.0
-
-
-@dataclass(frozen=True)
-class Settings:
-    """No claim expires within `expiry_grace_seconds` of a start or an outage, when no one could start it."""
-
-    expiry_grace_seconds: float = 0.0
-    retention: Retention = field(default_factory=Retention)
-    timers: Timers = Timers()
-    # A server fills the index as it loads, so that its first claim holds up no one. A command need not.
-    warms_up: bool = False
 
 
 class Committed(NamedTuple):
@@ -250,7 +218,7 @@ class Ledger:
         # While others write too, memory must catch up with them before the next batch is decided.
         is_alone = waiting is self._queue and not self._contended
         with self._deciding_ahead(commit.head if commit else self.head) if is_alone else nullcontext():
-            confirmation = await self._confirm(None if current else self.head, commit, keys)
+            confirmation, confirmed = await self._confirm(None if current else self.head, commit, keys)
         if confirmation.stands:
             self.fleet.settle(written)
             self._hosts_are_in_doubt = False
@@ -259,7 +227,6 @@ class Ledger:
                 self._announce(commit.head, changes)
             else:
                 self._contended = False
-            confirmed = self.around.stopwatch() - self._next.seconds
             self.gauges.stood(batch.operations, batch.events, (decided - batch.seconds, decided, confirmed))
             for operation in batch.operations:
                 operation.answer()
@@ -323,7 +290,7 @@ class Ledger:
             self._waker.begin_batch()
         if self._hosts_are_in_doubt and ahead_of is None:
             run(Operation(doubt_hosts, SYSTEM))
-        if self._expiry_is_due(now):
+        if ahead_of is None and self._expiry_is_due(now):
             run(Operation(expire_due, SYSTEM))
         run(self._waker.operation(self.index, now, front_only=True))
         deadline = began + self._timers.batch - batch.seconds
@@ -346,9 +313,16 @@ class Ledger:
     def _expiry_is_due(self, now: float) -> bool:
         return now >= self._expire_from and expiry_is_due(self.fleet, now)
 
-    async def _confirm(self, base: Head | None, commit: Commit | None, keys: list[str]) -> Confirmation:
+    async def _confirm(
+        self, base: Head | None, commit: Commit | None, keys: list[str]
+    ) -> tuple[Confirmation, float]:
+        """With the stopwatch when the database answered, which the loop may be too busy to hear at once."""
+
+        def confirm(unsure: bool) -> tuple[Confirmation, float]:
+            return self.store.confirm(base, commit, keys, unsure=unsure), self.around.stopwatch()
+
         self._locked = False
-        return await self._insist(lambda unsure: self.store.confirm(base, commit, keys, unsure=unsure))
+        return await self._insist(confirm)
 
     async def _insist(self, call: Callable[[bool], T]) -> T:
         """A second try reconnects. It is told if an earlier one may have committed, and settles that."""

@@ -84,17 +84,21 @@ def _with_busy_cells(fleet: Fleet, agent: Agent, claim: Claim, holding: Holding)
 
 
 def expiry_is_due(fleet: Fleet, now: float) -> bool:
-    return bool(fleet.expiries) and fleet.expiries[0][0] <= now
+    """It drops the entries of claims that were started or released. Undoing either puts the entry back."""
+    while fleet.expiries and fleet.expiries[0][0] <= now:
+        due, uuid = fleet.expiries[0]
+        if uuid in fleet.claims and fleet.claims[uuid].expires_at == due:
+            return True
+        heapq.heappop(fleet.expiries)
+    return False
 
 
 def expire_due(turn: Turn) -> None:
     """Undoing an expiry writes the claim again, which puts it back on the heap."""
     fleet = turn.fleet
     while expiry_is_due(fleet, turn.now) and len(turn.events) < _EXPIRIES_IN_A_TURN:
-        due, uuid = heapq.heappop(fleet.expiries)
-        claim = fleet.claims.get(uuid)
-        if claim is not None and claim.expires_at == due:
-            advance(turn, claim, "expire")
+        _, uuid = heapq.heappop(fleet.expiries)
+        advance(turn, fleet.claims[uuid], "expire")
 
 
 def doubt_hosts(turn: Turn) -> None:

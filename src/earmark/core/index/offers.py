@@ -12,6 +12,8 @@ from earmark.core.model import Amounts, Host
 from earmark.core.model.device_requests import DeviceRequest
 
 T = TypeVar("T")
+# A model, its geometry, and the memory of a whole card.
+_Kind = tuple[str, Geometry, int]
 
 _ROWS_BETWEEN_CHECKS = 128
 _REQUESTS_KEPT = 1024
@@ -25,10 +27,10 @@ class Offers:
         self._clock = index.clock
         self._stale = list(range(len(index)))
         self._hosts: dict[int, Host | None] = {}
-        self._kinds_at: dict[int, set[tuple[str, Geometry]]] = {}
+        self._kinds_at: dict[int, set[_Kind]] = {}
         self._states_at: dict[int, set[CardState]] = {}
         # On how many hosts each kind of card is, and each state of a card.
-        self._kinds: Counter[tuple[str, Geometry]] = Counter()
+        self._kinds: Counter[_Kind] = Counter()
         self._states: Counter[CardState] = Counter()
         self._states_with_room: Counter[str] = Counter()
         self._offers: list[Offer] | None = None
@@ -36,12 +38,7 @@ class Offers:
 
     def all(self) -> list[Offer]:
         if self._offers is None:
-            models = self._index.fleet.models
-            found = {
-                offer
-                for model, geometry in self._kinds
-                for offer in offers_of(model, geometry, card_memory_of(model, models))
-            }
+            found = {offer for kind in self._kinds for offer in offers_of(*kind)}
             self._offers = sorted(found, key=lambda offer: (offer.order, offer.model))
         return self._offers
 
@@ -85,8 +82,12 @@ class Offers:
         kinds = set()
         if host is not None:
             nics = host.record.topology.nics if host.record.topology else ()
-            cards = zip(host.cards, geometries(self._index.fleet, host), strict=True)
-            kinds = {(card.model, geometry) for card, geometry in cards if card.address not in nics}
+            fleet = self._index.fleet
+            kinds = {
+                (card.model, geometry, card_memory_of(card.model, fleet.models))
+                for card, geometry in zip(host.cards, geometries(fleet, host), strict=True)
+                if card.address not in nics
+            }
         if list(_recount(self._kinds, self._kinds_at.get(row, set()), kinds)):
             self._offers = None
             self._alternatives.clear()

@@ -20,6 +20,8 @@ from earmark.openstack.candidates.twins import Build, Outline, Stencil, Twins
 # A wide tree has far more candidates than any answer, and is better searched host by host, as far as needed.
 _MOST_CANDIDATES = 96
 _MOST_STEPS = 1000
+# Hosts with many small providers have ever new patterns of free room.
+_CHOICES_KEPT = 1024
 
 
 class Menu:
@@ -37,6 +39,8 @@ class Menu:
         rooms = np.array([outline.room for outline in outlines], np.int64)
         served = (rooms[:, None] >= self._needs).all(axis=2)
         choices: list[bytes] = served.view(f"V{len(self)}").ravel().tolist()
+        if len(self._twins) > _CHOICES_KEPT:
+            self._twins.clear()
         for choice in set(choices).difference(self._twins):
             stencils = list(compress(self._stencils, choice))
             self._twins[choice] = Twins(stencils if stencils[-1] else stencils[:-1], ended=True)
