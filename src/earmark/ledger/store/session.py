@@ -200,6 +200,7 @@ class SqlSession:
             with self._backend.translated():
                 if self._connection is None:
                     self._connection = self._backend.engine.connect()
+                    self._backend.dedicate(self._connection)
                 yield self._connection
         except BaseException as error:
             if isinstance(error, StoreError) and error.lost_race and self._connection is not None:

@@ -49,6 +49,9 @@ class Backend:
     def adopt(self) -> None:
         """Make any lasting setting that a database of Earmark's own needs."""
 
+    def dedicate(self, connection: Connection) -> None:
+        """Make ready the one connection that the commit loop keeps."""
+
     def begin(self, connection: Connection, *, writing: bool) -> None:
         """A transaction that only reads sees one snapshot. One that writes sees all up to its first lock."""
         raise NotImplementedError

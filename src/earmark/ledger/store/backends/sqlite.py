@@ -59,6 +59,10 @@ class SQLite(Backend):
                         raise
                     time.sleep(0.01)
 
+    def dedicate(self, connection: Connection) -> None:
+        # Commits empty the others' caches, and each thread that refills a large one keeps that memory.
+        _driver(connection).execute("PRAGMA cache_size=-32768")
+
     def begin(self, connection: Connection, *, writing: bool) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
@@ -111,7 +115,6 @@ def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     # Transactions are begun by `begin`, as the driver would begin them too late.
     connection.isolation_level = None
     connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA cache_size=-32768")
     # Or a commit would make a temporary file, for undoing a statement of many rows.
     connection.execute("PRAGMA temp_store=MEMORY")
     # A checkpoint comes just before the write-ahead log is this large, and one that grew larger is cut back.
