@@ -108,6 +108,22 @@ def test_a_share_leaves_the_hole_that_the_mix_can_fill(fleet, pinned):
     assert gpu_of(fleet.claim("by best-fit", share(100, policy="best-fit"))) == tight
 
 
+def test_a_share_that_has_gaps_to_spare_leaves_a_scarcer_gap_alone(fleet):
+    fleet.put_host("h1", gpu_host(2))
+    used = gpu_of(fleet.claim("first", share(650)))
+    # Only a 320 makes good use of this gap, and every 810 leaves one that would do for a 160.
+    teach(fleet, *map(share, (810, 810, 810, 650, 320, 160)), times=6)
+    assert gpu_of(fleet.claim("small", share(160))) != used
+
+
+@pytest.mark.parametrize(("count", "chosen"), [(1, "large"), (8, "small")])
+def test_a_hungry_request_spares_an_empty_large_host_if_the_mix_needs_it(fleet, count, chosen):
+    fleet.put_host("large", gpu_host(8, 160))
+    fleet.put_host("small", gpu_host(4, 58))
+    teach(fleet, share(1000, 16), share(1000, 16 * count, count), times=4)
+    assert fleet.claim("hungry", share(1000, 20)).host == chosen
+
+
 @pytest.mark.parametrize(
     ("usual", "card"), [("L40S-24Q", "tight"), ("L40S-4Q", "tight"), ("L40S-16Q", "loose")]
 )

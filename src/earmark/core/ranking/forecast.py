@@ -7,7 +7,6 @@ docs/performance.md says how the constants were chosen.
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -26,6 +25,7 @@ from earmark.core.ranking.free_room import (
     free_share,
     share_of,
 )
+from earmark.core.ranking.gaps import ROUNDS, gap_worths
 from earmark.core.ranking.memo import Memo
 from earmark.core.ranking.mix import Mix
 
@@ -33,27 +33,38 @@ K = TypeVar("K")
 
 
 class _Manner(NamedTuple):
-    """A hole that only `rare` of the requests fit is worth half. `drain` keeps requests off emptier hosts."""
+    """How far to favour room that is in one piece.
+
+    A gap among a card's slots that only `rare` of the requests fit is worth half. `squared` is how far a gap
+    in a pool goes by the square of its size, and not by prices. `drain` keeps requests off emptier hosts.
+    """
 
     rare: float
+    squared: float
     drain: float
 
 
 # While a fleet grows, a hole can wait for its match, and empty hosts take the large requests. Once it is
 # steady, room for those comes only from cards and hosts that are left to empty.
-_GROWING = _Manner(rare=0.05, drain=0.05)
-_STEADY = _Manner(rare=0.4, drain=4)
+_GROWING = _Manner(rare=0.05, squared=0, drain=0.07)
+_STEADY = _Manner(rare=0.4, squared=0.5, drain=1)
 # Profiles nest, so small ones fill almost any hole, and it is the large ones that find no room. This is how
 # far a card with a geometry is judged by all the demand, and not only by the requests that fit it.
 _LARGE_PROFILES = 0.5
 # How far it is judged by all of its profiles alike, and not by the mix: what is asked for changes.
 _ANY_PROFILE = 0.1
-# Added for a card that nothing has touched, and for each card of a host on which none is touched.
+# Added for a card or a pool that nothing has touched, and for each card of a host on which none is touched.
 _UNTOUCHED_CARD = 0.04
+_UNTOUCHED_POOL = 0.01
 _UNTOUCHED_HOST = 0.005
 # Free cards are worth more on one host than on many, as far as the mix asks for several cards at once.
-_TOGETHER = 0.025
-# Draining counts half when such requests make this share of the demand.
+_TOGETHER = 0.01
+# Draining goes by this power of how near a host is to having room for the largest such request.
+_NEARNESS = 4
+# How far a loss then goes by the cards alone, and not by what CPU and memory can feed. Otherwise hungry
+# requests break into the large hosts while small ones have room.
+_CARDS_ALONE = 0.7
+# That and draining count half when such requests make this share of the demand.
 _FEW = 0.03
 # Lean and hungry requests share a host, so its CPU and memory go this much further than for either alone.
 _STRETCH = 1.1
@@ -62,14 +73,20 @@ SAMPLES = 8
 _PIECE_SAMPLES = 32
 # A pool's worth goes by this many leading bits of its amounts, so that pools of like size share a table.
 _BITS = 10
+# Prices take milliseconds to find. In a fleet with more kinds of pool than this, the rest go by size alone.
+_PRICED_POOLS = 8
 _NO_NEED = 1e-12
 
 
 class Cut(NamedTuple):
-    """The best way found to give pieces from a host's cards. `premium` is lost on top of `before - after`."""
+    """The best way found to give pieces from a host's cards.
+
+    What is lost is `before - after`, as far as the host can feed it, times `weight`, and `premium` on top.
+    """
 
     before: float
     after: float
+    weight: float
     premium: float
 
 
@@ -86,18 +103,19 @@ class Sample(NamedTuple):
 
 
 class _Asked(NamedTuple):
-    """What a kind of card is asked for. `whole` is the chance of all of a pool, which `pieces` leaves out."""
+    """A piece that a kind of card is asked for, with its share of the card and its chance."""
 
-    pieces: list[tuple[Piece, float, float]]
-    whole: float
+    piece: Piece
+    share: float
+    chance: float
 
 
 class Forecast:
     def __init__(self) -> None:
         self._weights: Mapping[Shape, float] = {}
         self._manner = _GROWING
-        self._asked: Memo[Kind, _Asked] = Memo(self._asked_of)
-        self._fills: Memo[Pool, tuple[int, list[float]]] = Memo(self._fills_of)
+        self._asked: Memo[Kind, list[_Asked]] = Memo(self._asked_of)
+        self._gaps: Memo[Pool, tuple[int, Floats]] = Memo(self._gaps_of)
         self._best_way: Memo[tuple[State, Piece], tuple[float, State] | None] = Memo(self._find_way)
         self.sample: Memo[tuple[Kind, ...], Sample] = Memo(self._sample)
         self.worth: Memo[State, float] = Memo(self._worth)
@@ -106,7 +124,7 @@ class Forecast:
         """In place, because the memos make cycles, and the server never collects an old cycle."""
         self._weights = mix.weights
         self._manner = _STEADY if mix.is_steady else _GROWING
-        for memo in (self._asked, self._fills, self._best_way, self.sample, self.worth):
+        for memo in (self._asked, self._gaps, self._best_way, self.sample, self.worth):
             memo.clear()
 
     def cut(self, cards: HostCards, pieces: tuple[Piece, ...]) -> Cut | None:
@@ -125,29 +143,33 @@ class Forecast:
             states[at] = state
         premium = _UNTOUCHED_HOST * len(states) if pieces and cards.whole == len(states) else 0
         _, several, most = self.sample[cards.kinds]
-        if several:
-            left = sum(map(free_share, states))
-            premium += _TOGETHER * several * (cards.free**2 - left**2)
-            premium += self._manner.drain * several / (several + _FEW) * min(cards.whole / most, 1) ** 2
-        return Cut(before, after, premium)
+        if not several:
+            return Cut(before, after, 1, premium)
+        left = sum(map(free_share, states))
+        care = several / (several + _FEW)
+        premium += _TOGETHER * several * (cards.free**2 - left**2)
+        premium += care * self._manner.drain * min(cards.whole / most, 1) ** _NEARNESS
+        premium += care * _CARDS_ALONE * (before - after)
+        return Cut(before, after, 1 - care * _CARDS_ALONE, premium)
 
     def _find_way(self, key: tuple[State, Piece]) -> tuple[float, State] | None:
         after = max(after_giving(*key), key=self.worth.__getitem__, default=None)
         return None if after is None else (self.worth[key[0]] - self.worth[after], after)
 
     def _worth(self, state: State) -> float:
-        worth = self._pool_worth(state) if isinstance(state, PoolState) else self._card_worth(state)
-        return worth + (_UNTOUCHED_CARD if free_share(state) == 1 else 0)
+        is_untouched = free_share(state) == 1
+        if isinstance(state, PoolState):
+            return self._pool_worth(state) + _UNTOUCHED_POOL * is_untouched
+        return self._card_worth(state) + _UNTOUCHED_CARD * is_untouched
 
     def _pool_worth(self, state: PoolState) -> float:
-        shift, fills = self._fills[state.pool]
-        free = free_share(state)
-        fill = fills[state.free >> shift]
-        return fill + self._asked[state.pool].whole * (1 - fill) if free == 1 else fill * free
+        shift, worths = self._gaps[state.pool]
+        worth = worths.item(state.free >> shift)
+        return worth + self._manner.squared * (free_share(state) ** 2 - worth)
 
     def _card_worth(self, state: CardState) -> float:
         """What one profile would fill, as a mean over the requests that fit, and less if few of them do."""
-        pieces = self._asked[state.geometry].pieces
+        pieces = self._asked[state.geometry]
         rare = self._manner.rare
         worth = free_share(state)
         if fills := [(state.room(piece.name) * share, share, chance) for piece, share, chance in pieces]:
@@ -158,23 +180,22 @@ class Forecast:
             worth += _LARGE_PROFILES * (by_demand - worth)
         return worth + _ANY_PROFILE * (state.worth - worth)
 
-    def _fills_of(self, pool: Pool) -> tuple[int, list[float]]:
+    def _gaps_of(self, pool: Pool) -> tuple[int, Floats]:
         shift = max(pool.capacity.bit_length() - _BITS, 0)
-        sizes = [(max(piece.amount >> shift, 1), chance) for piece, _, chance in self._asked[pool].pieces]
-        return shift, _fills(tuple(sizes), self._manner.rare)
+        asked = tuple([(max(piece.amount >> shift, 1), chance) for piece, _, chance in self._asked[pool]])
+        rounds = ROUNDS if len(self._gaps) < _PRICED_POOLS else 1
+        return shift, gap_worths(pool.capacity >> shift, asked, rounds)
 
-    def _asked_of(self, kind: Kind) -> _Asked:
-        """Each piece comes with its share of the card and its chance."""
+    def _asked_of(self, kind: Kind) -> list[_Asked]:
         weights: dict[Piece, float] = {}
         for shape, weight in self._weights.items():
             if piece := next((piece for piece in shape.pieces if share_of(kind, piece)), None):
                 weights[piece] = weights.get(piece, 0) + weight
-        total = sum(weights.values())
-        # A request for all of a pool neither leaves a hole nor fills one.
-        whole = weights.pop(Piece(*kind), 0) if isinstance(kind, Pool) else 0
+        if isinstance(kind, Pool):
+            # A request for all of a pool neither leaves a gap nor fills one.
+            weights.pop(Piece(*kind), None)
         picks = Counter(_evenly(dict(sorted(weights.items())), _PIECE_SAMPLES))
-        pieces = [(piece, share_of(kind, piece), count / _PIECE_SAMPLES) for piece, count in picks.items()]
-        return _Asked(pieces, whole and whole / total)
+        return [_Asked(piece, share_of(kind, piece), n / _PIECE_SAMPLES) for piece, n in picks.items()]
 
     def _sample(self, kinds: tuple[Kind, ...]) -> Sample:
         """Requests are picked by the demand that they make: of cards or, on a host with none, of CPU."""
@@ -192,25 +213,6 @@ class Forecast:
         large = [shape for shape in demand if kinds and sizes[shape] > 1]
         several = sum(demand[shape] for shape in large) / sum(demand.values()) if large else 0
         return Sample(np.append(feeds, size / count), several, max(map(sizes.__getitem__, large), default=1))
-
-
-@lru_cache(maxsize=64)
-def _fills(sizes: tuple[tuple[int, float], ...], rare: float) -> list[float]:
-    """For a hole of each size, the share of it that requests fill as they come, one after another.
-
-    `sizes` are those of the requests, each with its chance. The fewer of them fit, the less a hole is worth.
-    """
-    if not sizes:
-        return [1.0] * (1 << _BITS)
-    filled = [0.0]
-    for hole in range(1, 1 << _BITS):
-        gain = fitting = 0.0
-        for size, chance in sizes:
-            if size <= hole:
-                gain += chance * (size + filled[hole - size])
-                fitting += chance
-        filled.append(gain * (1 + rare) / (fitting + rare))
-    return [amount / max(hole, 1) for hole, amount in enumerate(filled)]
 
 
 def size_of(pieces: tuple[Piece, ...], kinds: Collection[Kind]) -> float:

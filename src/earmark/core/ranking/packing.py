@@ -55,7 +55,7 @@ _MANY_ROWS = 160
 
 
 # All that a host's cards add to its score, for one list of pieces. The needs of its sample follow.
-_BEFORE, _AFTER, _HAS_NO_CARDS, _FIT_WEIGHT, _EXTRA, _TIER, _NEEDS = range(7)
+_BEFORE, _AFTER, _HAS_NO_CARDS, _LOSS_WEIGHT, _FIT_WEIGHT, _EXTRA, _TIER, _NEEDS = range(8)
 
 
 class Pack(BestFit):
@@ -132,7 +132,7 @@ class Pack(BestFit):
     def _scores(self, shape: Shape, rows: Rows, table: Floats) -> Floats:
         columns = table.T
         terms = self._terms_at(shape.pieces, rows, columns[CARDS]).T
-        has_no_cards, fit_weight, extra, tier = terms[_HAS_NO_CARDS:_NEEDS]
+        has_no_cards, loss_weight, fit_weight, extra, tier = terms[_HAS_NO_CARDS:_NEEDS]
         by_cpu, by_memory, size = terms[_NEEDS:].reshape(3, SAMPLES, 1, -1)
         largest = self.room.largest
 
@@ -145,7 +145,7 @@ class Pack(BestFit):
         fed *= np.minimum(fed, 1.0)
         fed *= size
         before, after = np.add.reduce(np.minimum(fed, terms[: _AFTER + 1], out=fed))
-        loss = (before - after) / (np.maximum(has_no_cards * shape.cpu, 1.0) * SAMPLES)
+        loss = (before - after) * loss_weight / np.maximum(has_no_cards * shape.cpu, 1.0)
 
         cpu = columns[CPU] / largest.cpu
         cost = loss + extra + (cpu + columns[MEMORY] * (_MEMORY_WEIGHT / largest.memory)) * fit_weight
@@ -174,11 +174,11 @@ class Pack(BestFit):
             terms[_TIER] = _NO_ROOM
         elif not pieces and cut.before < _CRUMBS:
             kinds = ()
-            terms[:_NEEDS] = (_ENDLESS, _ENDLESS, True, _FIT_WITHOUT, 0, _FIRST)
+            terms[:_NEEDS] = (_ENDLESS, _ENDLESS, True, 1 / SAMPLES, _FIT_WITHOUT, 0, _FIRST)
         else:
             extra = cut.premium + _FIT_WITH_CARDS * cards.free / self.room.largest.cards
             tier = _FIRST if pieces else _SPARE_CARDS
-            terms[:_NEEDS] = cut.before, cut.after, False, _FIT_WITH_CARDS, extra, tier
+            terms[:_NEEDS] = cut.before, cut.after, False, cut.weight / SAMPLES, _FIT_WITH_CARDS, extra, tier
         terms[_NEEDS:] = forecast.sample[kinds].needs
         return terms
 
