@@ -2,6 +2,7 @@
 
 It replays each fleet filling, churning and churning at 90%, through the real ranking. It then tries each
 constant halved and doubled, and keeps a change that raises the mean lead over best-fit by more than chance.
+To trail best-fit counts three times as much as to lead it. With `--constants` alone, it only measures.
 """
 
 import argparse
@@ -13,24 +14,32 @@ from importlib import import_module
 
 from bench import _workloads as workloads
 from bench.packing import PROTOCOLS, allocated
+from earmark.core.ranking.gaps import gap_worths
 from earmark.tools.replay import replay
 
 # A constant goes by its module in earmark.core.ranking, its name, and its field if it has one.
 CONSTANTS = [
-    "forecast._GROWING.rare",
     "forecast._GROWING.drain",
-    "forecast._STEADY.rare",
+    "forecast._STEADY.squared",
     "forecast._STEADY.drain",
-    "forecast._UNTOUCHED_CARD",
+    "forecast._UNTOUCHED_POOL",
     "forecast._UNTOUCHED_HOST",
     "forecast._TOGETHER",
+    "forecast._NEARNESS",
+    "forecast._CARDS_ALONE",
+    "gaps._STEP",
     "packing._FIT_WITH_CARDS",
     "scarcity._PREMIUM",
 ]
-FLEETS = {"shares": workloads.made_up_shares, "models": workloads.made_up_models}
+FLEETS = {
+    "shares": workloads.made_up_shares,
+    "models": workloads.made_up_models,
+    "large": workloads.made_up_large,
+}
 WAYS = ("filling", "churning", "at 90%")
 # The benchmarks' seeds begin at 42, so they judge on fleets that the search has not seen.
 FIRST_SEED = 1000
+WEIGHT_OF_TRAILING = 3
 Run = tuple[str, int, str]
 
 
@@ -45,6 +54,7 @@ def percent(policy: str, values: dict[str, float], run: Run) -> float:
         path, name, *field = constant.split(".")
         module = import_module(f"earmark.core.ranking.{path}")
         setattr(module, name, getattr(module, name)._replace(**{field[0]: value}) if field else value)
+    gap_worths.cache_clear()
     sort, seed, way = run
     return allocated(replay(FLEETS[sort](seed), policy, PROTOCOLS[way](seed=seed)).summary())
 
@@ -56,21 +66,26 @@ def main() -> int:
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--constants", nargs="*", choices=CONSTANTS, default=CONSTANTS)
     parser.add_argument("--factors", nargs="+", type=float, default=[0.5, 2])
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--workers", type=int, help="how many processes; by default one for each core")
     given = parser.parse_args()
-    seeds = range(FIRST_SEED, FIRST_SEED + given.fleets)
+    seeds = range(given.first_seed, given.first_seed + given.fleets)
     runs = [(sort, seed, way) for sort in given.sorts for seed in seeds for way in given.ways]
     values = {constant: value_of(constant) for constant in CONSTANTS}
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(given.workers) as pool:
         rival = list(pool.map(partial(percent, "best-fit", {}), runs))
 
         def leads(title: str, values: dict[str, float]) -> list[float]:
             ours = pool.map(partial(percent, "pack", values), runs)
             found = [mine - theirs for mine, theirs in zip(ours, rival, strict=True)]
             worst, run = min(zip(found, runs, strict=True))
+            behind = sum(lead < 0 for lead in found)
             print(
-                f"{title}: mean lead {statistics.mean(found):+.2f}, worst {worst:+.2f} on {run}", flush=True
+                f"{title}: mean lead {statistics.mean(found):+.2f}, behind on {behind} of {len(runs)}, "
+                f"worst {worst:+.2f} on {run}",
+                flush=True,
             )
-            return found
+            return [lead * WEIGHT_OF_TRAILING if lead < 0 else lead for lead in found]
 
         best = leads("As they are", values)
         for constant in given.constants:
@@ -79,7 +94,8 @@ def main() -> int:
                 gains = [new - old for new, old in zip(tried, best, strict=True)]
                 if statistics.mean(gains) > 2 * statistics.stdev(gains) / len(gains) ** 0.5:
                     best, values[constant] = tried, value
-    print("Best:", ", ".join(f"{constant} = {values[constant]:g}" for constant in given.constants))
+    for constant in given.constants:
+        print(f"Best: {constant} = {values[constant]:g}")
     return 0
 
 

@@ -63,6 +63,26 @@ def made_up_models(seed: int) -> Trace:
     return Trace(ApplySpec(hosts=hosts), [r._replace(spec=asked(r.spec)) for r in trace.requests])
 
 
+def made_up_large(seed: int) -> Trace:
+    """Six hundred hosts, and a long tail of shapes. Most ask for a share of a GPU, in one of twenty sizes."""
+    draws, hosts, shapes = random.Random(seed), [], []
+    for gpus in (8, draws.choice((2, 4, 8)), draws.choice((1, 2, 4))):
+        cpus = gpus * draws.choice((24, 32, 48))
+        children = {f"gpu{n}": {"resources": {GPU_SHARE: WHOLE_GPU}} for n in range(gpus)}
+        hosts += [host(cpus, cpus * draws.choice((4096, 8192)), children=children)] * 200
+    sizes = [(1, 10 * draws.randint(5, 95)) for _ in range(20)]
+    sizes += [(n, WHOLE_GPU) for n in draws.choice([(0,), (0, 1, 1, 1, 1), (0, 1, 1, 1, 1, 1, 1, 2, 4, 8)])]
+    weights = []
+    for count, share in sizes:
+        weight = draws.lognormvariate(0, 1.2) / (count or 1) ** 2
+        for _ in range(5):
+            cpus = round(max(count * share / WHOLE_GPU, 0.25) * draws.triangular(4, 48, 16))
+            parts = {f"gpu{n}": {"resources": {GPU_SHARE: share}} for n in range(count)}
+            shapes.append(vm(cpus, cpus * draws.choice((2048, 4096, 6144)), parts=parts, isolate=count > 1))
+            weights.append(weight * draws.expovariate(1))
+    return _made(hosts, draws.choices(shapes, weights, k=2000))
+
+
 def gpu_trace_by_time(traces: Traces) -> Trace:
     """On few enough hosts for the trace's own load to fill them."""
     return _thinned(read_trace(*traces.gpu("default"), timed=True), 152)

@@ -117,11 +117,12 @@ def keeps_up(title: str, rival: str, figures: Iterable[list[float]]) -> bool:
 def main() -> int:
     parser, names = options(__doc__), ["fgd", *UNSEEN, *WORKLOADS]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--workers", type=int, help="how many processes; by default one for each core")
     given = parser.parse_args()
     traces, seeds, held = given.traces, given.seeds, []
     # Fail now, and not minutes in, if a file is missing.
     _ = traces.groups(), *map(traces.gpu, PUBLISHED)
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(given.workers) as pool:
         for name in given.only:
             if name == "fgd":
                 held += [beats_fgd(pool, traces, trace, seeds) for trace in PUBLISHED]
