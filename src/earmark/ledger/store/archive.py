@@ -133,7 +133,7 @@ class Archive:
         with self._backend.transaction(writing=True) as connection:
             more |= self._trim_receipts(connection, now - keep.receipt_seconds, rows)
         more |= self.accounts.trim(now, keep.usage_seconds, keep.usage_spans)
-        return self._trim_history(now - keep.history_seconds, rows) or more
+        return self._trim_history(now - keep.history_seconds, now, rows) or more
 
     def _trim_log(self, connection: Connection, revisions: int, before: float, most: int) -> bool:
         """Always from the oldest on, so that what is left has no gap."""
@@ -151,15 +151,22 @@ class Archive:
             connection.execute(delete(receipts).where(receipts.c.at <= last))
         return bool(count == most)
 
-    def _trim_history(self, before: float, most: int) -> bool:
+    def _trim_history(self, before: float, now: float, most: int) -> bool:
         """Walk the events in order. Those of a claim that is gone go when its last one is old enough."""
         c = history.c
         unseen = c.revision > self._history_seen
         standing = exists().where(records.c.kind == Claim.kind, records.c.key == c.claim)
         # After a start the walk passes every standing claim, so it takes no lock that claims would wait for.
         with self._backend.transaction(writing=False) as connection:
-            rows = connection.execute(select(c.revision, c.at).where(unseen).order_by(c.revision).limit(most))
-            old = [row.revision for row in rows.all() if row.at < before]
+            old = connection.scalars(select(c.revision).where(unseen).order_by(c.revision).limit(most)).all()
+            if old:
+                # Times differ within a commit and between replicas, and the walk never comes back. It waits
+                # at the first event that is too young, unless a wrong clock has put that far in the future.
+                is_young = c.at.between(before, now + _DAY)
+                young = connection.scalar(
+                    select(func.min(c.revision)).where(unseen, c.revision <= old[-1], is_young)
+                )
+                old = [revision for revision in old if young is None or revision < young]
             if not old:
                 return False
             walked = select(c.claim).where(unseen, c.revision <= old[-1], ~standing)
