@@ -32,4 +32,4 @@ def test_history_goes_in_its_time_though_events_are_not_in_order_of_time(databas
         store.archive.trim(125, Retention(history_seconds=20))
         assert store.archive.history("vm-110")
         store.archive.trim(135, Retention(history_seconds=20))
-        assert store.archive.names_in_history(["vm-100", "vm-110"]) == set()
+        assert store.archive.history("vm-100") == store.archive.history("vm-110") == []
