@@ -130,6 +130,14 @@ def test_balancing_fills_a_new_host_in_proportion_to_its_size(fleet):
     assert fleet.plan({"goal": "balance"}).moves == []
 
 
+def test_balancing_moves_the_claims_of_a_project_that_has_hosts_of_its_own(fleet):
+    add_hosts(fleet, 2, host(8, projects=["vision"]))
+    fleet.put_host("other", host(8, projects=["speech"]))
+    for name in "ab":
+        fleet.claim(name, vm(2, project="vision", host="h1"))
+    assert [move.to for move in execute(fleet, fleet.plan({"goal": "balance"})).moves] == ["h2"]
+
+
 @pytest.mark.parametrize("hard", [True, False])
 @pytest.mark.parametrize(("sizes", "home", "moves"), [((8, 4, 8), "h1", 1), ((4, 4, 8), "h3", 3)])
 def test_repair_gathers_a_split_affinity_group(fleet, hard, sizes, home, moves):

@@ -103,7 +103,7 @@ class Condition:
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
         """Which of these rows it leaves. It may be too kind, and is never too strict."""
-        raise NotImplementedError
+        return np.ones(len(index), bool)[rows]
 
     def words(self) -> str:
         """What follows the name of a host that it rules out."""
@@ -194,9 +194,6 @@ class Unknown(Condition):
     """What a rule that gives no conditions means: any host may do, and only `take` can tell."""
 
     cause = "unknown"
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.ones(len(index), bool)[rows]
 
 
 class Rule:

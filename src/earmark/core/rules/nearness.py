@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-import numpy as np
-
-from earmark.core.index import Floats, HostIndex, Mask, Selection
+from earmark.core.index import Floats, HostIndex
 from earmark.core.index.domains import in_domains
 from earmark.core.model import Fleet, Group, domain_of
 from earmark.core.model.request import ClaimRequest
@@ -27,9 +25,6 @@ class _NearTheOthers(Condition):
     @property
     def binds(self) -> bool:
         return False
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.ones(len(index), bool)[rows]
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
         fleet = index.fleet

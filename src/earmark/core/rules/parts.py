@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from earmark.core.cards.states import card_states, room
-from earmark.core.index import Floats, HostIndex, Mask, Rows, Selection, measures
+from earmark.core.index import Floats, HostIndex, Rows, measures
 from earmark.core.index.hosts import IN_BULK
 from earmark.core.model import Demand, Fleet, Host, Part
 from earmark.core.model.request import ClaimRequest
@@ -23,9 +23,6 @@ class _OnOneProvider(Condition):
     is_local = True
 
     part: Part
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.ones(len(index), bool)[rows]
 
     def allows_row(self, index: HostIndex, row: int) -> bool:
         return True

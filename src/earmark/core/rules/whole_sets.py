@@ -8,12 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from earmark import limits
 from earmark.core.cards.fabric import Links, States, least_broken, links_of, sets_for
 from earmark.core.cards.states import card_states
-from earmark.core.index import Floats, HostIndex, Mask, Selection
+from earmark.core.index import Floats, HostIndex
 from earmark.core.index.card_kinds import by_use_of_cards
 from earmark.core.model import Demand, Fleet, Host
 from earmark.core.model.request import ClaimRequest
@@ -76,9 +74,6 @@ class _KeepsSetsWhole(Condition):
     @property
     def binds(self) -> bool:
         return False
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.ones(len(index), bool)[rows]
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
         costs = index.column(_cost, self.entries, self.packs)

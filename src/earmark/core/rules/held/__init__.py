@@ -41,9 +41,6 @@ class _MayBeSeated(Condition):
 
     cause = CAUSE
 
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.ones(len(index), bool)[rows]
-
 
 @register
 class HeldRoom(Rule):
