@@ -1,22 +1,20 @@
 """What the rules on resources and on devices have in common: a host must have enough of something."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection
+from earmark.core.index import Floats, HostIndex, Mask, Selection
 from earmark.core.model import Holding, Host
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Condition
+from earmark.core.rules.contract import RoomTest
 from earmark.errors import Reason
 
 
 @dataclass(frozen=True)
-class HasEnough(Condition):
+class HasEnough(RoomTest):
     """`name` is a class or a profile."""
-
-    is_local = True
 
     name: str
     amount: int
@@ -34,19 +32,13 @@ class HasEnough(Condition):
     def allows_row(self, index: HostIndex, row: int) -> bool:
         return self.free(index, index.host(row), self.name) >= self.amount
 
-    def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
-        allowed = self.allows(index, EVERY_ROW)
-        if (row := index.rows.get(request.credit.host or "")) is not None:
-            allowed[row] = self.within_reach(index, request, row) >= self.amount
-        return allowed
+    def is_met_by_credit(self, index: HostIndex, request: ClaimRequest, row: int) -> bool:
+        return self.within_reach(index, request, row) >= self.amount
 
     def within_reach(self, index: HostIndex, request: ClaimRequest, row: int) -> int:
         host = index.host(row)
         held = self.held(request.credit) if host.uuid == request.credit.host else 0
         return held + int(self.free(index, host, self.name))
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def fragmented(self, free: Floats, hosts: Mask) -> Reason | None:
         """Said where moving other claims could help, as enough is free in total."""

@@ -9,11 +9,11 @@ from functools import lru_cache
 
 from earmark.core.index import HostIndex, Mask, Selection
 from earmark.core.index.nodes import is_named, names_them
-from earmark.core.model import Demand, Fleet, Host
+from earmark.core.model import Demand, Fleet
 from earmark.core.model.locality import ANYWHERE
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import DEDICATED_CPU, also_counts_as
-from earmark.core.rules.contract import Breach, Condition, Rule, Write, register
+from earmark.core.rules.contract import Breach, Condition, HostTest, Rule, Write, register
 
 
 @lru_cache(maxsize=4096)
@@ -23,19 +23,14 @@ def _bare_classes(demand: Demand) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class _OnlyCounts(Condition):
+class _OnlyCounts(HostTest):
     cause = "bare_amount"
-    is_local = True
-    is_fixed = True
 
     resource: str
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
         allowed: Mask = index.column(names_them, self.resource)[rows] == 0
         return allowed
-
-    def sees(self, index: HostIndex, host: Host) -> bool:
-        return is_named(host, self.resource)
 
     def words(self) -> str:
         asked = "VCPU with `pinned`" if self.resource == DEDICATED_CPU else "MEMORY_MB with `huge_pages`"

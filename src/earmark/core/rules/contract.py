@@ -100,6 +100,10 @@ class Condition:
     is_local: ClassVar[bool] = False
     # Whether no move of any claim could change its answer.
     is_fixed: ClassVar[bool] = False
+    # False for one that only ranks the hosts.
+    binds: bool = True
+    # The domains that it looks at.
+    scope: str = HOST_SCOPE
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
         """Which of these rows it leaves. It may be too kind, and is never too strict."""
@@ -114,16 +118,6 @@ class Condition:
         return f"The rule on {self.cause}"
 
     # For the search.
-
-    @property
-    def binds(self) -> bool:
-        """False for one that only ranks the hosts."""
-        return True
-
-    @property
-    def scope(self) -> str:
-        """The domains that it looks at."""
-        return HOST_SCOPE
 
     def allows_row(self, index: HostIndex, row: int) -> bool:
         return bool(self.allows(index, slice(row, row + 1))[0])
@@ -152,7 +146,15 @@ class Condition:
 
     def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
         """`allows` for every row, where what a moving claim holds counts as free to it."""
-        return self.allows(index, EVERY_ROW)
+        allowed = self.allows(index, EVERY_ROW)
+        row = index.rows.get(request.credit.host or "")
+        if row is not None and self.is_met_by_credit(index, request, row):
+            allowed[row] = True
+        return allowed
+
+    def is_met_by_credit(self, index: HostIndex, request: ClaimRequest, row: int) -> bool:
+        """Whether what a moving claim holds on its own host, at `row`, may make up for what that lacks."""
+        return False
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         """The failed hosts, split where they need different words. Each goes by the first that has it."""
@@ -190,8 +192,39 @@ class Condition:
         return None
 
 
+class RoomTest(Condition):
+    """It looks only at a host's providers and cards, by which hosts are told apart anyway."""
+
+    is_local = True
+
+    def sees(self, index: HostIndex, host: Host) -> Hashable:
+        return None
+
+
+class HostTest(Condition):
+    """A host passes it or not, whatever claims it has."""
+
+    is_local = True
+    is_fixed = True
+
+    def sees(self, index: HostIndex, host: Host) -> Hashable:
+        return self.allows_row(index, index.rows[host.uuid])
+
+
+class Nowhere(Condition):
+    """It rules out every host."""
+
+    is_fixed = True
+
+    def allows(self, index: HostIndex, rows: Selection) -> Mask:
+        return np.zeros(len(index), bool)[rows]
+
+    def sees(self, index: HostIndex, host: Host) -> Hashable:
+        return None
+
+
 class Unknown(Condition):
-    """What a rule that gives no conditions means: any host may do, and only `take` can tell."""
+    """Any host may do, and only `take` can tell. A rule that gives no conditions means this."""
 
     cause = "unknown"
 

@@ -3,7 +3,7 @@
 No message names those projects, as whoever is refused may not be allowed to know them.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from earmark.core.index import Floats, HostIndex, Mask, Selection
@@ -11,7 +11,16 @@ from earmark.core.index.hosts import fixed
 from earmark.core.model import Claim, Fleet, Host
 from earmark.core.model.projects import lineage
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
+from earmark.core.rules.contract import (
+    Breach,
+    Condition,
+    HostTest,
+    Rule,
+    Violation,
+    Write,
+    labels_of,
+    register,
+)
 
 _CAUSE = "dedicated"
 _WORDS = "is kept for other projects"
@@ -35,12 +44,10 @@ def _is_kept_for(index: HostIndex, host: Host, projects: tuple[str, ...]) -> flo
 
 
 @dataclass(frozen=True)
-class _IsOpenTo(Condition):
+class _IsOpenTo(HostTest):
     """`projects` are those at or above the claim's that some host is kept for."""
 
     cause = _CAUSE
-    is_local = True
-    is_fixed = True
 
     projects: tuple[str, ...]
 
@@ -58,9 +65,6 @@ class _IsOpenTo(Condition):
     def title(self) -> str:
         return "Being kept for other projects"
 
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return self.allows_row(index, index.rows[host.uuid])
-
     def distance(self, index: HostIndex) -> float:
         return float("inf")
 
@@ -69,10 +73,7 @@ class _OwnHostsFirst(Condition):
     """Otherwise a project would fill the shared hosts while those that no one else may use stood idle."""
 
     cause = _CAUSE
-
-    @property
-    def binds(self) -> bool:
-        return False
+    binds = False
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
         ranks += _SHARED_HOST * index.column(_is_shared)

@@ -1,7 +1,7 @@
 """Linked devices lie within one set of a fabric. Under a strict one, whole cards are exactly a set."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from earmark.core.rules.contract import (
     Breach,
     Condition,
     Relaxation,
+    RoomTest,
     Rule,
     Violation,
     Write,
@@ -110,9 +111,8 @@ def _cards_words(counts: Iterable[int]) -> str:
 
 
 @dataclass(frozen=True)
-class _HasASet(Condition):
+class _HasASet(RoomTest):
     cause = "fabric"
-    is_local = True
 
     entries: Entries
 
@@ -122,11 +122,8 @@ class _HasASet(Condition):
     def allows_row(self, index: HostIndex, row: int) -> bool:
         return _room(index, index.host(row), self.entries) >= 1
 
-    def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
-        allowed = self.allows(index, EVERY_ROW)
-        if request.credit.devices and (row := index.rows.get(request.credit.host or "")) is not None:
-            allowed[row] = index.column(_room_when_empty, self.entries)[row] >= 1
-        return allowed
+    def is_met_by_credit(self, index: HostIndex, request: ClaimRequest, row: int) -> bool:
+        return bool(request.credit.devices and index.column(_room_when_empty, self.entries)[row] >= 1)
 
     def words(self) -> str:
         return f"has no free set of linked cards for {self._devices_words()}"
@@ -136,9 +133,6 @@ class _HasASet(Condition):
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
         yield Allowance(("sets", self.entries), [index.column(_room, self.entries)])
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         sizes = index.column(_sizes)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from earmark.core.cards.geometry import CardState
 from earmark.core.cards.places import Place, free_nics, nic_profile_of, pairs_of, places_of
 from earmark.core.cards.states import card_states
-from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection, measures
+from earmark.core.index import Floats, HostIndex, Mask, Selection, measures
 from earmark.core.index.card_kinds import only_where_offered
 from earmark.core.index.hosts import fixed
 from earmark.core.model import Demand, Fleet, Holding, Host
@@ -24,6 +24,7 @@ from earmark.core.rules.contract import (
     Breach,
     Condition,
     Relaxation,
+    RoomTest,
     Rule,
     Violation,
     Write,
@@ -77,11 +78,10 @@ def _has_nic(index: HostIndex, host: Host, nic: str | None) -> float:
 
 
 @dataclass(frozen=True)
-class _HasNearNics(Condition):
+class _HasNearNics(RoomTest):
     """A host that lacks the GPUs themselves is left to the rule on slots, which can say more about it."""
 
     cause = "nic"
-    is_local = True
 
     profile: str
     count: int
@@ -99,17 +99,11 @@ class _HasNearNics(Condition):
             return True
         return measures.room(index, host, self.profile) < self.count
 
-    def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
-        allowed = self.allows(index, EVERY_ROW)
-        if request.credit.devices and (row := index.rows.get(request.credit.host or "")) is not None:
-            allowed[row] = True
-        return allowed
+    def is_met_by_credit(self, index: HostIndex, request: ClaimRequest, row: int) -> bool:
+        return bool(request.credit.devices)
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
         yield Allowance(("near", self.profile, self.within, self.nic), [self._column(index)], (self.count,))
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def words(self) -> str:
         gpus = (

@@ -18,13 +18,10 @@ _LATEST_MEMBERS = 32
 @dataclass(frozen=True)
 class _NearTheOthers(Condition):
     cause = "group"
+    binds = False
 
     group: Group
     claim: str
-
-    @property
-    def binds(self) -> bool:
-        return False
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
         fleet = index.fleet

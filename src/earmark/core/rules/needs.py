@@ -1,6 +1,6 @@
 """Devices asked for by need come from cards that serve it: one of the alternatives, of the models."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,7 +19,17 @@ from earmark.core.index.card_kinds import by_kind_of_cards, by_use_of_cards
 from earmark.core.index.offers import offers_in
 from earmark.core.model import Amounts, Demand, DeviceRequest, Fleet, Host
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Allowance, Blame, Breach, Condition, Relaxation, Rule, Write, register
+from earmark.core.rules.contract import (
+    Allowance,
+    Blame,
+    Breach,
+    Condition,
+    Relaxation,
+    RoomTest,
+    Rule,
+    Write,
+    register,
+)
 from earmark.core.rules.fabric import Entry, new_ends, room_in_sets
 from earmark.errors import listed
 
@@ -132,11 +142,10 @@ def need_words(need: DeviceRequest) -> str:
 
 
 @dataclass(frozen=True)
-class _CanServe(Condition):
+class _CanServe(RoomTest):
     """For a need that is open, or that is bound to some models. `at` is its place in the demand."""
 
     cause = "device"
-    is_local = True
 
     need: DeviceRequest
     at: int
@@ -170,9 +179,6 @@ class _CanServe(Condition):
         if self.need.profile is None and not index.fleet.bound:
             share = index.column(_least_share, self.need)
             yield Allowance("cards", [index.column(measures.free_cards)], scale=share)
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         index.deadline.check()

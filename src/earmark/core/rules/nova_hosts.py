@@ -1,31 +1,21 @@
 """Where Nova would not put a server. It binds plans and capacity, and refuses no write of Nova's own."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from earmark.core.index import HostIndex, Mask, Selection, measures
 from earmark.core.index.hosts import fixed
 from earmark.core.model import Claim, Fleet, Host
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Condition, Rule, register
+from earmark.core.rules.contract import Condition, HostTest, Nowhere, Rule, register
 
 # A demand has this label only if Nova has been asked for the zones.
 ZONE_LABEL = "availability_zone"
 _DISABLED = "COMPUTE_STATUS_DISABLED"
 
 
-class _HostTest(Condition):
-    is_local = True
-    is_fixed = True
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return self.allows_row(index, index.rows[host.uuid])
-
-
 @dataclass(frozen=True)
-class _IsEnabled(_HostTest):
+class _IsEnabled(HostTest):
     cause = "disabled"
 
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
@@ -40,7 +30,7 @@ class _IsEnabled(_HostTest):
 
 
 @dataclass(frozen=True)
-class _HasTheSameAggregates(_HostTest):
+class _HasTheSameAggregates(HostTest):
     """Placement does not say which aggregates are zones, or whom they are kept for. So none may differ."""
 
     cause = "aggregate"
@@ -56,11 +46,9 @@ class _HasTheSameAggregates(_HostTest):
 
 
 @dataclass(frozen=True)
-class _NoHost(_HostTest):
+class _NoHost(Nowhere):
     cause = "bare_metal"
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.zeros(len(index), dtype=bool)[rows]
+    is_local = True
 
     def words(self) -> str:
         return "cannot take it, as Nova moves no bare-metal server"

@@ -1,6 +1,6 @@
 """All that a named part asks for comes from one provider. `core/fit` sees to that, and this counts it."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,15 +12,14 @@ from earmark.core.index import Floats, HostIndex, Rows, measures
 from earmark.core.index.hosts import IN_BULK
 from earmark.core.model import Demand, Fleet, Host, Part
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Allowance, Condition, Rule, register
+from earmark.core.rules.contract import Allowance, Condition, RoomTest, Rule, register
 
 
 @dataclass(frozen=True)
-class _OnOneProvider(Condition):
+class _OnOneProvider(RoomTest):
     """It rules out no host, as one claim is tried sooner than every host is counted."""
 
     cause = "layout"
-    is_local = True
 
     part: Part
 
@@ -29,9 +28,6 @@ class _OnOneProvider(Condition):
 
     def title(self) -> str:
         return "The way in which room is divided among providers or cards"
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
         yield Allowance(self.part, [index.column(_room_for, self.part)])

@@ -12,7 +12,7 @@ from earmark.core.model.demand import summed
 from earmark.core.model.request import ClaimRequest
 from earmark.core.quota import Charge, Overrun, Usage, shown, usage_of
 from earmark.core.quota.amounts import Share, add_to, largest, shares_on
-from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, register
+from earmark.core.rules.contract import Breach, Condition, Nowhere, Rule, Violation, Write, register
 from earmark.errors import OverQuota, QuotaExcess
 
 CAUSE = "quota"
@@ -66,25 +66,18 @@ def refusal_for(overrun: Overrun, hint: str = "") -> OverQuota:
 
 
 @dataclass(frozen=True)
-class _IsPassed(Condition):
+class _IsPassed(Nowhere):
     """The request is over quota on every host."""
 
     cause = CAUSE
-    is_fixed = True
 
     key: str
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.zeros(len(index), bool)[rows]
 
     def words(self) -> str:
         return f"would take the project past its quota of {self.key}"
 
     def title(self) -> str:
         return f"The quota of {self.key}"
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def distance(self, index: HostIndex) -> float:
         return np.inf

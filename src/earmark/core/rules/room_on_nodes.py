@@ -1,6 +1,6 @@
 """What the rule on exact cores means for a request: some NUMA nodes must have its cores and pages free."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from earmark.core.model.locality import ANYWHERE, GuestSize, size_asked, with_lo
 from earmark.core.model.node_use import busy_on
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import DEDICATED_CPU, MEMORY, SHARED_CPU, Locality, page_size
-from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation
+from earmark.core.rules.contract import Allowance, Blame, Condition, Relaxation, RoomTest
 
 _PLENTY = 1 << 30
 
@@ -95,14 +95,13 @@ def _room(index: HostIndex, guest: _Guest) -> Floats:
 
 
 @dataclass(frozen=True)
-class _RoomOnNodes(Condition):
+class _RoomOnNodes(RoomTest):
     """A host that lacks the GPUs themselves is left to the rule on slots, which can say more about it.
 
     `kept` are the cells that a move must keep. A host that cannot give those may still take a new claim.
     """
 
     cause = "cores"
-    is_local = True
 
     guest: _Guest
     kept: tuple[GuestSize, ...]
@@ -115,19 +114,13 @@ class _RoomOnNodes(Condition):
             allowed |= index.column(measures.room, profile)[rows] < count
         return allowed
 
-    def allows_with_credit(self, index: HostIndex, request: ClaimRequest) -> Mask:
-        allowed = self.allows(index, EVERY_ROW)
-        if (row := index.rows.get(request.credit.host or "")) is not None:
-            allowed[row] |= bool(request.credit.cells or request.credit.devices)
-        return allowed
+    def is_met_by_credit(self, index: HostIndex, request: ClaimRequest, row: int) -> bool:
+        return bool(request.credit.cells or request.credit.devices)
 
     def allowances(self, index: HostIndex) -> Iterator[Allowance]:
         yield Allowance(("cells", self.guest), [_room(index, self.guest)])
         for resource, amount in self._amounts():
             yield Allowance(("resource", resource), measures.free_by_provider(index, resource), (amount,))
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def words(self) -> str:
         needs = " and ".join(self._words_for(resource, amount) for resource, amount in self._amounts())

@@ -1,27 +1,21 @@
 """A claim arrives only on a host with the traits and labels that it asks for."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
 from earmark.core.index import HostIndex, Mask, Selection, measures
-from earmark.core.model import Demand, Filter, Fleet, Host
+from earmark.core.model import Demand, Filter, Fleet
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Breach, Condition, Relaxation, Rule, Write, register
+from earmark.core.rules.contract import Breach, Condition, HostTest, Relaxation, Rule, Write, register
 
 
-class _HostTest(Condition):
-    is_local = True
-    is_fixed = True
-
+class _Droppable(HostTest):
     def without(self, demand: Demand) -> tuple[str, Demand]:
         """What it is called, and the demand that no longer asks for it."""
         raise NotImplementedError
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return self.allows_row(index, index.rows[host.uuid])
 
     def relax(self, index: HostIndex, request: ClaimRequest, row: int) -> Relaxation:
         name, demand = self.without(request.demand)
@@ -29,7 +23,7 @@ class _HostTest(Condition):
 
 
 @dataclass(frozen=True)
-class _HasTrait(_HostTest):
+class _HasTrait(_Droppable):
     cause = "trait"
 
     any_of: tuple[str, ...]
@@ -51,7 +45,7 @@ class _HasTrait(_HostTest):
 
 
 @dataclass(frozen=True)
-class _LacksTrait(_HostTest):
+class _LacksTrait(_Droppable):
     cause = "forbidden_trait"
 
     name: str
@@ -72,7 +66,7 @@ class _LacksTrait(_HostTest):
 
 
 @dataclass(frozen=True)
-class _HasLabel(_HostTest):
+class _HasLabel(_Droppable):
     cause = "label"
 
     key: str
@@ -89,8 +83,7 @@ class _HasLabel(_HostTest):
         return f"The label {self.key}"
 
     def without(self, demand: Demand) -> tuple[str, Demand]:
-        labels = tuple(pair for pair in demand.labels if pair[0] != self.key)
-        return f"label {self.key}", replace(demand, labels=labels)
+        return f"label {self.key}", demand.without_labels([self.key])
 
 
 def host_tests(traits: Filter, labels: Iterable[tuple[str, str]]) -> list[Condition]:

@@ -1,6 +1,6 @@
 """The vGPUs of one VM must be such as NVIDIA's driver starts together."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from earmark.core.index import HostIndex, Mask, Selection
 from earmark.core.index.card_kinds import by_kind_of_cards
 from earmark.core.model import Amounts, Demand, Device, Fleet, Host
 from earmark.core.model.request import ClaimRequest
-from earmark.core.rules.contract import Blame, Breach, Condition, Relaxation, Rule, Write, register
+from earmark.core.rules.contract import Blame, Breach, Condition, Relaxation, RoomTest, Rule, Write, register
 
 
 def _clash_on(fleet: Fleet, host: Host, devices: Amounts) -> str | None:
@@ -47,9 +47,8 @@ def _can_combine(index: HostIndex, host: Host, devices: Amounts) -> float:
 
 
 @dataclass(frozen=True)
-class _GoTogether(Condition):
+class _GoTogether(RoomTest):
     cause = "vgpu_mix"
-    is_local = True
     is_fixed = True
 
     devices: Amounts
@@ -63,9 +62,6 @@ class _GoTogether(Condition):
 
     def title(self) -> str:
         return "The vGPUs that one VM can have"
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
 
     def blame(self, index: HostIndex, failed: Mask) -> Iterator[Blame]:
         reason = _clash_on(index.fleet, index.host(int(failed.argmax())), self.devices)

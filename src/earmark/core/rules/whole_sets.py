@@ -66,14 +66,11 @@ class _KeepsSetsWhole(Condition):
     """It outweighs the ranking's score, and any soft group outweighs it. A moving claim's `home` is free."""
 
     cause = "fabric"
+    binds = False
 
     entries: Entries
     packs: bool
     home: str | None
-
-    @property
-    def binds(self) -> bool:
-        return False
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
         costs = index.column(_cost, self.entries, self.packs)

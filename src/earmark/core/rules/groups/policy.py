@@ -28,7 +28,7 @@ def weight_of(neighbours: int) -> float:
 class GroupPolicy(Condition):
     """One group's rule as it bears on one claim."""
 
-    __slots__ = ("_binds", "census", "claim", "fleet", "group", "joint")
+    __slots__ = ("binds", "census", "claim", "fleet", "group", "joint", "scope")
 
     cause = "group"
     # The optional fields of a group that mean something under this policy.
@@ -41,7 +41,8 @@ class GroupPolicy(Condition):
         self.claim = claim
         self.joint = joint
         self.census = fleet.census(group)
-        self._binds = binds
+        self.binds = binds
+        self.scope = group.scope
 
     @classmethod
     def check_group(cls, group: Group) -> None:
@@ -78,21 +79,13 @@ class GroupPolicy(Condition):
     def words_for(self, host: Host) -> str:
         return self._unlabelled() if domain_of(host, self.scope) is None else self.words()
 
-    @property
-    def binds(self) -> bool:
-        return self._binds
-
-    @property
-    def scope(self) -> str:
-        return self.group.scope
-
     def allows(self, index: HostIndex, rows: Selection) -> Mask:
         ranks = np.zeros(len(index))
         self.add_costs(index, ranks, np.inf)
         return ranks[rows] < np.inf
 
     def weigh(self, index: HostIndex, ranks: Floats) -> None:
-        self.add_costs(index, ranks, np.inf if self._binds else BROKEN_RULE)
+        self.add_costs(index, ranks, np.inf if self.binds else BROKEN_RULE)
 
     def title(self) -> str:
         return f"Group {self.group.name!r}"

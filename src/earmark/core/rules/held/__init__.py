@@ -1,16 +1,13 @@
 """Room that is held for a request or a booking goes only to claims that cannot delay it."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from earmark.core.index import HostIndex, Mask, Selection
-from earmark.core.model import Claim, Fleet, Holding, Host
+from earmark.core.model import Claim, Fleet, Holding
 from earmark.core.model.request import ALONE, ClaimRequest
 from earmark.core.quota import Charge, usage_of
 from earmark.core.rules.capacity import lent_classes
-from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, register
+from earmark.core.rules.contract import Breach, Condition, Nowhere, Rule, Unknown, Violation, Write, register
 from earmark.core.rules.groups import condition_of, groups_of
 from earmark.core.rules.held.quota import held_overrun
 from earmark.core.rules.held.room import CAUSE, LeavesHeldRoom, comer_of, room_breach, until_of
@@ -19,27 +16,14 @@ _QUOTA_WORDS = "would leave its project too little quota for a booking, or for a
 
 
 @dataclass(frozen=True)
-class _LacksQuota(Condition):
+class _LacksQuota(Nowhere):
     cause = CAUSE
-    is_fixed = True
-
-    def allows(self, index: HostIndex, rows: Selection) -> Mask:
-        return np.zeros(len(index), bool)[rows]
 
     def words(self) -> str:
         return _QUOTA_WORDS
 
     def title(self) -> str:
         return "Quota that is booked"
-
-    def sees(self, index: HostIndex, host: Host) -> Hashable:
-        return None
-
-
-class _MayBeSeated(Condition):
-    """A hold has a seat in one of the claim's groups. Only `take` can tell which hosts that closes."""
-
-    cause = CAUSE
 
 
 @register
@@ -88,7 +72,8 @@ def _conditions(fleet: Fleet, request: ClaimRequest) -> Iterator[Condition]:
     for profile, count in demand.devices.items():
         yield LeavesHeldRoom(profile, True, count, *whose)
     if any(name in fleet.line.holds_in for name in claim.groups):
-        yield _MayBeSeated()
+        # A hold has a seat in one of the claim's groups. Only `take` can tell which hosts that closes.
+        yield Unknown()
     if _holds_quota(fleet, claim) and not request.moves:
         least = Charge(claim.project, not claim.preemptible, usage_of(fleet).least_amounts(demand))
         if held_overrun(fleet, least, until):
