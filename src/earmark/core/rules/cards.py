@@ -160,7 +160,7 @@ def _conditions(demand: Demand) -> list[_HasDevices]:
     return [_HasDevices(profile, count) for profile, count in demand.devices.items()]
 
 
-def _slot_fault(host: Host, states: Sequence[CardState], added: Iterable[Device]) -> str | None:
+def slot_fault(host: Host, states: Sequence[CardState], added: Iterable[Device]) -> str | None:
     """Why these devices cannot join cards in these states, if they cannot."""
     by_card = {card.address: state for card, state in zip(host.cards, states, strict=True)}
     for device in added:
@@ -181,7 +181,7 @@ class Slots(Rule):
     def breach(self, write: Write) -> Breach | None:
         fleet = write.fleet
         for host, added in write.gains.items():
-            if added and (fault := _slot_fault(host, card_states(fleet, host), added)):
+            if added and (fault := slot_fault(host, card_states(fleet, host), added)):
                 return Breach("card", fault, host.uuid)
             if host.bound is not None and (key := BoundHost(fleet, host).overfilled_by(write.draws)):
                 card = host.cards[BoundHost(fleet, host).bindings[key][0]]
@@ -213,7 +213,7 @@ def _cut_faults(fleet: Fleet, host: Host) -> Iterator[tuple[str, list[Claim]]]:
         # A device with no known start goes where the others leave room.
         in_order = sorted(devices, key=lambda device: (device.start is None, device.start, device.uuid))
         breach = identity_breach(host, host.remnants, in_order)
-        fault = breach.detail if breach else _slot_fault(host, empty, in_order)
+        fault = breach.detail if breach else slot_fault(host, empty, in_order)
         if fault is None and card in blocked:
             fault = (
                 f"Card {card} of {host.name} has unclaimed devices that do not fit beside the claimed ones."

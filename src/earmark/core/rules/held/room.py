@@ -14,6 +14,7 @@ from earmark.core.index.hosts import IN_BULK, M
 from earmark.core.model import HOST_SCOPE, Claim, Device, Fleet, Host
 from earmark.core.model.queue import Hold, Purpose
 from earmark.core.model.request import ClaimRequest
+from earmark.core.rules.cards import slot_fault
 from earmark.core.rules.contract import Allowance, Blame, Breach, Condition
 from earmark.core.rules.held.moments import Comer, Moment, moments_on
 from earmark.core.rules.held.nodes import draws_on_nodes
@@ -53,21 +54,9 @@ def room_breach(
     draws = draws | draws_on_nodes(fleet, host, claim)
     for moment in _binding(fleet, host, claim, claim.move is not None):
         is_short = any(0 < draws.get(key, 0) > spare for key, spare in moment.spare.items())
-        if is_short or not _are_seated(host, moment, added):
+        if is_short or (moment.cards is not None and slot_fault(host, moment.cards, added)):
             return Breach(CAUSE, f"{host.name} {WORDS[moment.hold.purpose]}.", host.uuid)
     return None
-
-
-def _are_seated(host: Host, moment: Moment, added: Iterable[Device]) -> bool:
-    if moment.cards is None:
-        return True
-    states = {card.address: state for card, state in zip(host.cards, moment.cards, strict=True)}
-    for device in added:
-        state = states[device.card]
-        if not state.allows(device.profile, device.start):
-            return False
-        states[device.card] = state.add(device.profile, device.start)
-    return True
 
 
 def without_held_devices(fleet: Fleet, host: Host, request: ClaimRequest) -> Host | None:
