@@ -14,7 +14,7 @@ from earmark.core.model.node_use import busy_on, claims_with_cells, pages_of, us
 from earmark.core.model.request import ClaimRequest
 from earmark.core.model.topology import Cell, Node, page_size
 from earmark.core.rules.contract import Breach, Condition, Rule, Violation, Write, labels_of, register
-from earmark.core.rules.located import located_ends, new_located_ends
+from earmark.core.rules.ends import ends_of, new_ends
 from earmark.core.rules.room_on_nodes import room_on_nodes
 
 
@@ -99,7 +99,7 @@ class ExactCores(Rule):
         return demand.locality is not None
 
     def breach(self, write: Write) -> Breach | None:
-        for host, end, demand in new_located_ends(write):
+        for host, end, demand in new_ends(write, self.concerns):
             if write.kind == "grant" and (fault := _end_fault(host, end, demand)):
                 return Breach("cores", fault, host.uuid)
             if end.cells and (breach := _host_breach(write, host)):
@@ -117,7 +117,7 @@ class ExactCores(Rule):
         if not claims:
             return
         for claim in claims:
-            for end, demand in located_ends(claim):
+            for end, demand in ends_of(claim):
                 if end.host == host.uuid and (fault := _end_fault(host, end, demand)):
                     yield Violation("cores", fault, (host.name,), (claim.label,))
         if shared := _shared_cpus(host, claims):

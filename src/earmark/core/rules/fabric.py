@@ -22,7 +22,7 @@ from earmark.core.cards.fabric import (
 from earmark.core.cards.states import card_states, states_with
 from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, Selection
 from earmark.core.index.card_kinds import by_kind_of_cards, by_use_of_cards
-from earmark.core.model import Amounts, Claim, Demand, Fleet, Holding, Host
+from earmark.core.model import Amounts, Demand, Fleet, Holding, Host
 from earmark.core.model.request import ClaimRequest
 from earmark.core.rules.contract import (
     Allowance,
@@ -36,6 +36,7 @@ from earmark.core.rules.contract import (
     Write,
     register,
 )
+from earmark.core.rules.ends import ends_with_devices, new_ends
 from earmark.errors import listed
 
 _UNLIMITED = 1 << 20
@@ -181,21 +182,6 @@ class _HasASet(RoomTest):
         return listed([f"{entry.devices} {entry.profile}" for entry in self.entries], "and")
 
 
-def new_ends(write: Write, *, only_requests: bool) -> Iterator[tuple[Host, Demand, Holding]]:
-    """The ends with devices that a write adds. With `only_requests`, none that merely name profiles."""
-    for claim in write.claims:
-        for demand, holding in _ends(claim):
-            if holding.devices and (demand.requests or not only_requests):
-                had = [end for old in write.olds if old.uuid == claim.uuid for end in _ends(old)]
-                if (demand, holding) not in had and holding.host is not None:
-                    yield write.fleet.host(holding.host), demand, holding
-
-
-def _ends(claim: Claim) -> list[tuple[Demand, Holding]]:
-    ends = [] if claim.demand is None else [(claim.demand, claim.holding)]
-    return ends if claim.move is None else [*ends, (claim.move.demand, claim.move.holding)]
-
-
 def _split_set(host: Host, holding: Holding) -> str | None:
     links = links_of(host)
     whole = whole_cards(links, holding.devices) if links is not None and links.strict else []
@@ -241,7 +227,7 @@ class Sets(Rule):
         return demand.most_devices > 0
 
     def breach(self, write: Write) -> Breach | None:
-        for host, demand, holding in new_ends(write, only_requests=not write.fleet.fabrics):
+        for host, holding, demand in new_ends(write, lambda each: write.fleet.fabrics or each.requests):
             fault = _split_set(host, holding)
             if fault is None or _keeps_its_cards(write, host, holding):
                 fault = _not_linked(host, demand, holding)
@@ -255,9 +241,6 @@ class Sets(Rule):
         return _conditions(request.demand, bool(fleet.fabrics))
 
     def host_violations(self, fleet: Fleet, host: Host) -> Iterator[Violation]:
-        for claim in fleet.claims_on(host.uuid) if host.uuid in fleet.devices else ():
-            for demand, holding in _ends(claim):
-                if holding.host == host.uuid and (demand.requests or host.record.fabric):
-                    fault = _split_set(host, holding) or _not_linked(host, demand, holding)
-                    if fault is not None:
-                        yield Violation("card", f"{claim.label}: {fault}", (host.name,), (claim.label,))
+        for claim, holding, demand in ends_with_devices(fleet, host):
+            if fault := _split_set(host, holding) or _not_linked(host, demand, holding):
+                yield Violation("card", f"{claim.label}: {fault}", (host.name,), (claim.label,))

@@ -30,7 +30,7 @@ from earmark.core.rules.contract import (
     Write,
     register,
 )
-from earmark.core.rules.located import located_ends, new_located_ends
+from earmark.core.rules.ends import ends_with_devices, new_ends
 from earmark.errors import did_you_mean
 
 _WHERE = {"switch": "below its PCIe switch", "node": "on its NUMA node"}
@@ -181,7 +181,7 @@ class NearNics(Rule):
         return demand.locality is not None
 
     def breach(self, write: Write) -> Breach | None:
-        for host, end, demand in new_located_ends(write):
+        for host, end, demand in new_ends(write, self.concerns):
             if fault := _fault(host, end, demand):
                 return Breach("nic", fault, host.uuid)
         return None
@@ -190,7 +190,6 @@ class NearNics(Rule):
         return _conditions(request.demand) if request.demand.locality else ()
 
     def host_violations(self, fleet: Fleet, host: Host) -> Iterator[Violation]:
-        for claim in fleet.claims_on(host.uuid) if host.uuid in fleet.devices else ():
-            for end, demand in located_ends(claim):
-                if end.host == host.uuid and (fault := _fault(host, end, demand)):
-                    yield Violation("nic", fault, (host.name,), (claim.label,))
+        for claim, end, demand in ends_with_devices(fleet, host):
+            if fault := _fault(host, end, demand):
+                yield Violation("nic", fault, (host.name,), (claim.label,))

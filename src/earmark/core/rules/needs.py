@@ -30,7 +30,8 @@ from earmark.core.rules.contract import (
     Write,
     register,
 )
-from earmark.core.rules.fabric import Entry, new_ends, room_in_sets
+from earmark.core.rules.ends import new_ends
+from earmark.core.rules.fabric import Entry, room_in_sets
 from earmark.errors import listed
 
 # A host with no such card is this much further from fitting than one whose cards are full.
@@ -237,7 +238,7 @@ class Needs(Rule):
         return bool(demand.requests)
 
     def breach(self, write: Write) -> Breach | None:
-        for host, demand, holding in new_ends(write, only_requests=True):
+        for host, holding, demand in new_ends(write, self.concerns):
             models = {card.address: card.model for card in host.cards}
             for need, devices in demand.requests_with(holding.devices):
                 if not all(is_among(models.get(device.card, ""), need.models) for device in devices):
