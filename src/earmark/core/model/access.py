@@ -1,6 +1,6 @@
 """Who may call."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark.core.model.record import Record, Value
 
@@ -14,7 +14,8 @@ class Token(Record, frozen=True):
     `project` is a member's. No other role has one.
     """
 
-    kind: ClassVar[str] = "token"
+    kind = "token"
+    keyed_by = "digest"
 
     digest: str
     name: str
@@ -23,10 +24,6 @@ class Token(Record, frozen=True):
     created_at: float = 0.0
     project: str | None = None
     expires_at: float | None = None
-
-    @property
-    def key(self) -> str:
-        return self.digest
 
 
 class Principal(Value, frozen=True):

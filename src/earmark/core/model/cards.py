@@ -1,6 +1,6 @@
 """Cards, their geometry, and the devices that claims cut from them."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -46,15 +46,12 @@ class Layout(Value, frozen=True):
 class CardModel(Record, frozen=True):
     """A catalogue entry. Built-in ones are stored once used, so that every replica agrees on them."""
 
-    kind: ClassVar[str] = "model"
+    kind = "model"
+    keyed_by = "name"
 
     name: str
     layouts: dict[str, Layout]
     built_in: bool = False
-
-    @property
-    def key(self) -> str:
-        return self.name
 
 
 class CardStatus(Value, frozen=True):
@@ -156,11 +153,8 @@ class BoundCard(Value, frozen=True):
 class BoundCards(Record, frozen=True):
     """The cards behind a Placement-owned host, by name, because Nova recreates VFs under new uuids."""
 
-    kind: ClassVar[str] = "bound"
+    kind = "bound"
+    keyed_by = "host"
 
     host: str
     cards: tuple[BoundCard, ...]
-
-    @property
-    def key(self) -> str:
-        return self.host

@@ -1,7 +1,7 @@
 """Claims, and the one table of their lifecycle."""
 
 import math
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark.core.model.cards import Device
 from earmark.core.model.demand import Demand
@@ -114,7 +114,8 @@ class Claim(Record, frozen=True):
     claim at a `later` time, which today's quotas do not bind, or for whoever is `first` in line.
     """
 
-    kind: ClassVar[str] = "claim"
+    kind = "claim"
+    keyed_by = "uuid"
 
     uuid: str
     holding: Holding
@@ -144,10 +145,6 @@ class Claim(Record, frozen=True):
     request: str | None = None
     eviction: Eviction | None = None
     supposed: Literal["later", "first"] | None = None
-
-    @property
-    def key(self) -> str:
-        return self.uuid
 
     @property
     def native(self) -> bool:

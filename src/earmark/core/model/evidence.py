@@ -1,6 +1,6 @@
 """What a host was seen to hold: which domain has which device, on which card."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark.core.model.cards import Card
 from earmark.core.model.record import Record, Value
@@ -46,7 +46,8 @@ class Evidence(Record, frozen=True, omit_defaults=False):
     `taken_at` is when the host first looked this way, and the record holds until the host goes silent.
     """
 
-    kind: ClassVar[str] = "evidence"
+    kind = "evidence"
+    keyed_by = "host"
 
     host: str
     boot_id: str
@@ -55,7 +56,3 @@ class Evidence(Record, frozen=True, omit_defaults=False):
     domains: tuple[SeenDomain, ...] = ()
     idle: tuple[SeenDevice, ...] = ()
     cards: tuple[Card, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return self.host

@@ -1,6 +1,6 @@
 """Rules among claims, and between claims and hosts."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark.core.model.demand import ANYTHING, Amounts, Filter
 from earmark.core.model.record import Record, Value
@@ -27,7 +27,8 @@ class Group(Record, frozen=True):
     The members of its `project`, and of those above, may use and change it.
     """
 
-    kind: ClassVar[str] = "group"
+    kind = "group"
+    keyed_by = "name"
 
     name: str
     policy: Policy
@@ -39,7 +40,3 @@ class Group(Record, frozen=True):
     expect: Expectation | None = None
     tightest: tuple[str, ...] = ()
     project: str | None = None
-
-    @property
-    def key(self) -> str:
-        return self.name

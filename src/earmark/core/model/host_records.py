@@ -1,7 +1,7 @@
 """What Earmark knows of a host beyond its providers."""
 
 from collections.abc import Container
-from typing import ClassVar, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -22,7 +22,8 @@ class HostRecord(Record, frozen=True):
     A host with `projects` is kept for them, and for those below them.
     """
 
-    kind: ClassVar[str] = "host"
+    kind = "host"
+    keyed_by = "uuid"
 
     uuid: str
     native: bool = False
@@ -35,10 +36,6 @@ class HostRecord(Record, frozen=True):
     projects: tuple[str, ...] = ()
     cordon: Cordon | None = None
     rollouts: dict[str, RolloutEntry] = {}
-
-    @property
-    def key(self) -> str:
-        return self.uuid
 
     def with_cordoned(self, addresses: Container[str]) -> "HostRecord":
         """For a search that must leave these cards out."""
@@ -67,7 +64,8 @@ class Agent(Record, frozen=True):
     `busy_pages` are huge pages that may be in use in that way.
     """
 
-    kind: ClassVar[str] = "agent"
+    kind = "agent"
+    keyed_by = "host"
 
     host: str
     boot_id: str = ""
@@ -78,7 +76,3 @@ class Agent(Record, frozen=True):
     waiting: str = ""
     busy_cpus: str = ""
     busy_pages: tuple[PageCount, ...] = ()
-
-    @property
-    def key(self) -> str:
-        return self.host

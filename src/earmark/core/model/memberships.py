@@ -1,7 +1,5 @@
 """What Nova has said of its instances, which Placement's API has no words for."""
 
-from typing import ClassVar
-
 from earmark.core.model.claims import Allocations
 from earmark.core.model.record import Record
 
@@ -12,16 +10,13 @@ class Membership(Record, frozen=True):
     `hold` is the consumer that held its source in its latest migration. `at` is when it was last confirmed.
     """
 
-    kind: ClassVar[str] = "membership"
+    kind = "membership"
+    keyed_by = "instance"
 
     instance: str
     at: float
     group: str | None = None
     hold: str | None = None
-
-    @property
-    def key(self) -> str:
-        return self.instance
 
 
 class Suggestion(Record, frozen=True):
@@ -30,12 +25,9 @@ class Suggestion(Record, frozen=True):
     It holds nothing. Until the instance claims, others are advised differently where there is a choice.
     """
 
-    kind: ClassVar[str] = "suggestion"
+    kind = "suggestion"
+    keyed_by = "instance"
 
     instance: str
     at: float
     allocations: Allocations
-
-    @property
-    def key(self) -> str:
-        return self.instance

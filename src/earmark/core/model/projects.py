@@ -1,7 +1,6 @@
 """Projects, and the tree that they form."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
 
 from earmark.core.model.record import Record
 
@@ -12,7 +11,8 @@ class Project(Record, frozen=True):
     A claim may name a project that has no such record. That project has no parent and no quota.
     """
 
-    kind: ClassVar[str] = "project"
+    kind = "project"
+    keyed_by = "name"
 
     name: str
     parent: str | None = None
@@ -20,10 +20,6 @@ class Project(Record, frozen=True):
     limit: dict[str, float] = {}
     weight: float = 1.0
     max_priority: int = 0
-
-    @property
-    def key(self) -> str:
-        return self.name
 
 
 def lineage(projects: Mapping[str, Project], name: str | None) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Providers and their inventories, as OpenStack Placement defines them."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark import limits
 from earmark.core.model.record import Record, Value
@@ -33,7 +33,8 @@ class Inventory(Value, frozen=True):
 class Provider(Record, frozen=True):
     """A node in a tree. `root` is its own uuid at the top."""
 
-    kind: ClassVar[str] = "provider"
+    kind = "provider"
+    keyed_by = "uuid"
 
     uuid: str
     name: str
@@ -46,10 +47,6 @@ class Provider(Record, frozen=True):
     updated_at: float = 0.0
 
     @property
-    def key(self) -> str:
-        return self.uuid
-
-    @property
     def shares(self) -> bool:
         """Whether it lends its inventories to the trees in its aggregates."""
         return SHARING_TRAIT in self.traits
@@ -58,7 +55,7 @@ class Provider(Record, frozen=True):
 class Term(Record, frozen=True):
     """A custom trait or resource class that someone has declared."""
 
-    kind: ClassVar[str] = "term"
+    kind = "term"
 
     vocabulary: Literal["trait", "class"]
     name: str

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Literal
 
 from earmark import limits
 from earmark.core.model.claims import Holding
@@ -35,7 +35,8 @@ class QueuedRequest(Record, frozen=True):
     its start. `trouble` says why a request failed, or why a booking has no room.
     """
 
-    kind: ClassVar[str] = "request"
+    kind = "request"
+    keyed_by = "name"
 
     name: str
     members: tuple[Member, ...]
@@ -62,10 +63,6 @@ class QueuedRequest(Record, frozen=True):
     trouble: str = ""
     resumes: str | None = None  # the uuid of the parked claim that it is for
     lead: float = float(limits.GRACE_SECONDS)
-
-    @property
-    def key(self) -> str:
-        return self.name
 
     @property
     def is_pending(self) -> bool:
@@ -107,7 +104,8 @@ class Hold(Record, frozen=True):
     While a booking `lends` its room, preemptible claims may have it. `roots` are all the hosts concerned.
     """
 
-    kind: ClassVar[str] = "hold"
+    kind = "hold"
+    keyed_by = "request"
 
     request: str
     purpose: Purpose
@@ -119,10 +117,6 @@ class Hold(Record, frozen=True):
     lends: bool = False
     project: str | None = None
     preemptible: bool = False
-
-    @property
-    def key(self) -> str:
-        return self.request
 
     @property
     def until(self) -> float:
@@ -143,11 +137,8 @@ class Hold(Record, frozen=True):
 class RunTimes(Record, frozen=True):
     """How long the latest requests of one user really ran, in seconds."""
 
-    kind: ClassVar[str] = "run_times"
+    kind = "run_times"
+    keyed_by = "user"
 
     user: str
     seconds: tuple[float, ...]
-
-    @property
-    def key(self) -> str:
-        return self.user

@@ -13,7 +13,9 @@ class Record(Value, frozen=True):
     """A value that is stored by itself, under its kind and key. Its JSON is the storage format."""
 
     kind: ClassVar[str]
+    keyed_by: ClassVar[str]  # the field that is its key
 
     @property
     def key(self) -> str:
-        raise NotImplementedError
+        key: str = getattr(self, self.keyed_by)
+        return key
