@@ -13,7 +13,7 @@ from earmark.core.rules import take
 from earmark.core.wire.agents import Adoptee
 from earmark.core.wire.claims import ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
-from earmark.errors import Conflict, InvalidInput
+from earmark.errors import Conflict, invalid_field
 
 
 def adopt(turn: Turn, host: Host, vm: Adoptee) -> Claim:
@@ -45,7 +45,7 @@ def adopt(turn: Turn, host: Host, vm: Adoptee) -> Claim:
     if breach := take(fleet, [claim], kind="fact"):
         if breach.cause == "device_taken":
             raise Conflict(breach.detail, code="device_taken")
-        raise InvalidInput(f"devices: {breach.detail}", field="devices")
+        raise invalid_field("devices", breach.detail)
     turn.note(claim, "adopted", describe(fleet, claim.holding))
     return claim
 
@@ -73,7 +73,7 @@ def _allocations(fleet: Fleet, host: Host, resources: dict[str, int]) -> Allocat
             if resource in provider.inventories
         }
         if amount and not free:
-            raise InvalidInput(f"resources: {host.name} has no {resource}.", field="resources")
+            raise invalid_field("resources", f"{host.name} has no {resource}.")
         order = sorted(free, key=lambda uuid: -free[uuid])
         for uuid in order:
             share = amount if uuid == order[-1] else min(amount, max(free[uuid], 0))

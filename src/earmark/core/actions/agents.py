@@ -31,7 +31,7 @@ from earmark.core.model.node_use import counted_pages, dedicated_cpus, listed_pa
 from earmark.core.model.topology import PageCount
 from earmark.core.wire.agents import ClaimOrder, Notice, Orders, Report
 from earmark.core.wire.hosts import CardSpec, HostSpec
-from earmark.errors import InvalidInput, TooLarge
+from earmark.errors import InvalidInput, TooLarge, invalid_field
 
 
 def orders_for(fleet: Fleet, name: str) -> Orders:
@@ -188,7 +188,7 @@ def _store_evidence(fleet: Fleet, name: str, evidence: Evidence | None) -> None:
             fleet.remove(old)
         return
     if evidence.host != name:
-        raise InvalidInput(f"evidence.host: Expected {name!r}.", field="evidence.host")
+        raise invalid_field("evidence.host", f"Expected {name!r}.")
     if len(msgspec.json.encode(evidence)) > limits.EVIDENCE_BYTES:
         raise TooLarge(f"evidence: It is over the limit of {limits.EVIDENCE_BYTES} bytes.", field="evidence")
     if old is not None and old.boot_id == evidence.boot_id:

@@ -18,7 +18,7 @@ from earmark.core.rules.groups import groups_of, policy_of, ties_of
 from earmark.core.wire.apply import ApplySpec
 from earmark.core.wire.claims import NamedClaimSpec
 from earmark.core.wire.projects import NamedProjectSpec
-from earmark.errors import Conflict, EarmarkError, InvalidInput, NoFit, NotFound, SearchLimit
+from earmark.errors import Conflict, EarmarkError, InvalidInput, NoFit, NotFound, SearchLimit, invalid_field
 
 
 class _Named(Protocol):
@@ -119,8 +119,7 @@ def _refuse_repeats(field: str, specs: Sequence[_Named]) -> None:
     first: dict[str, int] = {}
     for at, spec in enumerate(specs):
         if first.setdefault(spec.name, at) != at:
-            where = f"{field}[{at}].name"
-            raise InvalidInput(f"{where}: The name {spec.name!r} is given twice.", field=where)
+            raise invalid_field(f"{field}[{at}].name", f"The name {spec.name!r} is given twice.")
 
 
 def _gangs(turn: Turn, claims: Sequence[NamedClaimSpec]) -> dict[str, list[NamedClaimSpec]]:
@@ -143,4 +142,4 @@ def _located(where: str) -> Iterator[None]:
         yield
     except (InvalidInput, NotFound) as error:
         field = f"{where}.{error.field}" if error.field else where
-        raise InvalidInput(f"{field}: {error.detail.removeprefix(f'{error.field}: ')}", field=field) from None
+        raise invalid_field(field, error.detail.removeprefix(f"{error.field}: ")) from None

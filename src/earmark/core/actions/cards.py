@@ -17,7 +17,7 @@ from earmark.core.wire.agents import Report
 from earmark.core.wire.cards import CardPatch
 from earmark.core.wire.geometry import as_sysfs_spells
 from earmark.core.wire.hosts import CardSpec
-from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.errors import Conflict, NotFound, invalid_field
 
 _NAMED = 5
 _GONE = "The agent no longer finds it."
@@ -223,7 +223,7 @@ def _as_operator_says(turn: Turn, status: CardStatus, said: CardPatch | CardSpec
         return replace(status, cordoned=None, cordon=None, failed=None)
     if said.state is None and status.cordoned is None:
         if said.reason:
-            raise InvalidInput(f"{field}: A reason goes with the state cordoned.", field=field)
+            raise invalid_field(field, "A reason goes with the state cordoned.")
         return status
     reason = (status.cordoned or "") if said.reason is None else said.reason
     if reason == status.cordoned:
@@ -240,9 +240,9 @@ def _ordered_into(fleet: Fleet, host: Host, card: Card, mode: Mode) -> Card:
     # The geometry of a card that the agent describes for itself is known only in the mode that it is in.
     model = fleet.models.get(card.model) or built_in_models().get(card.model)
     if model is None and host.agent is None:
-        raise InvalidInput(f"mode: Add the model {card.model!r} to the catalogue first.", field="mode")
+        raise invalid_field("mode", f"Add the model {card.model!r} to the catalogue first.")
     if model is not None and mode not in model.layouts and not (host.agent and card.layout):
-        raise InvalidInput(f"mode: {card.model} has the modes {', '.join(model.layouts)}.", field="mode")
+        raise invalid_field("mode", f"{card.model} has the modes {', '.join(model.layouts)}.")
     users = sorted(claim.label for claim in claims_on_card(fleet, host, card.address))
     if users and mode != card.mode:
         names = ", ".join(users[:_NAMED]) + (", ..." if len(users) > _NAMED else "")

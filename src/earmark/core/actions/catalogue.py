@@ -14,7 +14,7 @@ from earmark.core.model.interning import shared_card
 from earmark.core.wire.catalogue import ModelSpec
 from earmark.core.wire.geometry import card_of, layout_from
 from earmark.core.wire.hosts import CardSpec
-from earmark.errors import Conflict, InvalidInput, NotFound
+from earmark.errors import Conflict, InvalidInput, NotFound, invalid_field
 
 
 def all_models(fleet: Fleet) -> Mapping[str, CardModel]:
@@ -52,7 +52,7 @@ def card_from(fleet: Fleet, spec: CardSpec, field: str, provider: str | None = N
     """Check a card, and store its built-in model so that replicas of any version agree on the geometry."""
     card = card_of(spec, field, provider)
     if spec.mode == "vf" and spec.vfs is None:
-        raise InvalidInput(f"{field}.vfs: The mode vf needs the VFs' addresses.", field=f"{field}.vfs")
+        raise invalid_field(f"{field}.vfs", "The mode vf needs the VFs' addresses.")
     if layout_of(card, fleet.models) is None and (model := _model_spelt(fleet, spec.model)):
         fleet.put(model)
         card = replace(card, model=model.name)
@@ -67,7 +67,7 @@ def card_from(fleet: Fleet, spec: CardSpec, field: str, provider: str | None = N
         for name in (name for name in names if name not in allowed):
             advice = did_you_mean_card(name, known)
             detail = f"{card.model} has no profile {name!r} in the mode {card.mode}.{advice}"
-            raise InvalidInput(f"{field}.{key}: {detail}", field=f"{field}.{key}")
+            raise invalid_field(f"{field}.{key}", detail)
     return shared_card(card)
 
 
@@ -88,8 +88,6 @@ def _is_stored_copy(fleet: Fleet, card: Card) -> bool:
 def _no_layout(fleet: Fleet, card: Card, field: str) -> InvalidInput:
     if (model := fleet.models.get(card.model)) is not None:
         modes = ", ".join([*model.layouts, "passthrough", "vf"])
-        return InvalidInput(f"{field}.mode: {card.model} has the modes {modes}.", field=f"{field}.mode")
+        return invalid_field(f"{field}.mode", f"{card.model} has the modes {modes}.")
     advice = did_you_mean_card(card.model, all_models(fleet)) or " Add it to the catalogue first."
-    return InvalidInput(
-        f"{field}.model: There is no card model {card.model!r}.{advice}", field=f"{field}.model"
-    )
+    return invalid_field(f"{field}.model", f"There is no card model {card.model!r}.{advice}")

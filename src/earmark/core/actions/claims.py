@@ -20,7 +20,7 @@ from earmark.core.place.choosing import first_choice
 from earmark.core.ranking.named import ranking_named
 from earmark.core.rules.contract import admit
 from earmark.core.wire.claims import ClaimSpec, OverrideSpec
-from earmark.errors import Conflict, InvalidInput, SearchLimit
+from earmark.errors import Conflict, InvalidInput, SearchLimit, invalid_field
 
 
 def grant(
@@ -168,9 +168,7 @@ def _check_groups(turn: Turn, groups: tuple[str, ...], partitions: dict[str, str
         turn.group(name, field="groups")
     for name in partitions:
         if name not in groups:
-            raise InvalidInput(
-                f"partitions: {name!r} is not a partition group in `groups`.", field="partitions"
-            )
+            raise invalid_field("partitions", f"{name!r} is not a partition group in `groups`.")
 
 
 def override_of(spec: OverrideSpec | None, groups: tuple[str, ...]) -> Override | None:
@@ -178,9 +176,7 @@ def override_of(spec: OverrideSpec | None, groups: tuple[str, ...]) -> Override 
         return None
     for name in spec.groups:
         if name not in groups:
-            raise InvalidInput(
-                f"override.groups: The claim is not in group {name!r}.", field="override.groups"
-            )
+            raise invalid_field("override.groups", f"The claim is not in group {name!r}.")
     return Override(tuple(spec.groups), spec.reason)
 
 

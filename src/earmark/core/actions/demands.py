@@ -13,7 +13,7 @@ from earmark.core.model.locality import ANYWHERE, with_locality, without_localit
 from earmark.core.model.topology import Locality, page_mb_of
 from earmark.core.wire.claims import MoveSpec, PartSpec, ShapeSpec
 from earmark.core.wire.fields import DeviceSpec
-from earmark.errors import InvalidInput, did_you_mean
+from earmark.errors import InvalidInput, did_you_mean, invalid_field
 
 
 def filter_of(tests: Collection[str]) -> Filter:
@@ -109,7 +109,7 @@ def _located(demand: Demand, locality: Locality) -> Demand:
         detail = (
             f"It gives a NIC to each GPU in `devices`, which must have 1 to {limits.DEVICES_IN_CLAIM // 2}."
         )
-        raise InvalidInput(f"near_nic: {detail}", field="near_nic")
+        raise invalid_field("near_nic", detail)
     return shared(with_locality(demand, locality))
 
 
@@ -153,7 +153,5 @@ def _checked(demand: Demand) -> Demand:
         raise InvalidInput(f"A claim names at most {limits.AMOUNTS_IN_CLAIM} amounts.", field="resources")
     known = [part.name for part in demand.parts[1:]]
     for name in (name for names in demand.same_subtree for name in names if name not in known):
-        raise InvalidInput(
-            f"same_subtree: There is no part {name!r}.{did_you_mean(name, known)}", field="same_subtree"
-        )
+        raise invalid_field("same_subtree", f"There is no part {name!r}.{did_you_mean(name, known)}")
     return shared(demand)

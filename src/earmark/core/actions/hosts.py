@@ -17,7 +17,7 @@ from earmark.core.actions.turn import Turn
 from earmark.core.model import Card, Host, HostRecord, Inventory, Provider, Term
 from earmark.core.wire.geometry import as_sysfs_spells
 from earmark.core.wire.hosts import ChildSpec, HostPatch, HostSpec, InventorySpec
-from earmark.errors import Conflict, InvalidInput, did_you_mean
+from earmark.errors import Conflict, InvalidInput, did_you_mean, invalid_field
 
 _CUSTOM = "CUSTOM_"
 
@@ -34,7 +34,7 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     providers = {"": _provider(Provider(root, name, root), spec, "")}
     for child, provider in _children(turn, providers[""], providers[""], spec.children, "children", 1):
         if providers.setdefault(child, provider) is not provider:
-            raise InvalidInput(f"children: Two providers of the host are named {child!r}.", field="children")
+            raise invalid_field("children", f"Two providers of the host are named {child!r}.")
     host = old or HostRecord(root, native=True)
     cards = _cards(turn, spec, providers)
     groups = iommu_groups_from(spec.iommu_groups, cards)
@@ -77,7 +77,7 @@ def patch_host(turn: Turn, host: Host, patch: HostPatch) -> Host:
     merged = {**host.labels, **patch.labels}
     labels = {key: value for key, value in sorted(merged.items()) if value is not None}
     if len(labels) > limits.LABELS:
-        raise InvalidInput(f"labels: A host has at most {limits.LABELS} labels.", field="labels")
+        raise invalid_field("labels", f"A host has at most {limits.LABELS} labels.")
     record = host.record if patch.projects is None else _kept_for(host.record, patch.projects)
     put_in_state(turn, replace(record, labels=labels), patch.state, patch.reason)
     return turn.fleet.host(host.uuid)
@@ -115,8 +115,7 @@ def _check_size(spec: HostSpec) -> None:
     for provider in providers:
         providers += provider.children.values()
         if len(providers) > limits.PROVIDERS_IN_HOST:
-            detail = f"A host has at most {limits.PROVIDERS_IN_HOST} providers."
-            raise InvalidInput(f"children: {detail}", field="children")
+            raise invalid_field("children", f"A host has at most {limits.PROVIDERS_IN_HOST} providers.")
     names = sum(len(p.resources) + len(p.traits) + len(p.aggregates) for p in providers)
     for card in spec.cards:
         names += len(card.vfs or ()) + len(card.caps) + len(card.profiles or ())
@@ -133,9 +132,9 @@ def _provider(provider: Provider, spec: HostSpec | ChildSpec, field: str) -> Pro
         inventory = Inventory(**asdict(given)) if isinstance(given, InventorySpec) else Inventory(given)
         where = f"{field}resources.{resource}"
         if inventory.reserved > inventory.total:
-            raise InvalidInput(f"{where}: `reserved` is more than `total`.", field=where)
+            raise invalid_field(where, "`reserved` is more than `total`.")
         if inventory.min_unit > inventory.max_unit:
-            raise InvalidInput(f"{where}: `min_unit` is more than `max_unit`.", field=where)
+            raise invalid_field(where, "`min_unit` is more than `max_unit`.")
         if inventory.total:
             inventories[resource] = inventory
     traits = tuple(sorted(set(spec.traits)))
@@ -147,7 +146,7 @@ def _children(
     turn: Turn, root: Provider, parent: Provider, specs: Mapping[str, ChildSpec], field: str, depth: int
 ) -> Iterator[tuple[str, Provider]]:
     if specs and depth >= limits.TREE_DEPTH:
-        raise InvalidInput(f"{field}: A host's tree is at most {limits.TREE_DEPTH} deep.", field=field)
+        raise invalid_field(field, f"A host's tree is at most {limits.TREE_DEPTH} deep.")
     for child, spec in specs.items():
         name = f"{root.name}/{child}"
         uuid = turn.fleet.provider_names.uuids.get(name)
@@ -167,11 +166,11 @@ def _cards(turn: Turn, spec: HostSpec, providers: Mapping[str, Provider]) -> tup
         field = f"cards[{at}]"
         for address in map(as_sysfs_spells, (card.address, *(card.vfs or ()))):
             if address in addresses:
-                raise InvalidInput(f"{field}: The address {address} is given twice.", field=field)
+                raise invalid_field(field, f"The address {address} is given twice.")
             addresses.add(address)
         if card.provider is not None and card.provider not in providers:
             detail = f"The host has no child {card.provider!r}.{did_you_mean(card.provider, providers)}"
-            raise InvalidInput(f"{field}.provider: {detail}", field=f"{field}.provider")
+            raise invalid_field(f"{field}.provider", detail)
         cards.append(card_from(turn.fleet, card, field, card.provider and providers[card.provider].uuid))
     return tuple(cards)
 

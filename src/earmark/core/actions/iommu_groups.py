@@ -6,7 +6,7 @@ from earmark.core.cards.states import addresses_of
 from earmark.core.model import Card, Device, HostRecord
 from earmark.core.model.iommu import attached_with
 from earmark.core.wire.geometry import as_sysfs_spells
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 
 def iommu_groups_from(written: list[list[str]], cards: Sequence[Card]) -> tuple[tuple[str, ...], ...]:
@@ -19,17 +19,17 @@ def iommu_groups_from(written: list[list[str]], cards: Sequence[Card]) -> tuple[
         group = sorted(map(as_sysfs_spells, members))
         for address in group:
             if address in seen:
-                raise InvalidInput(f"{field}: The address {address} is given twice.", field=field)
+                raise invalid_field(field, f"The address {address} is given twice.")
             if address in divided:
                 detail = f"Card {address} is divided among VMs, so it cannot go whole to one."
-                raise InvalidInput(f"{field}: {detail}", field=field)
+                raise invalid_field(field, detail)
             seen.add(address)
         rivals = [address for address in group if address in offered]
         if len(rivals) > 1:
-            raise InvalidInput(
-                f"{field}: {rivals[0]} and {rivals[1]} can only go to one VM, and both are offered. "
+            raise invalid_field(
+                field,
+                f"{rivals[0]} and {rivals[1]} can only go to one VM, and both are offered. "
                 "List one of them under `cards`, and its claim gets the whole group.",
-                field=field,
             )
         if len(group) > 1:
             groups.append(tuple(group))
@@ -41,10 +41,10 @@ def check_groups_are_held_whole(host: HostRecord, held: Collection[Device], fiel
     free = _offered(host.cards) - {device.address for device in held}
     for device in held:
         for offered in free.intersection(attached_with(host.iommu_groups, device.address)):
-            raise InvalidInput(
-                f"{field}: A claim would have {device.address} while {offered}, of the same IOMMU group, is "
+            raise invalid_field(
+                field,
+                f"A claim would have {device.address} while {offered}, of the same IOMMU group, is "
                 "on offer. The function that a claim has must be the one that its group offers.",
-                field=field,
             )
 
 

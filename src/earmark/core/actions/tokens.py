@@ -6,7 +6,7 @@ from earmark import limits
 from earmark.core.actions.turn import Turn
 from earmark.core.model import Token
 from earmark.core.wire.tokens import TokenSpec
-from earmark.errors import Conflict, InvalidInput, NotFound, Unauthorized, invalid_field
+from earmark.errors import Conflict, NotFound, Unauthorized, invalid_field
 
 
 def digest_of(secret: str) -> str:
@@ -16,7 +16,7 @@ def digest_of(secret: str) -> str:
 
 def add_token(turn: Turn, spec: TokenSpec, secret: str) -> Token:
     if (spec.role == "host") != (spec.host is not None):
-        raise InvalidInput("host: A token has a host if its role is `host`, and not otherwise.", field="host")
+        raise invalid_field("host", "A token has a host if its role is `host`, and not otherwise.")
     if (spec.role == "member") != (spec.project is not None):
         raise invalid_field("project", "A token has a project if its role is `member`, and not otherwise.")
     expires_at = _expiry(spec, turn.now)

@@ -10,7 +10,7 @@ from earmark.core.model import Demand, Group, Host
 from earmark.core.rules.contract import Violation
 from earmark.core.rules.groups.policy import GroupPolicy, Seat, violation
 from earmark.core.rules.traits import host_tests
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 
 class HostAffinity(GroupPolicy):
@@ -24,8 +24,8 @@ class HostAffinity(GroupPolicy):
     def check_group(cls, group: Group) -> None:
         super().check_group(group)
         if not (group.labels or group.traits):
-            detail = f"labels: The policy {group.policy} needs labels or traits to choose hosts by."
-            raise InvalidInput(detail, field="labels")
+            detail = f"The policy {group.policy} needs labels or traits to choose hosts by."
+            raise invalid_field("labels", detail)
 
     @classmethod
     def violations(cls, group: Group, seats: list[Seat]) -> Iterator[Violation]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from earmark.core.model import Group
 from earmark.core.rules.groups.apart import KeepsApart
 from earmark.core.rules.groups.policy import Seat
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 
 class Partition(KeepsApart):
@@ -17,9 +17,7 @@ class Partition(KeepsApart):
     @classmethod
     def check_set(cls, group: Group, name: str | None, field: str) -> None:
         if not name:
-            raise InvalidInput(
-                f"{field}: Name the claim's set in partition group {group.name!r}.", field=field
-            )
+            raise invalid_field(field, f"Name the claim's set in partition group {group.name!r}.")
 
     def is_closed(self, domain: str) -> bool:
         sets = self.census.sets.get(domain) or Counter()

@@ -10,7 +10,7 @@ from earmark.core.index import Floats, HostIndex, Mask, Selection
 from earmark.core.model import HOST_SCOPE, Claim, Fleet, Group, Host, domain_of
 from earmark.core.model.request import ClaimRequest, JointMove
 from earmark.core.rules.contract import Blame, Condition, Relaxation, Violation, labels_of
-from earmark.errors import InvalidInput
+from earmark.errors import invalid_field
 
 # A host's rank is its score, from 0 to 1, plus these. Each outweighs all that those below it can add up to.
 BROKEN_RULE = float(1 << 22)
@@ -49,16 +49,13 @@ class GroupPolicy(Condition):
         plain = Group(group.name, group.policy)
         for field in ("max_per_domain", "expect", "tightest", "labels", "traits", "scope"):
             if field not in cls.fields and getattr(group, field) != getattr(plain, field):
-                raise InvalidInput(
-                    f"{field}: This means nothing with the policy {group.policy}.", field=field
-                )
+                raise invalid_field(field, f"This means nothing with the policy {group.policy}.")
 
     @classmethod
     def check_set(cls, group: Group, name: str | None, field: str) -> None:
         """Check the set, if any, that a member names in the group."""
         if name:
-            detail = f"{field}: Group {group.name!r} is not a partition group, and has no sets."
-            raise InvalidInput(detail, field=field)
+            raise invalid_field(field, f"Group {group.name!r} is not a partition group, and has no sets.")
 
     @classmethod
     def violations(cls, group: Group, seats: list[Seat]) -> Iterator[Violation]:
