@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from earmark.core.cards.bound import BoundHost
@@ -52,7 +52,7 @@ class Solver(Generic[_Fit]):
         self._variety = variety
         self._nested = nested
         self._bound = BoundHost(fleet, host) if host.bound is not None else None
-        self._credit: Allocations = {}
+        self._credit = supply.credit
         self._choices: list[Choice] = []
         self._alike: AlikeParts = ()
         self._alike_left: list[int] = []  # for each choice, how many of its kind remain, itself included
@@ -61,11 +61,9 @@ class Solver(Generic[_Fit]):
         self._uses: dict[str, int] = {}  # how often each provider is among the chosen
         self._isolated: set[str] = set()
         self._lineages: dict[str, set[str]] = {}
-        self._known_alike_providers: AlikeProviders | None = None
         self._found = 0
 
-    def arrange(self, choices: list[Choice], credit: Allocations, roomy: bool | None) -> None:
-        self._credit = credit
+    def arrange(self, choices: list[Choice], roomy: bool | None) -> None:
         kinds: dict[object, list[Choice]] = {}
         for choice in choices:
             kinds.setdefault(choice.kind, []).append(choice)
@@ -149,13 +147,9 @@ class Solver(Generic[_Fit]):
         if choice.part.name:
             self._isolated.discard(provider.uuid)
 
-    @property
+    @cached_property
     def _alike_providers(self) -> AlikeProviders:
-        if self._known_alike_providers is None:
-            self._known_alike_providers = AlikeProviders(
-                self._fleet, self._host, self._demand, self._credit, self._bound
-            )
-        return self._known_alike_providers
+        return AlikeProviders(self._fleet, self._host, self._demand, self._credit, self._bound)
 
     def _rank(self, choice: Choice, roomy: bool | None, provider: Provider) -> tuple[bool, bool, bool, int]:
         """What is held already, then idle devices, then the host's own providers, then by what is left."""

@@ -56,7 +56,7 @@ def fits(
         return iter(())
     complete = partial(_completed, fleet, host, demand, budget, kept, locator)
     solver = Solver(fleet, host, demand, budget, supply, variety, nested, complete)
-    solver.arrange(choices, credit.allocations, roomy)
+    solver.arrange(choices, roomy)
     return solver.solve(0, 0) if solver.adds_up() else iter(())
 
 
