@@ -40,6 +40,12 @@ def check_not_parked(claim: Claim) -> None:
         raise Conflict(f"Claim {claim.label!r} is parked. Resume it first.", code="parked")
 
 
+def check_at_rest(claim: Claim) -> None:
+    if claim.move is not None:
+        detail = f"Claim {claim.label!r} is being moved. Confirm or revert that first."
+        raise Conflict(detail, code="move_in_progress")
+
+
 def revised(turn: Turn, claim: Claim, **fields: Any) -> Claim:
     return replace(claim, generation=claim.generation + 1, updated_at=turn.now, **fields)
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from earmark.core.actions.card_moves import card_move_refusal, try_card_move, unfit_cards
 from earmark.core.actions.claims import describe, describe_override, override_of, owned_by_placement
 from earmark.core.actions.demands import resized
-from earmark.core.actions.lifecycle import check_not_parked, revised, vacate
+from earmark.core.actions.lifecycle import check_at_rest, check_not_parked, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.explain.over_quota import blaming_quota, over_quota
 from earmark.core.index import Mask
-from earmark.core.model import HOST_SCOPE, Claim, Demand, Fleet, Group, Host, Move, Override
+from earmark.core.model import HOST_SCOPE, Claim, Fleet, Group, Host, Move, Override
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
 from earmark.core.rules.groups import ties_of
 from earmark.core.wire.claims import MoveSpec
@@ -37,9 +37,7 @@ def begin_move(turn: Turn, claim: Claim, spec: MoveSpec) -> Claim:
         begun = claim.move.holding.host, claim.move.demand.as_asked()
         if target is not None and (target.uuid, demand.as_asked()) == begun:
             return claim
-        raise Conflict(
-            f"Claim {claim.label!r} is being moved. Confirm or revert that first.", code="move_in_progress"
-        )
+    check_at_rest(claim)
     _check_ends(claim, source, target)
     if target is source and demand == claim.demand:
         return _to_other_cards(turn, claim, source)
@@ -211,10 +209,7 @@ def _attempts(turn: Turn, leader: ClaimRequest) -> Iterator[list[ClaimRequest]]:
             others = (
                 _companion(fleet, leader, claim, joint, claim.uuid in tied) for claim in companions.values()
             )
-            yield [
-                _moving_with(leader, leader.claim, leader.demand, leader.host, leader.avoid, joint),
-                *others,
-            ]
+            yield [replace(leader, joint=joint), *others]
 
 
 def _companion(
@@ -224,20 +219,8 @@ def _companion(
     source = _source(fleet, claim)
     must_leave = source.record.state == "down" or (tied and source.uuid in leader.avoid)
     host = source.uuid if is_unreachable(source) else None
-    return _moving_with(
-        leader, claim, claim.demand, host, leader.avoid | {source.uuid} if must_leave else frozenset(), joint
-    )
-
-
-def _moving_with(
-    leader: ClaimRequest,
-    claim: Claim,
-    demand: Demand,
-    host: str | None,
-    avoid: frozenset[str],
-    joint: JointMove,
-) -> ClaimRequest:
-    return ClaimRequest(claim, demand, host, avoid, leader.waived, joint, leader.ranking, leader.native)
+    avoid = leader.avoid | {source.uuid} if must_leave else frozenset()
+    return replace(leader, claim=claim, demand=claim.demand, host=host, avoid=avoid, joint=joint)
 
 
 def _companions(

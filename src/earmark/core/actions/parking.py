@@ -1,7 +1,7 @@
 """Parking: a stopped VM gives back all but its disk, and keeps its claim, its host and its seat in groups."""
 
 from earmark.core.actions.claims import describe, observe
-from earmark.core.actions.lifecycle import release, revised, vacate
+from earmark.core.actions.lifecycle import check_at_rest, release, revised, vacate
 from earmark.core.actions.turn import Turn
 from earmark.core.explain import explain
 from earmark.core.explain.over_quota import blaming_quota, over_quota
@@ -20,7 +20,7 @@ def park(turn: Turn, claim: Claim, *, force: bool = False) -> Claim:
     if claim.parked is not None:
         return claim
     assert claim.demand is not None
-    _check_at_rest(claim)
+    check_at_rest(claim)
     if claim.state != "active":
         detail = f"Claim {claim.label!r} is {claim.state}. Only a VM that has run can be parked."
         raise Conflict(detail, code="wrong_state")
@@ -45,7 +45,7 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
     """Take again what was given back, or raise. The devices are new ones."""
     if claim.parked is None:
         return claim
-    _check_at_rest(claim)
+    check_at_rest(claim)
     if spec.host is not None:
         root: str | None = turn.host(spec.host, field="host").uuid
     else:
@@ -69,7 +69,7 @@ def resume(turn: Turn, claim: Claim, spec: ResumeSpec) -> Claim:
 
 def given_back(claim: Claim) -> Demand:
     """What a parked claim must take again."""
-    _check_at_rest(claim)
+    check_at_rest(claim)
     if claim.parked is None:
         raise Conflict(f"Claim {claim.label!r} is not parked.", code="wrong_state")
     demand = claim.parked.demand.as_asked()
@@ -88,12 +88,6 @@ def _disk_alone(demand: Demand) -> Demand:
     disk = demand.resources.get(DISK)
     part = Part("", ((DISK, disk),) if disk else (), aggregates=demand.parts[0].aggregates)
     return Demand((part,), demand.traits, demand.labels)
-
-
-def _check_at_rest(claim: Claim) -> None:
-    if claim.move is not None:
-        detail = f"Claim {claim.label!r} is being moved. Confirm or revert that first."
-        raise Conflict(detail, code="move_in_progress")
 
 
 def _check_stopped(turn: Turn, claim: Claim) -> None:

@@ -208,12 +208,12 @@ class Sandbox:
 
     def _with_its_gang(self, request: ClaimRequest, within: Mask) -> Iterator[str]:
         """Hosts in other domains, which its whole group must move to. One search finds each domain."""
-        leader = ClaimRequest(request.claim, request.demand, None, request.avoid, native=request.native)
+        leader = replace(request, waived=(), ranking=PINNED_RANKING)
         scopes = {group.scope for group in ties_of(self.fleet, request.claim.groups)} - {HOST_SCOPE}
         for _ in range(_DOMAINS_FOR_A_GANG):
             self.spend()
             with self.trial():
-                moving = self._try_move(replace(leader, ranking=PINNED_RANKING), within)
+                moving = self._try_move(leader, within)
             if not moving:
                 return
             target = self.fleet.host(moving[0].ends[-1].host or "")
@@ -245,10 +245,7 @@ class Sandbox:
             return False
         request = self.request(uuid)
         mark = self.mark()
-        leader = ClaimRequest(
-            request.claim, request.demand, root, request.avoid, ranking=PINNED_RANKING, native=request.native
-        )
-        moving = self._try_move(leader)
+        moving = self._try_move(replace(request, host=root, ranking=PINNED_RANKING))
         hops = [Hop(c, c.holding.host, c.move.holding.host) for c in moving if c.move]  # type: ignore[arg-type]
         if not hops or any(h.claim.uuid in self.kept or not within[self.index.rows[h.target]] for h in hops):
             self.undo(mark)
