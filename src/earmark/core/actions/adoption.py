@@ -69,8 +69,7 @@ def _allocations(fleet: Fleet, host: Host, resources: dict[str, int]) -> Allocat
         free = {
             provider.uuid: provider.inventories[resource].capacity
             - fleet.usage(provider.uuid).get(resource, 0)
-            for provider in host.providers
-            if resource in provider.inventories
+            for provider in host.providing(resource)
         }
         if amount and not free:
             raise invalid_field("resources", f"{host.name} has no {resource}.")

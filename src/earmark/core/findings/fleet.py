@@ -33,10 +33,9 @@ def unchecked(fleet: Fleet, now: float) -> list[str]:
     reports = _Reports(fleet, now)
     hosts = [host for host in fleet.hosts() if not host.root.shares]
     unseen = [host for host in hosts if host.uuid not in reports.by_root]
-    reported = fleet.table(Evidence)
     causes = {
-        "No agent has reported from them": [host.name for host in unseen if host.name not in reported],
-        "They are silent or down": [host.name for host in unseen if host.name in reported],
+        "No agent has reported from them": [host.name for host in unseen if host.name not in fleet.evidence],
+        "They are silent or down": [host.name for host in unseen if host.name in fleet.evidence],
     }
     notes = [
         f"What runs on {len(names):,} of {len(hosts):,} hosts was not checked ({_some(names)}). {cause}."
@@ -69,7 +68,7 @@ class _Reports:
         self._now = now
         self.by_root: dict[str, tuple[Host, Evidence]] = {}
         self._domains: dict[str, dict[str, SeenDomain]] = {}  # claim -> root -> domain
-        for name, report in sorted(fleet.table(Evidence).items()):
+        for name, report in sorted(fleet.evidence.items()):
             host = fleet.host_named(name)
             if host is None or host.record.state == "down" or (host.agent and host.agent.silent):
                 continue

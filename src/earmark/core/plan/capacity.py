@@ -15,7 +15,6 @@ from earmark.core.index import EVERY_ROW, Floats, HostIndex, Mask, OutOfTime, me
 from earmark.core.index.domains import codes, domain_totals
 from earmark.core.model import HOST_SCOPE, Host
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place import Placer
 from earmark.core.place.roles import Role, times_over
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.plan.what_if import suppose
@@ -120,7 +119,7 @@ class _HostCounter:
     def _fill(self, host: Host, most: int) -> int:
         """What it takes from a lender stays taken, as other hosts would draw on the same."""
         box = self._box
-        placer = Placer(box.index, box.turn.new_uuid)
+        placer = box.turn.placer()
         mark = box.mark()
         count = 0
         try:

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from earmark.core.index.hosts import Mask
 from earmark.core.model.request import DEFAULT_RANKING, JointMove
-from earmark.core.place import Placer
 from earmark.core.plan import sizes
 from earmark.core.plan.sandbox import Sandbox
 from earmark.errors import SearchLimit
@@ -91,6 +90,6 @@ def _joint_targets(box: Sandbox, order: list[str], hopeless: set[str], within: M
         requests = [replace(box.request(uuid), joint=tied) for uuid in uuids]
         for _ in range(20 * len(uuids)):
             box.spend()
-        claims = Placer(box.index, box.turn.new_uuid).place(requests, within=dict.fromkeys(uuids, within))
+        claims = box.turn.placer().place(requests, within=dict.fromkeys(uuids, within))
         return {c.uuid: c.move.holding.host for c in claims or () if c.move and c.move.holding.host}
     return {}

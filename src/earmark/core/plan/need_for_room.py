@@ -6,7 +6,6 @@ from earmark.core.cards.states import geometries
 from earmark.core.index import measures
 from earmark.core.index.hosts import Floats, Mask
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place import Placer
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.rules.capacity import lent_classes
 from earmark.core.rules.contract import binding_conditions
@@ -32,7 +31,7 @@ class NeedForRoom:
             return box.move(uuid, self.within) if root is None else box.move_to(uuid, root, self.within)
         box.spend()
         try:
-            return Placer(box.index, box.turn.new_uuid).place([request], within={uuid: within}) is not None
+            return box.turn.placer().place([request], within={uuid: within}) is not None
         except SearchLimit:
             box.unsure.add(uuid)
             return False

@@ -16,11 +16,11 @@ from earmark.core.cards.bound import bindings_of, count_as_made
 from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
 from earmark.core.index.domains import in_domains
 from earmark.core.index.hosts import Mask
-from earmark.core.model import HOST_SCOPE, Claim, Group, Host
+from earmark.core.model import HOST_SCOPE, Claim, Host
 from earmark.core.model.request import DEFAULT_RANKING, ClaimRequest, JointMove
 from earmark.core.place.ranked import ranked
 from earmark.core.plan import consumers, sizes
-from earmark.core.rules.groups import groups_of, ties_of
+from earmark.core.rules.groups import ties_of
 from earmark.errors import SearchLimit
 
 _DOMAINS_FOR_A_GANG = 8
@@ -137,9 +137,6 @@ class Sandbox:
         """The claims with an end on this host, and not those that only borrow from its tree."""
         claims = sorted(self.fleet.claims_on(root), key=lambda claim: claim.label)
         return [c.uuid for c in claims if any(host.uuid == root for host in self.fleet.hosts_of(c))]
-
-    def groups_of(self, uuid: str) -> list[Group]:
-        return groups_of(self.fleet, self.fleet.claims[uuid].groups)
 
     def size(self, uuid: str) -> float:
         return sizes.share(

@@ -7,6 +7,7 @@ from earmark.core.explain import explain
 from earmark.core.index.hosts import Mask
 from earmark.core.model.request import JointMove
 from earmark.core.plan.sandbox import Sandbox
+from earmark.core.rules.groups import groups_of
 from earmark.core.wire.plans import Stuck
 
 # A refusal costs as much as a hundred moves, so only this many kinds of claim get a full one.
@@ -64,7 +65,7 @@ def _explained(box: Sandbox, uuid: str, within: Mask, barred: frozenset[str]) ->
             return entry
     # What keeps a claim that could move from doing so is a soft rule, so those are explained as hard ones.
     if box.can_move(uuid, within):
-        for group in box.groups_of(uuid):
+        for group in groups_of(box.fleet, box.fleet.claims[uuid].groups):
             box.fleet.put(replace(group, hard=True))
         if box.can_move(uuid, within):
             entry.detail = f"{entry.claim!r} could move, but no move was found that would help."

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from earmark.core.explain.over_quota import ways_to_count
 from earmark.core.index import Floats
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place import Placer
 from earmark.core.plan.sandbox import Sandbox
 from earmark.core.quota import Amount, ByKey, Charge, Overrun, claim_amounts, usage_of
 from earmark.core.quota.amounts import add_to
@@ -89,6 +88,6 @@ def _rows_by_amounts(box: Sandbox, request: ClaimRequest, counts: Floats) -> lis
 def _amounts_on(box: Sandbox, request: ClaimRequest, row: int) -> ByKey | None:
     probe = replace(box.another(request), host=box.index.host(row).uuid)
     with box.trial(), suppress(SearchLimit):
-        if claims := Placer(box.index, box.turn.new_uuid).place([probe]):
+        if claims := box.turn.placer().place([probe]):
             return claim_amounts(box.fleet, claims[0])
     return None

@@ -55,9 +55,6 @@ class Tally:
         """What its own firm claims and its children set aside."""
         return self.firm(key) + self.idle_below.get(key, 0)
 
-    def set_aside(self, key: str) -> Amount:
-        return max(self.guarantee.get(key, 0), self.drawn(key))
-
     def upwards(self) -> Iterator["Tally"]:
         """Itself, each project above it, and then the whole fleet's."""
         tally: Tally | None = self
