@@ -52,12 +52,9 @@ def try_card_move(turn: Turn, claim: Claim, ranking: str) -> Claim | None:
 
 def card_move_refusal(turn: Turn, claim: Claim, cards: frozenset[str], ranking: str) -> NoFit:
     fleet = turn.fleet
-    mark = fleet.mark()
-    fleet.put(fleet.host(claim.holding.host or "").record.with_cordoned(cards))
-    try:
+    with fleet.trial():
+        fleet.put(fleet.host(claim.holding.host or "").record.with_cordoned(cards))
         return explain(turn.index, [_request(turn, claim, cards, ranking)], turn.new_uuid)
-    finally:
-        fleet.undo(mark)
 
 
 def _request(turn: Turn, claim: Claim, cards: frozenset[str], ranking: str) -> ClaimRequest:

@@ -34,16 +34,12 @@ def hint(
 ) -> str:
     def host_for(changed: ClaimRequest, records: Sequence[Record] = ()) -> str | None:
         fleet = index.fleet
-        mark = fleet.mark()
-        try:
+        with fleet.trial(), suppress(SearchLimit):
             for record in records:
                 fleet.put(record)
-            with suppress(SearchLimit):
-                if claims := Placer(index, new_uuid, _STEPS).place([changed]):
-                    return fleet.host(claims[0].ends[-1].host or "").name
-            return None
-        finally:
-            fleet.undo(mark)
+            if claims := Placer(index, new_uuid, _STEPS).place([changed]):
+                return fleet.host(claims[0].ends[-1].host or "").name
+        return None
 
     if request.host is not None and host_for(replace(request, host=None)):
         return "Leave out the host, and it fits on another."

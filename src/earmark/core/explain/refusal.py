@@ -29,11 +29,8 @@ def explain(
     if len(requests) == 1:
         opening = f"No host can take {requests[0].claim.label!r}"
         return _refusal(index, requests[0], opening, new_uuid, breaches or {})
-    mark = index.fleet.mark()
-    try:
+    with index.fleet.trial():
         return _batch_refusal(index, requests, new_uuid)
-    finally:
-        index.fleet.undo(mark)
 
 
 def _batch_refusal(index: HostIndex, requests: Sequence[ClaimRequest], new_uuid: Callable[[], str]) -> NoFit:

@@ -1,6 +1,7 @@
 """Records by kind and key, with an undo log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from earmark.core.model.kinds import KINDS
@@ -50,6 +51,15 @@ class Tables:
     def undo(self, mark: int = 0) -> None:
         while len(self._undo) > mark:
             self.install(*self._undo.pop())
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undo whatever is written inside."""
+        mark = self.mark()
+        try:
+            yield
+        finally:
+            self.undo(mark)
 
     def changes(self, mark: int = 0) -> list[Change]:
         """The net effect of the writes since `settle`, or since a mark."""

@@ -84,28 +84,25 @@ def _lengthening_breach(fleet: Fleet, old: Claim, claim: Claim) -> Breach | None
     """A claim that is to stay longer is judged as if it arrived now."""
     draws = {(uuid, name): n for uuid, amounts in claim.charges.items() for name, n in amounts.items()}
     gains = {host: list(claim.devices_on(host.uuid)) for host in fleet.hosts_of(claim)}
-    mark = fleet.mark()
-    fleet.remove(old)
-    try:
+    with fleet.trial():
+        fleet.remove(old)
         return HeldRoom().breach(Write(fleet, "grant", (), [claim], draws, gains, (), ALONE))
-    finally:
-        fleet.undo(mark)
 
 
 def _seat_breach(write: Write, claim: Claim) -> Breach | None:
     fleet = write.fleet
     names = [name for name in claim.groups if name in fleet.line.holds_in and name not in write.waived]
     for group in groups_of(fleet, names):
-        mark = fleet.mark()
-        for member in _held_members(fleet, group.name, claim) if group.hard else ():
-            fleet.put(member)
-        condition = condition_of(fleet, group, claim, write.joint)
-        hosts = (host for host in fleet.hosts_of(claim) if host in write.gains and group.hard)
-        closed = next((host for host in hosts if not condition.admits(host)), None)
-        fleet.undo(mark)
-        if closed is not None:
-            detail = f"{closed.name} would break group {group.name!r} for members that have room held."
-            return Breach(CAUSE, detail, closed.uuid, group=group.name)
+        if not group.hard:
+            continue
+        with fleet.trial():
+            for member in _held_members(fleet, group.name, claim):
+                fleet.put(member)
+            condition = condition_of(fleet, group, claim, write.joint)
+            for host in fleet.hosts_of(claim):
+                if host in write.gains and not condition.admits(host):
+                    detail = f"{host.name} would break group {group.name!r} for members that have room held."
+                    return Breach(CAUSE, detail, host.uuid, group=group.name)
     return None
 
 
