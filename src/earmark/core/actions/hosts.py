@@ -8,13 +8,13 @@ from earmark import limits
 from earmark.core.actions.cards import as_reported, as_written, as_written_over_an_agents
 from earmark.core.actions.catalogue import card_from
 from earmark.core.actions.claims import owned_by_placement
-from earmark.core.actions.cordons import put_in_state
 from earmark.core.actions.fabrics import fabric_from
 from earmark.core.actions.iommu_groups import check_groups_are_held_whole, iommu_groups_from
 from earmark.core.actions.moves import end_move
 from earmark.core.actions.topology import topology_from, with_node_totals, with_places_of
 from earmark.core.actions.turn import Turn
-from earmark.core.model import Card, Host, HostRecord, Inventory, Provider, Term
+from earmark.core.model import Card, Host, HostRecord, HostState, Inventory, Provider, Term
+from earmark.core.model.maintenance import Cordon
 from earmark.core.wire.geometry import as_sysfs_spells
 from earmark.core.wire.hosts import ChildSpec, HostPatch, HostSpec, InventorySpec
 from earmark.errors import Conflict, InvalidInput, did_you_mean, invalid_field
@@ -66,7 +66,7 @@ def put_host(turn: Turn, name: str, spec: HostSpec, *, unread: Collection[str] |
     if spec.labels is not None and (old is None or turn.actor.role != "host"):
         host = replace(host, labels=dict(sorted(spec.labels.items())))
     if old is None or turn.actor.role != "host":
-        put_in_state(turn, host, spec.state, spec.reason)
+        _put_in_state(turn, host, spec.state, spec.reason)
     else:
         fleet.put(host)
     return fleet.host(root)
@@ -79,7 +79,7 @@ def patch_host(turn: Turn, host: Host, patch: HostPatch) -> Host:
     if len(labels) > limits.LABELS:
         raise invalid_field("labels", f"A host has at most {limits.LABELS} labels.")
     record = host.record if patch.projects is None else _kept_for(host.record, patch.projects)
-    put_in_state(turn, replace(record, labels=labels), patch.state, patch.reason)
+    _put_in_state(turn, replace(record, labels=labels), patch.state, patch.reason)
     return turn.fleet.host(host.uuid)
 
 
@@ -98,6 +98,30 @@ def delete_host(turn: Turn, host: Host) -> None:
     for record in (fleet.agents.get(host.uuid), fleet.evidence.get(host.name), host.record, *host.providers):
         if record is not None:
             fleet.remove(record)
+
+
+def _put_in_state(turn: Turn, host: HostRecord, state: HostState | None, reason: str | None = None) -> None:
+    """Write the host. Without a `state` or a `reason`, it keeps the one that it has."""
+    turn.fleet.put(replace(host, state=state or host.state, cordon=_cordon(turn, host, state, reason)))
+    agent = turn.fleet.agents.get(host.uuid)
+    if state == "down" and agent is not None:
+        # What is freed on a host that is down may still exist there when it returns.
+        turn.fleet.put(replace(agent, reconciling=True))
+
+
+def _cordon(turn: Turn, host: HostRecord, state: HostState | None, reason: str | None) -> Cordon | None:
+    """Saying the same again changes nothing, except that an operator takes a rollout's cordon over."""
+    old = host.cordon
+    if (state or host.state) == "up":
+        if reason:
+            raise invalid_field("reason", "A reason goes with the state cordoned or down.")
+        return None
+    if state is None and reason is None:
+        return old
+    old_reason = old.reason if old else ""
+    if state in (None, host.state) and reason in (None, old_reason) and not (old and old.rollout):
+        return old
+    return Cordon(turn.actor.name, turn.now, old_reason if reason is None else reason)
 
 
 def _kept_for(host: HostRecord, projects: Collection[str]) -> HostRecord:

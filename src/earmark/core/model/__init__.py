@@ -30,11 +30,10 @@ from earmark.core.model.claims import (
 from earmark.core.model.demand import ANYTHING, Amounts, Demand, Filter, Part
 from earmark.core.model.device_requests import DeviceRequest
 from earmark.core.model.evidence import Evidence, SeenDevice, SeenDomain
-from earmark.core.model.fabric import Fabric
 from earmark.core.model.fleet import Fleet
 from earmark.core.model.groups import HOST_SCOPE, Expectation, Group, Policy
 from earmark.core.model.host import Host
-from earmark.core.model.host_records import Agent, HostRecord, HostState, Remnant
+from earmark.core.model.host_records import Agent, Fabric, HostRecord, HostState, Remnant
 from earmark.core.model.kinds import KINDS
 from earmark.core.model.memberships import Membership, Suggestion
 from earmark.core.model.projects import Project

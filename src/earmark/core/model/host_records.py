@@ -6,12 +6,21 @@ from typing import Literal
 from msgspec.structs import replace
 
 from earmark.core.model.cards import Card, Device
-from earmark.core.model.fabric import Fabric
 from earmark.core.model.maintenance import Cordon, RolloutEntry
 from earmark.core.model.record import Record, Value
 from earmark.core.model.topology import PageCount, Topology
 
 HostState = Literal["up", "cordoned", "down"]
+
+
+class Fabric(Value, frozen=True):
+    """`sets` gives the addresses of the linked cards under each id. Sets may nest or overlap.
+
+    With `strict`, as on an NVSwitch board, the whole cards of a VM are exactly one set.
+    """
+
+    sets: tuple[tuple[str, tuple[str, ...]], ...]
+    strict: bool = False
 
 
 class HostRecord(Record, frozen=True):
