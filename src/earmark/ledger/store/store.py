@@ -9,7 +9,7 @@ from earmark.ledger.store.backends import Backend, backend_for
 from earmark.ledger.store.commit_log import CommitLog
 from earmark.ledger.store.entries import Commit, Confirmation, Head, StoreError
 from earmark.ledger.store.session import SqlSession, read_head
-from earmark.ledger.store.upgrading import is_current, is_made, upgrade
+from earmark.ledger.store.upgrading import state_of, upgrade
 
 
 class Store(CommitLog):
@@ -35,9 +35,9 @@ class Store(CommitLog):
                     if not (any_format and _is_older(backend)):
                         raise
                     return _OlderStore(backend, f"It could not be migrated: {error.cause}")
-            elif not is_made(backend):
+            elif (state := state_of(backend)) == "absent":
                 raise NotFound(f"There is no Earmark database at {backend.address}.")
-            elif not is_current(backend):
+            elif state == "older":
                 if any_format:
                     return _OlderStore(backend, "Run `earmark serve` on it first.")
                 raise Conflict(
@@ -50,7 +50,7 @@ class Store(CommitLog):
     def exists(database: str) -> bool:
         """Whether `open` would find Earmark's tables, and not have to make them. It changes nothing."""
         with _opening(database) as backend:
-            made = is_made(backend)
+            made = state_of(backend) != "absent"
         backend.engine.dispose()
         return made
 
@@ -83,7 +83,7 @@ class _OlderStore(Store):
 def _is_older(backend: Backend) -> bool:
     """The head has its row once the first migration is whole."""
     with suppress(StoreError):
-        if is_made(backend) and not is_current(backend):
+        if state_of(backend) == "older":
             with backend.transaction(writing=False) as connection:
                 return bool(read_head(connection))
     return False

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from sqlalchemy import Connection, column, delete, func, inspect, select, table
 
@@ -13,6 +14,8 @@ from earmark.ledger.store import schema
 from earmark.ledger.store.backends import Backend
 from earmark.ledger.store.entries import StoreError
 
+T = TypeVar("T")
+State = Literal["absent", "older", "current"]
 # Alembic keeps the migration under way in globals.
 _MIGRATING = threading.Lock()
 _TRIES = 20
@@ -20,48 +23,45 @@ _PAUSE_SECONDS = 0.2
 _VERSIONS = table(schema.VERSION_TABLE, column("version_num"))
 
 
-def is_current(backend: Backend) -> bool:
-    return _ask(backend, _is_current)
-
-
-def is_made(backend: Backend) -> bool:
-    """Whether Earmark's tables are there, in any format that this release can open."""
-    return not backend.address.is_missing_file() and _ask(backend, _is_made)
-
-
-def _ask(backend: Backend, question: Callable[[Connection], bool], tries: int = _TRIES) -> bool:
-    """MySQL ends a read that meets the tables which another process is making, so it is made again."""
-    try:
-        with backend.transaction(writing=False, lengthy=True) as connection:
-            return question(connection)
-    except StoreError as error:
-        if not error.lost_race or tries == 1:
-            raise
-    return _ask(backend, question, tries - 1)
+def state_of(backend: Backend) -> State:
+    """Whether Earmark's tables are there, and whether they await a migration."""
+    return "absent" if backend.address.is_missing_file() else _retried(backend, _state, writing=False)
 
 
 def upgrade(backend: Backend) -> None:
     """Any number of processes may do this at once."""
-    current = is_current(backend)
+    state = state_of(backend)
     backend.adopt()
-    if current:
-        return
-    # With no lock to take, two that migrate together trip over each other's tables, and go on from there.
-    for _ in range(0 if backend.has_transactional_ddl else _TRIES):
-        with suppress(StoreError):
-            _upgrade_once(backend)
-            return
+    if state != "current":
+        with _MIGRATING:
+            _retried(backend, partial(_upgrade, backend), writing=True)
+
+
+def _retried(backend: Backend, work: Callable[[Connection], T], *, writing: bool) -> T:
+    """Do `work` in a transaction, and again if another process's migration may have been in its way.
+
+    MySQL ends a read that meets the tables which another process is making. It has no lock to take either,
+    so two that migrate together trip over each other's tables, with any error, and go on from there.
+    """
+    tries_left = _TRIES
+    while True:
+        try:
+            with backend.transaction(writing=writing, lengthy=True) as connection:
+                return work(connection)
+        except StoreError as error:
+            is_race = not backend.has_transactional_ddl if writing else error.lost_race
+            if not is_race or not tries_left:
+                raise
+        tries_left -= 1
         time.sleep(_PAUSE_SECONDS)
-    _upgrade_once(backend)
 
 
-def _upgrade_once(backend: Backend) -> None:
-    with _MIGRATING, backend.transaction(writing=True, lengthy=True) as connection:
-        backend.lock_schema(connection)
-        if not _is_current(connection):
-            _lock_head(connection)
-            _forget_overtaken_steps(connection)
-            _migrate(connection)
+def _upgrade(backend: Backend, connection: Connection) -> None:
+    backend.lock_schema(connection)
+    if _state(connection) != "current":
+        _lock_head(connection)
+        _forget_overtaken_steps(connection)
+        _migrate(connection)
 
 
 def _lock_head(connection: Connection) -> None:
@@ -88,11 +88,7 @@ def newer_format(found: int, what: object = "The database") -> str:
     )
 
 
-def _is_made(connection: Connection) -> bool:
-    return _is_current(connection) or inspect(connection).has_table(schema.head.name)
-
-
-def _is_current(connection: Connection) -> bool:
+def _state(connection: Connection) -> State:
     tables = set(inspect(connection).get_table_names())
     if {"resource_providers", "allocations"} <= tables:
         raise InvalidInput(
@@ -100,13 +96,13 @@ def _is_current(connection: Connection) -> bool:
             "Give Earmark one of its own, and fill it with `earmark import-placement`."
         )
     if not {schema.VERSION_TABLE, schema.head.name} <= tables:
-        return False
+        return "older" if schema.head.name in tables else "absent"
     found = connection.scalar(select(schema.head.c.format)) or 0
     if found > schema.FORMAT:
         raise InvalidInput(newer_format(found), code="newer_format")
     migration = _latest_migration(connection)
     # A later migration that left the format alone only added what this release can ignore.
-    return migration is not None and migration >= schema.MIGRATION
+    return "current" if migration is not None and migration >= schema.MIGRATION else "older"
 
 
 def _migrate(connection: Connection) -> None:
