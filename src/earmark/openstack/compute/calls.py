@@ -68,7 +68,7 @@ class Compute(Nova):
         specs = row.get("extra_specs")
         if specs is None:  # Listed only from 2.61.
             call = self._call(f"/flavors/{row['id']}/os-extra_specs")
-            specs = read(self._api, call, dict[str, dict[str, Any]])["extra_specs"]
+            specs = read(self._api, call, dict[str, Any], "extra_specs")
         return Flavor(
             name=row["name"],
             vcpus=row["vcpus"],

@@ -1,7 +1,9 @@
 """Calls to OpenStack's services, as the rest of this package sees them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from functools import cache
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -80,21 +82,35 @@ def checked(call: CloudCall, reply: Reply) -> Reply:
     return reply
 
 
-def read(api: Api, call: CloudCall, kind: type[T]) -> T:
-    return parse(call, checked(call, api.send(call)), kind)
+def read(api: Api, call: CloudCall, kind: type[T], key: str = "") -> T:
+    """The whole answer, or what it has under `key`."""
+    return cast(T, _parse(call, api.send(call), kind, key))
 
 
-def read_if_there(api: Api, call: CloudCall, kind: type[T]) -> T | None:
+def read_if_there(api: Api, call: CloudCall, kind: type[T], key: str = "") -> T | None:
     reply = api.send(call)
-    return None if reply.status == 404 else parse(call, checked(call, reply), kind)
+    return None if reply.status == 404 else cast(T, _parse(call, reply, kind, key))
 
 
-def parse(call: CloudCall, reply: Reply, kind: type[T]) -> T:
+def _parse(call: CloudCall, reply: Reply, kind: Any, key: str = "") -> Any:
+    if key:
+        return _parse(call, reply, _envelope(kind, key)).content
     try:
-        return msgspec.json.decode(reply.body, type=kind, strict=False)
+        return msgspec.json.decode(checked(call, reply).body, type=kind, strict=False)
     except msgspec.DecodeError as error:
         detail = f"{NAMES[call.service]}'s answer to {call.method} {call.path} cannot be read: {error}."
         raise CloudError(call.service, detail) from None
+
+
+class _Link(msgspec.Struct):
+    rel: str = ""
+
+
+@cache
+def _envelope(kind: Any, key: str) -> type[Any]:
+    """Every service wraps a thing in an object with one key, and a page has its links beside that."""
+    fields: list[Any] = [("content", kind), ("links", list[_Link], [])]
+    return msgspec.defstruct("Envelope", fields, rename={"content": key, "links": f"{key}_links"})
 
 
 def pages(
@@ -115,12 +131,16 @@ def pages(
         query = {**query, "marker": marker_of(items[-1])}
 
 
-class Link(msgspec.Struct):
-    rel: str = ""
+def linked_pages(
+    send: Callable[[CloudCall], Reply], call: CloudCall, kind: type[list[T]], key: str
+) -> Iterator[T]:
+    """The things under `key`, each with an `id`, for as long as a page has a link to the next."""
 
+    def fetch(call: CloudCall) -> tuple[list[T], bool]:
+        page = _parse(call, send(call), _envelope(kind, key))
+        return page.content, any(link.rel == "next" for link in page.links)
 
-def has_next(links: list[Link]) -> bool:
-    return any(link.rel == "next" for link in links)
+    return pages(call, fetch, attrgetter("id"))
 
 
 def _message(body: bytes) -> str:

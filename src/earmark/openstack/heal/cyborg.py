@@ -19,21 +19,13 @@ class _Request(Struct):
     attach_handle_info: dict[str, Any] | None = None
 
 
-class _Requests(Struct):
-    arqs: list[_Request]
-
-
 class _Profile(Struct):
     name: str
     groups: list[dict[str, str | int]]
 
 
-class _Profiles(Struct):
-    device_profiles: list[_Profile]
-
-
 def device_profiles(api: Api) -> dict[str, list[dict[str, str]]]:
-    rows = read(api, CloudCall("accelerator", "/device_profiles"), _Profiles).device_profiles
+    rows = read(api, CloudCall("accelerator", "/device_profiles"), list[_Profile], "device_profiles")
     return {
         row.name: [{key: str(value) for key, value in group.items()} for group in row.groups] for row in rows
     }
@@ -43,7 +35,7 @@ def accelerators(api: Api, server: str | None = None) -> dict[str, list[Accelera
     """By server. Cyborg does not page."""
     call = CloudCall("accelerator", "/accelerator_requests", {"instance": server} if server else None)
     found: dict[str, list[Accelerator]] = {}
-    for row in read(api, call, _Requests).arqs:
+    for row in read(api, call, list[_Request], "arqs"):
         if row.state == "Bound" and row.instance_uuid and row.device_rp_uuid and row.device_profile_name:
             bound = Accelerator(
                 row.uuid,

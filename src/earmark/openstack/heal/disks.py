@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from earmark.openstack.heal.api import Api, CloudCall, CloudError, Link, has_next, pages, read, read_if_there
+from earmark.openstack.heal.api import Api, CloudCall, CloudError, linked_pages, read, read_if_there
 from earmark.openstack.heal.nova import Listed, Nova, image_from
 from earmark.openstack.reconcile.cloud import Image, Server
 
@@ -24,15 +24,6 @@ class _Volume(Struct):
     id: str
     attachments: list[_Attachment] = []
     volume_image_metadata: dict[str, Any] | None = None
-
-
-class _Volumes(Struct):
-    volumes: list[_Volume]
-    volumes_links: list[Link] = []
-
-
-class _OneVolume(Struct):
-    volume: _Volume
 
 
 class Disks:
@@ -71,7 +62,7 @@ class Disks:
         properties = None
         if root is not None:
             with suppress(CloudError):
-                volume = read(self._api, CloudCall("block_storage", f"/volumes/{root}"), _OneVolume).volume
+                volume = read(self._api, CloudCall("block_storage", f"/volumes/{root}"), _Volume, "volume")
                 properties = image_from(volume.volume_image_metadata or {})
         return self._completed(listed, properties, root is not None)
 
@@ -94,12 +85,8 @@ class Disks:
         return self._images.get(uuid)
 
     def _volumes(self) -> Iterable[_Volume]:
-        def fetch(call: CloudCall) -> tuple[list[_Volume], bool]:
-            page = read(self._api, call, _Volumes)
-            return page.volumes, has_next(page.volumes_links)
-
         call = CloudCall("block_storage", "/volumes/detail", {"all_tenants": 1, "status": "in-use"})
-        return pages(call, fetch, lambda volume: volume.id)
+        return linked_pages(self._api.send, call, list[_Volume], "volumes")
 
 
 def _device(path: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from earmark.core.model import Filter, Part
-from earmark.openstack.heal.api import Api, CloudCall, Link, checked, has_next, pages, read, read_if_there
+from earmark.openstack.heal.api import Api, CloudCall, checked, linked_pages, read, read_if_there
 from earmark.openstack.heal.placement import Outdated
 from earmark.openstack.reconcile.cloud import Port, PortBinding
 
@@ -36,43 +36,29 @@ class _Port(Struct):
     revision_number: int | None = None
 
 
-class _Ports(Struct):
-    ports: list[_Port]
-    ports_links: list[Link] = []
-
-
-class _OnePort(Struct):
-    port: _Port
-
-
 def ports(api: Api, server: str | None = None) -> Iterator[tuple[str, Port | None]]:
     """Each port with the uuid of its device; None for one that asks for nothing.
 
     A token that is no administrator's sees neither bindings nor requests, so such ports count as unseen.
     """
-
-    def fetch(call: CloudCall) -> tuple[list[_Port], bool]:
-        page = read(api, call, _Ports)
-        return page.ports, has_next(page.ports_links)
-
     query = {"fields": _FIELDS} | ({"device_id": server} if server else {})
-    for row in pages(CloudCall("network", "/ports", query), fetch, lambda port: port.id):
+    for row in linked_pages(api.send, CloudCall("network", "/ports", query), list[_Port], "ports"):
         if row.device_id and (row.profile is not None or row.resource_request):
             yield row.device_id, _port(row)
 
 
 def binding_of(api: Api, uuid: str) -> PortBinding:
-    found = read_if_there(api, CloudCall("network", f"/ports/{uuid}"), _OnePort)
-    return _binding(found.port) if found else None
+    found = read_if_there(api, CloudCall("network", f"/ports/{uuid}"), _Port, "port")
+    return _binding(found) if found else None
 
 
 def refuses_bindings(api: Api, uuid: str) -> bool:
     """Ask with a write that cannot land: Neutron applies its policy first, and then the revision."""
     path = f"/ports/{uuid}"
-    found = read_if_there(api, CloudCall("network", path), _OnePort)
-    if found is None or found.port.revision_number is None:
+    found = read_if_there(api, CloudCall("network", path), _Port, "port")
+    if found is None or found.revision_number is None:
         return False
-    body = {"port": {"binding:profile": found.port.profile or {}}}
+    body = {"port": {"binding:profile": found.profile or {}}}
     never = {"If-Match": f"revision_number={_NO_SUCH_REVISION}"}
     return api.send(CloudCall("network", path, method="PUT", body=body, headers=never)).status == 403
 
@@ -80,7 +66,7 @@ def refuses_bindings(api: Api, uuid: str) -> bool:
 def rebind(api: Api, uuid: str, before: PortBinding, after: PortBinding) -> None:
     """Change `allocation` alone, and only from `before`. Neutron replaces the profile as a whole."""
     path = f"/ports/{uuid}"
-    row = read(api, CloudCall("network", path), _OnePort).port
+    row = read(api, CloudCall("network", path), _Port, "port")
     if _binding(row) == before and row.device_id:
         profile = {key: value for key, value in (row.profile or {}).items() if key != "allocation"}
         body = {"port": {"binding:profile": profile | ({"allocation": after} if after else {})}}

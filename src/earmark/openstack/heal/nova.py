@@ -14,12 +14,11 @@ from earmark.openstack.heal.api import (
     Api,
     CloudCall,
     CloudError,
-    Link,
     Query,
+    Reply,
     checked,
-    has_next,
+    linked_pages,
     pages,
-    parse,
     read,
     read_if_there,
 )
@@ -69,15 +68,6 @@ class _Server(Struct):
     volumes: list[_Volume] = field(name="os-extended-volumes:volumes_attached", default_factory=list)
 
 
-class _Servers(Struct):
-    servers: list[_Server]
-    servers_links: list[Link] = []
-
-
-class _OneServer(Struct):
-    server: _Server
-
-
 class Listed(NamedTuple):
     """A server, and where to find what Nova does not show of it."""
 
@@ -106,14 +96,13 @@ class Nova:
         return self._version >= _SHOWS_CELLS
 
     def servers(self, query: Query | None = None) -> Iterator[Listed]:
-        def fetch(call: CloudCall) -> tuple[list[_Server], bool]:
+        def send(call: CloudCall) -> Reply:
             reply = checked(call, self._api.send(call))
             self._first_listing_at = self._first_listing_at or reply.at
-            page = parse(call, reply, _Servers)
-            return page.servers, has_next(page.servers_links)
+            return reply
 
         call = self._call("/servers/detail", {"all_tenants": 1, **(query or {})})
-        return map(self._listed, pages(call, fetch, lambda server: server.id))
+        return map(self._listed, linked_pages(send, call, list[_Server], "servers"))
 
     def recent_servers(self) -> Iterator[Listed]:
         """Those changed or deleted since the first listing began, and some from just before."""
@@ -121,8 +110,8 @@ class Nova:
         return self.servers({"changes-since": since.strftime("%Y-%m-%dT%H:%M:%SZ")})
 
     def server(self, uuid: str) -> Listed | None:
-        found = read_if_there(self._api, self._call(f"/servers/{uuid}"), _OneServer)
-        return self._listed(found.server) if found else None
+        found = read_if_there(self._api, self._call(f"/servers/{uuid}"), _Server, "server")
+        return self._listed(found) if found else None
 
     def volumes_by_device(self, uuid: str) -> dict[str, str]:
         attached = self._rows(self._call(f"/servers/{uuid}/os-volume_attachments"), "volumeAttachments")

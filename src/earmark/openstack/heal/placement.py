@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from earmark.openstack.heal.api import Api, CloudCall, CloudError, Query, checke
 from earmark.openstack.reconcile.cloud import Consumer
 from earmark.openstack.reconcile.findings import Write
 
+T = TypeVar("T")
 # 1.28 has consumer generations, and 1.38 consumer types.
 _OLDEST = (1, 28)
 _TYPED = (1, 38)
@@ -22,26 +24,6 @@ class _Provider(Struct):
     name: str
     root_provider_uuid: str | None = None
     parent_provider_uuid: str | None = None
-
-
-class _Providers(Struct):
-    resource_providers: list[_Provider]
-
-
-class _Inventories(Struct):
-    inventories: dict[str, Inventory]
-
-
-class _Traits(Struct):
-    traits: tuple[str, ...]
-
-
-class _Aggregates(Struct):
-    aggregates: tuple[str, ...]
-
-
-class _Usages(Struct):
-    usages: dict[str, int]
 
 
 class Share(Struct):
@@ -69,7 +51,7 @@ class Placement:
 
     def providers(self, query: Query | None = None) -> list[Provider]:
         """Only their names and places: `describe` adds the rest."""
-        rows = read(self._api, _call("/resource_providers", query), _Providers).resource_providers
+        rows = read(self._api, _call("/resource_providers", query), list[_Provider], "resource_providers")
         return [
             Provider(r.uuid, r.name, r.root_provider_uuid or r.uuid, r.parent_provider_uuid) for r in rows
         ]
@@ -80,16 +62,14 @@ class Placement:
 
     def describe(self, provider: Provider, *, nested: bool) -> Provider:
         """Traits and aggregates are read only where they can decide between providers."""
-        path = f"/resource_providers/{provider.uuid}"
-        inventories = read(self._api, _call(f"{path}/inventories"), _Inventories).inventories
-        traits = read(self._api, _call(f"{path}/traits"), _Traits).traits if nested or self.sharers else ()
-        aggregates = (
-            read(self._api, _call(f"{path}/aggregates"), _Aggregates).aggregates if self.sharers else ()
-        )
+        uuid = provider.uuid
+        inventories = self._part(uuid, "inventories", dict[str, Inventory])
+        traits = self._part(uuid, "traits", tuple[str, ...]) if nested or self.sharers else ()
+        aggregates = self._part(uuid, "aggregates", tuple[str, ...]) if self.sharers else ()
         return replace(provider, inventories=inventories, traits=traits, aggregates=aggregates)
 
     def shares_of(self, provider: str) -> dict[str, Share]:
-        return read(self._api, _call(f"/resource_providers/{provider}/allocations"), _Allocations).allocations
+        return self._part(provider, "allocations", dict[str, Share])
 
     def consumer(self, uuid: str) -> Consumer:
         call = CloudCall("placement", f"/allocations/{uuid}", version=self._consumer_version)
@@ -100,7 +80,7 @@ class Placement:
 
     def usage(self, project: str, user: str | None = None) -> dict[str, int]:
         query = {"project_id": project} | ({"user_id": user} if user else {})
-        return read(self._api, _call("/usages", query), _Usages).usages
+        return read(self._api, _call("/usages", query), dict[str, int], "usages")
 
     def write(self, writes: Sequence[Write]) -> None:
         """All or none, and only if each consumer is still at the generation that was read.
@@ -123,6 +103,9 @@ class Placement:
         if reply.status == 409 and b"placement.concurrent_update" in reply.body:
             raise Outdated("placement", "Someone else wrote the allocation first.", 409)
         checked(call, reply)
+
+    def _part(self, provider: str, part: str, kind: type[T]) -> T:
+        return read(self._api, _call(f"/resource_providers/{provider}/{part}"), kind, part)
 
 
 class Outdated(CloudError):
