@@ -8,16 +8,9 @@ from earmark.api.service.dispatch import Call, handles
 from earmark.core import plan
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import OutOfTime
-from earmark.core.wire.capacity import (
-    CAPACITY,
-    RESILIENCE,
-    Capacity,
-    CapacitySpec,
-    Resilience,
-    ResilienceSpec,
-)
-from earmark.core.wire.plans import PLAN, Plan, PlanSpec
-from earmark.core.wire.route import BodyT
+from earmark.core.wire.capacity import CAPACITY, RESILIENCE
+from earmark.core.wire.plans import PLAN
+from earmark.core.wire.route import BodyT, Route
 from earmark.ledger import Ledger
 
 T = TypeVar("T")
@@ -39,16 +32,12 @@ async def on_a_copy(
         raise out_of_steps() from None
 
 
-@handles(PLAN)
-async def make_plan(ledger: Ledger, call: Call[PlanSpec]) -> Plan:
-    return await on_a_copy(ledger, call, plan.plan)
+def answer_on_a_copy(route: Route[T, BodyT, None], answer: Callable[[plan.Sandbox, BodyT], T]) -> None:
+    @handles(route)
+    async def serve(ledger: Ledger, call: Call[BodyT]) -> T:
+        return await on_a_copy(ledger, call, answer)
 
 
-@handles(CAPACITY)
-async def count_room(ledger: Ledger, call: Call[CapacitySpec]) -> Capacity:
-    return await on_a_copy(ledger, call, plan.capacity)
-
-
-@handles(RESILIENCE)
-async def try_failures(ledger: Ledger, call: Call[ResilienceSpec]) -> Resilience:
-    return await on_a_copy(ledger, call, plan.resilience)
+answer_on_a_copy(PLAN, plan.plan)
+answer_on_a_copy(CAPACITY, plan.capacity)
+answer_on_a_copy(RESILIENCE, plan.resilience)

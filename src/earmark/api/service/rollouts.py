@@ -1,19 +1,15 @@
 """Handlers for rollouts and their waves."""
 
 from earmark.api.service.dispatch import Call, handles
-from earmark.api.service.plans import on_a_copy
+from earmark.api.service.plans import answer_on_a_copy
 from earmark.api.service.views import host_view
 from earmark.core import plan
 from earmark.core.actions import Turn, rollouts
 from earmark.core.wire import rollouts as wire
 from earmark.core.wire.hosts import HostView
-from earmark.core.wire.rollouts import EnrolSpec, StepSpec, Waves, WavesSpec
-from earmark.ledger import Ledger
+from earmark.core.wire.rollouts import EnrolSpec, StepSpec
 
-
-@handles(wire.WAVES)
-async def plan_waves(ledger: Ledger, call: Call[WavesSpec]) -> Waves:
-    return await on_a_copy(ledger, call, plan.waves)
+answer_on_a_copy(wire.WAVES, plan.waves)
 
 
 @handles(wire.ENROL)
