@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -14,6 +14,7 @@ from earmark.core.index.hosts import HostIndex
 from earmark.core.model import Fleet, Host
 from earmark.openstack.candidates.on_host import Candidate
 
+T = TypeVar("T")
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
@@ -49,16 +50,15 @@ class Twins(Struct, eq=False):
     ended: bool = False
 
 
-class Outlines:
-    """Each host's outline, kept until the host changes."""
+class PerHost(Generic[T]):
+    """What `_draw` makes of each host, kept until the host changes."""
 
     def __init__(self, index: HostIndex) -> None:
         self._index = index
         self._clock = index.clock
-        self._by_row: dict[int, Outline] = {}
-        self._builds: WeakValueDictionary[Hashable, Build] = WeakValueDictionary()
+        self._by_row: dict[int, T] = {}
 
-    def of(self, rows: Sequence[int], spend: Callable[[int], None]) -> list[Outline]:
+    def of(self, rows: Sequence[int], spend: Callable[[int], None]) -> list[T]:
         """`spend` is told of the providers of each host that had to be drawn."""
         index = self._index
         known = self._by_row
@@ -67,9 +67,19 @@ class Outlines:
         self._clock = index.clock
         for row in rows:
             if row not in known:
-                known[row] = self._draw(index.fleet, index.host(row))
-                spend(len(known[row].uuids))
+                host = index.host(row)
+                known[row] = self._draw(index.fleet, host)
+                spend(len(host.providers))
         return [known[row] for row in rows]
+
+    def _draw(self, fleet: Fleet, host: Host) -> T:
+        raise NotImplementedError
+
+
+class Outlines(PerHost[Outline]):
+    def __init__(self, index: HostIndex) -> None:
+        super().__init__(index)
+        self._builds: WeakValueDictionary[Hashable, Build] = WeakValueDictionary()
 
     def _draw(self, fleet: Fleet, host: Host) -> Outline:
         places = {provider.uuid: place for place, provider in enumerate(host.providers)}

@@ -17,12 +17,12 @@ from earmark import limits
 from earmark.api.http import Pieces
 from earmark.core.actions import Turn
 from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
-from earmark.core.model import Allocations, Fleet, Provider
+from earmark.core.model import Allocations, Fleet, Host, Provider
 from earmark.errors import SearchLimit
 from earmark.openstack.actions.provider_terms import in_order
 from earmark.openstack.candidates.on_host import Mappings
 from earmark.openstack.candidates.search import Found, Inquiry, TooHardForATurn, TurnIsOver, candidates
-from earmark.openstack.candidates.twins import Outlines
+from earmark.openstack.candidates.twins import Outlines, PerHost
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.demands import asked_in, group_count
 from earmark.openstack.placement.names import resolved
@@ -69,7 +69,7 @@ def warm_up(index: HostIndex) -> None:
     inquiry = Inquiry(NO_DEADLINE)
     rows = np.flatnonzero(index.mask(measures.is_owned_by, False))[:_HOSTS_WARMED].tolist()
     index.companion(Outlines).of(rows, inquiry.spend)
-    index.companion(_TreeSummaries).of([index.host(row).uuid for row in rows], inquiry)
+    index.companion(_TreeSummaries).of(rows, inquiry.spend)
     for resource in ("VCPU", "MEMORY_MB", "DISK_GB") if rows else ():
         index.column(measures.free, resource)
 
@@ -114,7 +114,7 @@ def _answer(
     summaries: Iterable[bytes]
     if version >= versions.NESTED_CANDIDATES:
         roots = {root: None for candidate in offered for root in candidate.roots}
-        summaries = index.companion(_TreeSummaries).of(roots, inquiry)
+        summaries = index.companion(_TreeSummaries).of([index.rows[root] for root in roots], inquiry.spend)
     else:
         uuids = {uuid: None for candidate in offered for uuid in candidate.providers}
         providers = _with_usage(index.fleet, [index.fleet.providers[uuid] for uuid in uuids])
@@ -164,24 +164,6 @@ def _summaries(
     return encode(summaries)[1:-1]
 
 
-class _TreeSummaries:
-    """The summaries of each tree that has been offered since it last changed."""
-
-    def __init__(self, index: HostIndex) -> None:
-        self._index = index
-        self._clock = index.clock
-        self._by_row: dict[int, bytes] = {}
-
-    def of(self, roots: Iterable[str], inquiry: Inquiry) -> list[bytes]:
-        index = self._index
-        known = self._by_row
-        for row in index.changed_since(self._clock):
-            known.pop(row, None)
-        self._clock = index.clock
-        rows = [index.rows[root] for root in roots]
-        for row in rows:
-            if row not in known:
-                providers = _with_usage(index.fleet, index.host(row).providers)
-                known[row] = _summaries(providers, versions.LATEST)
-                inquiry.spend(len(providers))
-        return [known[row] for row in rows]
+class _TreeSummaries(PerHost[bytes]):
+    def _draw(self, fleet: Fleet, host: Host) -> bytes:
+        return _summaries(_with_usage(fleet, host.providers), versions.LATEST)
