@@ -24,6 +24,10 @@ class WrongMethod(EarmarkError):
     status = 405
     code = "method_not_allowed"
 
+    def __init__(self, detail: str, allowed: Iterable[str] = ()) -> None:
+        super().__init__(detail)
+        self.allowed = ", ".join(allowed)
+
 
 class Pieces(NamedTuple):
     """A body that is made as the caller reads it. `size` is None where it is not known beforehand."""
@@ -114,6 +118,8 @@ def explained(error: Exception) -> EarmarkError:
 
 
 def error_fields(error: EarmarkError) -> list[tuple[bytes, bytes]]:
+    if isinstance(error, WrongMethod):
+        return [(b"allow", error.allowed.encode())]
     if error.status == HTTPStatus.UNAUTHORIZED:
         return [(b"www-authenticate", b'Bearer realm="earmark"')]
     passes = error.status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS)

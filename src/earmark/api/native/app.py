@@ -50,7 +50,6 @@ class NativeApi:
             await respond(send, 200, _openapi())
             return
         headers = headers_of(scope)
-        extra = []
         try:
             identity = await self._authenticator.identify(headers)
             scope["caller"] = identity.user
@@ -58,8 +57,7 @@ class NativeApi:
                 raise Forbidden(f"{identity.user} has no role in Earmark's own API.")
             node, names = self._find(scope)
             if scope["method"] not in node.routes:
-                extra.append((b"allow", ", ".join(node.routes).encode()))
-                raise WrongMethod(f"This path takes {', '.join(node.routes)}.")
+                raise WrongMethod(f"This path takes {', '.join(node.routes)}.", node.routes)
             route, fields = node.routes[scope["method"]]
             scope["route"] = route.path
             key = headers.get(b"idempotency-key")
@@ -78,7 +76,7 @@ class NativeApi:
             may_be_dropped = not route.writes and HANDLERS[route].drives_ledger
             answer = await (unless_caller_leaves(receive, answering) if may_be_dropped else answering)
         except Exception as error:
-            await respond_problem(send, error, extra)
+            await respond_problem(send, error)
         else:
             await respond(send, answer.status, answer.body)
 

@@ -19,7 +19,7 @@ from earmark.api.service.survey import Survey, Totals, surveyed
 from earmark.api.web.answers import Answers
 from earmark.api.web.project_metrics import Sample, project_gauges, project_samples
 from earmark.api.web.queue_metrics import QueueCounters, QueueFigures
-from earmark.api.web.readers import ALLOW, check_method, reader
+from earmark.api.web.readers import check_method, reader
 from earmark.core.actions import SYSTEM, Turn
 from earmark.core.model import Event
 from earmark.core.model.cards import ServiceState
@@ -114,7 +114,7 @@ class Metrics(Gauges):
             await asyncio.wait([self._surveying], timeout=_SURVEY_SECONDS)
             body = await asyncio.to_thread(generate_latest, self)
         except Exception as error:
-            await respond_problem(send, error, ALLOW)
+            await respond_problem(send, error)
         else:
             await respond(send, 200, body, _MEDIA_TYPE)
 

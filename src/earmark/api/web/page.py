@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 from earmark.api.auth import Authenticator
 from earmark.api.http import JSON, headers_of, respond, respond_problem, unless_caller_leaves
 from earmark.api.web import data, member_data
-from earmark.api.web.readers import ALLOW, check_method, reader
+from earmark.api.web.readers import check_method, reader
 from earmark.core.model import Principal
 from earmark.core.wire.decoding import convert
 from earmark.errors import Forbidden, NotFound, Unauthorized
@@ -93,7 +93,7 @@ class Page:
             else:
                 raise NotFound("There is no such path.")
         except Exception as error:
-            await respond_problem(send, error, [*_PRIVATE, *ALLOW])
+            await respond_problem(send, error, _PRIVATE)
 
     async def _send_shell(self, scope: Scope, send: Send) -> None:
         """It holds nothing of the fleet. Without a token it comes with a 401, and asks for one."""

@@ -8,12 +8,10 @@ from earmark.core.model import Principal
 from earmark.core.wire.route import READERS
 from earmark.errors import Forbidden
 
-ALLOW = [(b"allow", b"GET, HEAD")]
-
 
 def check_method(scope: Scope) -> None:
     if scope["method"] not in ("GET", "HEAD"):
-        raise WrongMethod("This path takes GET.")
+        raise WrongMethod("This path takes GET.", ("GET", "HEAD"))
 
 
 async def reader(authenticator: Authenticator, scope: Scope, *, or_member: bool = False) -> Principal:

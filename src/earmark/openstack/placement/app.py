@@ -14,7 +14,7 @@ from earmark.core.actions import Turn
 from earmark.core.model import Principal
 from earmark.core.quota.usage import count_some
 from earmark.core.wire.decoding import check_size
-from earmark.errors import EarmarkError, Forbidden, InvalidInput
+from earmark.errors import Forbidden, InvalidInput
 from earmark.ledger import Ledger
 from earmark.openstack.placement import (  # noqa: F401
     allocations,
@@ -29,7 +29,6 @@ from earmark.openstack.placement.faults import NotAcceptable, UnsupportedMediaTy
 from earmark.openstack.placement.policy import PROJECT_USAGES, Policy
 from earmark.openstack.placement.routing import (
     Handler,
-    MethodNotAllowed,
     OnACopy,
     PlacementCall,
     PlacementSettings,
@@ -39,6 +38,7 @@ from earmark.openstack.placement.routing import (
     Step,
     document,
     find,
+    not_allowed,
 )
 from earmark.openstack.placement.shapes import Misshapen
 
@@ -85,7 +85,7 @@ class PlacementApi:
         except Exception as raised:
             error = explained(raised)
             body, media_type = fault(error, headers.get(b"accept", b""), version, scope.get("request_id"))
-            await respond(send, error.status, body, media_type, fields + _error_fields(error))
+            await respond(send, error.status, body, media_type, fields + error_fields(error))
         else:
             await respond(
                 send, response.status, response.body, JSON, fields + _fields(scope, response, version)
@@ -131,7 +131,7 @@ def _at_turn(handler: Handler, call: PlacementCall, writes: bool, turn: Turn) ->
 
 def _home(method: str) -> Response:
     if method != "GET":
-        raise MethodNotAllowed(method, ["GET"])
+        raise not_allowed(method, ["GET"])
     # nova-scheduler reads this and then forks. Its workers would share a kept connection, and mix up replies.
     return document(_HOME, time.time())._replace(headers=((b"connection", b"close"),))
 
@@ -154,9 +154,3 @@ def _fields(scope: Scope, response: Response, version: int) -> Fields:
         location = origin_of(scope) + quote(scope.get("root_path", "") + response.location)
         fields.append((b"location", location.encode("latin-1")))
     return fields
-
-
-def _error_fields(error: EarmarkError) -> Fields:
-    if isinstance(error, MethodNotAllowed):
-        return [(b"allow", ", ".join(error.allowed).encode())]
-    return error_fields(error)

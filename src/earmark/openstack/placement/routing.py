@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from earmark import limits
-from earmark.api.http import Pieces
+from earmark.api.http import Pieces, WrongMethod
 from earmark.core.actions import Turn
 from earmark.core.index import HostIndex
-from earmark.errors import EarmarkError, InvalidInput, NotFound
+from earmark.errors import InvalidInput, NotFound
 from earmark.openstack.placement import versions
 from earmark.openstack.placement.shapes import ANY, Shape
 
@@ -117,12 +117,8 @@ class Route(NamedTuple):
     gives_json: bool
 
 
-class MethodNotAllowed(EarmarkError):
-    status = 405
-
-    def __init__(self, method: str, allowed: list[str]) -> None:
-        super().__init__(f"The method {method} is not allowed for this resource.")
-        self.allowed = allowed
+def not_allowed(method: str, allowed: list[str]) -> WrongMethod:
+    return WrongMethod(f"The method {method} is not allowed for this resource.", allowed)
 
 
 # Every second step of a path is a variable, so the others and the number of steps identify it.
@@ -167,6 +163,6 @@ def find(method: str, path: str, version: int = versions.LATEST) -> tuple[Route,
     found = methods.get(method)
     if found is not None and version >= found.first:
         return found, steps[1::2]
-    if found is None or found.before == MethodNotAllowed.status:
-        raise MethodNotAllowed(method, [name for name, each in methods.items() if each is not found])
+    if found is None or found.before == WrongMethod.status:
+        raise not_allowed(method, [name for name, each in methods.items() if each is not found])
     raise NotFound(f"{_NO_SUCH_PATH} It is served from microversion 1.{found.first}.")
