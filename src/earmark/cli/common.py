@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -192,6 +193,14 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
             command(client, **given)
 
     return connected(opened)
+
+
+def catching_signals(handler: Callable[[int, object], None]) -> ExitStack:
+    """SIGINT and SIGTERM go to `handler`, until what this returns is closed."""
+    caught = ExitStack()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        caught.callback(signal.signal, number, signal.signal(number, handler))
+    return caught
 
 
 def print_json(value: object) -> None:

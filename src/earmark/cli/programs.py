@@ -7,10 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import IO
 
+from earmark.cli.common import catching_signals
 from earmark.errors import invalid_field
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
@@ -90,15 +91,9 @@ class Programs:
         finally:
             self._running.discard(process)
 
-    @contextmanager
-    def interruptible(self) -> Iterator[None]:
+    def interruptible(self) -> AbstractContextManager[object]:
         """Inside, a signal sets `interrupted`, and it is for the caller to start nothing more."""
-        before = {number: signal.signal(number, self._note) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return catching_signals(self._note)
 
     def _note(self, number: int, _: object) -> None:
         is_first = self.interrupted is None

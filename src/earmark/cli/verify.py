@@ -1,16 +1,14 @@
 """`earmark verify`."""
 
 import math
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 import typer
 
-from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Where, err, print_json
+from earmark.cli.common import AsJson, CaFile, Exit, TokenFile, Where, catching_signals, err, print_json
 from earmark.cli.flags import option, switch
 from earmark.cli.printing import plural, say
 from earmark.errors import InvalidInput, Unavailable
@@ -67,28 +65,17 @@ def verify(
         calls=calls or math.inf,
         seconds=seconds or (math.inf if calls else _USUAL_SECONDS),
     )
-    with _on_first_signal(race.stop.set):
+
+    def finish(*_: object) -> None:
+        """A second Ctrl-C does what it usually does."""
+        race.stop.set()
+        caught.close()
+
+    with ExitStack() as caught:
+        caught.enter_context(catching_signals(finish))
         verdict = race.run()
     service.forget_class()
     _report(verdict, "native" if service.native else "placement", history, as_json)
-
-
-@contextmanager
-def _on_first_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """A second Ctrl-C does what it usually does."""
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-
-    def finish(*_: object) -> None:
-        stop()
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    for number in usual:
-        signal.signal(number, finish)
-    try:
-        yield
-    finally:
-        finish()
 
 
 def _report(verdict: "Verdict", api: str, history: Path | None, as_json: bool) -> None:

@@ -1,12 +1,9 @@
 """The flags with which plans and capacity ask Nova too, and the drain that Nova carries out."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from earmark.cli.common import err
+from earmark.cli.common import catching_signals, err
 from earmark.cli.flags import is_known, option, switch
 from earmark.cli.printing import say
 from earmark.client import Client
@@ -58,8 +55,17 @@ def drain_with_nova(
         keep[:] = _uuids(keep, cloud)
         return _plan(client, {"goal": "drain", "hosts": names, "keep": keep}, cloud)
 
+    signals: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        """The first SIGINT or SIGTERM lets the migration under way end. A second ends the command at once."""
+        if signals:
+            raise KeyboardInterrupt
+        signals.append(number)
+        _progress("Stopping after this migration.")
+
     holds = partial(is_known, client.get_claim)
-    with _noting_signals() as signals:
+    with catching_signals(note):
         drain = NovaDrain(nova, plan, holds, _progress, cold, timeout, lambda: bool(signals))
         left = drain.run(hosts)
     return drain.migrations, left, next(iter(signals), None)
@@ -80,22 +86,3 @@ def _uuids(names: list[str], cloud: NovaCloud) -> list[str]:
 def _progress(line: str) -> None:
     say(line, console=err)
     err.file.flush()
-
-
-@contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """The first SIGINT or SIGTERM lets the migration under way end. A second ends the command at once."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if received:
-            raise KeyboardInterrupt
-        received.append(number)
-        _progress("Stopping after this migration.")
-
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
