@@ -4,7 +4,6 @@ from msgspec import convert
 from msgspec.structs import asdict
 
 from earmark.api.service.asked import asked_for, fabric_set, landings
-from earmark.api.service.evictions import eviction_view
 from earmark.api.service.topology import guest_of, nic_views, node_views, topology_spec
 from earmark.core.actions.demands import tests_of
 from earmark.core.actions.fabrics import spec_of_fabric
@@ -24,11 +23,12 @@ from earmark.core.model import (
     Layout,
     Provider,
 )
+from earmark.core.model.claims import Eviction
 from earmark.core.model.demand import summed
 from earmark.core.model.maintenance import Cordon
 from earmark.core.wire.cards import CardStatusView, CordonView
 from earmark.core.wire.catalogue import LayoutSpec, ModelView, ProfileSpec
-from earmark.core.wire.claims import ClaimView, DeviceView, EventView, MoveView, OverrideSpec
+from earmark.core.wire.claims import ClaimView, DeviceView, EventView, EvictionView, MoveView, OverrideSpec
 from earmark.core.wire.fields import DeviceSpec
 from earmark.core.wire.groups import ExpectSpec, GroupView
 from earmark.core.wire.hosts import (
@@ -74,7 +74,19 @@ def claim_view(fleet: Fleet, claim: Claim) -> ClaimView:
         priority=claim.priority,
         ends_at=claim.ends_at,
         request=claim.request,
-        eviction=eviction_view(claim) if claim.eviction else None,
+        eviction=_eviction_view(claim.eviction) if claim.eviction else None,
+    )
+
+
+def _eviction_view(eviction: Eviction) -> EvictionView:
+    return EvictionView(
+        by=eviction.request,
+        project=eviction.project,
+        cause=eviction.cause,
+        why=eviction.why,
+        at=eviction.at,
+        deadline=eviction.deadline,
+        overdue=eviction.overdue,
     )
 
 
