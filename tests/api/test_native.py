@@ -122,6 +122,22 @@ def test_bad_input_is_named(http, method, path, body, status, words):
     assert words in response.json()["detail"]
 
 
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/v1/hosts/h1", {"GET", "PUT", "PATCH", "DELETE"}),
+        ("/ui", {"GET", "HEAD"}),
+        ("/metrics", {"GET", "HEAD"}),
+        ("/", {"GET"}),
+        ("/traits", {"GET"}),
+    ],
+)
+def test_a_wrong_method_is_told_the_right_ones_on_every_face(http, path, allowed):
+    response = http.post(path)
+    assert response.status_code == 405
+    assert set(response.headers["allow"].split(", ")) == allowed
+
+
 def test_a_body_that_is_too_large_is_refused_before_it_is_sent(server):
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         fields = f"Host: x\r\nX-Auth-Token: {server.token}\r\nContent-Length: {limits.BODY_BYTES + 1}"
