@@ -7,6 +7,7 @@ import pytest
 
 from earmark import InvalidInput, NoFit, SearchLimit
 from earmark.core.fit.budget import out_of_steps
+from earmark.core.place.count_model import Counts
 from tests.engine.planted import faults_in, planted
 from tests.plan.executing import hosts_of
 from tests.support.fleets import add_hosts, cards, host, vm
@@ -113,6 +114,82 @@ def test_racks_whose_cpus_and_cards_are_on_different_nodes_cost_no_search(fleet,
         {"name": f"w{n}", "parts": {"node": part}, "groups": ["rack"]} for n in range(4)
     )
     assert {claim.host for claim in granted} == {"h76", "h77", "h78", "h79"}
+
+
+def test_members_that_share_a_host_are_placed_together_and_keep_a_soft_rule(fleet):
+    """By size alone, the 4 would come before the 2, and take its room beside the 5."""
+    hosts = [each | {"resources": {"VCPU": 10}} for each in racks(2, 6)]
+    groups = [
+        *RULES,
+        {"name": "pair", "policy": "affinity"},
+        {"name": "near", "policy": "host-affinity", "labels": {"rack": "r0"}, "hard": False},
+    ]
+    fleet.apply({"hosts": hosts, "groups": groups})
+    sizes = {5: ["pair"], 4: [], 2: ["pair"]}
+    gang = [{"name": f"c{n}", **vm(n, groups=["rack", "near", *more])} for n, more in sizes.items()]
+    assert {claim.host for claim in fleet.claim_all(gang)} == {"h0", "h1"}
+
+
+def test_a_member_that_needs_one_node_goes_before_a_larger_that_could_take_that_node(fleet, monkeypatch):
+    nodes = {"n0": {"resources": {"VCPU": 16}}, "n1": {"resources": {"VCPU": 32}}}
+    fleet.put_host("h", host(0, children=nodes, cards=cards(1, provider="n0")))
+    monkeypatch.delattr("earmark.core.place.program.Program.solve")
+    part = {"resources": {"VCPU": 2}, "devices": [{"profile": "A100-40C"}]}
+    assert len(fleet.claim_all([{"name": "a", **vm(16, 1024)}, {"name": "b", "parts": {"gpu": part}}])) == 2
+
+
+def test_profiles_that_cannot_share_a_card_are_proven_not_to_fit(fleet):
+    """By shares there is room. But the one large device closes its card to the 58 small ones."""
+    fleet.put_host("h", host(cards=cards(8)))
+    small = [{"name": f"c{n}", **vm(2, gpu="A100-5C", count=2)} for n in range(29)]
+    large = {"name": "large", **vm(4, gpu="A100-10C")}
+    with pytest.raises(NoFit):
+        fleet.claim_all([large, *small])
+    assert len(fleet.claim_all([large, *small[1:]])) == 29
+
+
+@pytest.fixture
+def left_to_solve(monkeypatch):
+    """For each program of counts that was solved, how many hosts' loads were not given to it."""
+    solve, left = Counts.solve, []
+
+    def watched(counts, budget, keeping):
+        loads = solve(counts, budget, keeping)
+        left.append(None if loads is None else sum(keeping.get(row) != loads[row] for row in loads))
+        return loads
+
+    monkeypatch.setattr(Counts, "solve", watched)
+    return left
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_loads_settle_most_hosts_of_a_gang_that_fills_them_exactly(fleet, left_to_solve, seed, nodes):
+    dice, roles = random.Random(seed), [(13, 5), (7, 11), (5, 3), (3, 8)]
+    hosts, sizes = [], []
+    for n in range(40):
+        on_nodes = [dice.choices(roles, k=dice.randint(1, 3)) for _ in range(nodes)]
+        children = {
+            f"n{at}": {"resources": {"VCPU": sum(vcpu for vcpu, _ in some)}}
+            for at, some in enumerate(on_nodes)
+        }
+        here = [size for some in on_nodes for size in some]
+        hosts.append({"name": f"h{n}", **host(0, sum(memory for _, memory in here), children=children)})
+        sizes += here
+    fleet.apply({"hosts": hosts})
+    assert len(fleet.claim_all({"name": f"c{n}", **vm(*size)} for n, size in enumerate(sizes))) == len(sizes)
+    assert len(left_to_solve) == 1
+    assert left_to_solve[0] <= len(roles)
+
+
+def test_hosts_keep_their_loads_when_one_turns_out_not_to_take_its_own(fleet, left_to_solve):
+    """Counting does not know that a card has one profile at a time, and the first solution mixes them."""
+    gang = planted(177, 256, 768)
+    fleet.apply(gang.fleet)
+    granted = fleet.claim_all(gang.claims)
+    assert faults_in(gang, granted) == []
+    assert len(left_to_solve) > 1
+    assert left_to_solve[-1] < len({claim.host for claim in granted}) / 2
 
 
 def test_a_batch_with_too_many_devices_is_refused_before_any_search(fleet):

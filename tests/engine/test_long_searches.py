@@ -13,7 +13,7 @@ from earmark.core.actions import SYSTEM
 from earmark.core.index import OutOfTime
 from earmark.core.wire.claims import CLAIM_BATCH
 from earmark.core.wire.route import Request
-from earmark.ledger import copies
+from earmark.ledger import copies, long_searches
 from earmark.ledger.long_searches import TimedOperation
 from tests.engine.planted import faults_in, planted
 from tests.support.faces import Faces
@@ -23,8 +23,9 @@ POOL = "00000000-0000-4000-8000-000000000001"
 
 
 @pytest.fixture
-def faces(tmp_path):
-    """Each look at the clock costs 10 ms, so a turn gets only a few steps done."""
+def faces(tmp_path, monkeypatch):
+    """Each look at the clock costs 10 ms, so a turn gets a few steps done and a search soon goes aside."""
+    monkeypatch.setattr(long_searches, "_FURTHER_TURNS", 3)
     with Faces(tmp_path / "earmark.db") as faces:
         faces.ledger.around.time_worked = itertools.count(0, 0.01).__next__
         yield faces
@@ -58,6 +59,16 @@ def test_a_gang_that_takes_many_turns_is_granted(faces, monkeypatch, seed, copie
     faces.client.apply(gang.fleet)
     assert faults_in(gang, faces.client.claim_all(gang.claims)) == []
     assert faces.client.violations() == []
+
+
+@pytest.mark.parametrize(("count", "copied"), [(24, False), (200, True)])
+def test_the_fleet_is_copied_only_once_turns_mostly_retake_places(faces, aside, monkeypatch, count, copied):
+    monkeypatch.setattr(long_searches, "_FURTHER_TURNS", count)
+    add_hosts(faces.client, 1, host(count))
+    searches = []
+    aside.append(lambda: searches.append("aside"))
+    assert len(faces.client.claim_all(batch(count))) == count
+    assert bool(searches) == copied
 
 
 def test_room_that_others_took_meanwhile_is_found_elsewhere(faces, aside):

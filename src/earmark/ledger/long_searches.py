@@ -6,14 +6,14 @@ and looks for another where the fleet has moved.
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from earmark import limits
 from earmark.core.actions import Turn
 from earmark.core.fit.budget import out_of_steps
 from earmark.core.index import NO_DEADLINE, Deadline, HostIndex, OutOfTime
 from earmark.core.model import Principal
-from earmark.core.place import Progress
+from earmark.core.place import GREEDY_STAGE, Progress
 from earmark.core.quota.usage import count_some, is_being_counted
 from earmark.errors import EarmarkError
 from earmark.ledger.batch import Retry
@@ -22,6 +22,17 @@ from earmark.ledger.ledger import Ledger
 T = TypeVar("T")
 _FURTHER_TURNS = 8
 _SEARCHES_ASIDE = 3
+# About this many places are taken again in the time that it takes to find one.
+_RETAKEN_FOR_ONE_FOUND = 5
+
+
+class _Reached(NamedTuple):
+    """How far a search has come. One that got further compares as greater."""
+
+    claims: int
+    stage: int
+    places: int
+    lessons: int
 
 
 class TimedOperation(Generic[T]):
@@ -80,16 +91,19 @@ class TimedOperation(Generic[T]):
                 before = self._reached()
                 with suppress(OutOfTime):
                     return await self._submit()
-                # Each turn takes again the places found so far, so a copy is quicker where there is one.
-                if self._reached() <= before or (
-                    self._progress.places and self._ledger.searches.is_at_hand()
-                ):
+                if self._reached() <= before or self._is_quicker_aside(before):
                     break
         raise OutOfTime
 
-    def _reached(self) -> tuple[int, ...]:
+    def _reached(self) -> _Reached:
         progress = self._progress
-        return len(progress.batch), progress.stage, len(progress.places), self._ledger.index.lessons
+        return _Reached(len(progress.batch), progress.stage, len(progress.places), self._ledger.index.lessons)
+
+    def _is_quicker_aside(self, before: _Reached) -> bool:
+        """A turn cannot keep a half-solved program, and begins by taking again the places found so far."""
+        found = len(self._progress.places) - before.places
+        is_wasteful = self._progress.stage > GREEDY_STAGE or found * _RETAKEN_FOR_ONE_FOUND < before.places
+        return is_wasteful and self._ledger.searches.is_at_hand()
 
     async def _search_aside(self) -> None:
         """A refusal on the copy stands, as the copy is the fleet at a moment within the call."""

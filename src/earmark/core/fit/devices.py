@@ -24,9 +24,9 @@ class Slice(NamedTuple):
     start: int | None
 
 
-def has_room(fleet: Fleet, host: Host, demand: Demand, kept: tuple[Device, ...]) -> bool:
+def has_room(fleet: Fleet, host: Host, devices: Mapping[str, int], kept: tuple[Device, ...]) -> bool:
     states = card_states(fleet, host)
-    for profile, count in demand.devices.items():
+    for profile, count in devices.items():
         if room(states, profile) + sum([device.profile == profile for device in kept]) < count:
             return False
     return True

@@ -45,7 +45,7 @@ def fits(
     if not demand.accepts(host.root.traits, host.labels):
         return iter(())
     kept = credit.devices if credit.host == host.uuid else ()
-    if demand.devices and host.bound is None and not has_room(fleet, host, demand, kept):
+    if demand.devices and host.bound is None and not has_room(fleet, host, demand.devices, kept):
         return iter(())
     supply = Supply(fleet, credit.allocations)
     locator = Locator(fleet, host, demand, budget, credit, roomy) if demand.locality else None

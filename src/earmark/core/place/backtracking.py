@@ -1,7 +1,9 @@
 """Trying every way to place a batch. It is the last resort, and proves most small batches impossible."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from earmark.core.fit.devices import has_room
 from earmark.core.fit.signature import Signatures
 from earmark.core.model.request import ClaimRequest
 from earmark.core.place.greedy import domains_for
@@ -11,16 +13,29 @@ from earmark.core.rules.contract import binding_conditions
 
 def fill_host(search: Search, requests: Sequence[ClaimRequest], row: int) -> bool:
     """Write all of these on one host, or none. Each state of the host is followed once."""
+    host = search.index.host(row)
     signatures = Signatures(search.fleet, (request.demand for request in requests))
     dead_ends: set[Hashable] = set()
+    devices_after = _devices_after(requests)
 
     def placements(at: int) -> Iterator[bool]:
         for _ in search.placements(requests[at], row):
-            if not dead_ends or (at, signatures.of(search.index.host(row))) not in dead_ends:
+            # A cut can close a card to other profiles. Seeing that now spares every way to cut the rest.
+            if host.bound is None and not has_room(search.fleet, host, devices_after[at], ()):
+                continue
+            if not dead_ends or (at, signatures.of(host)) not in dead_ends:
                 yield True
-                dead_ends.add((at, signatures.of(search.index.host(row))))
+                dead_ends.add((at, signatures.of(host)))
 
     return _depth_first(search, len(requests), placements)
+
+
+def _devices_after(requests: Sequence[ClaimRequest]) -> list[Counter[str]]:
+    """For each request, the devices of all those that follow it."""
+    totals: list[Counter[str]] = [Counter()]
+    for request in reversed(requests[1:]):
+        totals.append(totals[-1] + Counter(request.demand.devices))
+    return totals[::-1]
 
 
 def try_everything(search: Search, requests: Sequence[ClaimRequest]) -> bool:

@@ -21,6 +21,7 @@ from earmark.core.place.backtracking import fill_host
 from earmark.core.place.bounds import headroom, is_enough
 from earmark.core.place.count_model import Counts, Load
 from earmark.core.place.greedy import best_hosts, hardest_first
+from earmark.core.place.load_list import LoadList
 from earmark.core.place.roles import Role, gangs_of, near_homes, roles_of
 from earmark.core.place.search import Search
 from earmark.core.rules.contract import binding_conditions
@@ -135,7 +136,9 @@ class _Region:
     def __init__(self, search: Search, rows: Mapping[Role, Rows]) -> None:
         self._search = search
         self._rows = rows
+        self._list = LoadList(search.index, rows)
         self._is_proof = True
+        self._taken: dict[int, Load] = {}  # the loads of the last solution that their hosts took
 
     def place(self) -> bool | None:
         """None if it is not known whether the batch fits on these rows."""
@@ -143,21 +146,43 @@ class _Region:
         if not all(map(len, self._rows.values())):
             return False
         counts = Counts(search.index, self._rows)
-        while (solution := counts.program.solve(search.budget, search.index.deadline)) is not None:
+        while (loads := self._solve(counts)) is not None:
             mark = search.fleet.mark()
-            unplaced = {role: iter(role.members) for role in self._rows}
             try:
-                loads = counts.loads(solution).items()
-                failed = [(row, load) for row, load in loads if not self._fill(row, load, unplaced)]
+                failed = self._fill_all(loads)
             except SearchLimit:
                 search.fleet.undo(mark)
                 raise
             if not failed:
                 return True
             search.fleet.undo(mark)
-            for row, load in failed:
-                self._forbid(counts, row, load)
+            self._taken = {row: load for row, load in loads.items() if row not in failed}
+            for row in failed:
+                self._forbid(counts, row, loads[row])
         return False if self._is_proof and not search.gave_up else None
+
+    def _solve(self, counts: Counts) -> dict[int, Load] | None:
+        for keeping in filter(None, self._starts()):
+            if (loads := counts.solve(self._search.budget, keeping)) is not None:
+                return loads
+        return counts.solve(self._search.budget, {})
+
+    def _starts(self) -> Iterator[dict[int, Load]]:
+        """Loads to keep, so that little is left to solve for."""
+        yield self._taken
+        suggested = self._list.suggest(self._search.budget)
+        yield suggested
+        yield dict(islice(suggested.items(), 0, None, 2))
+
+    def _fill_all(self, loads: Mapping[int, Load]) -> list[int]:
+        """The rows that fail. Hosts that took their load before are filled only once the others have."""
+        unplaced = {role: iter(role.members) for role in self._rows}
+        new = [row for row, load in loads.items() if self._taken.get(row) != load]
+        old = [row for row, load in loads.items() if self._taken.get(row) == load]
+        for rows in (new, old):
+            if failed := [row for row in rows if not self._fill(row, loads[row], unplaced)]:
+                return failed
+        return []
 
     def _fill(self, row: int, load: Load, members: Mapping[Role, Iterator[list[ClaimRequest]]]) -> bool:
         requests = [
@@ -166,20 +191,16 @@ class _Region:
         return fill_host(self._search, hardest_first(requests), row)
 
     def _fits_alone(self, row: int, load: Load) -> bool:
-        fleet = self._search.fleet
-        mark = fleet.mark()
-        try:
-            return not any(load.values()) or self._fill(
-                row, load, {role: iter(role.members) for role in load}
-            )
-        finally:
-            fleet.undo(mark)
+        members = {role: iter(role.members) for role in load}
+        with self._search.fleet.trial():
+            return not any(load.values()) or self._fill(row, load, members)
 
     def _forbid(self, counts: Counts, row: int, load: Load) -> None:
         if self._fits_alone(row, load):
             # It was other hosts' claims that stood in its way, as where they borrow from one lender.
             self._is_proof = False
             counts.forbid(row, load)
+            self._list.forbid(row, load)
             return
         least = dict(load)
         for role in load:
@@ -187,6 +208,7 @@ class _Region:
                 least[role] -= 1
         for twin in self._twins[row]:
             counts.forbid(twin, {role: count for role, count in least.items() if count})
+            self._list.forbid(twin, least)
 
     @cached_property
     def _twins(self) -> dict[int, list[int]]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby
 
+from earmark.core.fit.budget import Budget
 from earmark.core.index import HostIndex, Rows
 from earmark.core.index.domains import codes
 from earmark.core.place.program import Program
@@ -34,8 +35,12 @@ class Counts:
         for key, (scope, _) in {key: side for role in rows for key, side in role.sides.items()}.items():
             self._separate(scope, {role: role.sides[key][1] for role in rows if key in role.sides})
 
-    def loads(self, solution: Sequence[int]) -> dict[int, Load]:
-        """By row."""
+    def solve(self, budget: Budget, keeping: Mapping[int, Load]) -> dict[int, Load] | None:
+        """The loads by row, where the rows in `keeping` take at least those. None if there are none."""
+        least = {self._variables[role][row]: n for row, load in keeping.items() for role, n in load.items()}
+        solution = self.program.solve(budget, self._index.deadline, least)
+        if solution is None:
+            return None
         loads: dict[int, dict[Role, int]] = {}
         for role, counts in self._variables.items():
             for row, count in counts.items():

@@ -6,9 +6,10 @@ import numpy as np
 
 from earmark.core.index import Mask
 from earmark.core.index.domains import codes
+from earmark.core.model import HOST_SCOPE, Fleet
 from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place.bounds import headroom, headroom_for, is_enough
-from earmark.core.place.roles import Role, gatherings_of
+from earmark.core.place.roles import Role, gangs_of, gatherings_of
 from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
@@ -26,17 +27,20 @@ def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
         for name, amount in (demand.resources | demand.devices).items():
             most[name] = max(amount, most.get(name, 0))
 
-    def ease(alike: list[ClaimRequest]) -> tuple[bool, int, bool, float]:
+    def ease(alike: list[ClaimRequest]) -> tuple[bool, int, bool, bool, float]:
         request = alike[0]
         amounts = request.demand.resources | request.demand.devices
         size = sum(amount / most[name] for name, amount in amounts.items())
-        return request.moves and request is not requests[0], len(request.waived), request.host is None, -size
+        follows = request.moves and request is not requests[0]
+        is_loose = not (request.demand.locality or any(part.name for part in request.demand.parts))
+        return follows, len(request.waived), request.host is None, is_loose, -size
 
     return [request for alike in sorted(swappable(requests), key=ease) for request in alike]
 
 
 def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     """Each claim goes to the host that ranks best, in a domain that might hold the rest of its gang."""
+    requests = _with_their_mates(search.fleet, requests)
     for at, request in enumerate(requests):
         search.index.deadline.check()
         if search.place(request, domains_for(search, requests[at:])) is None:
@@ -83,6 +87,11 @@ def domains_for(search: Search, requests: Sequence[ClaimRequest], *, roomiest: b
             spare *= mask
         mask = is_enough(spare) & (spare == spare.max()) if roomiest else is_enough(spare)
     return mask
+
+
+def _with_their_mates(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
+    """Those that must share a host follow the first of them, before others can take the room there."""
+    return [request for mates, _ in gangs_of(fleet, requests, HOST_SCOPE) for request in mates]
 
 
 def _gathered(requests: Sequence[ClaimRequest], key: str) -> list[ClaimRequest]:

@@ -19,6 +19,7 @@ from earmark.errors import SearchLimit
 
 # The quick ways to place a batch, in the order in which they are tried. None proves anything by failing.
 _QUICK = (as_preferred, best_hosts, gang_by_gang, roomiest_domains)
+GREEDY_STAGE = _QUICK.index(best_hosts)
 
 
 class Placer:
@@ -62,7 +63,7 @@ class Placer:
                 found = self._resume(requests, progress)
             if not found:
                 found = self._place_one(requests[0]) if len(requests) == 1 else self._place_all(requests)
-            if found and self._stage > _QUICK.index(best_hosts):
+            if found and self._stage > GREEDY_STAGE:
                 self._try(choose_again, list(requests))
         except OutOfTime:
             found = False

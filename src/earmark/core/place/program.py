@@ -1,13 +1,14 @@
-"""An integer program with no objective, solved by HiGHS."""
+"""A linear program with no objective, solved by HiGHS."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from earmark.core.fit.budget import Budget, out_of_steps
 from earmark.core.index import Deadline, OutOfTime
 
 _MOST_NODES = 4000
 _MOST_SECONDS = 10.0
+_TOLERANCE = 1e-3
 _STEPS_FOR_A_START = 100
 _STEPS_FOR_A_NODE = 10
 # HiGHS looks at the time only now and then, so a large program is not begun with little of it left.
@@ -18,7 +19,10 @@ Terms = Iterable[tuple[int, float]]
 
 
 class Program:
-    def __init__(self) -> None:
+    """Unless it `is_whole`, its variables may be fractions, which a solution rounds down."""
+
+    def __init__(self, *, is_whole: bool = True) -> None:
+        self._is_whole = is_whole
         self._most: list[float] = []
         self._lower: list[float] = []
         self._upper: list[float] = []
@@ -27,7 +31,7 @@ class Program:
         self._coefficients: list[float] = []
 
     def variable(self, most: float) -> int:
-        """A new whole number, from 0 to `most`."""
+        """A new number, from 0 to `most`."""
         self._most.append(most)
         return len(self._most) - 1
 
@@ -45,8 +49,11 @@ class Program:
     def equate(self, terms: Terms, value: float) -> None:
         self.require(terms, at_least=value, at_most=value)
 
-    def solve(self, budget: Budget, deadline: Deadline) -> list[int] | None:
-        """A value for each variable, or None if there is none. SearchLimit means neither."""
+    def solve(self, budget: Budget, deadline: Deadline, least: Mapping[int, int]) -> list[int] | None:
+        """A value for each variable, or None if there is none. SearchLimit means neither.
+
+        `least` has lower bounds for some variables, for this once.
+        """
         # Imported here, as it takes 50 ms and few processes ever need it.
         import highspy
 
@@ -58,9 +65,10 @@ class Program:
         model = highspy.HighsLp()
         model.num_col_ = size
         model.num_row_ = len(self._lower)
-        model.col_cost_ = model.col_lower_ = [0.0] * size
+        model.col_cost_ = [0.0] * size
+        model.col_lower_ = [least.get(variable, 0.0) for variable in range(size)]
         model.col_upper_ = self._most
-        model.integrality_ = [highspy.HighsVarType.kInteger] * size
+        model.integrality_ = [highspy.HighsVarType.kInteger] * size if self._is_whole else []
         model.row_lower_ = self._lower
         model.row_upper_ = self._upper
         model.a_matrix_.format_ = highspy.MatrixFormat.kRowwise
@@ -70,13 +78,14 @@ class Program:
         solver = highspy.Highs()  # type: ignore[no-untyped-call]
         solver.setOptionValue("output_flag", False)
         solver.setOptionValue("threads", 1)
+        solver.setOptionValue("presolve", "on" if self._is_whole else "off")
         solver.setOptionValue("mip_max_nodes", _MOST_NODES)
         solver.setOptionValue("time_limit", min(seconds, _MOST_SECONDS))
         solver.passModel(model)
         solver.run()
         status = solver.getModelStatus()
         if status == highspy.HighsModelStatus.kOptimal:
-            return [round(value) for value in solver.getSolution().col_value]
+            return [int(value + _TOLERANCE) for value in solver.getSolution().col_value]
         if status == highspy.HighsModelStatus.kInfeasible:
             return None
         if status == highspy.HighsModelStatus.kTimeLimit and seconds < _MOST_SECONDS:
