@@ -10,10 +10,11 @@ from unittest.mock import patch
 from earmark.core.quota.tallies import Tallies
 from earmark.ledger import Ledger
 from earmark.ledger.batch import Operation
+from earmark.ledger.deciding import Decider
 from earmark.ledger.store import Confirmation, Head
 from earmark.ledger.store.commit_log import CommitLog
 
-_confirm, _decide, _undo, _receipt = CommitLog.confirm, Ledger._decide, Ledger._undo, Operation.receipt
+_confirm, _decide, _undo, _receipt = CommitLog.confirm, Decider.decide, Ledger._undo, Operation.receipt
 
 
 def _on_any_head(journal, base, commit, keys, **options):
@@ -29,8 +30,8 @@ def _keep_what_lost(ledger, mark=0):
     _undo(ledger, mark)
 
 
-def _answer_at_once(ledger, waiting, batch, **options):
-    _decide(ledger, waiting, batch, **options)
+def _answer_at_once(decider, index, revision, waiting, batch, **options):
+    _decide(decider, index, revision, waiting, batch, **options)
     for operation in batch.operations:
         copy(operation).answer()
 
@@ -46,7 +47,7 @@ def _forget_refusals(operation):
 _WITHOUT = {
     "the conditional head update": (CommitLog, "confirm", _on_any_head),
     "the undo": (Ledger, "_undo", _keep_what_lost),
-    "the wait for commit": (Ledger, "_decide", _answer_at_once),
+    "the wait for commit": (Decider, "decide", _answer_at_once),
     "the check of the head before a read": (CommitLog, "confirm", _trust_memory),
     "quotas": (Tallies, "overrun", lambda *_, **__: None),
     "receipts": (Operation, "receipt", lambda operation: None),

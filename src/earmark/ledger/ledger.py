@@ -15,15 +15,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from earmark import limits
 from earmark.core.actions import SYSTEM, Turn
-from earmark.core.actions.lifecycle import doubt_hosts, expire_due, expiry_is_due
 from earmark.core.index import HostIndex
 from earmark.core.model import Change, Fleet, Principal
 from earmark.core.place import warm_up
 from earmark.core.queue.order import order_of
-from earmark.core.quota.accounts import spans_of
 from earmark.errors import Unavailable
 from earmark.ledger.batch import Batch, Operation, Retry
 from earmark.ledger.copies import Copies
+from earmark.ledger.deciding import Decider
 from earmark.ledger.fair_turns import FairTurns
 from earmark.ledger.gauges import Gauges
 from earmark.ledger.settings import Settings
@@ -35,7 +34,6 @@ from earmark.ledger.watch import Watch
 T = TypeVar("T")
 _log = logging.getLogger("earmark.ledger")
 
-_BATCH_OPERATIONS = 500
 _RACES_RETRIED = 16
 # Only Galera, written to on several nodes, lets a replica lose more than once in a row.
 _LOSSES_ENDURED = 200
@@ -70,21 +68,20 @@ class Ledger:
         self.further_turns = asyncio.Lock()
         self._timers = self.settings.timers
         self._waker = Waker(self.around, self.searches, self._nudge, self._timers.waking, self._timers.poll)
+        self._decider = Decider(self.around, self._waker, self._timers.batch)
         self._queue: deque[Operation] = deque()
         self._next = Batch()
         self._work = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
         self._closing = False
-        self._expire_from = 0.0
-        self._hosts_are_in_doubt = False
         self._contended = False  # whether others have been writing too
         self._locked = False
         self._losses = 0
 
     async def start(self) -> None:
         await self._reload()
-        self._expire_from = self.around.now() + self.settings.expiry_grace_seconds
+        self._decider.pause_expiry(self.settings.expiry_grace_seconds)
         self._loop = asyncio.create_task(self._serve())
         # So that an idle process still expires claims, and hears of what others commit.
         self.every(self._timers.poll, lambda: self.submit(lambda turn: None, SYSTEM))
@@ -209,7 +206,7 @@ class Ledger:
 
     async def _commit(self, waiting: deque[Operation], batch: Batch, current: bool) -> None:
         """Fill `batch` and answer it, or put it back to be decided again."""
-        self._decide(waiting, batch)
+        self._decider.decide(self.index, self.head.revision, waiting, batch)
         changes = self.fleet.changes()
         written = self.fleet.mark()
         commit = batch.commit(self.head, changes, self.around.new_uuid)
@@ -221,7 +218,7 @@ class Ledger:
             confirmation, confirmed = await self._confirm(None if current else self.head, commit, keys)
         if confirmation.stands:
             self.fleet.settle(written)
-            self._hosts_are_in_doubt = False
+            self._decider.hosts_are_in_doubt = False
             self._losses = 0
             if commit is not None:
                 self._announce(commit.head, changes)
@@ -253,9 +250,9 @@ class Ledger:
         async def follow_the_queue() -> None:
             try:
                 # What expires must wait, as this round trip may yet turn out to be an outage.
-                while not self._expiry_is_due(self.around.now()):
+                while not self._decider.expiry_is_due(self.fleet, self.around.now()):
                     if self._queue and self._queue[0].may_run_ahead:
-                        self._decide(self._queue, self._next, ahead_of=base)
+                        self._decider.decide(self.index, base.revision, self._queue, self._next, ahead=True)
                     self._work.clear()
                     await self._work.wait()
             except Exception:
@@ -273,45 +270,6 @@ class Ledger:
         self.fleet.undo(mark)
         self._queue.extendleft(reversed(self._next.callers()))
         self._next = Batch()
-
-    def _decide(self, waiting: deque[Operation], batch: Batch, ahead_of: Head | None = None) -> None:
-        """One spell: run the operations that wait, until the batch is full."""
-        around = self.around
-        began = around.stopwatch()
-        mark = self.fleet.mark()
-        now = batch.now = around.now()
-        revision = (ahead_of or self.head).revision
-
-        def run(operation: Operation | None) -> None:
-            if operation is not None:
-                batch.run(operation, Turn(self.index, now, operation.actor, around.new_uuid, revision))
-
-        if not batch.operations:
-            self._waker.begin_batch()
-        if self._hosts_are_in_doubt and ahead_of is None:
-            run(Operation(doubt_hosts, SYSTEM))
-        if ahead_of is None and self._expiry_is_due(now):
-            run(Operation(expire_due, SYSTEM))
-        run(self._waker.operation(self.index, now, front_only=True))
-        deadline = began + self._timers.batch - batch.seconds
-        is_full = len(batch.operations) >= _BATCH_OPERATIONS or batch.seconds > self._timers.batch
-        while waiting and not is_full and (ahead_of is None or waiting[0].may_run_ahead):
-            if (retry := waiting[0].retry) is not None:
-                if retry.key in batch.retry_keys:
-                    break  # A retry that overtook its original waits for that one's receipt.
-                batch.retry_keys.add(retry.key)
-            run(waiting.popleft())
-            is_full = len(batch.operations) >= _BATCH_OPERATIONS or around.stopwatch() > deadline
-            # What this call has freed is the line's before it is the next call's.
-            if self.fleet.line.follows_claims and waiting and not is_full:
-                run(self._waker.operation(self.index, now, front_only=True))
-        if ahead_of is None:
-            run(self._waker.operation(self.index, now, front_only=False))
-        batch.spans += spans_of(self.fleet, self.fleet.changes(mark), now)
-        batch.seconds += around.stopwatch() - began
-
-    def _expiry_is_due(self, now: float) -> bool:
-        return now >= self._expire_from and expiry_is_due(self.fleet, now)
 
     async def _confirm(
         self, base: Head | None, commit: Commit | None, keys: list[str]
@@ -369,7 +327,7 @@ class Ledger:
             if missed.diverged:
                 _log.warning("The database has lost commits. Hosts with agents must reconcile.")
             await self._reload()
-            self._hosts_are_in_doubt |= missed.diverged
+            self._decider.hosts_are_in_doubt |= missed.diverged
             return True
         self._locked = lock
         for head, changes in missed.commits:
@@ -409,7 +367,7 @@ class Ledger:
                 _log.exception("An observer of commits failed")
 
     def _pause_expiry(self) -> None:
-        self._expire_from = self.around.now() + max(self.settings.expiry_grace_seconds, self._timers.poll)
+        self._decider.pause_expiry(max(self.settings.expiry_grace_seconds, self._timers.poll))
 
     async def _fail(self, waiting: deque[Operation], batch: Batch, error: Exception) -> None:
         """Refuse the writes. Reads get another try by themselves, as a full disk can still serve them."""
@@ -427,7 +385,7 @@ class Ledger:
                 await self._drain([operation])
             return
         writes = [op for op in batch.operations if op.wrote or op.receipt() is not None]
-        for operation in writes if writes and not self._hosts_are_in_doubt else callers:
+        for operation in writes if writes and not self._decider.hosts_are_in_doubt else callers:
             operation.refuse(error)
         too_old = self.around.stopwatch() - self._timers.patience
         while waiting and waiting[0].queued_at < too_old:
