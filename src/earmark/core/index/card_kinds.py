@@ -102,9 +102,7 @@ def only_where_offered(measure: M) -> M:
 
     def in_bulk(index: HostIndex, rows: Rows, profile: str, *others: Hashable) -> Floats:
         offered = index.column(_knows, profile)[rows] != 0
-        values = np.zeros(len(rows))
-        values[offered] = index.measured(rows[offered].tolist(), measure, (profile, *others))
-        return values
+        return index.measured_where(rows, offered, measure, profile, *others)
 
     IN_BULK[measure] = in_bulk
     return measure

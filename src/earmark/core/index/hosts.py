@@ -182,6 +182,12 @@ class HostIndex:
             0.0 if (root := roots[row]) is None else measure(self, host(root), *arguments) for row in rows
         ]
 
+    def measured_where(self, rows: Rows, where: Mask, measure: Measure, *arguments: Hashable) -> Floats:
+        """The same, and 0 for the rows that `where` leaves out."""
+        values = np.zeros(len(rows))
+        values[where] = self.measured(rows[where].tolist(), measure, arguments)
+        return values
+
     def label_codes(self, key: str) -> Rows:
         """For every row, a small number for its value of a label, or 0 if it has none."""
 

@@ -10,6 +10,7 @@ from earmark.core.cards.states import card_states, geometries
 from earmark.core.index.hosts import HostIndex
 from earmark.core.model import Amounts, Host
 from earmark.core.model.device_requests import DeviceRequest
+from earmark.core.model.memo import Bounded
 
 T = TypeVar("T")
 # A model, its geometry, and the memory of a whole card.
@@ -34,7 +35,7 @@ class Offers:
         self._states: Counter[CardState] = Counter()
         self._states_with_room: Counter[str] = Counter()
         self._offers: list[Offer] | None = None
-        self._alternatives: dict[DeviceRequest, Amounts] = {}
+        self._alternatives: Bounded[DeviceRequest, Amounts] = Bounded(_REQUESTS_KEPT)
 
     def all(self) -> list[Offer]:
         if self._offers is None:
@@ -46,9 +47,7 @@ class Offers:
         """The (profile, count) pairs that would serve an open request, the preferred first."""
         known = self._alternatives.get(request)
         if known is None:
-            if len(self._alternatives) >= _REQUESTS_KEPT:
-                self._alternatives.clear()
-            known = self._alternatives[request] = alternatives(request, self.all())
+            known = self._alternatives.keep(request, alternatives(request, self.all()))
         return known
 
     def may_have_room(self, profile: str) -> bool:

@@ -11,6 +11,7 @@ from earmark.core.explain import explain
 from earmark.core.index import NO_DEADLINE, HostIndex, OutOfTime, measures
 from earmark.core.model import Fleet, Group, Host, Record
 from earmark.core.model.cards import NO_STATUS
+from earmark.core.model.memo import Bounded
 from earmark.core.model.projects import lineage
 from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place import Placer
@@ -26,18 +27,16 @@ _SHAPES_KEPT = 4096
 _SECONDS = 0.08
 
 
-class _Proven:
+def _proven(index: HostIndex) -> Bounded[object, tuple[list[Host], list[Group]]]:
     """For each shape, the hosts and groups with which it was seen to fit. It fits while they stand."""
-
-    def __init__(self, index: HostIndex) -> None:
-        self.by_shape: dict[object, tuple[list[Host], list[Group]]] = {}
+    return Bounded(_SHAPES_KEPT)
 
 
 def refuse_if_hopeless(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
     """Hosts and cards that are out of service count, as they may come back. In doubt, it may wait."""
     fleet = turn.fleet
     shape = tuple((kind_of(fleet, alike[0]), len(alike)) for alike in swappable(requests))
-    proven = turn.index.companion(_Proven).by_shape
+    proven = turn.index.companion(_proven)
     groups = groups_of(fleet, dict.fromkeys(name for request in requests for name in request.claim.groups))
     hosts, known_groups = proven.get(shape, (None, None))
     if (
@@ -48,9 +47,7 @@ def refuse_if_hopeless(turn: Turn, requests: Sequence[ClaimRequest]) -> None:
         return
     with suppress(OutOfTime, SearchLimit), more_time(turn.index, _SECONDS):
         roots = _hosts_that_hold(turn, supposed(requests, turn.now, None), groups)
-        if len(proven) >= _SHAPES_KEPT:
-            proven.clear()
-        proven[shape] = [fleet.host(root) for root in roots], groups
+        proven.keep(shape, ([fleet.host(root) for root in roots], groups))
 
 
 def _hosts_that_hold(turn: Turn, requests: Sequence[ClaimRequest], groups: list[Group]) -> list[str]:

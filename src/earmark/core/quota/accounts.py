@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from earmark.core.model import Change, Claim, Fleet
+from earmark.core.model.memo import Bounded
 from earmark.core.quota.amounts import UNIT, claim_amounts, shares_of
 
 _KINDS_KEPT = 8192
@@ -86,7 +87,7 @@ def add_held(totals: Held, held: Held, times: int | Fraction) -> None:
         totals[key] = totals.get(key, 0) + amount * times
 
 
-_texts: dict[object, str] = {}
+_texts: Bounded[object, str] = Bounded(_KINDS_KEPT)
 
 
 def _amounts_text(fleet: Fleet, claim: Claim) -> str:
@@ -95,12 +96,10 @@ def _amounts_text(fleet: Fleet, claim: Claim) -> str:
     size = tuple(amounts.items())
     text = _texts.get(size)
     if text is None:
-        if len(_texts) > _KINDS_KEPT:
-            _texts.clear()
         shares = (share for end in claim.ends for share in shares_of(fleet, end))
         kinds: dict[str, KeyKind] = {share.model: "gpu" if share.is_gpu else "card" for share in shares}
         held: Held = {
             (key, kinds.get(key, "total")): Fraction(amount, UNIT) for key, amount in amounts.items()
         }
-        text = _texts[size] = text_of(held)
+        text = _texts.keep(size, text_of(held))
     return text

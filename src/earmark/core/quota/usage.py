@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from earmark.core.model import BoundCards, CardModel, Claim, Demand, Fleet, HostRecord, Project, Provider
+from earmark.core.model.memo import Bounded
 from earmark.core.quota.amounts import (
     Amount,
     ByKey,
@@ -78,7 +79,7 @@ class Usage:
         self.supply = Supply()
         self._fleet = fleet
         self._counted: dict[str, Charge] = {}
-        self._least: dict[Demand, dict[str, Amount]] = {}
+        self._least: Bounded[Demand, dict[str, Amount]] = Bounded(_DEMANDS_KEPT)
         self._last_allowed: list[Charge] = []
         self._last_charge: tuple[Claim, Charge] | None = None
         # Nova holds the source of a migration under another uuid, and the two count as one.
@@ -110,13 +111,11 @@ class Usage:
         """What a demand counts for at the least, wherever it lands. One profile may be on several models."""
         amounts = self._least.get(demand)
         if amounts is None:
-            if len(self._least) > _DEMANDS_KEPT:
-                self._least.clear()
             amounts = resource_amounts(demand.resources.items())
             for profile, devices in demand.devices.items():
                 add_to(amounts, self.least_for(profile), devices)
                 add_to(amounts, self.least_nic_for(demand, profile), devices)
-            amounts = self._least[demand] = interned(amounts)
+            amounts = self._least.keep(demand, interned(amounts))
         return amounts
 
     def least_for(self, profile: str) -> ByKey:

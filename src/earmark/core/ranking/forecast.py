@@ -13,6 +13,7 @@ import numpy as np
 
 from earmark.core.cards.geometry import CardState
 from earmark.core.index.hosts import Floats
+from earmark.core.model.memo import Memo
 from earmark.core.ranking.free_room import (
     HostCards,
     Kind,
@@ -26,7 +27,6 @@ from earmark.core.ranking.free_room import (
     share_of,
 )
 from earmark.core.ranking.gaps import ROUNDS, gap_worths
-from earmark.core.ranking.memo import Memo
 from earmark.core.ranking.mix import Mix
 
 K = TypeVar("K")

@@ -12,6 +12,7 @@ from earmark.core.fit.devices import Slice
 from earmark.core.fit.tree import Fit
 from earmark.core.index.hosts import Floats, HostIndex, Mask, Rows
 from earmark.core.model import Demand, Host
+from earmark.core.model.memo import Bounded, Memo
 from earmark.core.ranking.forecast import SAMPLES, Forecast
 from earmark.core.ranking.free_room import (
     CARDS,
@@ -27,7 +28,6 @@ from earmark.core.ranking.free_room import (
     shape_of,
     share_of,
 )
-from earmark.core.ranking.memo import Bounded, Memo
 from earmark.core.ranking.mix import Mix
 from earmark.core.ranking.scarcity import Scarcity
 from earmark.core.ranking.shortlist import shortlist

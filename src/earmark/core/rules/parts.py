@@ -62,9 +62,7 @@ def _room_on_all(index: HostIndex, rows: Rows, part: Part) -> Floats:
         has_room &= index.column(measures.free, resource)[rows] >= amount
     for profile, count in () if index.fleet.bound else part.devices:
         has_room &= index.column(measures.room, profile)[rows] >= count
-    values = np.zeros(len(rows))
-    values[has_room] = index.measured(rows[has_room].tolist(), _room_for, (part,))
-    return values
+    return index.measured_where(rows, has_room, _room_for, part)
 
 
 IN_BULK[_room_for] = _room_on_all

@@ -5,6 +5,7 @@ has room for.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import compress, islice
 
 import numpy as np
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from earmark import limits
 from earmark.core.fit.budget import Budget
 from earmark.core.model import Fleet, Host, Inventory
+from earmark.core.model.memo import Memo
 from earmark.errors import SearchLimit
 from earmark.openstack.candidates.on_host import Question, host_candidates
 from earmark.openstack.candidates.twins import Build, Outline, Stencil, Twins
@@ -30,7 +32,7 @@ class Menu:
     def __init__(self, stencils: list[Stencil | None], needs: list[list[int]]) -> None:
         self._stencils = stencils
         self._needs = np.array(needs, np.int64)
-        self._twins: dict[bytes, Twins] = {}
+        self._twins: Memo[bytes, Twins] = Memo(partial(_twins_with, stencils), _CHOICES_KEPT)
 
     def __len__(self) -> int:
         return len(self._stencils)
@@ -39,12 +41,12 @@ class Menu:
         rooms = np.array([outline.room for outline in outlines], np.int64)
         served = (rooms[:, None] >= self._needs).all(axis=2)
         choices: list[bytes] = served.view(f"V{len(self)}").ravel().tolist()
-        if len(self._twins) > _CHOICES_KEPT:
-            self._twins.clear()
-        for choice in set(choices).difference(self._twins):
-            stencils = list(compress(self._stencils, choice))
-            self._twins[choice] = Twins(stencils if stencils[-1] else stencils[:-1], ended=True)
         return [self._twins[choice] for choice in choices]
+
+
+def _twins_with(stencils: list[Stencil | None], choice: bytes) -> Twins:
+    served = list(compress(stencils, choice))
+    return Twins(served if served[-1] else served[:-1], ended=True)
 
 
 def menu_for(example: Host, build: Build, question: Question) -> Menu | None:

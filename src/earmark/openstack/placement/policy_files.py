@@ -12,6 +12,7 @@ from oslo_policy import policy as oslo
 
 from earmark.api.auth import Identity
 from earmark.core.model import Role
+from earmark.core.model.memo import Bounded
 from earmark.errors import InvalidInput
 from earmark.openstack.placement.policy import PROJECT_USAGES, READING_RULES, RESHAPE, RULES, Target, own_role
 
@@ -51,7 +52,7 @@ class FilePolicy:
         self._conf = conf
         self._stamps = self._stamp_files()
         self._enforcer = self._load()
-        self._decisions: dict[object, bool] = {}
+        self._decisions: Bounded[object, bool] = Bounded(_DECISIONS)
         self._fresh_until = 0.0
 
     def allows(self, rule: str, identity: Identity, target: Target | None = None) -> bool:
@@ -77,8 +78,6 @@ class FilePolicy:
         key = rule, identity, None if target is None else tuple(target.items())
         decision = self._decisions.get(key)
         if decision is None:
-            if len(self._decisions) >= _DECISIONS:
-                self._decisions.clear()
             own = {"project_id": identity.project, "user_id": identity.user}
             credentials: dict[str, Any] = {
                 "is_admin_project": True,
@@ -90,7 +89,7 @@ class FilePolicy:
                 "domain_id": identity.domain,
             }
             decision = bool(self._enforcer.authorize(rule, own if target is None else target, credentials))
-            self._decisions[key] = decision
+            self._decisions.keep(key, decision)
         return decision
 
     def _refresh(self) -> None:

@@ -10,8 +10,11 @@ _MOST = 1 << 15
 
 
 class Bounded(dict[K, V]):
+    def __init__(self, most: int = _MOST) -> None:
+        self._most = most
+
     def keep(self, key: K, value: V) -> V:
-        if len(self) >= _MOST:
+        if len(self) >= self._most:
             self.clear()
         self[key] = value
         return value
@@ -20,7 +23,8 @@ class Bounded(dict[K, V]):
 class Memo(Bounded[K, V]):
     """Works out a value that is missing."""
 
-    def __init__(self, work_out: Callable[[K], V]) -> None:
+    def __init__(self, work_out: Callable[[K], V], most: int = _MOST) -> None:
+        super().__init__(most)
         self._work_out = work_out
 
     def __missing__(self, key: K) -> V:
