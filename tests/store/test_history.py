@@ -29,6 +29,7 @@ def test_history_goes_in_its_time_though_events_are_not_in_order_of_time(databas
             commit = Commit(head, [], events, [], max(times), "nonce")
             assert store.confirm(head, commit, []).stands
             head = commit.head
+        store.archive.trim(-(10**6), Retention(history_seconds=20))  # by a replica whose clock is far behind
         store.archive.trim(125, Retention(history_seconds=20))
         assert store.archive.history("vm-110")
         store.archive.trim(135, Retention(history_seconds=20))

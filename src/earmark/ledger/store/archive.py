@@ -162,7 +162,9 @@ class Archive:
             if old:
                 # Times differ within a commit and between replicas, and the walk never comes back. It waits
                 # at the first event that is too young, unless a wrong clock has put that far in the future.
-                is_young = c.at.between(before, now + _DAY)
+                # The latest event's time counts too, as the wrong clock may be this one.
+                latest = connection.scalar(select(c.at).order_by(c.revision.desc()).limit(1)) or now
+                is_young = c.at.between(before, max(now, latest) + _DAY)
                 young = connection.scalar(
                     select(func.min(c.revision)).where(unseen, c.revision <= old[-1], is_young)
                 )
