@@ -41,11 +41,11 @@ def test_two_gaps_are_never_worth_more_than_one_as_large_as_both(capacity, round
         assert (worths + worths[::-1] <= 1 + 1e-9).all()
 
 
-def test_a_fleet_of_many_kinds_of_pool_has_only_a_few_priced(monkeypatch):
+def test_a_fleet_of_many_kinds_of_pool_has_only_a_few_priced_with_a_pause_after_each(monkeypatch):
     rounds = []
     monkeypatch.setattr(forecast, "gap_worths", lambda *given: rounds.append(given[2]) or gap_worths(*given))
-    seen = Forecast()
+    seen = Forecast(give_way=lambda: rounds.append("pause"))
     seen.follow(Mix([Shape(1, 1, (Piece("CUSTOM_LINK", amount),)) for amount in (200, 450)], 0))
     for capacity in range(900, 1000):
         assert 0 < seen.worth[PoolState(Pool("CUSTOM_LINK", capacity), 500)] < 1
-    assert rounds == [ROUNDS] * 8 + [1] * 92
+    assert rounds == [ROUNDS, "pause"] * 8 + [1] * 92

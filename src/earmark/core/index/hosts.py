@@ -145,6 +145,11 @@ class HostIndex:
         finally:
             self.deadline = earlier
 
+    def give_way(self) -> None:
+        """After working out something that is kept: stop if the time is up, as the next turn gets further."""
+        self.lessons += 1
+        self.deadline.check()
+
     def host(self, row: int) -> Host:
         root = self._roots[row]
         assert root is not None

@@ -61,8 +61,7 @@ class Offers:
         while self._stale:
             self._note(self._stale.pop())
             if self._stale and not len(self._stale) % _ROWS_BETWEEN_CHECKS:
-                index.lessons += 1
-                index.deadline.check()
+                index.give_way()
 
     def _note(self, row: int) -> None:
         index = self._index

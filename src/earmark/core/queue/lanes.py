@@ -108,8 +108,7 @@ class Lanes:
     def pause(self, left: int) -> None:
         """For long work that can go on at the next turn."""
         if left and not left % _BETWEEN_CHECKS:
-            self._index.lessons += 1
-            self._index.deadline.check()
+            self._index.give_way()
 
     def request_at(self, row: int) -> QueuedRequest:
         return self._index.fleet.requests[self.requests.key_of(row)]

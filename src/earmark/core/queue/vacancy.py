@@ -85,8 +85,7 @@ def by_host(index: HostIndex, key: Hashable, rows: Mask, measure: Callable[[Host
     for number, row in enumerate(np.flatnonzero(rows & np.isnan(values)).tolist(), 1):
         values[row] = measure(index.host(row))
         if not number % _ROWS_BETWEEN_CHECKS:
-            index.lessons += 1
-            index.deadline.check()
+            index.give_way()
     return np.where(rows, values, math.inf)
 
 

@@ -6,7 +6,7 @@ docs/performance.md says how the constants were chosen.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -73,7 +73,7 @@ SAMPLES = 8
 _PIECE_SAMPLES = 32
 # A pool's worth goes by this many leading bits of its amounts, so that pools of like size share a table.
 _BITS = 10
-# Prices take milliseconds to find. In a fleet with more kinds of pool than this, the rest go by size alone.
+# Prices take up to 50 ms to find. Past the first so many kinds of pool that are met, the rest go by size.
 _PRICED_POOLS = 8
 _NO_NEED = 1e-12
 
@@ -111,7 +111,10 @@ class _Asked(NamedTuple):
 
 
 class Forecast:
-    def __init__(self) -> None:
+    """It calls `give_way` after long work whose result is kept, and that may raise to end the turn."""
+
+    def __init__(self, give_way: Callable[[], None] = lambda: None) -> None:
+        self._give_way = give_way
         self._weights: Mapping[Shape, float] = {}
         self._manner = _GROWING
         self._asked: Memo[Kind, list[_Asked]] = Memo(self._asked_of)
@@ -184,7 +187,10 @@ class Forecast:
         shift = max(pool.capacity.bit_length() - _BITS, 0)
         asked = tuple([(max(piece.amount >> shift, 1), chance) for piece, _, chance in self._asked[pool]])
         rounds = ROUNDS if len(self._gaps) < _PRICED_POOLS else 1
-        return shift, gap_worths(pool.capacity >> shift, asked, rounds)
+        worths = gap_worths(pool.capacity >> shift, asked, rounds)
+        if rounds > 1:
+            self._give_way()
+        return shift, worths
 
     def _asked_of(self, kind: Kind) -> list[_Asked]:
         weights: dict[Piece, float] = {}

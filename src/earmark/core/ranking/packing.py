@@ -67,7 +67,7 @@ class Pack(BestFit):
         demands = [claim.demand for claim in latest if claim.demand is not None]
         self._mix = Mix(map(shape_of, demands), len(index.fleet.claims))
         self._scarcity = Scarcity(index, demands)
-        self._forecast = Forecast()
+        self._forecast = Forecast(index.give_way)
         self._terms: Memo[tuple[HostCards, tuple[Piece, ...]], Floats] = Memo(self._work_out_terms)
         self._alone: Bounded[tuple[Shape, bytes], float] = Bounded()
         self._version: Hashable = None
