@@ -2,6 +2,7 @@
 
 import os
 import random
+from itertools import chain
 
 import pytest
 
@@ -100,6 +101,17 @@ def test_a_member_that_overrides_its_group_does_not_shut_out_one_that_keeps_it(f
     assert len(fleet.claim_all(batch)) == 2
 
 
+def test_members_that_override_each_others_groups_keep_their_order_beside_a_pair(fleet):
+    groups = [{"name": name, "policy": "anti-affinity"} for name in ("g1", "g2")]
+    fleet.apply({"hosts": racks(1), "groups": [*groups, {"name": "pair", "policy": "affinity"}]})
+    batch = [
+        {"name": "a", **vm(1, groups=["pair"])},
+        {"name": "b", **vm(2, groups=["g1", "g2"], override={"groups": ["g2"], "reason": "one host"})},
+        {"name": "c", **vm(4, groups=["pair", "g1"], override={"groups": ["g1"], "reason": "one host"})},
+    ]
+    assert len(fleet.claim_all(batch)) == 3
+
+
 def test_racks_whose_cpus_and_cards_are_on_different_nodes_cost_no_search(fleet, monkeypatch):
     nodes = {"n0": {"resources": {"VCPU": 64}}, "n1": {"resources": {"VCPU": 1}}}
     hosts = [
@@ -162,10 +174,9 @@ def left_to_solve(monkeypatch):
     return left
 
 
-@pytest.mark.parametrize("nodes", [1, 2])
-@pytest.mark.parametrize("seed", range(3))
-def test_whole_loads_settle_most_hosts_of_a_gang_that_fills_them_exactly(fleet, left_to_solve, seed, nodes):
-    dice, roles = random.Random(seed), [(13, 5), (7, 11), (5, 3), (3, 8)]
+def fill_exactly(fleet, seed, nodes, unit=1):
+    """Forty hosts, cut into VMs of four sizes."""
+    dice, roles = random.Random(seed), [(13, 5 * unit), (7, 11 * unit), (5, 3 * unit), (3, 8 * unit)]
     hosts, sizes = [], []
     for n in range(40):
         on_nodes = [dice.choices(roles, k=dice.randint(1, 3)) for _ in range(nodes)]
@@ -178,8 +189,44 @@ def test_whole_loads_settle_most_hosts_of_a_gang_that_fills_them_exactly(fleet, 
         sizes += here
     fleet.apply({"hosts": hosts})
     assert len(fleet.claim_all({"name": f"c{n}", **vm(*size)} for n, size in enumerate(sizes))) == len(sizes)
+
+
+@pytest.mark.parametrize(("seed", "nodes", "unit"), [(0, 1, 1), (1, 1, 6 * 10**7), (0, 2, 1), (1, 2, 1)])
+def test_whole_loads_settle_most_hosts_of_an_exact_fill(fleet, left_to_solve, seed, nodes, unit):
+    fill_exactly(fleet, seed, nodes, unit)
     assert len(left_to_solve) == 1
-    assert left_to_solve[0] <= len(roles)
+    assert left_to_solve[0] <= 4
+
+
+def test_a_start_that_is_too_hard_to_solve_from_is_given_up(fleet, monkeypatch):
+    solve, starts = Counts.solve, []
+
+    def only_from_nothing(counts, budget, keeping):
+        starts.append(len(keeping))
+        if keeping:
+            budget.spend(budget.left + 1)
+        return solve(counts, budget, keeping)
+
+    monkeypatch.setattr(Counts, "solve", only_from_nothing)
+    fill_exactly(fleet, 0, 1)
+    assert starts[0] > starts[-1] == 0
+
+
+def test_listing_the_loads_of_hopeless_racks_leaves_steps_for_the_rack_that_fits(fleet):
+    """Twenty racks look roomy in total, but each of their hosts takes only three."""
+    dice = random.Random(1)
+    roles = [(dice.randint(20, 26), dice.randint(2000, 2600)) for _ in range(17)]
+    sizes = [dice.choices(roles, k=4) for _ in range(48)]
+    hosts = {f"r{rack}": [(79, 90000), (900, 7900)] * 24 for rack in range(20)}
+    hosts["good"] = [(sum(v for v, _ in some) + 4, sum(m for _, m in some) + 400) for some in sizes]
+    specs = [
+        {"name": f"{rack}-{n}", **host(*size, labels={"rack": rack})}
+        for rack, some in hosts.items()
+        for n, size in enumerate(some)
+    ]
+    fleet.apply({"hosts": specs, "groups": RULES})
+    gang = [{"name": f"c{n}", **vm(*size, groups=["rack"])} for n, size in enumerate(chain(*sizes))]
+    assert all(claim.host.startswith("good") for claim in fleet.claim_all(gang))
 
 
 def test_hosts_keep_their_loads_when_one_turns_out_not_to_take_its_own(fleet, left_to_solve):

@@ -12,6 +12,7 @@ from itertools import islice
 
 import numpy as np
 
+from earmark.core.fit.budget import Budget
 from earmark.core.fit.signature import Signatures
 from earmark.core.index import Floats, HostIndex, Mask, Rows
 from earmark.core.index.domains import codes
@@ -29,6 +30,8 @@ from earmark.errors import SearchLimit
 
 # Past this many pairs of a role and a host, only the roomiest hosts are looked at: a few, and then more.
 _MOST_COUNTS = (1000, 4000)
+# Starts only save time. They have steps of their own, so that poor ones never leave a batch undecided.
+_STEPS_FOR_STARTS = 12_000
 
 
 def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
@@ -39,8 +42,9 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     if is_enough(headroom(index, roles, None)).any():
         spare = _spare_in_gatherings(index, roles)
         near = near_homes(index, roles)
+        for_starts = Budget(_STEPS_FOR_STARTS)
         for region in _regions(index, roles, spare):
-            fits = _place_in(search, roles, region & ~near, spare)
+            fits = _place_in(search, roles, region & ~near, spare, for_starts)
             if fits:
                 return True
             if fits is None or (region & near).any():
@@ -65,13 +69,13 @@ def gang_by_gang(search: Search, requests: Sequence[ClaimRequest]) -> bool:
 
 
 def _place_in(
-    search: Search, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats]
+    search: Search, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats], for_starts: Budget
 ) -> bool | None:
     """None if it is not known whether the batch fits there."""
     with suppress(SearchLimit):
         for most in _MOST_COUNTS if search.budget.left > 0 else ():
             rows, is_whole = _rows_for(search.index, roles, region, spare, most)
-            fits = _Region(search, rows).place()
+            fits = _Region(search, rows, for_starts).place()
             if fits or is_whole:
                 return fits
     return None
@@ -133,12 +137,13 @@ def _turn_in_domain(domains: Rows) -> Rows:
 
 
 class _Region:
-    def __init__(self, search: Search, rows: Mapping[Role, Rows]) -> None:
+    def __init__(self, search: Search, rows: Mapping[Role, Rows], for_starts: Budget) -> None:
         self._search = search
+        self._for_starts = for_starts
         self._rows = rows
-        self._list = LoadList(search.index, rows)
+        self._list = LoadList(search.index, rows, for_starts)
         self._is_proof = True
-        self._taken: dict[int, Load] = {}  # the loads of the last solution that their hosts took
+        self._not_failed: dict[int, Load] = {}  # the last solution, less the hosts that failed
 
     def place(self) -> bool | None:
         """None if it is not known whether the batch fits on these rows."""
@@ -156,29 +161,31 @@ class _Region:
             if not failed:
                 return True
             search.fleet.undo(mark)
-            self._taken = {row: load for row, load in loads.items() if row not in failed}
+            self._not_failed = {row: load for row, load in loads.items() if row not in failed}
             for row in failed:
                 self._forbid(counts, row, loads[row])
         return False if self._is_proof and not search.gave_up else None
 
     def _solve(self, counts: Counts) -> dict[int, Load] | None:
         for keeping in filter(None, self._starts()):
-            if (loads := counts.solve(self._search.budget, keeping)) is not None:
-                return loads
+            with suppress(SearchLimit):
+                if (loads := counts.solve(self._for_starts, keeping)) is not None:
+                    return loads
         return counts.solve(self._search.budget, {})
 
     def _starts(self) -> Iterator[dict[int, Load]]:
         """Loads to keep, so that little is left to solve for."""
-        yield self._taken
-        suggested = self._list.suggest(self._search.budget)
+        yield self._not_failed
+        suggested = self._list.suggest()
         yield suggested
-        yield dict(islice(suggested.items(), 0, None, 2))
+        every_other_host = list(suggested)[::2]
+        yield {row: suggested[row] for row in every_other_host}
 
     def _fill_all(self, loads: Mapping[int, Load]) -> list[int]:
         """The rows that fail. Hosts that took their load before are filled only once the others have."""
         unplaced = {role: iter(role.members) for role in self._rows}
-        new = [row for row, load in loads.items() if self._taken.get(row) != load]
-        old = [row for row, load in loads.items() if self._taken.get(row) == load]
+        new = [row for row, load in loads.items() if self._not_failed.get(row) != load]
+        old = [row for row, load in loads.items() if self._not_failed.get(row) == load]
         for rows in (new, old):
             if failed := [row for row in rows if not self._fill(row, loads[row], unplaced)]:
                 return failed

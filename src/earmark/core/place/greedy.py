@@ -18,8 +18,9 @@ _FEW_SIZES = 8
 
 
 def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
-    """Pinned requests, then large ones. Those alike stay together, and a move's leader stays first.
+    """Those that name a host, then those that need one node or provider, and among equals the largest.
 
+    Those alike stay together, and a move's leader stays first.
     One that overrides a group comes last, as it would close hosts to members that keep the rule.
     """
     most: dict[str, int] = {}
@@ -32,8 +33,8 @@ def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
         amounts = request.demand.resources | request.demand.devices
         size = sum(amount / most[name] for name, amount in amounts.items())
         follows = request.moves and request is not requests[0]
-        is_loose = not (request.demand.locality or any(part.name for part in request.demand.parts))
-        return follows, len(request.waived), request.host is None, is_loose, -size
+        sits_anywhere = not (request.demand.locality or any(part.name for part in request.demand.parts))
+        return follows, len(request.waived), request.host is None, sits_anywhere, -size
 
     return [request for alike in sorted(swappable(requests), key=ease) for request in alike]
 
@@ -90,7 +91,12 @@ def domains_for(search: Search, requests: Sequence[ClaimRequest], *, roomiest: b
 
 
 def _with_their_mates(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
-    """Those that must share a host follow the first of them, before others can take the room there."""
+    """Those that must share a host follow the first of them, before others can take the room there.
+
+    Where members override different groups, their order decides which hosts are open, so it is kept.
+    """
+    if len({request.waived for request in requests}) > 1:
+        return list(requests)
     return [request for mates, _ in gangs_of(fleet, requests, HOST_SCOPE) for request in mates]
 
 

@@ -1,4 +1,4 @@
-"""A linear program with no objective, solved by HiGHS."""
+"""A program with no objective, in whole numbers or in fractions, solved by HiGHS."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -7,9 +7,10 @@ from earmark.core.fit.budget import Budget, out_of_steps
 from earmark.core.index import Deadline, OutOfTime
 
 _MOST_NODES = 4000
+_MOST_NODES_FROM_A_START = 100
 _MOST_SECONDS = 10.0
 _TOLERANCE = 1e-3
-_STEPS_FOR_A_START = 100
+_STEPS_FOR_A_PROGRAM = 100
 _STEPS_FOR_A_NODE = 10
 # HiGHS looks at the time only now and then, so a large program is not begun with little of it left.
 _VARIABLES_FOR_A_SECOND = 10_000
@@ -52,13 +53,13 @@ class Program:
     def solve(self, budget: Budget, deadline: Deadline, least: Mapping[int, int]) -> list[int] | None:
         """A value for each variable, or None if there is none. SearchLimit means neither.
 
-        `least` has lower bounds for some variables, for this once.
+        `least` has lower bounds for some variables, for this once. Such a start is soon given up.
         """
         # Imported here, as it takes 50 ms and few processes ever need it.
         import highspy
 
         size = len(self._most)
-        budget.spend(_STEPS_FOR_A_START + size // 4)
+        budget.spend(_STEPS_FOR_A_PROGRAM + size // 4)
         seconds = deadline.seconds_left()
         if seconds * _VARIABLES_FOR_A_SECOND <= size:
             raise OutOfTime
@@ -79,7 +80,8 @@ class Program:
         solver.setOptionValue("output_flag", False)
         solver.setOptionValue("threads", 1)
         solver.setOptionValue("presolve", "on" if self._is_whole else "off")
-        solver.setOptionValue("mip_max_nodes", _MOST_NODES)
+        nodes = _MOST_NODES_FROM_A_START if least else _MOST_NODES
+        solver.setOptionValue("mip_max_nodes", nodes)
         solver.setOptionValue("time_limit", min(seconds, _MOST_SECONDS))
         solver.passModel(model)
         solver.run()
@@ -90,5 +92,5 @@ class Program:
             return None
         if status == highspy.HighsModelStatus.kTimeLimit and seconds < _MOST_SECONDS:
             raise OutOfTime
-        budget.spend(_STEPS_FOR_A_NODE * max(solver.getInfo().mip_node_count, _MOST_NODES))
+        budget.spend(_STEPS_FOR_A_NODE * max(solver.getInfo().mip_node_count, nodes))
         raise out_of_steps()
