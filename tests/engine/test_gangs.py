@@ -2,13 +2,11 @@
 
 import os
 import random
-from itertools import chain
 
 import pytest
 
 from earmark import InvalidInput, NoFit, SearchLimit
 from earmark.core.fit.budget import out_of_steps
-from earmark.core.place.count_model import Counts
 from tests.engine.planted import faults_in, planted
 from tests.plan.executing import hosts_of
 from tests.support.fleets import add_hosts, cards, host, vm
@@ -150,93 +148,47 @@ def test_a_member_that_needs_one_node_goes_before_a_larger_that_could_take_that_
     assert len(fleet.claim_all([{"name": "a", **vm(16, 1024)}, {"name": "b", "parts": {"gpu": part}}])) == 2
 
 
-def test_profiles_that_cannot_share_a_card_are_proven_not_to_fit(fleet):
-    """By shares there is room. But the one large device closes its card to the 58 small ones."""
-    fleet.put_host("h", host(cards=cards(8)))
-    small = [{"name": f"c{n}", **vm(2, gpu="A100-5C", count=2)} for n in range(29)]
-    large = {"name": "large", **vm(4, gpu="A100-10C")}
-    with pytest.raises(NoFit):
-        fleet.claim_all([large, *small])
-    assert len(fleet.claim_all([large, *small[1:]])) == 29
+def in_a_batch(members):
+    return [{"name": f"c{n}", **member} for n, member in enumerate(members)]
 
 
-@pytest.fixture
-def left_to_solve(monkeypatch):
-    """For each program of counts that was solved, how many hosts' loads were not given to it."""
-    solve, left = Counts.solve, []
-
-    def watched(counts, budget, keeping):
-        loads = solve(counts, budget, keeping)
-        left.append(None if loads is None else sum(keeping.get(row) != loads[row] for row in loads))
-        return loads
-
-    monkeypatch.setattr(Counts, "solve", watched)
-    return left
-
-
-def fill_exactly(fleet, seed, nodes, unit=1):
-    """Forty hosts, cut into VMs of four sizes."""
-    dice, roles = random.Random(seed), [(13, 5 * unit), (7, 11 * unit), (5, 3 * unit), (3, 8 * unit)]
-    hosts, sizes = [], []
-    for n in range(40):
-        on_nodes = [dice.choices(roles, k=dice.randint(1, 3)) for _ in range(nodes)]
-        children = {
-            f"n{at}": {"resources": {"VCPU": sum(vcpu for vcpu, _ in some)}}
-            for at, some in enumerate(on_nodes)
-        }
-        here = [size for some in on_nodes for size in some]
-        hosts.append({"name": f"h{n}", **host(0, sum(memory for _, memory in here), children=children)})
-        sizes += here
-    fleet.apply({"hosts": hosts})
-    assert len(fleet.claim_all({"name": f"c{n}", **vm(*size)} for n, size in enumerate(sizes))) == len(sizes)
+@pytest.mark.parametrize(
+    ("model", "mode", "on_a_card"),
+    [
+        ("A100-40GB", "mig", [{"profile": name} for name in ("3g.20gb", "2g.10gb", "1g.5gb")]),
+        ("A100-40GB", "mig", [{"min_memory_mb": gib * 1024} for gib in (20, 10, 5)]),
+        ("L40S", "mixed", [{"min_memory_mb": gib * 1024} for gib in (16, 16, 8)]),
+        ("L40S", "mixed", [{"any_of": [f"L40S-{gib}Q", "T4-4Q"]} for gib in (24, 12, 12)]),
+    ],
+)
+def test_large_slices_are_cut_first_though_their_vms_have_fewer_cpus(
+    fleet, monkeypatch, model, mode, on_a_card
+):
+    add_hosts(fleet, 2, host(256, cards=cards(4, model, mode=mode)))
+    monkeypatch.delattr("earmark.core.place.program.Program.solve")
+    members = [vm(2 + 4 * at, devices=[device]) for at, device in enumerate(on_a_card)] * 8
+    assert len(fleet.claim_all(in_a_batch(members))) == 24
 
 
-@pytest.mark.parametrize(("seed", "nodes", "unit"), [(0, 1, 1), (1, 1, 6 * 10**7), (0, 2, 1), (1, 2, 1)])
-def test_whole_loads_settle_most_hosts_of_an_exact_fill(fleet, left_to_solve, seed, nodes, unit):
-    fill_exactly(fleet, seed, nodes, unit)
-    assert len(left_to_solve) == 1
-    assert left_to_solve[0] <= 4
-
-
-def test_a_start_that_is_too_hard_to_solve_from_is_given_up(fleet, monkeypatch):
-    solve, starts = Counts.solve, []
-
-    def only_from_nothing(counts, budget, keeping):
-        starts.append(len(keeping))
-        if keeping:
-            budget.spend(budget.left + 1)
-        return solve(counts, budget, keeping)
-
-    monkeypatch.setattr(Counts, "solve", only_from_nothing)
-    fill_exactly(fleet, 0, 1)
-    assert starts[0] > starts[-1] == 0
-
-
-def test_listing_the_loads_of_hopeless_racks_leaves_steps_for_the_rack_that_fits(fleet):
-    """Twenty racks look roomy in total, but each of their hosts takes only three."""
-    dice = random.Random(1)
-    roles = [(dice.randint(20, 26), dice.randint(2000, 2600)) for _ in range(17)]
-    sizes = [dice.choices(roles, k=4) for _ in range(48)]
-    hosts = {f"r{rack}": [(79, 90000), (900, 7900)] * 24 for rack in range(20)}
-    hosts["good"] = [(sum(v for v, _ in some) + 4, sum(m for _, m in some) + 400) for some in sizes]
-    specs = [
-        {"name": f"{rack}-{n}", **host(*size, labels={"rack": rack})}
-        for rack, some in hosts.items()
-        for n, size in enumerate(some)
+def stages_in_a_row(fleet, sizes):
+    """Sixteen stages, each to be in one rack and all in one row. Only the second row has racks for all."""
+    layout = [("short", 15, 3), ("long", 16, 2)]
+    hosts = [
+        {"name": f"{row}{rack}-{n}", **host(64, labels={"row": row, "rack": f"{row}{rack}"})}
+        for row, racks_in_row, hosts_in_rack in layout
+        for rack in range(racks_in_row)
+        for n in range(hosts_in_rack)
     ]
-    fleet.apply({"hosts": specs, "groups": RULES})
-    gang = [{"name": f"c{n}", **vm(*size, groups=["rack"])} for n, size in enumerate(chain(*sizes))]
-    assert all(claim.host.startswith("good") for claim in fleet.claim_all(gang))
+    groups = [{"name": f"s{n}", "policy": "affinity", "scope": "rack"} for n in range(16)]
+    fleet.apply({"hosts": hosts, "groups": [*groups, {"name": "job", "policy": "affinity", "scope": "row"}]})
+    return in_a_batch(vm(size, groups=["job", group["name"]]) for group in groups for size in sizes)
 
 
-def test_hosts_keep_their_loads_when_one_turns_out_not_to_take_its_own(fleet, left_to_solve):
-    """Counting does not know that a card has one profile at a time, and the first solution mixes them."""
-    gang = planted(177, 256, 768)
-    fleet.apply(gang.fleet)
-    granted = fleet.claim_all(gang.claims)
-    assert faults_in(gang, granted) == []
-    assert len(left_to_solve) > 1
-    assert left_to_solve[-1] < len({claim.host for claim in granted}) / 2
+@pytest.mark.parametrize("sizes", [(32, 32, 16, 16, 8, 8), (30, 30, 17, 17, 17, 17)], ids=["loose", "exact"])
+def test_racks_of_one_row_are_filled_stage_by_stage(fleet, monkeypatch, sizes):
+    gang = stages_in_a_row(fleet, sizes)
+    monkeypatch.delattr("earmark.core.place.placer.by_counts")
+    assert all(claim.host.startswith("long") for claim in fleet.claim_all(gang))
 
 
 def test_a_batch_with_too_many_devices_is_refused_before_any_search(fleet):

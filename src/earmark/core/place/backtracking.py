@@ -11,15 +11,28 @@ from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
 
-def fill_host(search: Search, requests: Sequence[ClaimRequest], row: int) -> bool:
-    """Write all of these on one host, or none. Each state of the host is followed once."""
+class _GaveUp(Exception):
+    pass
+
+
+def fill_host(search: Search, requests: Sequence[ClaimRequest], row: int, tries: int | None) -> bool | None:
+    """Write all of these on one host, or none. Each state of the host is followed once.
+
+    None means that it gave up, after `tries` placements.
+    """
+    mark = search.fleet.mark()
+    tried = 0
     host = search.index.host(row)
     signatures = Signatures(search.fleet, (request.demand for request in requests))
     dead_ends: set[Hashable] = set()
     devices_after = _devices_after(requests)
 
     def placements(at: int) -> Iterator[bool]:
+        nonlocal tried
         for _ in search.placements(requests[at], row):
+            tried += 1
+            if tries is not None and tried > tries:
+                raise _GaveUp
             # A cut can close a card to other profiles. Seeing that now spares every way to cut the rest.
             if host.bound is None and not has_room(search.fleet, host, devices_after[at], ()):
                 continue
@@ -27,7 +40,11 @@ def fill_host(search: Search, requests: Sequence[ClaimRequest], row: int) -> boo
                 yield True
                 dead_ends.add((at, signatures.of(host)))
 
-    return _depth_first(search, len(requests), placements)
+    try:
+        return _depth_first(search, len(requests), placements)
+    except _GaveUp:
+        search.fleet.undo(mark)
+        return None
 
 
 def _devices_after(requests: Sequence[ClaimRequest]) -> list[Counter[str]]:

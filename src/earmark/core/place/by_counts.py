@@ -1,37 +1,28 @@
-"""Placing a tight batch by counts: solve for how many of each role each host takes, and then fill the hosts.
+"""Placing a tight batch by counts: in which domains, and on which of their hosts, to solve for them."""
 
-The rules' allowances are kinder than the hosts themselves. A load that a host turns out not to take is
-forbidden there and on the hosts like it, and the counts are solved again.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from earmark.core.fit.budget import Budget
-from earmark.core.fit.signature import Signatures
 from earmark.core.index import Floats, HostIndex, Mask, Rows
 from earmark.core.index.domains import codes
 from earmark.core.model import HOST_SCOPE
 from earmark.core.model.request import ClaimRequest
-from earmark.core.place.backtracking import fill_host
 from earmark.core.place.bounds import headroom, is_enough
-from earmark.core.place.count_model import Counts, Load
-from earmark.core.place.greedy import best_hosts, hardest_first
-from earmark.core.place.load_list import LoadList
-from earmark.core.place.roles import Role, gangs_of, near_homes, roles_of
+from earmark.core.place.filling import Filling
+from earmark.core.place.greedy import best_hosts
+from earmark.core.place.roles import Role, gangs_within, gatherings_of, near_homes, roles_of
 from earmark.core.place.search import Search
-from earmark.core.rules.contract import binding_conditions
 from earmark.errors import SearchLimit
 
 # Past this many pairs of a role and a host, only the roomiest hosts are looked at: a few, and then more.
 _MOST_COUNTS = (1000, 4000)
 # Starts only save time. They have steps of their own, so that poor ones never leave a batch undecided.
 _STEPS_FOR_STARTS = 12_000
+_OUTER_DOMAINS_TRIED = 3
 
 
 def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
@@ -53,19 +44,38 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
 
 
 def gang_by_gang(search: Search, requests: Sequence[ClaimRequest]) -> bool:
-    """Each gang by itself, and then the rest. Those programs are far smaller than one for them all."""
-    gangs = gangs_of(search.fleet, requests)
-    parts = [gang for gang, ties in gangs if ties]
-    parts += filter(None, [[gang[0] for gang, ties in gangs if not ties]])
+    """Each gang by itself, and then the rest. Those programs are far smaller than one for them all.
+
+    Gangs that are part of a larger one, as racks in a row, are tried in the roomiest domains for that.
+    """
+    index = search.index
+    # Those that share only a host are counted as one member.
+    gangs = gangs_within(search.fleet, requests, lambda scope: scope != HOST_SCOPE)
+    parts = [gang for gang in gangs if len(gang) > 1]
+    parts += filter(None, [[gang[0] for gang in gangs if len(gang) == 1]])
     if len(parts) < 2:
         return False
-    for part in parts:
+    regions: Iterable[Mask] = [np.ones(len(index), bool)]
+    if any(
+        all(key in each.claim.groups for each in requests) for key in gatherings_of(index.fleet, requests[0])
+    ):
+        roles = roles_of(index, requests, search.within)
+        regions = islice(_regions(index, roles, _spare_in_gatherings(index, roles)), _OUTER_DOMAINS_TRIED)
+    for region in regions:
         mark = search.fleet.mark()
-        if not best_hosts(search, part):
-            search.fleet.undo(mark)
-            if not by_counts(search, part):
-                return False
-    return True
+        confined = search.confined(requests, region)
+        if all(_place_part(confined, part) for part in parts):
+            return True
+        search.fleet.undo(mark)
+    return False
+
+
+def _place_part(search: Search, requests: Sequence[ClaimRequest]) -> bool:
+    mark = search.fleet.mark()
+    if best_hosts(search, requests):
+        return True
+    search.fleet.undo(mark)
+    return by_counts(search, requests)
 
 
 def _place_in(
@@ -75,7 +85,7 @@ def _place_in(
     with suppress(SearchLimit):
         for most in _MOST_COUNTS if search.budget.left > 0 else ():
             rows, is_whole = _rows_for(search.index, roles, region, spare, most)
-            fits = _Region(search, rows, for_starts).place()
+            fits = Filling(search, rows, for_starts).place()
             if fits or is_whole:
                 return fits
     return None
@@ -134,99 +144,3 @@ def _turn_in_domain(domains: Rows) -> Rows:
     turns = np.empty(len(domains), np.intp)
     turns[order] = np.arange(len(domains)) - domains[order].searchsorted(domains[order])
     return turns
-
-
-class _Region:
-    def __init__(self, search: Search, rows: Mapping[Role, Rows], for_starts: Budget) -> None:
-        self._search = search
-        self._for_starts = for_starts
-        self._rows = rows
-        self._list = LoadList(search.index, rows, for_starts)
-        self._is_proof = True
-        self._not_failed: dict[int, Load] = {}  # the last solution, less the hosts that failed
-
-    def place(self) -> bool | None:
-        """None if it is not known whether the batch fits on these rows."""
-        search = self._search
-        if not all(map(len, self._rows.values())):
-            return False
-        counts = Counts(search.index, self._rows)
-        while (loads := self._solve(counts)) is not None:
-            mark = search.fleet.mark()
-            try:
-                failed = self._fill_all(loads)
-            except SearchLimit:
-                search.fleet.undo(mark)
-                raise
-            if not failed:
-                return True
-            search.fleet.undo(mark)
-            self._not_failed = {row: load for row, load in loads.items() if row not in failed}
-            for row in failed:
-                self._forbid(counts, row, loads[row])
-        return False if self._is_proof and not search.gave_up else None
-
-    def _solve(self, counts: Counts) -> dict[int, Load] | None:
-        for keeping in filter(None, self._starts()):
-            with suppress(SearchLimit):
-                if (loads := counts.solve(self._for_starts, keeping)) is not None:
-                    return loads
-        return counts.solve(self._search.budget, {})
-
-    def _starts(self) -> Iterator[dict[int, Load]]:
-        """Loads to keep, so that little is left to solve for."""
-        yield self._not_failed
-        suggested = self._list.suggest()
-        yield suggested
-        every_other_host = list(suggested)[::2]
-        yield {row: suggested[row] for row in every_other_host}
-
-    def _fill_all(self, loads: Mapping[int, Load]) -> list[int]:
-        """The rows that fail. Hosts that took their load before are filled only once the others have."""
-        unplaced = {role: iter(role.members) for role in self._rows}
-        new = [row for row, load in loads.items() if self._not_failed.get(row) != load]
-        old = [row for row, load in loads.items() if self._not_failed.get(row) == load]
-        for rows in (new, old):
-            if failed := [row for row in rows if not self._fill(row, loads[row], unplaced)]:
-                return failed
-        return []
-
-    def _fill(self, row: int, load: Load, members: Mapping[Role, Iterator[list[ClaimRequest]]]) -> bool:
-        requests = [
-            each for role, n in load.items() for member in islice(members[role], n) for each in member
-        ]
-        return fill_host(self._search, hardest_first(requests), row)
-
-    def _fits_alone(self, row: int, load: Load) -> bool:
-        members = {role: iter(role.members) for role in load}
-        with self._search.fleet.trial():
-            return not any(load.values()) or self._fill(row, load, members)
-
-    def _forbid(self, counts: Counts, row: int, load: Load) -> None:
-        if self._fits_alone(row, load):
-            # It was other hosts' claims that stood in its way, as where they borrow from one lender.
-            self._is_proof = False
-            counts.forbid(row, load)
-            self._list.forbid(row, load)
-            return
-        least = dict(load)
-        for role in load:
-            while least[role] and not self._fits_alone(row, least | {role: least[role] - 1}):
-                least[role] -= 1
-        for twin in self._twins[row]:
-            counts.forbid(twin, {role: count for role, count in least.items() if count})
-            self._list.forbid(twin, least)
-
-    @cached_property
-    def _twins(self) -> dict[int, list[int]]:
-        """For each row, those that take the same loads."""
-        index = self._search.index
-        requests = [each for role in self._rows for member in role.members for each in member]
-        signatures = Signatures(index.fleet, (request.demand for request in requests))
-        examples = [each for role in self._rows for each in role.members[0]]
-        conditions = [each for request in examples for each in binding_conditions(index.fleet, request)]
-        alike = defaultdict(list)
-        for row in np.unique(np.concatenate(list(self._rows.values()))).tolist():
-            index.deadline.check()
-            alike[signatures.under(conditions, index, index.host(row))].append(row)
-        return {row: twins for twins in alike.values() for row in twins}

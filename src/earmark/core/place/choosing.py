@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from earmark.core.cards.memory import memory_of
-from earmark.core.cards.states import geometries
+from earmark.core.cards.states import card_states, geometries, room
 from earmark.core.index import HostIndex
 from earmark.core.index.offers import offers_in
 from earmark.core.model import Amounts, Demand, Host
@@ -18,7 +18,7 @@ from earmark.core.place.ranked import ranks
 def choices(index: HostIndex, request: ClaimRequest, host: Host | None = None) -> Iterator[ClaimRequest]:
     """The request with its first open entry chosen in each way that might fit, the preferred first.
 
-    With `host`, only the ways that its cards offer.
+    With `host`, only the ways that its cards may have room for.
     """
     demand = request.demand
     at = demand.first_open
@@ -27,7 +27,10 @@ def choices(index: HostIndex, request: ClaimRequest, host: Host | None = None) -
     held = {device.profile for device in request.credit.devices}
     pairs = offers.alternatives(demand.requests[at])
     pairs = tuple([pair for pair in pairs if offers.may_have_room(pair[0]) or pair[0] in held])
-    if host is not None:
+    if host is not None and host.bound is None:
+        states = card_states(index.fleet, host)
+        pairs = tuple([pair for pair in pairs if pair[0] in held or room(states, pair[0]) >= pair[1]])
+    elif host is not None:
         kinds = set(geometries(index.fleet, host))
         pairs = tuple([pair for pair in pairs if any(pair[0] in kind.cuts for kind in kinds)])
     elif not demand.requests[at].any_of and _cares_where(request):

@@ -38,7 +38,7 @@ class Counts:
     def solve(self, budget: Budget, keeping: Mapping[int, Load]) -> dict[int, Load] | None:
         """The loads by row, where the rows in `keeping` take at least those. None if there are none."""
         least = {self._variables[role][row]: n for row, load in keeping.items() for role, n in load.items()}
-        solution = self.program.solve(budget, self._index.deadline, least)
+        solution = self.program.solve(budget, self._index.deadline, least, is_hasty=bool(least))
         if solution is None:
             return None
         loads: dict[int, dict[Role, int]] = {}

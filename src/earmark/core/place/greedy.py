@@ -4,12 +4,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from earmark.core.cards.memory import memory_of
 from earmark.core.index import Mask
 from earmark.core.index.domains import codes
-from earmark.core.model import HOST_SCOPE, Fleet
+from earmark.core.model import Demand, Fleet
 from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place.bounds import headroom, headroom_for, is_enough
-from earmark.core.place.roles import Role, gangs_of, gatherings_of
+from earmark.core.place.roles import Role, gangs_within, gatherings_of
 from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
@@ -18,30 +19,46 @@ _FEW_SIZES = 8
 
 
 def hardest_first(requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
-    """Those that name a host, then those that need one node or provider, and among equals the largest.
+    """First those that name a host, then those that need one node or provider, then by device and by size.
 
     Those alike stay together, and a move's leader stays first.
     One that overrides a group comes last, as it would close hosts to members that keep the rule.
     """
+    demands = {request.demand for request in requests}
     most: dict[str, int] = {}
-    for demand in {request.demand for request in requests}:
+    for demand in demands:
         for name, amount in (demand.resources | demand.devices).items():
             most[name] = max(amount, most.get(name, 0))
+    # Small devices that came first would leave no card whole enough for the large.
+    devices = sorted(set(map(_largest_device, demands)), reverse=True)
+    device_ranks = {device: rank for rank, device in enumerate(devices)}
 
-    def ease(alike: list[ClaimRequest]) -> tuple[bool, int, bool, bool, float]:
+    def ease(alike: list[ClaimRequest]) -> tuple[float, ...]:
         request = alike[0]
-        amounts = request.demand.resources | request.demand.devices
-        size = sum(amount / most[name] for name, amount in amounts.items())
+        demand = request.demand
         follows = request.moves and request is not requests[0]
-        sits_anywhere = not (request.demand.locality or any(part.name for part in request.demand.parts))
-        return follows, len(request.waived), request.host is None, sits_anywhere, -size
+        sits_anywhere = not (demand.locality or any(part.name for part in demand.parts))
+        device = device_ranks[_largest_device(demand)]
+        size = sum(amount / most[name] for name, amount in (demand.resources | demand.devices).items())
+        return follows, len(request.waived), request.host is None, sits_anywhere, device, -size
 
     return [request for alike in sorted(swappable(requests), key=ease) for request in alike]
 
 
+def _largest_device(demand: Demand) -> tuple[int, str]:
+    """Its memory, and its profile or first choice. Of MIG profiles with one memory, the later is larger."""
+    largest = 0, ""
+    for need in demand.all_requests:
+        profile = need.profile or (need.any_of[0][0] if need.any_of else "")
+        largest = max(largest, (memory_of(profile) or need.min_memory_mb, profile))
+    return largest
+
+
 def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     """Each claim goes to the host that ranks best, in a domain that might hold the rest of its gang."""
-    requests = _with_their_mates(search.fleet, requests)
+    # Where members override different groups, their order decides which hosts are open, so it is kept.
+    if len({request.waived for request in requests}) == 1:
+        requests = _gang_after_gang(search.fleet, requests)
     for at, request in enumerate(requests):
         search.index.deadline.check()
         if search.place(request, domains_for(search, requests[at:])) is None:
@@ -90,14 +107,12 @@ def domains_for(search: Search, requests: Sequence[ClaimRequest], *, roomiest: b
     return mask
 
 
-def _with_their_mates(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
-    """Those that must share a host follow the first of them, before others can take the room there.
-
-    Where members override different groups, their order decides which hosts are open, so it is kept.
-    """
-    if len({request.waived for request in requests}) > 1:
+def _gang_after_gang(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
+    """Those that must share a domain follow the first of them, before others can take the room there."""
+    gangs = gangs_within(fleet, requests)
+    if len(gangs) == 1:
         return list(requests)
-    return [request for mates, _ in gangs_of(fleet, requests, HOST_SCOPE) for request in mates]
+    return [each for gang in gangs for each in (gang if len(gang) < 3 else _gang_after_gang(fleet, gang))]
 
 
 def _gathered(requests: Sequence[ClaimRequest], key: str) -> list[ClaimRequest]:

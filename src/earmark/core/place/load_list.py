@@ -27,6 +27,8 @@ Table = NDArray[np.int64]
 # Hosts that could take more loads than this are roomy, and their counts are easy.
 _MOST_LINES = 60_000
 _MOST_FULLEST = 16_000
+_MOST_FULLEST_IF_WHOLE = 3000
+_FEW_HOSTS = 8
 _LINES_FOR_A_STEP = 20
 # Room is counted in these parts of a unit, as shares of a card are fractions.
 _GRAIN = 10_000
@@ -44,8 +46,9 @@ class LoadList:
         self._bins: dict[Hashable, range] = {}  # the columns of each allowance
         self._loads: Table = np.zeros((0, len(rows) + 1), np.int64)
         hosts = np.unique(np.concatenate(list(rows.values())))
-        # With so few hosts most would be split. With sides, loads would mix what must stay apart.
-        if len(hosts) > 2 * len(rows) and not any(role.sides for role in rows):
+        # A host's load cannot keep sides out of each other's racks.
+        side_scopes = {scope for role in rows for scope, _ in role.sides.values()}
+        if len(hosts) > max(len(rows), _FEW_HOSTS) and side_scopes <= {HOST_SCOPE}:
             with suppress(SearchLimit):
                 table = self._all_loads(self._empty_loads(hosts), rows)
                 self._loads = _distinct(table[:, : len(rows) + 1])
@@ -57,20 +60,21 @@ class LoadList:
             is_too_much &= self._loads[:, self._columns[role]] >= count
         self._loads = self._loads[~is_too_much]
 
-    def suggest(self) -> dict[int, Load]:
-        """Loads, by row, that leave little of the batch to place."""
+    def suggest(self, *, is_whole: bool) -> dict[int, Load]:
+        """Loads, by row, that leave little of the batch to place, or with `is_whole` nothing."""
         if not len(self._loads) or self._budget.left <= 0:
             return {}
         left = {role: len(role) for role in self._columns}
         loads: dict[int, Load] = {}
         with suppress(SearchLimit):
-            for line in self._chosen(self._fullest()):
+            fullest = _no_more_than(_MOST_FULLEST_IF_WHOLE if is_whole else _MOST_FULLEST, self._fullest())
+            for line in self._chosen(fullest.tolist(), is_whole):
                 load = {role: min(line[at], left[role]) for role, at in self._columns.items()}
                 left = {role: left[role] - count for role, count in load.items()}
                 loads[line[0]] = {role: count for role, count in load.items() if count}
         return loads
 
-    def _fullest(self) -> list[list[int]]:
+    def _fullest(self) -> Table:
         """The loads to which no member can be added."""
         weights = _weights(self._loads)
         sums = self._loads @ weights
@@ -78,12 +82,11 @@ class LoadList:
         for one_more in weights[1:]:
             self._index.deadline.check()
             is_full[is_full] = ~np.isin(sums[is_full] + one_more, sums)
-        fullest: list[list[int]] = _no_more_than(_MOST_FULLEST, self._loads[is_full]).tolist()
-        return fullest
+        return self._loads[is_full]
 
-    def _chosen(self, fullest: list[list[int]]) -> Iterator[list[int]]:
+    def _chosen(self, fullest: list[list[int]], is_whole: bool) -> Iterator[list[int]]:
         """Those that are the whole of their host's share, in a mix of loads that seats every member."""
-        program = Program(is_whole=False)
+        program = Program(is_whole=is_whole)
         by_host = defaultdict(list)
         for line in fullest:
             by_host[line[0]].append((program.variable(1), 1))
@@ -93,7 +96,7 @@ class LoadList:
             self._index.deadline.check()
             counts = ((share, line[at]) for share, line in enumerate(fullest) if line[at])
             program.require(counts, at_least=len(role))
-        return compress(fullest, program.solve(self._budget, self._index.deadline, {}) or ())
+        return compress(fullest, program.solve(self._budget, self._index.deadline, {}, is_hasty=True) or ())
 
     def _empty_loads(self, hosts: Rows) -> Table:
         columns = [hosts, *np.zeros((len(self._columns), len(hosts)))]
@@ -106,7 +109,8 @@ class LoadList:
 
     def _all_loads(self, table: Table, rows: Mapping[Role, Rows]) -> Table:
         for role, some in rows.items():
-            lines = table[np.isin(table[:, 0], some)]
+            rivals = [at for other, at in self._columns.items() if _are_on_different_sides(role, other)]
+            lines = table[np.isin(table[:, 0], some) & ~table[:, rivals].any(axis=1)]
             for count in range(1, len(role) + 1):
                 lines = self._with_one_more(lines[role.room[lines[:, 0]] >= count], role)
                 if not len(lines):
@@ -126,6 +130,10 @@ class LoadList:
                 lines = ways[0] if len(ways) == 1 else _distinct(np.concatenate(ways))
                 lines = _no_more_than(_MOST_LINES, lines)
         return lines
+
+
+def _are_on_different_sides(one: Role, other: Role) -> bool:
+    return any(other.sides.get(key, side) != side for key, side in one.sides.items())
 
 
 def _no_more_than(most: int, table: Table) -> Table:

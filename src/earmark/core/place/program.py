@@ -7,8 +7,9 @@ from earmark.core.fit.budget import Budget, out_of_steps
 from earmark.core.index import Deadline, OutOfTime
 
 _MOST_NODES = 4000
-_MOST_NODES_FROM_A_START = 100
 _MOST_SECONDS = 10.0
+_MOST_NODES_IN_HASTE = 100
+_MOST_SECONDS_IN_HASTE = 1.0
 _TOLERANCE = 1e-3
 _STEPS_FOR_A_PROGRAM = 100
 _STEPS_FOR_A_NODE = 10
@@ -50,10 +51,12 @@ class Program:
     def equate(self, terms: Terms, value: float) -> None:
         self.require(terms, at_least=value, at_most=value)
 
-    def solve(self, budget: Budget, deadline: Deadline, least: Mapping[int, int]) -> list[int] | None:
+    def solve(
+        self, budget: Budget, deadline: Deadline, least: Mapping[int, int], *, is_hasty: bool
+    ) -> list[int] | None:
         """A value for each variable, or None if there is none. SearchLimit means neither.
 
-        `least` has lower bounds for some variables, for this once. Such a start is soon given up.
+        `least` has lower bounds for some variables, for this once.
         """
         # Imported here, as it takes 50 ms and few processes ever need it.
         import highspy
@@ -80,9 +83,10 @@ class Program:
         solver.setOptionValue("output_flag", False)
         solver.setOptionValue("threads", 1)
         solver.setOptionValue("presolve", "on" if self._is_whole else "off")
-        nodes = _MOST_NODES_FROM_A_START if least else _MOST_NODES
+        nodes = _MOST_NODES_IN_HASTE if is_hasty else _MOST_NODES
+        most_seconds = _MOST_SECONDS_IN_HASTE if is_hasty else _MOST_SECONDS
         solver.setOptionValue("mip_max_nodes", nodes)
-        solver.setOptionValue("time_limit", min(seconds, _MOST_SECONDS))
+        solver.setOptionValue("time_limit", min(seconds, most_seconds))
         solver.passModel(model)
         solver.run()
         status = solver.getModelStatus()
@@ -90,7 +94,7 @@ class Program:
             return [int(value + _TOLERANCE) for value in solver.getSolution().col_value]
         if status == highspy.HighsModelStatus.kInfeasible:
             return None
-        if status == highspy.HighsModelStatus.kTimeLimit and seconds < _MOST_SECONDS:
+        if status == highspy.HighsModelStatus.kTimeLimit and seconds < most_seconds:
             raise OutOfTime
         budget.spend(_STEPS_FOR_A_NODE * max(solver.getInfo().mip_node_count, nodes))
         raise out_of_steps()

@@ -1,6 +1,6 @@
 """A batch as its rules see it: members that are alike are counted, and never told apart."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -114,7 +114,10 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         )
 
     alike: dict[Hashable, list[list[ClaimRequest]]] = {}
-    for member, ties in gangs_of(index.fleet, requests, HOST_SCOPE):
+    on_one_host = _ties(index.fleet, requests, lambda scope: scope == HOST_SCOPE)
+    for some in linked(on_one_host):
+        member = [requests[at] for at in some]
+        ties = set().union(*(on_one_host[at] for at in some))
         alike.setdefault(tuple(role_of(request, ties) for request in member), []).append(member)
     roles = []
     for members in alike.values():
@@ -131,17 +134,23 @@ def gatherings_of(fleet: Fleet, request: ClaimRequest) -> dict[str, str]:
     return {key: each.scope for each in conditions if (key := each.gathering()) is not None}
 
 
-def gangs_of(
-    fleet: Fleet, requests: Sequence[ClaimRequest], only_scope: str | None = None
-) -> list[tuple[list[ClaimRequest], set[str]]]:
-    """The sets of requests that gatherings tie together, each with the keys of those. Others are alone."""
+def _ties(fleet: Fleet, requests: Sequence[ClaimRequest], in_scope: Callable[[str], bool]) -> list[set[str]]:
+    """For each request, the keys of its gatherings in some scopes."""
     examples = {request.swap_key: request for request in requests}
     keys = {
-        role: {key for key, scope in gatherings_of(fleet, example).items() if only_scope in (None, scope)}
+        role: {key for key, scope in gatherings_of(fleet, example).items() if in_scope(scope)}
         for role, example in examples.items()
     }
-    ties = [keys[request.swap_key] for request in requests]
-    return [([requests[at] for at in some], set().union(*(ties[at] for at in some))) for some in linked(ties)]
+    return [keys[request.swap_key] for request in requests]
+
+
+def gangs_within(
+    fleet: Fleet, requests: Sequence[ClaimRequest], in_scope: Callable[[str], bool] = lambda scope: True
+) -> list[list[ClaimRequest]]:
+    """The sets of requests that gatherings tie together, less any that ties them all. Others are alone."""
+    ties = _ties(fleet, requests, in_scope)
+    outer = set.intersection(*ties) if ties else set()
+    return [[requests[at] for at in some] for some in linked([keys - outer for keys in ties])]
 
 
 def near_homes(index: HostIndex, roles: Sequence[Role]) -> Mask:

@@ -1,6 +1,6 @@
 """What every way of searching shares: trying one request on one host, and what that has shown so far."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 
 from earmark import limits
@@ -48,6 +48,14 @@ class Search:
         self.undecided: Mask | None = None
         self.breaches: dict[int, Breach] = {}
         self._times_ranked: dict[Demand, int] = {}
+
+    def confined(self, requests: Iterable[ClaimRequest], rows: Mask) -> "Search":
+        """A search with the steps that are left, which keeps these requests to these rows."""
+        given = {request.claim.uuid: self.within.get(request.claim.uuid, rows) for request in requests}
+        # Requests that shared a mask still do, or they would not count as alike.
+        narrowed = {key: mask & rows for key, mask in {id(mask): mask for mask in given.values()}.items()}
+        masks = {uuid: narrowed[id(mask)] for uuid, mask in given.items()}
+        return Search(self.index, self.new_uuid, self.budget.left, masks)
 
     def rows_for(self, request: ClaimRequest, mask: Mask | None = None) -> Iterator[int]:
         times = self._times_ranked[request.demand] = self._times_ranked.get(request.demand, 0) + 1

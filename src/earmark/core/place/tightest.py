@@ -105,9 +105,7 @@ def _fill(
     search.fleet.undo(mark)
     if not group.tightest:
         return False
-    given = search.within
-    masks = {r.claim.uuid: domain & given[r.claim.uuid] if r.claim.uuid in given else domain for r in members}
-    return by_counts(Search(search.index, search.new_uuid, search.budget.left, masks), members)
+    return by_counts(search.confined(members, domain), members)
 
 
 def _place_in(
