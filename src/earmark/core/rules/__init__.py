@@ -1,5 +1,6 @@
-"""What may be granted. Each file here is one rule, and `contract.py` says what a rule must tell.
+"""What may be granted. Each rule has a file or a folder here, and `contract.py` says what a rule must tell.
 
+A file that registers no rule has parts that rules share.
 `take` is the only judge, and every claim is written through it.
 """
 
