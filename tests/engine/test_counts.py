@@ -29,8 +29,8 @@ def left_to_solve(monkeypatch):
     """For each program of counts that was solved, how many hosts' loads were not given to it."""
     solve, left = Counts.solve, []
 
-    def watched(counts, budget, keeping):
-        loads = solve(counts, budget, keeping)
+    def watched(counts, budget, keeping, **how):
+        loads = solve(counts, budget, keeping, **how)
         left.append(None if loads is None else sum(keeping.get(row) != loads[row] for row in loads))
         return loads
 
@@ -65,24 +65,24 @@ def test_whole_loads_settle_most_hosts_of_an_exact_fill(fleet, left_to_solve, se
 def test_a_start_that_is_too_hard_to_solve_from_is_given_up(fleet, monkeypatch):
     solve, starts = Counts.solve, []
 
-    def only_from_nothing(counts, budget, keeping):
+    def only_from_nothing(counts, budget, keeping, **how):
         starts.append(len(keeping))
         if keeping:
             budget.spend(budget.left + 1)
-        return solve(counts, budget, keeping)
+        return solve(counts, budget, keeping, **how)
 
     monkeypatch.setattr(Counts, "solve", only_from_nothing)
     fill_exactly(fleet, 0, 1)
     assert starts[0] > starts[-1] == 0
 
 
-def test_listing_the_loads_of_hopeless_racks_leaves_steps_for_the_rack_that_fits(fleet):
+def test_hopeless_racks_leave_a_start_for_the_rack_that_fits_exactly(fleet, left_to_solve):
     """Twenty racks look roomy in total, but each of their hosts takes only three."""
-    dice = random.Random(1)
-    roles = [(dice.randint(20, 26), dice.randint(2000, 2600)) for _ in range(17)]
-    sizes = [dice.choices(roles, k=4) for _ in range(48)]
-    hosts = {f"r{rack}": [(79, 90000), (900, 7900)] * 24 for rack in range(20)}
-    hosts["good"] = [(sum(v for v, _ in some) + 4, sum(m for _, m in some) + 400) for some in sizes]
+    dice = random.Random(4)
+    roles = [(dice.randint(20, 26), dice.randint(2000, 2600)) for _ in range(9)]
+    sizes = [dice.choices(roles, k=4) for _ in range(64)]
+    hosts = {f"r{rack}": [(79, 90000), (900, 7900)] * 32 for rack in range(20)}
+    hosts["good"] = [(sum(v for v, _ in some), sum(m for _, m in some)) for some in sizes]
     specs = [
         {"name": f"{rack}-{n}", **host(*size, labels={"rack": rack})}
         for rack, some in hosts.items()
@@ -91,6 +91,8 @@ def test_listing_the_loads_of_hopeless_racks_leaves_steps_for_the_rack_that_fits
     fleet.apply({"hosts": specs, "groups": [ONE_RACK]})
     gang = [{"name": f"c{n}", **vm(*size, groups=["rack"])} for n, size in enumerate(chain(*sizes))]
     assert all(claim.host.startswith("good") for claim in fleet.claim_all(gang))
+    assert left_to_solve.count(None) >= 20
+    assert left_to_solve[-1] <= len(roles)
 
 
 def test_hosts_keep_their_loads_when_one_turns_out_not_to_take_its_own(fleet, left_to_solve):
@@ -120,7 +122,7 @@ def test_sets_that_share_no_host_get_a_start_too(fleet, left_to_solve):
 
 def test_a_load_that_was_given_up_in_haste_is_tried_in_full_before_any_refusal(fleet, monkeypatch):
     """One try is too few for any load here, and nothing comes after the counts."""
-    monkeypatch.setattr(filling, "_TRIES_IN_HASTE", -1)
+    monkeypatch.setattr(filling, "_SPARE_TRIES", -1)
     monkeypatch.delattr("earmark.core.place.placer.try_everything")
     fleet.apply({"hosts": [{"name": f"h{n}", **host(64)} for n in range(2)]})
     gang = [{"name": f"c{n}", **vm(size)} for n, size in enumerate([30, 30, 17, 17, 17, 17])]

@@ -7,6 +7,8 @@ import pytest
 
 from earmark import InvalidInput, NoFit, SearchLimit
 from earmark.core.fit.budget import out_of_steps
+from earmark.core.index import OutOfTime
+from earmark.core.place import greedy
 from tests.engine.planted import faults_in, planted
 from tests.plan.executing import hosts_of
 from tests.support.fleets import add_hosts, cards, host, vm
@@ -189,6 +191,45 @@ def test_racks_of_one_row_are_filled_stage_by_stage(fleet, monkeypatch, sizes):
     gang = stages_in_a_row(fleet, sizes)
     monkeypatch.delattr("earmark.core.place.placer.by_counts")
     assert all(claim.host.startswith("long") for claim in fleet.claim_all(gang))
+
+
+def test_a_row_that_was_interrupted_in_one_of_its_racks_is_still_filled_stage_by_stage(fleet, monkeypatch):
+    gang = stages_in_a_row(fleet, (30, 30, 17, 17, 17, 17))
+    monkeypatch.delattr("earmark.core.place.placer.by_counts")
+    interruptions = [OutOfTime]
+
+    def best_hosts(search, part):
+        if interruptions:
+            greedy.best_hosts(search, part[:2])
+            raise interruptions.pop()
+        return greedy.best_hosts(search, part)
+
+    monkeypatch.setattr("earmark.core.place.by_counts.best_hosts", best_hosts)
+    assert len(fleet.claim_all(gang)) == 96
+    assert interruptions == []
+
+
+def test_a_vm_that_shares_a_host_with_a_gangs_member_is_placed_with_that_gang(fleet, monkeypatch):
+    hosts = [each | {"resources": {"VCPU": 64}} for each in racks(*[2] * 4)]
+    groups, members = [], []
+    for n in range(4):
+        groups += [
+            {"name": f"g{n}", "policy": "affinity", "scope": "rack"},
+            {"name": f"p{n}", "policy": "affinity"},
+        ]
+        members += [vm(size, groups=[f"g{n}"]) for size in (30, 30, 17, 17, 17)]
+        members += [vm(4, groups=[f"g{n}", f"p{n}"]), vm(13, groups=[f"p{n}"])]
+    fleet.apply({"hosts": hosts, "groups": groups})
+    monkeypatch.delattr("earmark.core.place.placer.by_counts")
+    assert len(fleet.claim_all(in_a_batch(members))) == 28
+
+
+def test_a_claim_that_names_its_host_goes_before_the_free_members_of_a_gang(fleet):
+    hosts = [each | {"resources": {"VCPU": 16 if n < 2 else 64}} for n, each in enumerate(racks(8))]
+    fleet.apply({"hosts": hosts, "groups": [RULES[0], RULES[1] | {"hard": False}]})
+    named = [vm(16, groups=["rack"], host="h0"), vm(12, host="h1")]
+    granted = fleet.claim_all(in_a_batch([*named, *[vm(8, groups=["rack", "apart"])] * 5]))
+    assert len({claim.host for claim in granted}) == 7
 
 
 def test_a_batch_with_too_many_devices_is_refused_before_any_search(fleet):

@@ -6,7 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from earmark.core.fit.budget import Budget
 from earmark.core.index import Floats, HostIndex, Mask, Rows
 from earmark.core.index.domains import codes
 from earmark.core.model import HOST_SCOPE
@@ -14,14 +13,12 @@ from earmark.core.model.request import ClaimRequest
 from earmark.core.place.bounds import headroom, is_enough
 from earmark.core.place.filling import Filling
 from earmark.core.place.greedy import best_hosts
-from earmark.core.place.roles import Role, gangs_within, gatherings_of, near_homes, roles_of
+from earmark.core.place.roles import Role, inner_gangs, near_homes, outer_ties, roles_of, ties_in
 from earmark.core.place.search import Search
 from earmark.errors import SearchLimit
 
 # Past this many pairs of a role and a host, only the roomiest hosts are looked at: a few, and then more.
 _MOST_COUNTS = (1000, 4000)
-# Starts only save time. They have steps of their own, so that poor ones never leave a batch undecided.
-_STEPS_FOR_STARTS = 12_000
 _OUTER_DOMAINS_TRIED = 3
 
 
@@ -33,9 +30,8 @@ def by_counts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     if is_enough(headroom(index, roles, None)).any():
         spare = _spare_in_gatherings(index, roles)
         near = near_homes(index, roles)
-        for_starts = Budget(_STEPS_FOR_STARTS)
-        for region in _regions(index, roles, spare):
-            fits = _place_in(search, roles, region & ~near, spare, for_starts)
+        for tried, region in enumerate(_regions(index, roles, spare)):
+            fits = _place_in(search, roles, region & ~near, spare, is_doubtful=tried > 0)
             if fits:
                 return True
             if fits is None or (region & near).any():
@@ -49,16 +45,23 @@ def gang_by_gang(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     Gangs that are part of a larger one, as racks in a row, are tried in the roomiest domains for that.
     """
     index = search.index
-    # Those that share only a host are counted as one member.
-    gangs = gangs_within(search.fleet, requests, lambda scope: scope != HOST_SCOPE)
-    parts = [gang for gang in gangs if len(gang) > 1]
-    parts += filter(None, [[gang[0] for gang in gangs if len(gang) == 1]])
+    ties = ties_in(index, requests)
+    outer = outer_ties(ties)
+    parts: list[list[ClaimRequest]] = []
+    rest: list[ClaimRequest] = []
+    for gang in inner_gangs(ties):
+        scopes = {scope for at in gang for key, scope in ties[at].items() if key not in outer}
+        members = [requests[at] for at in gang]
+        # A few that only share a host are counted as one member of the rest.
+        if scopes - {HOST_SCOPE}:
+            parts.append(members)
+        else:
+            rest += members
+    parts += [rest] if rest else []
     if len(parts) < 2:
         return False
     regions: Iterable[Mask] = [np.ones(len(index), bool)]
-    if any(
-        all(key in each.claim.groups for each in requests) for key in gatherings_of(index.fleet, requests[0])
-    ):
+    if outer:
         roles = roles_of(index, requests, search.within)
         regions = islice(_regions(index, roles, _spare_in_gatherings(index, roles)), _OUTER_DOMAINS_TRIED)
     for region in regions:
@@ -79,13 +82,13 @@ def _place_part(search: Search, requests: Sequence[ClaimRequest]) -> bool:
 
 
 def _place_in(
-    search: Search, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats], for_starts: Budget
+    search: Search, roles: Sequence[Role], region: Mask, spare: Mapping[str, Floats], *, is_doubtful: bool
 ) -> bool | None:
     """None if it is not known whether the batch fits there."""
     with suppress(SearchLimit):
         for most in _MOST_COUNTS if search.budget.left > 0 else ():
             rows, is_whole = _rows_for(search.index, roles, region, spare, most)
-            fits = Filling(search, rows, for_starts).place()
+            fits = Filling(search, rows, is_doubtful=is_doubtful).place()
             if fits or is_whole:
                 return fits
     return None

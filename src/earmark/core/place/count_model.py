@@ -35,10 +35,10 @@ class Counts:
         for key, (scope, _) in {key: side for role in rows for key, side in role.sides.items()}.items():
             self._separate(scope, {role: role.sides[key][1] for role in rows if key in role.sides})
 
-    def solve(self, budget: Budget, keeping: Mapping[int, Load]) -> dict[int, Load] | None:
+    def solve(self, budget: Budget, keeping: Mapping[int, Load], *, is_hasty: bool) -> dict[int, Load] | None:
         """The loads by row, where the rows in `keeping` take at least those. None if there are none."""
         least = {self._variables[role][row]: n for row, load in keeping.items() for role, n in load.items()}
-        solution = self.program.solve(budget, self._index.deadline, least, is_hasty=bool(least))
+        solution = self.program.solve(budget, self._index.deadline, least, is_hasty=is_hasty)
         if solution is None:
             return None
         loads: dict[int, dict[Role, int]] = {}

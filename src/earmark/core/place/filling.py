@@ -7,7 +7,6 @@ forbidden there and on the hosts like it, and the counts are solved again.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -25,36 +24,44 @@ from earmark.core.place.search import Search
 from earmark.core.rules.contract import binding_conditions
 from earmark.errors import SearchLimit
 
-# In haste, a load is given up after this many tries beyond one for each of its claims.
-_TRIES_IN_HASTE = 40
+# At first, a load is given up after this many tries beyond one for each of its claims.
+_SPARE_TRIES = 40
+# Starts have steps of their own, so that poor ones leave the search all of its own.
+_STEPS_FOR_STARTS = 24_000
 
 
 class Filling:
-    """A load can take very long to rule out, so at first those that do are just avoided, in haste."""
+    """`is_doubtful` says that the batch may well not fit, as when a roomier domain has failed."""
 
-    def __init__(self, search: Search, rows: Mapping[Role, Rows], for_starts: Budget) -> None:
+    def __init__(self, search: Search, rows: Mapping[Role, Rows], *, is_doubtful: bool) -> None:
         self._search = search
-        self._for_starts = for_starts
         self._rows = rows
-        self._is_hasty = True
+        self._is_doubtful = is_doubtful
+        self._for_starts = Budget(_STEPS_FOR_STARTS)
+        self._listed: LoadList | None = None
+        self._twins: dict[int, list[int]] = {}
+        self._is_patient = False
         self._gave_up_a_load = False
+        self._is_proof = True
         self._not_failed: dict[int, Load] = {}  # the last solution, less the hosts that failed
 
     def place(self) -> bool | None:
-        """None if it is not known whether the batch fits on these rows."""
+        """None if it is not known whether the batch fits on these rows.
+
+        A load can take very long to rule out. Such loads are avoided, and tried in full only if that fails.
+        """
         if not all(map(len, self._rows.values())):
             return False
         fits = self._place()
         if not fits and self._gave_up_a_load:
-            self._is_hasty = False
+            self._is_patient = True
+            self._is_proof = True
             fits = self._place()
         return fits
 
     def _place(self) -> bool | None:
         search = self._search
-        self._is_proof = True
         counts = Counts(search.index, self._rows)
-        self._list = LoadList(search.index, self._rows, self._for_starts)
         while (loads := self._solve(counts)) is not None:
             mark = search.fleet.mark()
             try:
@@ -71,11 +78,23 @@ class Filling:
         return False if self._is_proof and not search.gave_up else None
 
     def _solve(self, counts: Counts) -> dict[int, Load] | None:
+        if self._is_doubtful:
+            self._is_doubtful = False
+            # Ruling a domain out is as a rule much quicker than listing its loads.
+            with suppress(SearchLimit):
+                return counts.solve(self._for_starts, {}, is_hasty=True)
         for keeping in filter(None, self._starts()):
             with suppress(SearchLimit):
-                if (loads := counts.solve(self._for_starts, keeping)) is not None:
+                if (loads := counts.solve(self._for_starts, keeping, is_hasty=True)) is not None:
                     return loads
-        return counts.solve(self._search.budget, {})
+        return counts.solve(self._search.budget, {}, is_hasty=False)
+
+    @property
+    def _list(self) -> LoadList:
+        # Python 3.11's cached_property has one lock for all instances, so a thread would hold up the loop.
+        if self._listed is None:
+            self._listed = LoadList(self._search.index, self._rows, self._for_starts)
+        return self._listed
 
     def _starts(self) -> Iterator[dict[int, Load]]:
         """Loads to keep, so that little is left to solve for."""
@@ -101,7 +120,7 @@ class Filling:
             each for role, n in load.items() for member in islice(members[role], n) for each in member
         ]
         search = self._search
-        tries = len(requests) + _TRIES_IN_HASTE if self._is_hasty else None
+        tries = None if self._is_patient else len(requests) + _SPARE_TRIES
         filled = fill_host(search, hardest_first(requests), row, tries)
         self._gave_up_a_load |= filled is None
         return bool(filled)
@@ -122,12 +141,12 @@ class Filling:
         for role in load:
             while least[role] and not self._fits_alone(row, least | {role: least[role] - 1}):
                 least[role] -= 1
+        self._twins = self._twins or self._find_twins()
         for twin in self._twins[row]:
             counts.forbid(twin, {role: count for role, count in least.items() if count})
             self._list.forbid(twin, least)
 
-    @cached_property
-    def _twins(self) -> dict[int, list[int]]:
+    def _find_twins(self) -> dict[int, list[int]]:
         """For each row, those that take the same loads."""
         index = self._search.index
         requests = [each for role in self._rows for member in role.members for each in member]

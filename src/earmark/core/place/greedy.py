@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from earmark.core.cards.memory import memory_of
-from earmark.core.index import Mask
+from earmark.core.index import HostIndex, Mask
 from earmark.core.index.domains import codes
-from earmark.core.model import Demand, Fleet
+from earmark.core.model import Demand
 from earmark.core.model.request import ClaimRequest, swappable
 from earmark.core.place.bounds import headroom, headroom_for, is_enough
-from earmark.core.place.roles import Role, gangs_within, gatherings_of
+from earmark.core.place.roles import Role, gatherings_of, inner_gangs, ties_in
 from earmark.core.place.search import Search, both
 from earmark.core.rules.contract import binding_conditions
 
@@ -58,7 +58,7 @@ def best_hosts(search: Search, requests: Sequence[ClaimRequest]) -> bool:
     """Each claim goes to the host that ranks best, in a domain that might hold the rest of its gang."""
     # Where members override different groups, their order decides which hosts are open, so it is kept.
     if len({request.waived for request in requests}) == 1:
-        requests = _gang_after_gang(search.fleet, requests)
+        requests = _gang_after_gang(search.index, requests)
     for at, request in enumerate(requests):
         search.index.deadline.check()
         if search.place(request, domains_for(search, requests[at:])) is None:
@@ -107,12 +107,23 @@ def domains_for(search: Search, requests: Sequence[ClaimRequest], *, roomiest: b
     return mask
 
 
-def _gang_after_gang(fleet: Fleet, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
+def _gang_after_gang(index: HostIndex, requests: Sequence[ClaimRequest]) -> list[ClaimRequest]:
     """Those that must share a domain follow the first of them, before others can take the room there."""
-    gangs = gangs_within(fleet, requests)
-    if len(gangs) == 1:
+    ties = ties_in(index, requests)
+
+    def in_order(some: list[int]) -> list[int]:
+        index.deadline.check()
+        gangs = [[some[at] for at in gang] for gang in inner_gangs([ties[at] for at in some])]
+        if len(gangs) in (1, len(some)):
+            return some
+        return [at for gang in gangs for at in (in_order(gang) if len(gang) > 1 else gang)]
+
+    # Those that name a host stay in front, and so does a move's leader.
+    front = 1 + max((at for at, request in enumerate(requests) if request.host is not None), default=-1)
+    if not any(ties[front:]):
         return list(requests)
-    return [each for gang in gangs for each in (gang if len(gang) < 3 else _gang_after_gang(fleet, gang))]
+    rest = in_order(list(range(front, len(requests))))
+    return [*requests[:front], *(requests[at] for at in rest)]
 
 
 def _gathered(requests: Sequence[ClaimRequest], key: str) -> list[ClaimRequest]:

@@ -24,10 +24,10 @@ from earmark.errors import SearchLimit
 # A line for each load: the host's row, the count of each role, and then the room that is left in each bin.
 Table = NDArray[np.int64]
 
-# Hosts that could take more loads than this are roomy, and their counts are easy.
+# More loads than this take too long to list, and more than this too long to choose among in whole numbers.
 _MOST_LINES = 60_000
-_MOST_FULLEST = 16_000
 _MOST_FULLEST_IF_WHOLE = 3000
+# The counts for so few hosts are quick with no start.
 _FEW_HOSTS = 8
 _LINES_FOR_A_STEP = 20
 # Room is counted in these parts of a unit, as shares of a card are fractions.
@@ -67,7 +67,7 @@ class LoadList:
         left = {role: len(role) for role in self._columns}
         loads: dict[int, Load] = {}
         with suppress(SearchLimit):
-            fullest = _no_more_than(_MOST_FULLEST_IF_WHOLE if is_whole else _MOST_FULLEST, self._fullest())
+            fullest = _no_more_than(_MOST_FULLEST_IF_WHOLE if is_whole else _MOST_LINES, self._fullest())
             for line in self._chosen(fullest.tolist(), is_whole):
                 load = {role: min(line[at], left[role]) for role, at in self._columns.items()}
                 left = {role: left[role] - count for role, count in load.items()}

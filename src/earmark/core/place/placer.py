@@ -124,7 +124,8 @@ class Placer:
         if not rest or any(self._try(each, rest) for each in ways):
             return True
         self._fleet.undo(mark)
-        if is_quick:
+        # The later ways go back on what they have written, so a part of their work proves nothing.
+        if self._stage <= GREEDY_STAGE:
             self._stage += 1
         return False
 

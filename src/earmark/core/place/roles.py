@@ -1,6 +1,6 @@
 """A batch as its rules see it: members that are alike are counted, and never told apart."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -114,7 +114,8 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         )
 
     alike: dict[Hashable, list[list[ClaimRequest]]] = {}
-    on_one_host = _ties(index.fleet, requests, lambda scope: scope == HOST_SCOPE)
+    gatherings = ties_in(index, requests)
+    on_one_host = [{key for key, scope in some.items() if scope == HOST_SCOPE} for some in gatherings]
     for some in linked(on_one_host):
         member = [requests[at] for at in some]
         ties = set().union(*(on_one_host[at] for at in some))
@@ -134,23 +135,24 @@ def gatherings_of(fleet: Fleet, request: ClaimRequest) -> dict[str, str]:
     return {key: each.scope for each in conditions if (key := each.gathering()) is not None}
 
 
-def _ties(fleet: Fleet, requests: Sequence[ClaimRequest], in_scope: Callable[[str], bool]) -> list[set[str]]:
-    """For each request, the keys of its gatherings in some scopes."""
-    examples = {request.swap_key: request for request in requests}
-    keys = {
-        role: {key for key, scope in gatherings_of(fleet, example).items() if in_scope(scope)}
-        for role, example in examples.items()
-    }
-    return [keys[request.swap_key] for request in requests]
+def ties_in(index: HostIndex, requests: Sequence[ClaimRequest]) -> list[dict[str, str]]:
+    """The gatherings of each request."""
+    gatherings = {}
+    for role, example in {request.swap_key: request for request in requests}.items():
+        index.deadline.check()
+        gatherings[role] = gatherings_of(index.fleet, example)
+    return [gatherings[request.swap_key] for request in requests]
 
 
-def gangs_within(
-    fleet: Fleet, requests: Sequence[ClaimRequest], in_scope: Callable[[str], bool] = lambda scope: True
-) -> list[list[ClaimRequest]]:
-    """The sets of requests that gatherings tie together, less any that ties them all. Others are alone."""
-    ties = _ties(fleet, requests, in_scope)
-    outer = set.intersection(*ties) if ties else set()
-    return [[requests[at] for at in some] for some in linked([keys - outer for keys in ties])]
+def outer_ties(ties: Sequence[Collection[str]]) -> set[str]:
+    """The keys that all of these have."""
+    return set(ties[0]).intersection(*ties)
+
+
+def inner_gangs(ties: Sequence[Collection[str]]) -> list[list[int]]:
+    """The positions that are tied together by more than the outer ties. Others are alone."""
+    outer = outer_ties(ties)
+    return linked([set(keys) - outer for keys in ties])
 
 
 def near_homes(index: HostIndex, roles: Sequence[Role]) -> Mask:

@@ -188,6 +188,7 @@ class Forecast:
         asked = tuple([(max(piece.amount >> shift, 1), chance) for piece, _, chance in self._asked[pool]])
         rounds = ROUNDS if len(self._gaps) < _PRICED_POOLS else 1
         worths = gap_worths(pool.capacity >> shift, asked, rounds)
+        # If this raises, `gap_worths` has kept its answer for the next turn.
         if rounds > 1:
             self._give_way()
         return shift, worths
