@@ -120,6 +120,13 @@ def test_sets_that_share_no_host_get_a_start_too(fleet, left_to_solve):
     assert left_to_solve[-1] <= 9
 
 
+def test_counts_that_are_made_again_see_none_of_the_claims_that_were_only_tried(fleet):
+    """Most hosts of this gang are filled, and emptied again when the loads of two others are given up."""
+    gang = planted(528)
+    fleet.apply(gang.fleet)
+    assert faults_in(gang, fleet.claim_all(gang.claims)) == []
+
+
 def test_a_load_that_was_given_up_in_haste_is_tried_in_full_before_any_refusal(fleet, monkeypatch):
     """One try is too few for any load here, and nothing comes after the counts."""
     monkeypatch.setattr(filling, "_SPARE_TRIES", -1)

@@ -126,7 +126,17 @@ def roles_of(index: HostIndex, requests: Sequence[ClaimRequest], within: Mapping
         # Each member sees to these by itself.
         role.gatherings = {key: scope for key, scope in role.gatherings.items() if scope != HOST_SCOPE}
         roles.append(role)
+    _keep_bins(roles)
     return roles
+
+
+def _keep_bins(roles: Sequence[Role]) -> None:
+    """A bin may be a column of the index, and would then follow the claims that a search goes on to try."""
+    live = {id(room): room for role in roles for each in role.allowances.values() for room in each.bins}
+    kept = {key: room.copy() for key, room in live.items()}
+    for role in roles:
+        for key, allowance in role.allowances.items():
+            role.allowances[key] = allowance._replace(bins=[kept[id(room)] for room in allowance.bins])
 
 
 def gatherings_of(fleet: Fleet, request: ClaimRequest) -> dict[str, str]:
