@@ -12,7 +12,7 @@ from tests.engine.planted import faults_in, planted
 from tests.support.servers import Server
 
 HOSTS, MEMBERS = 10_000, 256
-SEEDS = range(int(os.environ.get("FIRST_SEED", "0")), int(os.environ.get("SEEDS", "20")))
+SEEDS = range(int(os.environ.get("FIRST_SEED", "0")), int(os.environ.get("SEEDS", "40")))
 TARGET_SECONDS, LONGEST_WAIT_SECONDS = 1.0, 0.25
 
 
