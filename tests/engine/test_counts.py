@@ -6,12 +6,19 @@ from itertools import chain
 import pytest
 
 from earmark import NoFit
-from earmark.core.place import filling
+from earmark.core.place import filling, program
 from earmark.core.place.count_model import Counts
 from tests.engine.planted import faults_in, planted
 from tests.support.fleets import cards, host, vm
 
 ONE_RACK = {"name": "rack", "policy": "affinity", "scope": "rack"}
+
+
+@pytest.fixture(autouse=True)
+def untimed(monkeypatch):
+    """Only steps and nodes end a program here, so a busy machine gives the same answers."""
+    monkeypatch.setattr(program, "_MOST_SECONDS", 600)
+    monkeypatch.setattr(program, "_MOST_SECONDS_IN_HASTE", 600)
 
 
 def test_profiles_that_cannot_share_a_card_are_proven_not_to_fit(fleet):
